@@ -71,6 +71,7 @@ async fn fill(key: &Key, roles: &Informer<Role>) -> Result<(), ApiError> {
             .patch(key, &json!({"metadata": metadata, "rules": rules}))
             .await?;
     }
+
     Ok(())
 }
 
@@ -82,6 +83,7 @@ fn corrected_rules(whole: &Role, mut roles: Vec<Arc<Role>>) -> Option<Vec<Value>
         .flatten();
     roles.retain(|role| role.metadata.name != whole.metadata.name);
     roles.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+
     let mut rules = Vec::new();
     for selector in
         selectors.filter_map(|selector| LabelSelector::from_value(&selector.clone().into()).ok())
@@ -95,6 +97,7 @@ fn corrected_rules(whole: &Role, mut roles: Vec<Arc<Role>>) -> Option<Vec<Value>
             }
         }
     }
+
     (rules != whole.rules.as_deref().unwrap_or_default()).then_some(rules)
 }
 
@@ -128,6 +131,7 @@ mod tests {
                 .map(|part| fixture(part.clone(), json!({})))
                 .chain([whole.clone()])
                 .collect();
+
             assert_eq!(
                 corrected_rules(&whole, all).map(Value::from),
                 expected,

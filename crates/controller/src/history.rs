@@ -72,6 +72,7 @@ impl History {
         let Some(mut older) = ownership::claim(owner, owners, &self.0, |_| true).await? else {
             return Ok(None);
         };
+
         older.sort_by_key(|it| {
             (
                 it.revision,
@@ -79,6 +80,8 @@ impl History {
                 it.metadata.name.clone(),
             )
         });
+
+        // Going back to an earlier template gives its revision the next number, and makes no new one.
         let next = older
             .last()
             .map_or(1, |last| last.revision.saturating_add(1));
@@ -103,6 +106,7 @@ impl History {
             }
             None => self.create(owner, owners, next).await?,
         }
+
         Ok(None)
     }
 
@@ -120,25 +124,22 @@ impl History {
             meta.namespace.clone(),
             format!("{}-{hash}", stem.trim_end_matches('.')),
         );
+
         let mut labels = template["metadata"]["labels"].clone();
         labels[O::HASH_LABEL] = json!(hash);
         template["$patch"] = json!("replace");
+
         // kubectl compares these bytes with a patch of its own, whose keys are sorted.
         template.sort_all_objects();
+
         let owned = [meta.as_controller(&O::RESOURCE)];
         let metadata = json!({"name": key.name, "labels": labels, "annotations": meta.annotations, "ownerReferences": owned});
         let revision = json!({"metadata": metadata, "revision": number, "data": {"spec": {"template": template}}});
         match self.0.api().create(&key.namespace, &revision).await {
             Err(error) if error.is_already_exists() => {
                 // The revision of a predecessor of the same name is about to be collected or orphaned.
-                if self
-                    .0
-                    .api()
-                    .get::<Revision>(&key)
-                    .await?
-                    .template
-                    .is_like(owner.template())
-                {
+                let holder: Revision = self.0.api().get(&key).await?;
+                if holder.template.is_like(owner.template()) {
                     return Err(error);
                 }
                 writes::status(

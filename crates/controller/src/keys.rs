@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use ring::digest::{SHA256, digest};
 use rustls::SignatureScheme::{
     self, ECDSA_NISTP256_SHA256, ECDSA_NISTP384_SHA384, ED25519, RSA_PKCS1_SHA256,
@@ -41,6 +41,7 @@ impl SigningKey {
             ECDSA_NISTP384_SHA384,
             ED25519,
         ]);
+
         Ok(Self {
             signer: signer.ok_or(UNSUPPORTED)?.into(),
             public: key.public_key().ok_or(UNSUPPORTED)?.to_vec(),
@@ -69,6 +70,7 @@ impl SigningKey {
         let signed = [&header, claims]
             .map(|part| BASE64.encode(part.to_string()))
             .join(".");
+
         let mut signature = self.sign(signed.as_bytes())?;
         if let Some(width) = width {
             // A token has the two numbers side by side, at a fixed width.
@@ -81,6 +83,16 @@ impl SigningKey {
                 .copied()
                 .collect();
         }
+
         Ok(format!("{signed}.{}", BASE64.encode(signature)))
     }
+}
+
+/// A certificate in DER, as a PEM block.
+pub(crate) fn certificate_pem(der: &[u8]) -> String {
+    let lines: String = der
+        .chunks(48)
+        .map(|line| BASE64_STANDARD.encode(line) + "\n")
+        .collect();
+    format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
 }

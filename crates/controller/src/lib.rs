@@ -15,8 +15,9 @@
 //!    always sees the writes of the one before it. An error is retried with back-off.
 //! 4. Add an entry to `CONTROLLERS` in `registry.rs`, and take its names out of `UNIMPLEMENTED` there. A setting goes
 //!    into `Options`, and from that entry to your `start`.
-//! 5. If it touches a new resource, check that the controller manager's default role allows that, and add a test that
-//!    drives a whole cluster under `crates/skiff/tests/it`.
+//! 5. If it creates or updates a new resource, allow that in the role `skiff:controller-manager`
+//!    (`crates/server/auth/policy/skiff.txt`).
+//! 6. Test its decisions beside the code, and the whole of it in `crates/skiff/tests/it/controllers.rs`.
 
 // The controllers.
 mod aggregation;
@@ -97,6 +98,7 @@ fn fixture<T: serde::de::DeserializeOwned>(
             other => *base = other,
         }
     }
+
     merge(&mut base, changes);
     serde_json::from_value(base).unwrap()
 }

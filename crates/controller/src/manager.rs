@@ -1,4 +1,6 @@
-//! What the controllers share: one informer for each type, started only if some controller asks for it.
+//! What the controllers share: one informer for each type, and the means to connect informers to work queues.
+//!
+//! An informer runs only if some controller asks for it.
 
 use std::any::{Any, TypeId};
 use std::fmt::Display;
@@ -11,16 +13,21 @@ use skiff_runtime::{
     Tasks, View,
 };
 
+/// When to sync the key again, or an error, after which that happens with back-off.
 pub(crate) type Outcome = Result<Next, ApiError>;
+/// Nothing is left to do until something changes.
 pub(crate) const DONE: Outcome = Ok(Next::OnChange);
 
-/// A projection that knows where its objects come from.
+/// A struct with the fields of one kind that controllers read. [`watched!`] implements it.
 pub(crate) trait Watched: Object {
     const RESOURCE: Resource;
     const VIEW: View = View::All;
 }
 
 /// Implements [`Object`] and [`Watched`] for a struct with a `metadata` field.
+///
+/// It takes the struct, the type of its annotations and its resource. `view` narrows what is watched, and `terms` gives
+/// the index keys under which `Informer::find` finds an object.
 macro_rules! watched {
     ($type:ty, $annotations:ty, $resource:expr $(, view: $view:expr)? $(, terms: |$it:ident| $terms:expr)? $(,)?) => {
         impl skiff_runtime::Object for $type {
@@ -44,7 +51,7 @@ macro_rules! watched {
 }
 pub(crate) use watched;
 
-/// One sync of one key.
+/// Syncs one key. No key is synced by two workers at once.
 pub(crate) trait Reconcile<K = Key>: Send + Sync + 'static {
     fn reconcile(&self, key: K) -> impl Future<Output = Outcome> + Send;
 }
@@ -75,23 +82,23 @@ impl Manager {
         }
     }
 
+    /// The watch of `T`, for a handler that needs more than [`Self::watch`] offers.
     pub(crate) fn feed<T: Watched>(&mut self) -> &mut Feed<T> {
         let start: Start = |feed, tasks| {
-            feed.downcast::<Feed<T>>()
-                .into_iter()
-                .for_each(|feed| tasks.spawn(feed.run()))
+            if let Ok(feed) = feed.downcast::<Feed<T>>() {
+                tasks.spawn(feed.run());
+            }
         };
-        let make = || {
-            (
-                Box::new(Feed::<T>::new(&self.connection, T::RESOURCE, T::VIEW)) as _,
-                start,
-            )
-        };
-        let (feed, _) = self.feeds.entry(TypeId::of::<T>()).or_insert_with(make);
+
+        let (feed, _) = self.feeds.entry(TypeId::of::<T>()).or_insert_with(|| {
+            let feed = Feed::<T>::new(&self.connection, T::RESOURCE, T::VIEW);
+            (Box::new(feed), start)
+        });
         feed.downcast_mut()
             .expect("a feed is filed under its own type")
     }
 
+    /// The shared cache of `T`.
     pub(crate) fn informer<T: Watched>(&mut self) -> Informer<T> {
         self.feed().informer()
     }
@@ -103,7 +110,7 @@ impl Manager {
         queue
     }
 
-    /// Adds the `keys` of each side of every change to a `T`.
+    /// Whenever a `T` changes, queues the `keys` of both its old and its new state.
     pub(crate) fn watch<T: Watched, I: IntoIterator<Item = Key>>(
         &mut self,
         queue: &Queue,
@@ -130,12 +137,22 @@ impl Manager {
         });
     }
 
+    /// The same for creations and deletions only.
+    pub(crate) fn watch_existence<T: Watched, I: IntoIterator<Item = Key>>(
+        &mut self,
+        queue: &Queue,
+        keys: impl Fn(&T) -> I + Send + Sync + 'static,
+    ) {
+        self.watch_if(queue, |_, _| false, keys);
+    }
+
     /// For a queue that is not run by [`Self::work`].
     pub(crate) fn measure<K: Clone + Eq + Hash + Display>(&self, queue: &Queue<K>, what: &str) {
         queue.measure(self.connection.metrics(), &queue_name(what));
     }
 
-    /// Runs a controller on its queue. `what` names the work in the log.
+    /// Runs a controller on its queue, with up to `concurrency` keys at a time. `what` names the work in the log, and
+    /// gives the queue its name in metrics.
     pub(crate) fn run_workers<K>(
         &mut self,
         what: &'static str,
@@ -153,6 +170,7 @@ impl Manager {
         });
     }
 
+    /// Starts the watches, once every controller has added its handlers.
     pub(crate) fn start_feeds(mut self) -> Tasks {
         self.feeds
             .into_values()
@@ -186,6 +204,7 @@ fn queue_name(what: &str) -> String {
         "node" => "node_lifecycle_controller",
         other => other.trim_end_matches(" of").trim_end_matches(" in"),
     };
+
     known
         .to_lowercase()
         .replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use skiff_runtime::{Informer, Key, Meta, Object, Selector, Term, Text};
 
+/// An object that picks others by a label selector.
 pub(crate) trait Selects: Object {
     /// What it puts on the objects that it adopts.
     const FINALIZER: Option<&str> = None;
 
     fn selector(&self) -> &Selector;
 
-    /// To be among its terms.
+    /// The index key by which [`selecting`] finds it. Its `terms` must include this.
     fn selector_term(&self) -> Term {
         Term::Selects(self.meta().namespace.clone(), anchor(self.selector()))
     }
@@ -33,6 +34,7 @@ pub(crate) fn selected<T: Object>(objects: &Informer<T>, selector: &impl Selects
     else {
         return Vec::new();
     };
+
     let terms = rules
         .exact_pairs()
         .map(|label| Some(pair(label)))
@@ -43,19 +45,23 @@ pub(crate) fn selected<T: Object>(objects: &Informer<T>, selector: &impl Selects
     let mut found = narrowest
         .map(|term| objects.find(&term))
         .unwrap_or_default();
+
     found.retain(|object| selector.selector().matches(&object.meta().labels));
     found.sort_by(|a, b| a.meta().name.cmp(&b.meta().name));
     found
 }
 
+/// The index keys by which [`selected`] finds an object.
 pub(crate) fn label_terms<A>(object: &Meta<A>) -> impl Iterator<Item = Term> {
     anchors(object).map(|anchor| Term::Labelled(object.namespace.clone(), anchor))
 }
 
+/// The label under which a selector is filed. `None` if it demands no particular value.
 pub(crate) fn anchor(selector: &Selector) -> Option<Text> {
     selector.0.as_ref()?.exact_pairs().last().map(pair)
 }
 
+/// Each place where a selector that matches the object can be filed.
 pub(crate) fn anchors<A>(object: &Meta<A>) -> impl Iterator<Item = Option<Text>> {
     object
         .labels

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use skiff_runtime::{Api, ApiError, Informer, Key, Meta, Object, OwnerReference, Queue, Term};
 
 use crate::manager::{Manager, Watched};
@@ -43,6 +43,7 @@ pub(crate) async fn claim<O: Owner, C: Object>(
         meta.namespace.clone(),
         matching::anchor(owner.selector()),
     )));
+
     candidates.retain(|child| count(child));
     let Classified {
         keep,
@@ -52,6 +53,7 @@ pub(crate) async fn claim<O: Owner, C: Object>(
     if adopt.is_empty() && release.is_empty() {
         return Ok(Some(keep));
     }
+
     if !adopt.is_empty() {
         // An owner that is being deleted with `--cascade=orphan` must not take its children back.
         let current = owners.api().get_metadata(&meta.key()).await?;
@@ -59,34 +61,43 @@ pub(crate) async fn claim<O: Owner, C: Object>(
             return Err(ApiError::Stale);
         }
     }
+
     let reference = meta.as_controller(&O::RESOURCE);
     let changes = adopt
         .iter()
         .map(|child| (child, Some(&reference)))
         .chain(release.iter().map(|child| (child, None)));
     for (child, added) in changes.collect::<Vec<_>>() {
-        let others = child
-            .meta()
-            .owner_references
-            .iter()
-            .filter(|other| other.uid != meta.uid);
-        let owners =
-            Some(others.chain(added).collect::<Vec<_>>()).filter(|owners| !owners.is_empty());
-        let mut patch = json!({"metadata": {"ownerReferences": owners}});
-        if let Some(finalizer) =
-            O::FINALIZER.filter(|it| added.is_some() && !writes::has_finalizer(child.meta(), it))
-        {
-            patch["metadata"]["finalizers"] = child
-                .meta()
-                .finalizers
-                .iter()
-                .map(|held| &**held)
-                .chain([finalizer])
-                .collect();
-        }
+        let patch = owners_patch::<O, _>(meta, child.meta(), added);
         writes::patch(children.api(), child.meta(), patch).await?;
     }
+
     Ok(None)
+}
+
+/// The patch that adopts a child with the reference `added`, or without one releases it.
+fn owners_patch<O: Owner, A>(
+    owner: &Meta<O::Annotations>,
+    child: &Meta<A>,
+    added: Option<&OwnerReference>,
+) -> Value {
+    let others = child
+        .owner_references
+        .iter()
+        .filter(|other| other.uid != owner.uid);
+    let owners: Vec<_> = others.chain(added).collect();
+    let mut patch =
+        json!({"metadata": {"ownerReferences": (!owners.is_empty()).then_some(owners)}});
+
+    if let Some(finalizer) = O::FINALIZER
+        && added.is_some()
+        && !writes::has_finalizer(child, finalizer)
+    {
+        let held = child.finalizers.iter().map(|held| &**held);
+        patch["metadata"]["finalizers"] = held.chain([finalizer]).collect();
+    }
+
+    patch
 }
 
 /// Replaces an object's owners, unless the object has changed meanwhile.
@@ -129,9 +140,11 @@ fn classify<O: Owner, C: Object>(owner: &O, candidates: Vec<Arc<C>>) -> Classifi
             (false, _) => {}
         }
     }
+
     classified
 }
 
+/// The index keys of an object that can be owned: its controller, or else the labels by which a selector may adopt it.
 pub(crate) fn child_terms<A>(child: &Meta<A>) -> Vec<Term> {
     match child.controller() {
         Some(controller) => vec![Term::Controller(controller.uid.clone())],
@@ -180,6 +193,7 @@ mod tests {
                 json!({"metadata": child}),
             );
             let classified = classify(&set, vec![Arc::new(pod)]);
+
             assert_eq!(
                 [
                     classified.keep.len(),

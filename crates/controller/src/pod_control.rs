@@ -65,6 +65,7 @@ impl PodControl {
         else {
             return Ok(());
         };
+
         self.report(owner, outcome, |outcome| match outcome {
             Ok(_) => Event::normal(
                 "SuccessfulDelete",

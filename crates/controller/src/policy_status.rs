@@ -106,6 +106,7 @@ impl Schemas<'_> {
             schemas
                 .extend(schema.map(|schema| (format!("{group}/{version}, Kind={kind}"), schema)));
         }
+
         Ok(schemas)
     }
 
@@ -167,6 +168,7 @@ fn named_resources(spec: &Value) -> Vec<(&str, &str, &str)> {
             );
         }
     }
+
     named
 }
 
@@ -212,6 +214,7 @@ fn type_check(
             let Some(source) = validation[field].as_str() else {
                 continue;
             };
+
             let complaints: Vec<_> = compilers
                 .iter()
                 .filter_map(|(kind, compiler)| {
@@ -221,6 +224,7 @@ fn type_check(
                     ))
                 })
                 .collect();
+
             if !complaints.is_empty() {
                 let field_ref = format!("spec.validations[{index}].{field}");
                 warnings.push(ExpressionWarning {
@@ -230,6 +234,7 @@ fn type_check(
             }
         }
     }
+
     warnings
 }
 

@@ -292,6 +292,7 @@ impl Selection {
                 None => {}
             }
         }
+
         let others = items.iter().any(|item| item == "*");
         let is_on = |name: &&str| {
             mentioned
@@ -299,6 +300,7 @@ impl Selection {
                 .find(|(known, _)| known == name)
                 .map_or(others, |(_, wanted)| *wanted)
         };
+
         Ok(Self(
             CONTROLLERS
                 .iter()

@@ -85,6 +85,7 @@ pub(crate) fn start(manager: &mut Manager) {
         templates: Api::new(&manager.connection, TEMPLATES),
         recorder: manager.recorder.named("resource_claim"),
     });
+
     let queue = Queue::default();
     let pods = controller.pods.clone();
     manager.watch(&queue, |pod: &Pod| {
@@ -93,6 +94,7 @@ pub(crate) fn start(manager: &mut Manager) {
     manager.watch(&queue, move |claim: &Claim| {
         keys(pods.find(&Pod::using_devices(claim.metadata.key())))
     });
+
     manager.run_workers(
         "ResourceClaims of",
         8,
@@ -107,6 +109,7 @@ pub(crate) fn start(manager: &mut Manager) {
         |old: &Pod, new| is_done(old) != is_done(new),
         move |pod| keys(claims.find(&Term::Refers("pod", pod.metadata.key()))),
     );
+
     manager.run_workers("ResourceClaim", 8, queue, ClaimReconciler(controller));
 }
 
@@ -132,6 +135,7 @@ impl Reconcile for PodReconciler {
         let Some(pod) = pods.get(&key).filter(|pod| pod.is_active()) else {
             return DONE;
         };
+
         for used in &pod.devices {
             let claim = used
                 .claim
@@ -145,6 +149,7 @@ impl Reconcile for PodReconciler {
                 _ => {}
             }
         }
+
         DONE
     }
 }
@@ -157,6 +162,7 @@ impl Reconcile for ClaimReconciler {
         let Some(claim) = claims.get(&key) else {
             return DONE;
         };
+
         let api = claims.api();
         let Claim { metadata, status } = &*claim;
         let mut kept = Vec::new();
@@ -166,21 +172,20 @@ impl Reconcile for ClaimReconciler {
                 _ => kept.push(reference),
             }
         }
+
         let shrinks = kept.len() < status.reserved_for.len();
         let is_ours = writes::has_finalizer(metadata, FINALIZER);
         let has_ended = |(name, uid): Consumer<'_>| {
             pods.get(&Key::new(key.namespace.clone(), name))
                 .is_some_and(|pod| *pod.metadata.uid == *uid && is_done(&pod))
         };
+
+        // Only a claim that the scheduler has allocated is deallocated here.
         if kept.is_empty() && is_ours && (shrinks || metadata.is_deleting()) {
-            api.patch_status(
-                &key,
-                &writes::guarded(
-                    metadata,
-                    json!({"status": {"reservedFor": null, "allocation": null, "devices": null}}),
-                ),
-            )
-            .await?;
+            let deallocated =
+                json!({"status": {"reservedFor": null, "allocation": null, "devices": null}});
+            api.patch_status(&key, &writes::guarded(metadata, deallocated))
+                .await?;
             writes::remove_finalizer(api, metadata, FINALIZER).await?;
         } else if shrinks {
             writes::status(api, metadata, &json!({"reservedFor": kept})).await?;
@@ -190,6 +195,7 @@ impl Reconcile for ClaimReconciler {
         {
             writes::delete(api, metadata).await?;
         }
+
         DONE
     }
 }
@@ -208,12 +214,9 @@ impl Controller {
                 .is_some_and(|(_, uid)| *uid == *pod.metadata.uid)
                 && claim.metadata.annotations.entry.as_ref() == Some(&used.entry)
         };
-        let name = match self
-            .claims
-            .find(&Term::Refers("pod", pod.metadata.key()))
-            .into_iter()
-            .find(|claim| is_it(claim))
-        {
+
+        let claims = self.claims.find(&Term::Refers("pod", pod.metadata.key()));
+        let name = match claims.iter().find(|claim| is_it(claim)) {
             Some(claim) => claim.metadata.name.to_string(),
             None => self
                 .create(pod, &used.entry, template)
@@ -226,6 +229,7 @@ impl Controller {
                     self.recorder.record(&PODS, &pod.metadata, event);
                 })?,
         };
+
         let status =
             json!({"resourceClaimStatuses": [{"name": used.entry, "resourceClaimName": name}]});
         self.pods
@@ -254,6 +258,7 @@ impl Controller {
             .take(56)
             .collect::<String>();
         let prefix = format!("{}-", prefix.trim_end_matches('.'));
+
         let owners = [pod.as_controller(&PODS)];
         let mut metadata = json!({"generateName": prefix, "labels": given["labels"], "annotations": given["annotations"], "ownerReferences": owners});
         metadata["annotations"]["resource.kubernetes.io/pod-claim-name"] = json!(entry);
@@ -281,6 +286,7 @@ impl Controller {
         {
             return Ok(());
         }
+
         reserved.push(json!({"resource": "pods", "name": pod.name, "uid": pod.uid}));
         writes::status(
             self.claims.api(),

@@ -56,6 +56,7 @@ impl Scales {
                 .find(|known| is_it(known))
                 .cloned()
         };
+
         if find().is_none() {
             let served = Catalog::discover(&self.connection).await?.served;
             *self.known.lock() = served
@@ -66,6 +67,7 @@ impl Scales {
         let Some(resource) = find() else {
             return Ok(None);
         };
+
         let api = Api::new(&self.connection, resource.clone());
         let scale = if_found(api.get_subresource(key, "scale").await)?;
         if scale.is_none() {
@@ -73,6 +75,7 @@ impl Scales {
                 .lock()
                 .retain(|(known, seen)| *known != resource || seen.elapsed() < FRESH);
         }
+
         Ok(scale.map(|scale| (scale, api)))
     }
 }

@@ -63,6 +63,7 @@ pub(crate) fn start(manager: &mut Manager) {
     let ranges = manager.informer::<Range>();
     let lookup = ranges.clone();
     manager.watch(&queue, move |_: &Range| keys(lookup.all()));
+
     let lookup = ranges.clone();
     manager.watch(&queue, move |_: &Address| {
         keys(
@@ -73,6 +74,7 @@ pub(crate) fn start(manager: &mut Manager) {
                 .collect(),
         )
     });
+
     let controller = Controller {
         ranges,
         addresses: manager.informer(),
@@ -92,6 +94,7 @@ impl Reconcile for Controller {
         let Some(range) = self.ranges.get(&key) else {
             return DONE;
         };
+
         let api = self.ranges.api();
         let now = Time::now();
         let ready = match range.metadata.deletion_timestamp {
@@ -116,6 +119,7 @@ impl Reconcile for Controller {
                 }
             },
         };
+
         if Condition::find(&range.status.conditions, "Ready")
             .is_none_or(|old| old.status != ready.status)
         {
@@ -125,6 +129,7 @@ impl Reconcile for Controller {
             )
             .await?;
         }
+
         DONE
     }
 }
@@ -140,6 +145,7 @@ impl Controller {
         let mut inside = of_services
             .filter_map(|it| it.metadata.name.parse().ok())
             .filter(|address| range.contains(*address));
+
         inside.any(|address| {
             !ranges
                 .iter()

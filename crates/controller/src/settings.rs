@@ -59,6 +59,7 @@ impl Default for Autoscaling {
             cpu_initialization,
             initial_readiness_delay,
         ] = [15, 300, 300, 30].map(Duration::from_secs);
+
         Self {
             period,
             downscale_stabilization,

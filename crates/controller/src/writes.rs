@@ -31,10 +31,21 @@ pub(crate) async fn status<A>(
     .map(drop)
 }
 
+/// Patches the status whatever the object's version, but never that of a successor of the same name.
+pub(crate) async fn status_by_uid<A>(
+    api: &Api,
+    object: &Meta<A>,
+    status: &impl Serialize,
+) -> Result<(), ApiError> {
+    let patch = json!({"metadata": {"uid": object.uid}, "status": status});
+    api.patch_status(&object.key(), &patch).await.map(drop)
+}
+
 /// The merge patch that turns the map `old` into `new`.
 pub(crate) fn replacing(old: &impl Serialize, new: &impl Serialize) -> Value {
     let mut patch = json!(new);
     if let Value::Object(old) = json!(old) {
+        // Indexing adds a null for each key that `new` lacks, and a null removes the key.
         for key in old.keys() {
             patch[key] = patch[key].take();
         }

@@ -21,6 +21,7 @@ const SIMULATING_KUBELET: &str = "skiff:kubelet";
 /// The connection that the node works with. An administrator's is narrowed to the node's rights.
 pub(crate) async fn of_node(connection: Connection, node: &str) -> Result<Connection, Error> {
     let wanted = format!("{NODE_PREFIX}{node}");
+
     // Kubernetes before 1.28 does not say.
     let answer = review(&connection, WHO_AM_I, json!({}))
         .await
@@ -32,6 +33,7 @@ pub(crate) async fn of_node(connection: Connection, node: &str) -> Result<Connec
     if user == wanted {
         return Ok(connection);
     }
+
     // Either would register the node, or try to, and then fail at every pod.
     if user == SIMULATING_KUBELET || user.starts_with(NODE_PREFIX) {
         return Err(Error::Identity {

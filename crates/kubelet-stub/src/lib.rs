@@ -79,6 +79,26 @@ impl Default for Options {
     }
 }
 
+impl Options {
+    /// For simulated nodes.
+    fn validate(&self) -> Result<(), Error> {
+        let prefix = &self.name_prefix;
+        if prefix.parse::<PoolName>().is_err() {
+            return Err(Error::Prefix(prefix.clone()));
+        }
+
+        let count = self.nodes.saturating_add(self.profile.pooled_nodes());
+        if count > MAX_NODES {
+            return Err(Error::TooManyNodes(count));
+        }
+        if self.nodes > 0 && self.profile.pools.iter().any(|pool| pool.name == *prefix) {
+            return Err(Error::PoolName(prefix.clone()));
+        }
+
+        Ok(())
+    }
+}
+
 /// Why the kubelet has stopped.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -140,6 +160,7 @@ pub async fn run(
         let Some((runtime, connection)) = stop.run_until_cancelled(start).await.transpose()? else {
             return Ok(());
         };
+
         return run_on(
             Arc::new(runtime),
             node_set,
@@ -150,20 +171,14 @@ pub async fn run(
         )
         .await;
     }
+
+    options.validate()?;
     let Options {
         nodes,
         name_prefix,
         profile,
         ..
     } = &options;
-    let count = nodes.saturating_add(profile.pooled_nodes());
-    if name_prefix.parse::<PoolName>().is_err() {
-        return Err(Error::Prefix(options.name_prefix));
-    } else if count > MAX_NODES {
-        return Err(Error::TooManyNodes(count));
-    } else if *nodes > 0 && profile.pools.iter().any(|pool| pool.name == *name_prefix) {
-        return Err(Error::PoolName(options.name_prefix));
-    }
     let imported = match options.imported {
         Imported::Ignored => Some(Default::default()),
         _ => {
@@ -171,9 +186,11 @@ pub async fn run(
                 .await
         }
     };
+
     let Some(imported) = imported else {
         return Ok(());
     };
+
     let plain = if options.imported == Imported::Instead && !imported.is_empty() {
         0
     } else {
@@ -181,6 +198,7 @@ pub async fn run(
     };
     let mut node_set = NodeSet::simulated(name_prefix, plain, &profile.pools);
     node_set.imported = imported.into();
+
     let runtime = Arc::new(Simulated::new(&node_set, profile.clone(), Moment::now));
     run_on(runtime, node_set, connection, options, stop, ready).await
 }
@@ -199,6 +217,7 @@ async fn run_on<R: Runtime>(
         Some(config) => Some(skiff_runtime::port::Port::bind(config).await?),
         None => None,
     };
+
     let host = options.advertised_host;
     let host = if host.contains(':') {
         format!("[{host}]")
@@ -208,6 +227,7 @@ async fn run_on<R: Runtime>(
     node_set.endpoint = port
         .as_ref()
         .map(|port| format!("{host}:{}", port.address().port()));
+
     let mut nodes = Feed::new(
         &connection,
         NODES,
@@ -222,6 +242,7 @@ async fn run_on<R: Runtime>(
         &mut nodes,
         &mut tasks,
     );
+
     let registered = nodes::start(
         &connection,
         &node_set,
@@ -230,6 +251,7 @@ async fn run_on<R: Runtime>(
         &mut nodes,
         &mut tasks,
     );
+
     tasks.spawn(nodes.run());
     if let Some(port) = port {
         let node = if R::REAL {
@@ -237,6 +259,7 @@ async fn run_on<R: Runtime>(
         } else {
             Text::default()
         };
+
         tasks.spawn(port.serve(
             port::Routes {
                 pods,
@@ -259,6 +282,7 @@ async fn run_on<R: Runtime>(
         }
         Ok(())
     };
+
     let work = async {
         let _ends_start_up = stop.drop_guard_ref();
         tasks.run_until(&stop).await

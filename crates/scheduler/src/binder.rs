@@ -11,9 +11,8 @@ use skiff_runtime::{
 use tokio::time::Instant;
 
 use crate::cycle::ScheduleResult;
-use crate::model::Pod;
-use crate::model::SCHEDULER_NAME;
-use crate::scheduler::{Decision, PodState};
+use crate::model::{Pod, SCHEDULER_NAME};
+use crate::scheduler::PodState;
 use crate::shared::Shared;
 use crate::snapshot::Binding;
 
@@ -37,83 +36,91 @@ impl Binder {
     }
 
     async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
-        let Some(Decision {
-            pod,
-            state,
-            nominated,
-            victims,
-        }) = self.shared.scheduler.lock().decision(&key)
-        else {
+        let Some(decision) = self.shared.scheduler.lock().decision(&key) else {
             return Ok(Next::OnChange);
         };
-        match state {
+
+        let pod = &decision.pod;
+
+        match decision.state {
             PodState::Queued | PodState::Bound => {}
             PodState::Unschedulable(message) => {
                 // The nomination is written first, so that it outlives a restart in between.
-                self.report(&pod, "Unschedulable", &message, nominated.clone())
+                self.report(pod, "Unschedulable", &message, decision.nominated.clone())
                     .await?;
-                let mut outcome = Ok(());
-                for victim in victims {
-                    outcome = outcome.and(
-                        self.evict(&victim, &pod, nominated.as_deref().unwrap_or_default())
-                            .await,
-                    );
-                }
-                outcome?;
+                let node = decision.nominated.as_deref().unwrap_or_default();
+                self.evict_all(&decision.victims, pod, node).await?;
             }
-            PodState::Assumed(ScheduleResult {
-                node,
-                bindings,
-                remark,
-            }) if bindings.is_empty() => self.bind(&pod, &node, remark).await?,
-            PodState::Assumed(placement) => match self.bind_volumes(&placement).await {
-                Ok(()) => {
-                    self.shared
-                        .scheduler
-                        .lock()
-                        .await_volumes(&pod, Instant::now());
-                    return Ok(Next::After(std::time::Duration::ZERO));
-                }
-                Err(error) => {
-                    let complaint =
-                        (!error.is_routine()).then(|| format!("{VOLUME_FAILURE}: {error}"));
-                    return Ok(self.give_up(&pod, complaint).await);
-                }
-            },
-            PodState::AwaitingVolumes(until) => {
-                let progress = self.shared.scheduler.lock().node_with_volumes(&key);
-                let cause = match progress {
-                    Ok(Some(ScheduleResult { node, remark, .. })) => {
-                        return self
-                            .bind(&pod, &node, remark)
-                            .await
-                            .map(|()| Next::OnChange);
-                    }
-                    Ok(None) if Instant::now() < until => {
-                        return Ok(Next::After(until - Instant::now()));
-                    }
-                    Ok(None) => "context deadline exceeded".into(),
-                    Err(cause) => cause,
-                };
-                return Ok(self
-                    .give_up(&pod, Some(format!("{VOLUME_FAILURE}: {cause}")))
-                    .await);
+            PodState::Assumed(placement) if placement.bindings.is_empty() => {
+                self.bind(pod, &placement.node, placement.remark).await?;
             }
-            // The binding may have been written all the same, so the room stays taken until the server denies that.
-            PodState::BindFailed(error) => {
-                let current: Option<Pod> = if_found(self.pods.get(&key).await)?;
-                if current.is_some_and(|current| current.node.is_none()) {
-                    let complaint = (!error.is_routine())
-                        .then(|| format!("running Bind plugin \"DefaultBinder\": {error}"));
-                    return Ok(self.give_up(&pod, complaint).await);
-                }
-            }
+            PodState::Assumed(placement) => return Ok(self.pre_bind(pod, &placement).await),
+            PodState::AwaitingVolumes(until) => return self.bind_after_volumes(pod, until).await,
+            PodState::BindFailed(error) => return self.recover_from(pod, error).await,
             PodState::BackingOff(until) if Instant::now() < until => {
                 return Ok(Next::After(until - Instant::now()));
             }
             PodState::BackingOff(_) => self.shared.change(|scheduler| scheduler.end_backoff(&key)),
         }
+
         Ok(Next::OnChange)
+    }
+
+    /// Asks for the pod's volumes, which must be bound before the pod is.
+    async fn pre_bind(&self, pod: &Pod, placement: &ScheduleResult) -> Next {
+        if let Err(error) = self.bind_volumes(placement).await {
+            let complaint = (!error.is_routine()).then(|| format!("{VOLUME_FAILURE}: {error}"));
+            return self.give_up(pod, complaint).await;
+        }
+
+        self.shared
+            .scheduler
+            .lock()
+            .await_volumes(pod, Instant::now());
+        Next::After(std::time::Duration::ZERO)
+    }
+
+    async fn bind_after_volumes(&self, pod: &Pod, until: Instant) -> Result<Next, ApiError> {
+        let key = pod.metadata.key();
+        let progress = self.shared.scheduler.lock().node_with_volumes(&key);
+        let cause = match progress {
+            Ok(Some(placement)) => {
+                self.bind(pod, &placement.node, placement.remark).await?;
+                return Ok(Next::OnChange);
+            }
+            Ok(None) if Instant::now() < until => return Ok(Next::After(until - Instant::now())),
+            Ok(None) => "context deadline exceeded".into(),
+            Err(cause) => cause,
+        };
+
+        let complaint = format!("{VOLUME_FAILURE}: {cause}");
+        Ok(self.give_up(pod, Some(complaint)).await)
+    }
+
+    /// A binding that has failed may have been written all the same, so the room stays taken until the server denies that.
+    async fn recover_from(&self, pod: &Pod, error: ApiError) -> Result<Next, ApiError> {
+        let current: Option<Pod> = if_found(self.pods.get(&pod.metadata.key()).await)?;
+        if current.is_none_or(|current| current.node.is_some()) {
+            return Ok(Next::OnChange);
+        }
+
+        let complaint = (!error.is_routine())
+            .then(|| format!("running Bind plugin \"DefaultBinder\": {error}"));
+        Ok(self.give_up(pod, complaint).await)
+    }
+
+    /// Tries every victim, and returns the first error.
+    async fn evict_all(
+        &self,
+        victims: &[Arc<Pod>],
+        preemptor: &Pod,
+        node: &str,
+    ) -> Result<(), ApiError> {
+        let mut outcome = Ok(());
+        for victim in victims {
+            outcome = outcome.and(self.evict(victim, preemptor, node).await);
+        }
+        outcome
     }
 
     async fn bind(&self, pod: &Pod, node: &str, remark: Option<Text>) -> Result<(), ApiError> {
@@ -124,6 +131,7 @@ impl Binder {
             "metadata": {"name": key.name, "uid": pod.metadata.uid},
             "target": {"kind": "Node", "name": node},
         });
+
         // The kubelet may report on the pod before the answer is here; the Event is to sort first all the same.
         let decided = Timestamp::now();
         let remarking =
@@ -134,14 +142,17 @@ impl Binder {
             .bind(&key, &binding)
             .await
             .map(drop);
+
         self.shared.scheduler.lock().bind_ended(pod, &outcome);
         outcome?;
+
         let event = Event::normal(
             "Scheduled",
             format!("Successfully assigned {key} to {node}"),
         );
         self.recorder
             .record_at(decided, &PODS, &pod.metadata, event.action("Binding"));
+
         Ok(())
     }
 
@@ -156,8 +167,14 @@ impl Binder {
                 Some(volume) if !volume.is_reserved_for(claim) => {
                     let annotations = json!({"pv.kubernetes.io/bound-by-controller": "yes"});
                     let metadata = json!({"resourceVersion": volume.metadata.resource_version, "annotations": annotations});
-                    let reference = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": wanted.namespace,
-                        "name": wanted.name, "uid": wanted.uid, "resourceVersion": wanted.resource_version});
+                    let reference = json!({
+                        "apiVersion": "v1",
+                        "kind": "PersistentVolumeClaim",
+                        "namespace": wanted.namespace,
+                        "name": wanted.name,
+                        "uid": wanted.uid,
+                        "resourceVersion": wanted.resource_version,
+                    });
                     let patch = json!({"metadata": metadata, "spec": {"claimRef": reference}});
                     self.volumes.patch(&volume.metadata.key(), &patch).await?;
                 }
@@ -171,9 +188,11 @@ impl Binder {
                 _ => {}
             }
         }
+
         Ok(())
     }
 
+    /// Frees the pod's room and backs off. A `complaint` goes into its `PodScheduled` condition.
     async fn give_up(&self, pod: &Pod, complaint: Option<String>) -> Next {
         let delay = self
             .shared
@@ -198,6 +217,7 @@ impl Binder {
             };
             let patch =
                 json!({"metadata": {"uid": metadata.uid}, "status": {"conditions": [condition]}});
+
             let removal = async {
                 self.pods.merge_status(&metadata.key(), &patch).await?;
                 self.pods.delete(metadata, json!({})).await
@@ -213,10 +233,12 @@ impl Binder {
                 );
             }
         }
+
         self.shared.scheduler.lock().evicted(preemptor, victim);
         Ok(())
     }
 
+    /// Sets `PodScheduled` to False and records an Event, unless the pod says as much already.
     async fn report(
         &self,
         pod: &Pod,
@@ -233,10 +255,12 @@ impl Binder {
         if old.iter().any(is_known) && pod.unbound().nominated == nominated {
             return Ok(());
         }
+
         let new = Condition {
             observed_generation: Some(pod.metadata.generation),
             ..new
         };
+
         // The version keeps this off a pod that someone has bound meanwhile.
         let metadata = json!({"resourceVersion": pod.metadata.resource_version});
         let patch = json!({"metadata": metadata, "status": {"conditions": [new], "nominatedNodeName": nominated}});
@@ -246,6 +270,7 @@ impl Binder {
             &pod.metadata,
             Event::warning("FailedScheduling", message).action("Scheduling"),
         );
+
         Ok(())
     }
 }

@@ -1,13 +1,14 @@
-//! One attempt to place one pod: filter the nodes and score those that pass, or else make room or explain.
+//! One scheduling cycle for one pod: filter the nodes and score those that pass, or else preempt or explain.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use skiff_runtime::Text;
 
 use crate::model::Pod;
 use crate::plugins::{CycleState, Dependencies, Diagnosis, Reason};
 use crate::preemption;
+use crate::preemption::Nomination;
 use crate::snapshot::{Binding, Candidate, Snapshot};
 
 /// The search stops at this many fitting nodes, unless the pod has preferences.
@@ -15,6 +16,7 @@ const SAMPLE: usize = 100;
 /// The chosen node and its runners-up.
 const RANKED: usize = 4;
 
+/// The node that a pod is to go to, and the volumes that its claims get there.
 #[derive(Clone)]
 pub(crate) struct ScheduleResult {
     pub(crate) node: Text,
@@ -23,13 +25,7 @@ pub(crate) struct ScheduleResult {
     pub(crate) remark: Option<Text>,
 }
 
-/// A node on which room is being made, and the pods that must leave for that.
-#[derive(Clone)]
-pub(crate) struct Nomination {
-    pub(crate) node: Text,
-    pub(crate) victims: Vec<Arc<Pod>>,
-}
-
+/// Why a pod fits on no node.
 pub(crate) struct FitError {
     pub(crate) message: String,
     pub(crate) dependencies: Dependencies,
@@ -51,103 +47,120 @@ pub(crate) fn place(
     start: usize,
     explains: bool,
 ) -> Result<ScheduleResult, FitError> {
-    let total = snapshot.node_count();
-    let fit_error = |message| FitError {
+    let required_nodes = pod.needs.rules().required_nodes.as_ref();
+    let names = required_nodes.and_then(|selector| selector.names());
+    let cycle = pre_filter(pod, names.as_ref(), snapshot).map_err(|message| FitError {
         message,
         dependencies: Dependencies {
             pods: false,
             storage: true,
         },
         nomination_change: NominationChange::Clear,
-    };
-    // The ending is an accident in Kubernetes 1.34, but part of the message that people know.
-    let refuse_all =
-        |why: &str| fit_error(format!("0/{total} nodes are available: {why}. not found"));
-    if total == 0 {
-        return Err(fit_error("no nodes available to schedule pods".into()));
-    }
-    if pod.unbound().has_resource_claims {
-        let why = "pod uses ResourceClaims, which skiff does not schedule";
-        return Err(fit_error(format!("0/{total} nodes are available: {why}.")));
-    }
-    let names = pod
-        .needs
-        .rules()
-        .required_nodes
-        .as_ref()
-        .and_then(|selector| selector.names());
-    if names.as_ref().is_some_and(|names| names.is_empty()) {
-        return Err(refuse_all("pod affinity terms conflict"));
-    }
-    let cycle = CycleState::new(pod, snapshot).map_err(|why| refuse_all(&why))?;
+    })?;
+
     let choose = |candidate: Candidate<'_>| ScheduleResult {
         node: candidate.node.metadata.name.clone(),
         bindings: cycle.bindings(candidate.node),
         remark: None,
     };
-    let nominated = nomination.and_then(|nomination| snapshot.named(&nomination.node));
-    if let Some(candidate) = nominated.filter(|candidate| cycle.fits(*candidate, &[], &mut |_| {}))
+
+    // A pod that has preempted others takes the room that it has made, without a look at other nodes.
+    if let Some(nomination) = nomination
+        && let Some(candidate) = snapshot.named(&nomination.node)
+        && cycle.fits(candidate, &[], &mut |_| {})
     {
         return Ok(choose(candidate));
     }
 
-    let mut search = Search::default();
-    match names {
-        Some(names) => {
-            let named: Vec<_> = names
-                .into_iter()
-                .filter_map(|name| snapshot.named(name))
-                .collect();
-            search.diagnosis.add(Reason::NotNamed, total - named.len());
-            search.run(&cycle, named.into_iter(), total);
-        }
-        None if cycle.has_preferences() => {
-            search.run(&cycle, snapshot.candidates(start), wide_sample(total))
-        }
-        None => search.run(&cycle, snapshot.candidates(start), SAMPLE),
-    }
-    let Search {
-        feasible,
-        preemptible,
-        diagnosis,
-    } = search;
+    let search = filter(&cycle, names, start);
+
     // Of equals the last wins, and the order is random.
-    let scores = cycle.score(&feasible);
-    if let Some((best, _)) = feasible.iter().zip(&scores).max_by_key(|(_, score)| *score) {
-        return Ok(ScheduleResult {
-            remark: explains.then(|| remark(&feasible, &scores, total)),
+    let scores = cycle.score(&search.feasible);
+    let best = search
+        .feasible
+        .iter()
+        .zip(&scores)
+        .max_by_key(|(_, score)| *score);
+    match best {
+        Some((best, _)) => Ok(ScheduleResult {
+            remark: explains.then(|| remark(&search.feasible, &scores, snapshot.node_count())),
             ..choose(*best)
-        });
+        }),
+        None => Err(post_filter(&cycle, nomination, &search)),
+    }
+}
+
+/// The error says why no node at all can take the pod. `names` are the only nodes that its affinity allows.
+fn pre_filter<'a>(
+    pod: &'a Pod,
+    names: Option<&BTreeSet<&str>>,
+    snapshot: &'a Snapshot,
+) -> Result<CycleState<'a>, String> {
+    let total = snapshot.node_count();
+    if total == 0 {
+        return Err("no nodes available to schedule pods".into());
+    }
+    if pod.unbound().has_resource_claims {
+        let why = "pod uses ResourceClaims, which skiff does not schedule";
+        return Err(format!("0/{total} nodes are available: {why}."));
     }
 
+    // The ending is an accident in Kubernetes 1.34, but part of the message that people know.
+    let refuse_all = |why: &str| format!("0/{total} nodes are available: {why}. not found");
+    if names.is_some_and(BTreeSet::is_empty) {
+        return Err(refuse_all("pod affinity terms conflict"));
+    }
+
+    CycleState::new(pod, snapshot).map_err(|why| refuse_all(&why))
+}
+
+/// Runs the filters on the named nodes, or else on nodes from `start` on until enough have passed.
+fn filter<'a>(cycle: &CycleState<'a>, names: Option<BTreeSet<&str>>, start: usize) -> Search<'a> {
+    let snapshot = cycle.snapshot;
+    let total = snapshot.node_count();
+    let mut search = Search::default();
+
+    if let Some(names) = names {
+        let named: Vec<_> = names
+            .into_iter()
+            .filter_map(|name| snapshot.named(name))
+            .collect();
+        search.diagnosis.add(Reason::NotNamed, total - named.len());
+        search.run(cycle, named.into_iter(), total);
+    } else {
+        let enough = if cycle.has_preferences() {
+            wide_sample(total)
+        } else {
+            SAMPLE
+        };
+        search.run(cycle, snapshot.candidates(start), enough);
+    }
+
+    search
+}
+
+/// No node has passed: plans a preemption if one would help, and words the reasons.
+fn post_filter<'a>(
+    cycle: &CycleState<'a>,
+    nomination: Option<&Nomination>,
+    search: &Search<'a>,
+) -> FitError {
+    let total = cycle.snapshot.node_count();
     let mut dependencies = Dependencies::default();
-    diagnosis.note_in(&mut dependencies);
+    search.diagnosis.note_in(&mut dependencies);
+
     let not_eligible = |why| {
         (
             NominationChange::Keep,
             Some(format!("not eligible due to {why}.")),
         )
     };
-    let is_being_cleared = |(candidate, nomination): (Candidate<'_>, &Nomination)| {
-        preemptible
-            .iter()
-            .any(|other| other.info.slot == candidate.info.slot)
-            && (nomination
-                .victims
-                .iter()
-                .any(|victim| snapshot.is_placed(victim))
-                || candidate
-                    .info
-                    .pods_below(pod.needs.priority)
-                    .iter()
-                    .any(|other| other.is_preempted))
-    };
-    let (nomination_change, obstacle) = if pod.unbound().never_preempts {
+    let (nomination_change, obstacle) = if cycle.pod.unbound().never_preempts {
         not_eligible("preemptionPolicy=Never")
-    } else if nominated.zip(nomination).is_some_and(is_being_cleared) {
+    } else if nomination.is_some_and(|nomination| awaits_victims(cycle, nomination, search)) {
         not_eligible("a terminating pod on the nominated node")
     } else {
-        match preemption::plan(&cycle, &preemptible) {
+        match preemption::plan(cycle, &search.preemptible) {
             Ok(nomination) => (NominationChange::Nominate(nomination), None),
             Err(diagnosis) => {
                 diagnosis.note_in(&mut dependencies);
@@ -155,14 +168,39 @@ pub(crate) fn place(
             }
         }
     };
-    let suffix =
-        obstacle.map(|obstacle| format!(" no new claims to deallocate, preemption: {obstacle}"));
-    let message = diagnosis.explain(total) + suffix.as_deref().unwrap_or_default();
-    Err(FitError {
+
+    let mut message = search.diagnosis.explain(total);
+    if let Some(obstacle) = obstacle {
+        message += &format!(" no new claims to deallocate, preemption: {obstacle}");
+    }
+
+    FitError {
         message,
         dependencies,
         nomination_change,
-    })
+    }
+}
+
+/// Whether the victims of an earlier preemption are still leaving the nominated node, so that no more are needed.
+fn awaits_victims(cycle: &CycleState<'_>, nomination: &Nomination, search: &Search<'_>) -> bool {
+    let Some(nominated) = search
+        .preemptible
+        .iter()
+        .find(|candidate| candidate.node.metadata.name == nomination.node)
+    else {
+        return false;
+    };
+
+    // After a restart of the scheduler, only the victims' own condition says who they are.
+    nomination
+        .victims
+        .iter()
+        .any(|victim| cycle.snapshot.is_placed(victim))
+        || nominated
+            .info
+            .pods_below(cycle.pod.needs.priority)
+            .iter()
+            .any(|other| other.is_preempted)
 }
 
 fn remark(feasible: &[Candidate<'_>], scores: &[i64], total: usize) -> Text {

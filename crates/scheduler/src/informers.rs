@@ -39,15 +39,18 @@ pub(crate) fn start(
         View::Fields("status.phase!=Succeeded,status.phase!=Failed"),
         Scheduler::pod_changed,
     );
+
     informers.add(NODES, View::All, Scheduler::node_changed);
     informers.add(NAMESPACES, View::Metadata, Scheduler::namespace_changed);
     informers.add(SERVICES, View::All, Scheduler::service_changed);
+
     for resource in [REPLICATION_CONTROLLERS, REPLICA_SETS, STATEFUL_SETS] {
         let kind = resource.kind.clone();
         informers.add(resource, View::All, move |scheduler, old, new| {
             scheduler.controller_changed(&kind, old, new)
         });
     }
+
     informers.add(BUDGETS, View::All, Scheduler::budget_changed);
     informers.add(CLAIMS, View::All, Scheduler::claim_changed);
     informers.add(VOLUMES, View::All, Scheduler::volume_changed);
@@ -56,6 +59,7 @@ pub(crate) fn start(
         View::All,
         Scheduler::class_changed,
     );
+
     informers.add(
         storage("CSIDriver", "csidrivers"),
         View::All,
@@ -66,6 +70,7 @@ pub(crate) fn start(
         View::All,
         Scheduler::csi_node_changed,
     );
+
     informers.add(
         storage("CSIStorageCapacity", "csistoragecapacities"),
         View::All,
@@ -76,6 +81,7 @@ pub(crate) fn start(
         View::All,
         Scheduler::attachment_changed,
     );
+
     let synced = informers.synced;
     async move {
         for first_list in synced {

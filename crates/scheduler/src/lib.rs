@@ -48,14 +48,17 @@ const REVIEW_DELAY: Duration = Duration::from_millis(200);
 pub async fn run(connection: Connection, stop: CancellationToken) -> Result<(), Error> {
     let mut scheduler = Scheduler::new(fastrand::u64(..));
     scheduler.metrics = Some(metrics::SchedulerMetrics::new(connection.metrics()));
+
     let shared = Arc::new(Shared {
         scheduler: Mutex::new(scheduler),
         changed: Notify::new(),
     });
     let mut tasks = Tasks::default();
     let binding_queue = Queue::default();
+
     sample_queues(connection.metrics(), &shared);
     binding_queue.measure(connection.metrics(), "binding");
+
     let recorder = Recorder::start(&connection, SCHEDULER_NAME, &mut tasks);
     let [pods, claims, volumes] = [PODS, informers::CLAIMS, informers::VOLUMES]
         .map(|resource| Api::new(&connection, resource));
@@ -70,12 +73,14 @@ pub async fn run(connection: Connection, stop: CancellationToken) -> Result<(), 
         }
         .run(binding_queue.clone()),
     );
+
     let synced = informers::start(&connection, &shared, &mut tasks);
     tasks.spawn(async move {
         // Until every bound pod is known, a node looks emptier than it is.
         synced.await;
         schedule(&shared, &binding_queue, &connection).await;
     });
+
     tasks.run_until(&stop).await
 }
 
@@ -95,7 +100,11 @@ async fn schedule(shared: &Shared, binding_queue: &Queue, connection: &Connectio
             }
             (decided, scheduler.has_work())
         };
-        decided.into_iter().for_each(|key| binding_queue.add(key));
+
+        for key in decided {
+            binding_queue.add(key);
+        }
+
         tokio::select! {
             () = tokio::task::yield_now(), if has_work => {}
             () = shared.changed.notified() => {}

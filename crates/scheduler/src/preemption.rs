@@ -4,15 +4,21 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use skiff_runtime::Time;
+use skiff_runtime::{Text, Time};
 
-use crate::cycle::Nomination;
 use crate::model::Pod;
 use crate::plugins::{Change, CycleState, Diagnosis, Reason};
 use crate::snapshot::{Candidate, Snapshot};
 
 /// The search stops at a tenth of the preemptible nodes, or this many if that is more, once one of them breaks no budget.
 const SAMPLE: usize = 100;
+
+/// A node on which room is being made, and the pods that must leave for that.
+#[derive(Clone)]
+pub(crate) struct Nomination {
+    pub(crate) node: Text,
+    pub(crate) victims: Vec<Arc<Pod>>,
+}
 
 struct Plan<'a> {
     candidate: Candidate<'a>,
@@ -34,6 +40,7 @@ pub(crate) fn plan<'a>(
         Reason::PreemptionNotHelpful,
         cycle.snapshot.node_count() - preemptible.len(),
     );
+
     for candidate in preemptible {
         let Some(plan) = plan_on(cycle, *candidate, &mut diagnosis) else {
             continue;
@@ -44,6 +51,7 @@ pub(crate) fn plan<'a>(
             break;
         }
     }
+
     let best = plans.into_iter().min_by_key(Plan::cost).ok_or(diagnosis)?;
     Ok(Nomination {
         node: best.candidate.node.metadata.name.clone(),
@@ -62,16 +70,19 @@ fn plan_on<'a>(
         diagnosis.add(Reason::NoVictims, 1);
         return None;
     }
+
     let gone: Vec<Change<'_>> = lower.iter().map(|pod| (&***pod, -1)).collect();
     if !cycle.fits(candidate, &gone, &mut |reason| diagnosis.add(reason, 1)) {
         return None;
     }
+
     lower.sort_by_key(|pod| (importance(pod), &pod.metadata.name));
     let mut candidates: Vec<_> = violates_budget(&lower, cycle.snapshot)
         .into_iter()
         .zip(lower)
         .collect();
     candidates.sort_by_key(|(violates, _)| !violates);
+
     let mut changes = gone;
     let mut plan = Plan {
         candidate,
@@ -86,6 +97,7 @@ fn plan_on<'a>(
             plan.violations += usize::from(violates);
         }
     }
+
     plan.victims.sort_by_key(|pod| importance(pod));
     Some(plan)
 }
@@ -121,12 +133,14 @@ impl Plan<'_> {
     /// Each part only breaks a tie in those before it.
     fn cost(&self) -> impl Ord + use<> {
         let first = self.victims.first();
+
         // Shifted, so that one more victim adds to the sum even if its priority is negative.
         let sum: i64 = self
             .victims
             .iter()
             .map(|pod| i64::from(pod.needs.priority) - i64::from(i32::MIN))
             .sum();
+
         let started = first.map(|pod| Reverse(importance(pod).1));
         (
             self.violations,

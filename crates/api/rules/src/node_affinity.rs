@@ -73,6 +73,7 @@ impl NodeSelector {
                 .get_or_insert_default()
                 .extend(sets.reduce(|some, others| &some & &others)?);
         }
+
         names
     }
 

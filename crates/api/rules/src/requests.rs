@@ -247,6 +247,7 @@ mod tests {
             ),
             ("overhead alone", &[], None, Some(2), Some(2)),
         ];
+
         for (case, containers, pod_level, overhead, expected) in cases {
             let single = containers
                 .iter()

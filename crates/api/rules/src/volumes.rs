@@ -55,6 +55,7 @@ impl<M: PartialEq> Storage<'_, M> {
             ),
             (Mismatch::Class, volume.class != self.class),
         ];
+
         checks
             .into_iter()
             .filter_map(|(mismatch, holds)| holds.then_some(mismatch))

@@ -1,4 +1,6 @@
-//! Damps what the metrics propose: by stabilization windows, by rates of change and by the bounds.
+//! Normalizes what the metrics propose: by stabilization windows, by rates of change and by the bounds.
+
+use std::cmp::Ordering;
 
 use skiff_runtime::{Condition, Time};
 
@@ -36,6 +38,37 @@ impl ScaleHistory {
         proposed: i64,
         now: Time,
     ) -> (i64, [Condition; 2]) {
+        let stable = self.stabilize(spec, default_window, current, proposed, now);
+        let (reason, message) = match stable.cmp(&proposed) {
+            Ordering::Equal => ("ReadyForNewScale", "recommended size matches current size"),
+            Ordering::Less => (
+                "ScaleUpStabilized",
+                "a recent recommendation was lower, and still holds",
+            ),
+            Ordering::Greater => (
+                "ScaleDownStabilized",
+                "a recent recommendation was higher, and still holds",
+            ),
+        };
+
+        let able = Condition::new("AbleToScale", true, reason, message);
+
+        let (replicas, reason, why) = self.limit(spec, current, stable, now);
+        let message = format!("the desired replica count {why}");
+        let limited = Condition::new("ScalingLimited", replicas != stable, reason, &message);
+
+        (replicas, [able, limited])
+    }
+
+    /// Records the proposal, and moves only as far as every proposal within the window agrees.
+    fn stabilize(
+        &mut self,
+        spec: &Spec,
+        default_window: i64,
+        current: i64,
+        proposed: i64,
+        now: Time,
+    ) -> i64 {
         let behavior = spec.behavior.as_ref();
         let up = behavior
             .and_then(|it| it.scale_up.stabilization_window_seconds)
@@ -45,6 +78,7 @@ impl ScaleHistory {
             .unwrap_or(default_window);
         self.proposals
             .retain(|(time, _)| time.plus(up.max(down)) > now);
+
         let within = |window| {
             self.proposals
                 .iter()
@@ -52,33 +86,35 @@ impl ScaleHistory {
                 .map(|(_, replicas)| *replicas)
         };
         let lowest = within(up).fold(proposed, Ord::min);
+
         let highest = within(down).fold(proposed, Ord::max);
-        let stable = if behavior.is_some() {
+        self.proposals.push((now, proposed));
+
+        if behavior.is_some() {
             current.clamp(lowest, highest)
         } else {
             highest
-        };
-        self.proposals.push((now, proposed));
-        let (reason, message) = match stable.cmp(&proposed) {
-            std::cmp::Ordering::Equal => {
-                ("ReadyForNewScale", "recommended size matches current size")
-            }
-            std::cmp::Ordering::Less => (
-                "ScaleUpStabilized",
-                "a recent recommendation was lower, and still holds",
-            ),
-            std::cmp::Ordering::Greater => (
-                "ScaleDownStabilized",
-                "a recent recommendation was higher, and still holds",
-            ),
-        };
+        }
+    }
+
+    /// The replicas within the rates of change and the bounds, with the reason and the end of the message.
+    fn limit(
+        &self,
+        spec: &Spec,
+        current: i64,
+        stable: i64,
+        now: Time,
+    ) -> (i64, &'static str, &'static str) {
+        // Without a `behavior`, Kubernetes at most doubles the replicas, or goes to 4.
+        let behavior = spec.behavior.as_ref();
         let most = behavior.map_or((current * 2).max(4), |it| {
             current + self.allowed_change(&it.scale_up, 1, current, now)
         });
         let least = behavior.map_or(0, |it| {
             current - self.allowed_change(&it.scale_down, -1, current, now)
         });
-        let (replicas, limit, why) = match stable {
+
+        match stable {
             _ if stable > most && most < spec.max_replicas => (
                 most,
                 "ScaleUpLimit",
@@ -104,20 +140,7 @@ impl ScaleHistory {
                 "DesiredWithinRange",
                 "is within the acceptable range",
             ),
-        };
-        let limited = Condition::new(
-            "ScalingLimited",
-            replicas != stable,
-            limit,
-            &format!("the desired replica count {why}"),
-        );
-        (
-            replicas,
-            [
-                Condition::new("AbleToScale", true, reason, message),
-                limited,
-            ],
-        )
+        }
     }
 
     /// By how many replicas the rules let it move now, up (1) or down (-1).
@@ -137,6 +160,7 @@ impl ScaleHistory {
             };
             step - direction * moved
         });
+
         let chosen = match rules.select_policy.as_str() {
             "Disabled" => None,
             "Min" => allowed_changes.min(),
@@ -157,6 +181,7 @@ mod tests {
     fn proposals_are_stabilized_and_limited() {
         let policies = json!([{"type": "Pods", "value": 1, "periodSeconds": 30}, {"type": "Percent", "value": 50, "periodSeconds": 30}]);
         let rules = |select, window| json!({"policies": policies, "selectPolicy": select, "stabilizationWindowSeconds": window});
+
         // From 4 replicas, a proposal every 15 seconds.
         for (behavior, proposals, expected) in [
             (
@@ -197,6 +222,7 @@ mod tests {
             );
             let mut history = ScaleHistory::new(4, Time(0));
             let mut current = 4;
+
             let mut steps = Vec::new();
             for (now, proposed) in (1..).map(|autoscale| Time(autoscale * 15)).zip(proposals) {
                 let (replicas, conditions) = history.normalize(&spec, 45, current, *proposed, now);
@@ -209,6 +235,7 @@ mod tests {
                     format!("{step} {reason}")
                 }));
             }
+
             assert_eq!(steps.join(","), expected, "{behavior}");
         }
     }

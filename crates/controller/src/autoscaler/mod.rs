@@ -6,18 +6,18 @@ mod proposal;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use skiff_runtime::resources::PODS;
 use skiff_runtime::{
-    Api, Condition, Event, Informer, Key, Next, Queue, Recorder, Resource, Text, Time,
+    Api, ApiError, Condition, Event, Informer, Key, Next, Queue, Recorder, Resource, Text, Time,
 };
 
 use self::behavior::ScaleHistory;
-use self::model::{Autoscaler, Metric, Status};
+use self::model::{Autoscaler, Metric, Pod, PodMetrics, Reference, Source, Status};
 use self::proposal::ReplicaCalculator;
-use crate::Autoscaling;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched};
 use crate::scale::{Scale, Scales};
+use crate::{Autoscaling, writes};
 
 const POD_METRICS: Resource = Resource::new("metrics.k8s.io/v1beta1", "PodMetrics", "pods");
 const ABLE: &str = "AbleToScale";
@@ -30,6 +30,7 @@ pub(crate) fn start(manager: &mut Manager, settings: Autoscaling) {
         |old: &Autoscaler, new| old.spec != new.spec,
         |it| Some(it.metadata.key()),
     );
+
     let controller = Controller {
         autoscalers: manager.informer(),
         scales: Scales::new(&manager.connection),
@@ -53,8 +54,27 @@ struct Controller {
     histories: Mutex<HashMap<Key, (Text, ScaleHistory)>>,
 }
 
-/// Why a sync went no further: the condition that is false, its reason and its message.
-struct Failure(&'static str, &'static str, String);
+/// Why a sync went no further.
+struct Failure {
+    /// The type of the condition that is false.
+    condition: &'static str,
+    reason: &'static str,
+    message: String,
+}
+
+impl Failure {
+    fn new(condition: &'static str, reason: &'static str, message: impl Into<String>) -> Self {
+        Self {
+            condition,
+            reason,
+            message: message.into(),
+        }
+    }
+
+    fn event(&self) -> Event {
+        Event::warning(self.reason, self.message.clone())
+    }
+}
 
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
@@ -64,21 +84,26 @@ impl Reconcile for Controller {
             return DONE;
         };
         let mut status = autoscaler.status.clone();
+
         let now = Time::now();
-        if let Err(Failure(kind, reason, message)) =
-            self.autoscale(&autoscaler, &mut status, now).await
-        {
-            status.set(Condition::new(kind, false, reason, &message));
-            self.record(&autoscaler, Event::warning(reason, message));
+        if let Err(failure) = self.autoscale(&autoscaler, &mut status, now).await {
+            status.set(Condition::new(
+                failure.condition,
+                false,
+                failure.reason,
+                &failure.message,
+            ));
+            self.record(&autoscaler, failure.event());
         }
+
         status.conditions = status
             .conditions
             .into_iter()
             .map(|it| it.following(&autoscaler.status.conditions, now))
             .collect();
+
         if status != autoscaler.status {
-            let patch = json!({"metadata": {"uid": autoscaler.metadata.uid}, "status": status});
-            self.autoscalers.api().patch_status(&key, &patch).await?;
+            writes::status_by_uid(self.autoscalers.api(), &autoscaler.metadata, &status).await?;
         }
         Ok(Next::After(self.settings.period))
     }
@@ -104,44 +129,27 @@ impl Controller {
                 ScaleHistory::new(current, now),
             )
         };
+
         let entry = histories
             .entry(autoscaler.metadata.key())
             .or_insert_with(fresh);
         if entry.0 != autoscaler.metadata.uid {
             *entry = fresh();
         }
+
         with(&mut entry.1)
     }
 
+    /// Scales the target if it needs that, and notes the outcome of each step in `status`.
     async fn autoscale(
         &self,
         autoscaler: &Autoscaler,
         status: &mut Status,
         now: Time,
     ) -> Result<(), Failure> {
-        let spec = &autoscaler.spec;
         let target = &autoscaler.spec.scale_target_ref;
         let key = Key::new(autoscaler.metadata.namespace.clone(), target.name.clone());
-        let found = self
-            .scales
-            .get(&target.api_version, &target.kind, &key)
-            .await
-            .map_err(|error| error.to_string());
-        let found = found.and_then(|found| {
-            found.ok_or_else(|| {
-                format!(
-                    "{} {:?} not found, or it has no scale subresource",
-                    target.kind, target.name
-                )
-            })
-        });
-        let (scale, api) = found.map_err(|why| {
-            Failure(
-                ABLE,
-                "FailedGetScale",
-                format!("cannot get the target's current scale: {why}"),
-            )
-        })?;
+        let (scale, api) = self.read_scale(target, &key).await?;
         let current = scale.spec.replicas;
         status.set(Condition::new(
             ABLE,
@@ -149,76 +157,100 @@ impl Controller {
             "SucceededGetScale",
             "the target's current scale is known",
         ));
+
         status.current_replicas = current;
         status.current_metrics = None;
+
+        // The history starts with the first scale that is seen, even if no metric can be read.
         self.with_history(autoscaler, current, now, |_| ());
-        let (desired, why) = if current == 0 && spec.min_replicas != 0 {
-            status.set(Condition::new(
-                ACTIVE,
-                false,
-                "ScalingDisabled",
-                "scaling is disabled since the replica count of the target is zero",
-            ));
-            (0, String::new())
-        } else if current > spec.max_replicas {
-            (
-                spec.max_replicas,
-                "Current number of replicas above Spec.MaxReplicas".into(),
-            )
-        } else if current < spec.min_replicas {
-            (
-                spec.min_replicas,
-                "Current number of replicas below Spec.MinReplicas".into(),
-            )
-        } else {
-            let (proposed, metric) = self.propose(autoscaler, &scale, status, now).await?;
-            let window =
-                i64::try_from(self.settings.downscale_stabilization.as_secs()).unwrap_or(i64::MAX);
-            let (desired, conditions) = self.with_history(autoscaler, current, now, |history| {
-                history.normalize(spec, window, current, proposed, now)
-            });
-            conditions
-                .into_iter()
-                .for_each(|condition| status.set(condition));
-            (
-                desired,
-                if desired > current {
-                    format!("{metric} above target")
-                } else {
-                    "All metrics below target".into()
-                },
-            )
-        };
+
+        let (desired, why) = self
+            .desired_replicas(autoscaler, &scale, status, now)
+            .await?;
+
         if desired != current {
             // Unguarded: a busy target changes its status all the time.
             let patch = json!({"spec": {"replicas": desired}});
             if let Err(error) = api.patch_subresource(&key, "scale", &patch).await {
-                return Err(Failure(
-                    ABLE,
-                    "FailedUpdateScale",
-                    format!("cannot update the target's scale: {error}"),
-                ));
+                let message = format!("cannot update the target's scale: {error}");
+                return Err(Failure::new(ABLE, "FailedUpdateScale", message));
             }
-            status.set(Condition::new(
-                ABLE,
-                true,
-                "SucceededRescale",
-                &format!("the target's scale was updated to {desired}"),
-            ));
+
+            let message = format!("the target's scale was updated to {desired}");
+            status.set(Condition::new(ABLE, true, "SucceededRescale", &message));
             status.last_scale_time = Some(now);
             self.with_history(autoscaler, current, now, |history| {
                 history.record_scaling(desired - current, now)
             });
-            self.record(
-                autoscaler,
-                Event::normal(
-                    "SuccessfulRescale",
-                    format!("New size: {desired}; reason: {why}"),
-                ),
-            );
+
+            let message = format!("New size: {desired}; reason: {why}");
+            self.record(autoscaler, Event::normal("SuccessfulRescale", message));
         }
+
         status.desired_replicas = desired;
         Ok(())
+    }
+
+    async fn read_scale(&self, target: &Reference, key: &Key) -> Result<(Scale, Api), Failure> {
+        let why = match self
+            .scales
+            .get(&target.api_version, &target.kind, key)
+            .await
+        {
+            Ok(Some(found)) => return Ok(found),
+            Ok(None) => format!(
+                "{} {:?} not found, or it has no scale subresource",
+                target.kind, target.name
+            ),
+            Err(error) => error.to_string(),
+        };
+
+        let message = format!("cannot get the target's current scale: {why}");
+        Err(Failure::new(ABLE, "FailedGetScale", message))
+    }
+
+    /// The replicas to have, and the reason for the Event. Metrics are read only while the target is within its bounds.
+    async fn desired_replicas(
+        &self,
+        autoscaler: &Autoscaler,
+        scale: &Scale,
+        status: &mut Status,
+        now: Time,
+    ) -> Result<(i64, String), Failure> {
+        let spec = &autoscaler.spec;
+        let current = scale.spec.replicas;
+        if current == 0 && spec.min_replicas != 0 {
+            let message = "scaling is disabled since the replica count of the target is zero";
+            status.set(Condition::new(ACTIVE, false, "ScalingDisabled", message));
+            return Ok((0, String::new()));
+        }
+        if current > spec.max_replicas {
+            let why = "Current number of replicas above Spec.MaxReplicas";
+            return Ok((spec.max_replicas, why.into()));
+        }
+
+        if current < spec.min_replicas {
+            let why = "Current number of replicas below Spec.MinReplicas";
+            return Ok((spec.min_replicas, why.into()));
+        }
+
+        let (proposed, metric) = self.propose(autoscaler, scale, status, now).await?;
+        let window = self.settings.downscale_stabilization.as_secs();
+        let window = i64::try_from(window).unwrap_or(i64::MAX);
+
+        let (desired, conditions) = self.with_history(autoscaler, current, now, |history| {
+            history.normalize(spec, window, current, proposed, now)
+        });
+        for condition in conditions {
+            status.set(condition);
+        }
+
+        let why = if desired > current {
+            format!("{metric} above target")
+        } else {
+            "All metrics below target".into()
+        };
+        Ok((desired, why))
     }
 
     /// The most replicas that any metric asks for, and that metric. While one cannot be read, nothing scales down.
@@ -229,95 +261,96 @@ impl Controller {
         status: &mut Status,
         now: Time,
     ) -> Result<(i64, String), Failure> {
-        let namespace = &autoscaler.metadata.namespace;
         let selector = &scale.status.selector;
-        if selector.is_empty() {
-            return Err(Failure(
-                ACTIVE,
-                "InvalidSelector",
-                "the target's scale is missing a selector".into(),
-            ));
-        }
-        if self.autoscalers.count(&autoscaler.target_term()) > 1 {
-            return Err(Failure(
-                ACTIVE,
-                "AmbiguousSelector",
-                format!("pods by selector {selector} are controlled by multiple HPAs"),
-            ));
-        }
-        let read = async {
-            let samples = self.metrics.list(namespace, selector).await?;
-            Ok::<_, skiff_runtime::ApiError>((samples, self.pods.list(namespace, selector).await?))
-        };
-        let read = read
-            .await
-            .map_err(|error| format!("unable to fetch metrics from resource metrics API: {error}"));
-        let mut best = None::<(i64, String)>;
-        let mut failures = Vec::new();
-        let mut shown = Vec::new();
+        self.check_selector(autoscaler, selector)?;
+
+        let read = self
+            .read_metrics(&autoscaler.metadata.namespace, selector)
+            .await;
+        let calculator = read.as_ref().map(|(samples, pods)| ReplicaCalculator {
+            pods,
+            samples,
+            settings: &self.settings,
+            now,
+        });
+
+        let mut best = None;
+        let mut first_failure = None;
+        let mut current_metrics = Vec::new();
         for metric in &autoscaler.spec.metrics {
-            let outcome = match (&metric.resource, &read) {
+            let outcome = match (&metric.resource, &calculator) {
                 (None, _) => Err(format!(
                     "metrics of type {} are not supported; only Resource and ContainerResource are",
                     metric.r#type
                 )),
-                (_, Err(why)) => Err(why.clone()),
-                (Some(source), Ok((samples, pods))) => ReplicaCalculator {
-                    pods,
-                    samples,
-                    settings: &self.settings,
-                    now,
-                }
-                .propose(source, scale.spec.replicas)
-                .map(|proposal| (source, proposal)),
+                (_, Err(error)) => Err(format!(
+                    "unable to fetch metrics from resource metrics API: {error}"
+                )),
+                (Some(source), Ok(calculator)) => calculator
+                    .propose(source, scale.spec.replicas)
+                    .map(|proposal| (source, proposal)),
             };
-            shown.push(match outcome {
+
+            match outcome {
                 Ok((source, (replicas, current))) => {
-let kind = source.container.as_ref().map_or("resource", |_| "container resource");
-let unit = source.target.average_value.is_none();
-                    let name = format!("{} {kind}{}", source.name, if unit { " utilization (percentage of request)" } else { "" });
-                    best = best.max(Some((replicas, name)));
-                    match &source.container {
-                        None => json!({"type": metric.r#type, "resource": {"name": source.name, "current": current}}),
-                        Some(name) => json!({"type": metric.r#type, "containerResource": {"name": source.name, "container": name, "current": current}}),
-                    }
+                    best = best.max(Some((replicas, metric_name(source))));
+                    current_metrics.push(metric_status(metric, source, current));
                 }
                 Err(why) => {
-                    failures.push(Failure(ACTIVE, failure_reason(metric), format!("the HPA was unable to compute the replica count: {why}")));
-                    json!({"type": ""})
+                    let message = format!("the HPA was unable to compute the replica count: {why}");
+                    first_failure.get_or_insert(Failure::new(
+                        ACTIVE,
+                        failure_reason(metric),
+                        message,
+                    ));
+                    current_metrics.push(json!({"type": ""}));
                 }
-            });
+            }
         }
-        status.current_metrics = Some(shown);
-        match (best, failures.into_iter().next()) {
-            (best, Some(failure))
-                if best
-                    .as_ref()
-                    .is_none_or(|(replicas, _)| *replicas < scale.spec.replicas) =>
+
+        status.current_metrics = Some(current_metrics);
+
+        if let Some(failure) = first_failure {
+            if best
+                .as_ref()
+                .is_none_or(|(replicas, _)| *replicas < scale.spec.replicas)
             {
+                let message = format!("invalid metrics, first error is: {}", failure.message);
                 self.record(
                     autoscaler,
-                    Event::warning(
-                        "FailedComputeMetricsReplicas",
-                        format!("invalid metrics, first error is: {}", failure.2),
-                    ),
+                    Event::warning("FailedComputeMetricsReplicas", message),
                 );
-                Err(failure)
+                return Err(failure);
             }
-            (best, failure) => {
-                failure.into_iter().for_each(|Failure(_, reason, message)| {
-                    self.record(autoscaler, Event::warning(reason, message))
-                });
-                let (replicas, name) = best.unwrap_or((scale.spec.replicas, "no metric".into()));
-                status.set(Condition::new(
-                    ACTIVE,
-                    true,
-                    "ValidMetricFound",
-                    &format!("the replica count was calculated from {name}"),
-                ));
-                Ok((replicas, name))
-            }
+            self.record(autoscaler, failure.event());
         }
+
+        let (replicas, name) = best.unwrap_or((scale.spec.replicas, "no metric".into()));
+        let message = format!("the replica count was calculated from {name}");
+        status.set(Condition::new(ACTIVE, true, "ValidMetricFound", &message));
+        Ok((replicas, name))
+    }
+
+    fn check_selector(&self, autoscaler: &Autoscaler, selector: &str) -> Result<(), Failure> {
+        if selector.is_empty() {
+            let message = "the target's scale is missing a selector";
+            return Err(Failure::new(ACTIVE, "InvalidSelector", message));
+        }
+        if self.autoscalers.count(&autoscaler.target_term()) > 1 {
+            let message = format!("pods by selector {selector} are controlled by multiple HPAs");
+            return Err(Failure::new(ACTIVE, "AmbiguousSelector", message));
+        }
+        Ok(())
+    }
+
+    async fn read_metrics(
+        &self,
+        namespace: &str,
+        selector: &str,
+    ) -> Result<(Vec<PodMetrics>, Vec<Pod>), ApiError> {
+        let samples = self.metrics.list(namespace, selector).await?;
+        let pods = self.pods.list(namespace, selector).await?;
+        Ok((samples, pods))
     }
 }
 
@@ -330,4 +363,27 @@ fn failure_reason(metric: &Metric) -> &'static str {
         "External" => "FailedGetExternalMetric",
         _ => "InvalidMetricSourceType",
     }
+}
+
+/// As Events and conditions name the metric.
+fn metric_name(source: &Source) -> String {
+    let kind = match source.container {
+        Some(_) => "container resource",
+        None => "resource",
+    };
+    let unit = match source.target.average_value {
+        Some(_) => "",
+        None => " utilization (percentage of request)",
+    };
+    format!("{} {kind}{unit}", source.name)
+}
+
+/// An entry of `status.currentMetrics`.
+fn metric_status(metric: &Metric, source: &Source, current: Value) -> Value {
+    let mut status = json!({"name": source.name, "current": current});
+    let Some(container) = &source.container else {
+        return json!({"type": metric.r#type, "resource": status});
+    };
+    status["container"] = json!(container);
+    json!({"type": metric.r#type, "containerResource": status})
 }

@@ -7,8 +7,7 @@ use skiff_meta::Quantity;
 use skiff_rules::requests::{self, Lifetime};
 use skiff_runtime::{Condition, Time, Truth};
 
-use super::model::{Amounts, Container};
-use super::model::{Pod, PodMetrics, Source};
+use super::model::{Amounts, Container, Pod, PodMetrics, Source};
 use crate::Autoscaling;
 use crate::model::Phase;
 
@@ -27,6 +26,21 @@ struct Sum {
     weight: f64,
 }
 
+impl Sum {
+    fn add_pod(&mut self, usage: f64, weight: f64) {
+        self.pods += 1.0;
+        self.usage += usage;
+        self.weight += weight;
+    }
+
+    /// Adds pods without a usable sample, as if they used `each` for every unit of their weight.
+    fn assume(&mut self, others: Self, each: f64) {
+        self.pods += others.pods;
+        self.usage += each * others.weight;
+        self.weight += others.weight;
+    }
+}
+
 impl ReplicaCalculator<'_> {
     /// The replicas, and the `current` value for the status.
     pub(super) fn propose(&self, source: &Source, current: i64) -> Result<(i64, Value), String> {
@@ -40,6 +54,7 @@ impl ReplicaCalculator<'_> {
             }
             .floor()
         };
+
         let target = by_value
             .or(source
                 .target
@@ -48,29 +63,28 @@ impl ReplicaCalculator<'_> {
             .filter(|target| *target > 0.0);
         let target = target
             .ok_or("the metric has neither an average value nor a utilization as its target")?;
+
         let mut shown = json!({"averageValue": Quantity::from_milli((measured.usage / measured.pods) as i64).to_string()});
         if by_value.is_none() {
             shown["averageUtilization"] = json!(level(measured) as i32);
         }
+
         // Pods without a usable sample are assumed to speak against the change.
         let ratio = level(measured) / target;
         let mut all = measured;
-        let mut assume = |sum: Sum, each: f64| {
-            (all.pods, all.usage, all.weight) = (
-                all.pods + sum.pods,
-                all.usage + each * sum.weight,
-                all.weight + sum.weight,
-            )
-        };
+
         if ratio < 1.0 {
-            assume(missing, by_value.unwrap_or(target.max(100.0) / 100.0));
+            all.assume(missing, by_value.unwrap_or(target.max(100.0) / 100.0));
         } else if ratio > 1.0 {
-            assume(missing, 0.0);
-            assume(unready, 0.0);
+            all.assume(missing, 0.0);
+            all.assume(unready, 0.0);
         }
+
         let cautious = level(all) / target;
         let tolerance = self.settings.tolerance;
         let replicas = (cautious * all.pods).ceil().min(i32::MAX.into()) as i64;
+
+        // If the assumptions reverse the direction of the change, nothing is known well enough to act on.
         let is_contrary = all.pods > measured.pods
             && ((ratio < 1.0) != (cautious < 1.0) || (cautious < 1.0) != (replicas < current));
         let stays = (1.0 - tolerance..=1.0 + tolerance).contains(&cautious) || is_contrary;
@@ -82,12 +96,16 @@ impl ReplicaCalculator<'_> {
         if self.samples.is_empty() {
             return Err("no metrics returned from resource metrics API".into());
         }
+
         let samples: HashMap<_, _> = self
             .samples
             .iter()
             .map(|sample| (&sample.metadata.name, sample))
             .collect();
-        let mut sums = [Sum::default(); 3];
+
+        let mut measured = Sum::default();
+        let mut missing = Sum::default();
+        let mut unready = Sum::default();
         for pod in self
             .pods
             .iter()
@@ -97,37 +115,37 @@ impl ReplicaCalculator<'_> {
                 .get(&pod.metadata.name)
                 .and_then(|sample| Some((*sample, usage(sample, source)?)));
             let (group, usage) = match sample {
-                _ if pod.status.phase == Phase::Pending => (2, 0.0),
-                None => (1, 0.0),
+                _ if pod.status.phase == Phase::Pending => (&mut unready, 0.0),
+                None => (&mut missing, 0.0),
                 Some((sample, _)) if source.name == "cpu" && self.is_initializing(pod, sample) => {
-                    (2, 0.0)
+                    (&mut unready, 0.0)
                 }
-                Some((_, usage)) => (0, usage),
+                Some((_, usage)) => (&mut measured, usage),
             };
+
             let weight = if by_request {
                 request(pod, source)?
             } else {
                 1.0
             };
-            sums[group] = Sum {
-                pods: sums[group].pods + 1.0,
-                usage: sums[group].usage + usage,
-                weight: sums[group].weight + weight,
-            };
+            group.add_pod(usage, weight);
         }
-        if sums[0].weight > 0.0 {
-            Ok(sums)
+
+        if measured.weight > 0.0 {
+            Ok([measured, missing, unready])
         } else {
             Err("did not receive metrics for targeted pods (pods might be unready)".into())
         }
     }
 
+    /// Whether the pod's CPU sample may still show its start-up, which would call for more pods that start up.
     fn is_initializing(&self, pod: &Pod, sample: &PodMetrics) -> bool {
         let Some((ready, start)) =
             Condition::find(&pod.status.conditions, "Ready").zip(pod.status.start_time)
         else {
             return true;
         };
+
         let after_start = |span: std::time::Duration| {
             start.plus(i64::try_from(span.as_secs()).unwrap_or(i64::MAX))
         };
@@ -140,6 +158,7 @@ impl ReplicaCalculator<'_> {
                 .map_or(0, |window| window.as_secs());
             return is_unready || sample.timestamp < Some(changed.plus(window));
         }
+
         is_unready && after_start(self.settings.initial_readiness_delay) > changed
     }
 }
@@ -156,6 +175,7 @@ fn usage(sample: &PodMetrics, source: &Source) -> Option<f64> {
                 .is_none_or(|name| *name == it.name)
         })
         .peekable();
+
     counted.peek()?;
     counted
         .map(|container| Some(container.usage.get(&source.name)?.0))
@@ -178,6 +198,7 @@ fn request(pod: &Pod, source: &Source) -> Result<f64, String> {
                 .as_ref()
                 .is_none_or(|name| *name == container.name)
         });
+
     let request = |container: &Container| match container.resources.requests.get(&source.name) {
         Some(amount) => Ok(amount.0),
         None => Err(format!(
@@ -215,6 +236,7 @@ fn containers(pod: &Pod) -> impl Iterator<Item = (Lifetime, &Container)> {
             container,
         )
     });
+
     init.chain(
         pod.spec
             .containers
@@ -237,6 +259,7 @@ mod tests {
             "containers": [{"name": "app", "resources": cpu("100m")}],
             "overhead": {"cpu": "10m"},
         });
+
         let bare = json!({"resources": history, "containers": [{}], "initContainers": []});
         for (changes, container, expected) in [
             (json!({}), None, Some(100.0)),
@@ -260,6 +283,7 @@ mod tests {
     fn usage_against_its_target_gives_the_replicas() {
         let half = json!({"target": {"averageUtilization": 50}});
         let value = json!({"target": {"averageValue": "20m"}});
+
         // Millicores of a request of 100 for each pod; `-` has no sample, `p` is pending, `w` has only just become ready.
         for (source, pods, expected) in [
             (&half, "100 100", Some(4)),
@@ -303,6 +327,7 @@ mod tests {
                     fixture(name, json!({"timestamp": Time(1000), "window": "15s", "containers": [{"usage": usage}]}))
                 }));
             }
+
             let calculator = ReplicaCalculator {
                 pods: &scaled_pods,
                 samples: &samples,
@@ -313,6 +338,7 @@ mod tests {
                 &fixture(json!({"name": "cpu"}), source.clone()),
                 scaled_pods.len() as i64,
             );
+
             assert_eq!(
                 proposal.ok().map(|(replicas, _)| replicas),
                 expected,

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use serde_json::json;
-use skiff_runtime::{Api, Informer, Key, Next, Resource, Time};
+use skiff_runtime::{Api, ApiError, Informer, Key, Next, Resource, Time};
 
-use super::{Request, rules};
+use super::{Request, Spec, rules};
 use crate::manager::{DONE, Manager, Outcome, Reconcile};
 use crate::writes;
 
@@ -40,12 +40,11 @@ impl Reconcile for Controller {
         let (spec, Ok(parsed)) = (&request.spec, rules::admit(&request.spec)) else {
             return DONE;
         };
+
         let renewal =
             (spec.username == parsed.common_name).then_some(("selfnodeclient", "self kubelet"));
         for (subresource, whose) in renewal.into_iter().chain([("nodeclient", "kubelet")]) {
-            let right = json!({"group": "certificates.k8s.io", "resource": "certificatesigningrequests", "subresource": subresource, "verb": "create"});
-            let review = json!({"user": spec.username, "uid": spec.uid, "groups": spec.groups, "extra": spec.extra, "resourceAttributes": right});
-            if self.reviews.review(&json!({"spec": review})).await?["status"]["allowed"] == true {
+            if self.may_create(spec, subresource).await? {
                 let message =
                     format!("Auto approving {whose} client certificate after SubjectAccessReview.");
                 let patch = json!({"status": {"conditions": request.conditions_with("Approved", "AutoApproved", &message)}});
@@ -57,6 +56,7 @@ impl Reconcile for Controller {
                     .and(DONE);
             }
         }
+
         // The right may yet be granted. The older the request, the less often that is asked.
         let age = request
             .metadata
@@ -66,5 +66,26 @@ impl Reconcile for Controller {
         Ok(Next::After(
             age.clamp(Duration::from_secs(1), Duration::from_secs(1000)),
         ))
+    }
+}
+
+impl Controller {
+    /// Whether the request's sender may create this subresource of requests, which exists only to be named in roles.
+    async fn may_create(&self, sender: &Spec, subresource: &str) -> Result<bool, ApiError> {
+        let review = json!({"spec": {
+            "user": sender.username,
+            "uid": sender.uid,
+            "groups": sender.groups,
+            "extra": sender.extra,
+            "resourceAttributes": {
+                "group": "certificates.k8s.io",
+                "resource": "certificatesigningrequests",
+                "subresource": subresource,
+                "verb": "create",
+            },
+        }});
+
+        let answer = self.reviews.review(&review).await?;
+        Ok(answer["status"]["allowed"] == true)
     }
 }

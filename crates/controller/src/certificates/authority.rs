@@ -1,7 +1,6 @@
 //! Issues X.509 certificates. It writes the DER itself, so that a subject with several groups and a key of any type
 //! pass through untouched.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use ring::rand::{SecureRandom, SystemRandom};
 use rustls::SignatureScheme;
@@ -11,6 +10,7 @@ use skiff_runtime::Time;
 use x509_parser::prelude::{FromDer, ParsedExtension, X509Certificate};
 
 use super::rules::ParsedRequest;
+use crate::keys::certificate_pem;
 use crate::{BadKey, SigningKey};
 
 /// In seconds, for clocks that lag.
@@ -52,6 +52,13 @@ const OCTETS: u8 = 4;
 const IDENTIFIER: u8 = 6;
 const SEQUENCE: u8 = 0x30;
 
+// The last number in the object identifier of each extension.
+const KEY_USAGE: u8 = 15;
+const SUBJECT_ALT_NAME: u8 = 17;
+const BASIC_CONSTRAINTS: u8 = 19;
+const AUTHORITY_KEY_ID: u8 = 35;
+const EXTENDED_KEY_USAGE: u8 = 37;
+
 /// A certificate authority.
 #[derive(Clone)]
 pub struct Authority {
@@ -63,20 +70,22 @@ pub struct Authority {
 
 impl Authority {
     /// From its certificate and its key.
-    pub fn new(certificate_pem: &[u8], key: SigningKey) -> Result<Self, BadKey> {
-        let der = CertificateDer::from_pem_slice(certificate_pem)
+    pub fn new(pem: &[u8], key: SigningKey) -> Result<Self, BadKey> {
+        let der = CertificateDer::from_pem_slice(pem)
             .map_err(|_| BadKey("it holds no PEM certificate"))?;
         let (_, certificate) =
             X509Certificate::from_der(&der).map_err(|_| BadKey("its certificate is malformed"))?;
         if certificate.public_key().raw != key.public {
             return Err(BadKey("its certificate does not belong to the key"));
         }
+
         let key_id = certificate.extensions().iter().find_map(|extension| {
             match extension.parsed_extension() {
                 ParsedExtension::SubjectKeyIdentifier(id) => Some(id.0.to_vec()),
                 _ => None,
             }
         });
+
         Ok(Self {
             key,
             subject: certificate.subject().as_raw().into(),
@@ -96,6 +105,7 @@ impl Authority {
         if self.expiry <= now {
             return Err(BadKey("the signing certificate has expired"));
         }
+
         let end = now
             .plus(if seconds < SHORT_LIFE {
                 seconds
@@ -103,24 +113,16 @@ impl Authority {
                 seconds - BACKDATE
             })
             .min(self.expiry);
+
         let mut serial = [0; 16];
         SystemRandom::new()
             .fill(&mut serial)
             .map_err(|_| BadKey("there is no source of randomness"))?;
+
+        // Positive and without a leading zero, so that the 16 bytes are valid DER as they are.
         serial[0] = serial[0] & 0x3f | 0x40;
-        let algorithm = der(
-            SEQUENCE,
-            &[match self.key.scheme() {
-                SignatureScheme::ECDSA_NISTP256_SHA256 => {
-                    b"\x06\x08\x2a\x86\x48\xce\x3d\x04\x03\x02"
-                }
-                SignatureScheme::ECDSA_NISTP384_SHA384 => {
-                    b"\x06\x08\x2a\x86\x48\xce\x3d\x04\x03\x03"
-                }
-                SignatureScheme::ED25519 => b"\x06\x03\x2b\x65\x70",
-                _ => b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x0b\x05\x00",
-            }],
-        );
+
+        let algorithm = self.signature_algorithm();
         let version = der(0xa0, &[&der(INTEGER, &[&[2]])]);
         let validity = der(SEQUENCE, &[&time(now.plus(-BACKDATE)), &time(end)]);
         let extensions = der(0xa3, &[&der(SEQUENCE, &[&self.extensions(parsed, usages)])]);
@@ -137,23 +139,23 @@ impl Authority {
                 &extensions,
             ],
         );
-        let text = BASE64_STANDARD.encode(der(
+
+        let signature = der(BITS, &[&[0], &self.key.sign(&body)?]);
+        Ok(certificate_pem(&der(
             SEQUENCE,
-            &[
-                &body,
-                &algorithm,
-                &der(BITS, &[&[0], &self.key.sign(&body)?]),
-            ],
-        ));
-        let lines: Vec<_> = text
-            .as_bytes()
-            .chunks(64)
-            .map(String::from_utf8_lossy)
-            .collect();
-        Ok(format!(
-            "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
-            lines.join("\n")
-        ))
+            &[&body, &algorithm, &signature],
+        )))
+    }
+
+    /// As an AlgorithmIdentifier.
+    fn signature_algorithm(&self) -> Vec<u8> {
+        let identifier: &[u8] = match self.key.scheme() {
+            SignatureScheme::ECDSA_NISTP256_SHA256 => b"\x06\x08\x2a\x86\x48\xce\x3d\x04\x03\x02",
+            SignatureScheme::ECDSA_NISTP384_SHA384 => b"\x06\x08\x2a\x86\x48\xce\x3d\x04\x03\x03",
+            SignatureScheme::ED25519 => b"\x06\x03\x2b\x65\x70",
+            _ => b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x0b\x05\x00",
+        };
+        der(SEQUENCE, &[identifier])
     }
 
     fn extensions(&self, parsed: &ParsedRequest, usages: &[String]) -> Vec<u8> {
@@ -173,6 +175,7 @@ impl Authority {
                 ],
             ));
         };
+
         let asked = |name: &&str| usages.iter().any(|usage| usage == name);
         let bits = (0..)
             .zip(KEY_USAGES)
@@ -181,7 +184,7 @@ impl Authority {
         if bits != 0 {
             let unused = bits.trailing_zeros() as u8;
             add(
-                15,
+                KEY_USAGE,
                 true,
                 der(
                     BITS,
@@ -192,19 +195,22 @@ impl Authority {
                 ),
             );
         }
+
         let purposes: Vec<_> = PURPOSES
             .iter()
             .filter(|(name, _)| asked(name))
             .flat_map(|(_, id)| der(IDENTIFIER, &[id]))
             .collect();
         if !purposes.is_empty() {
-            add(37, false, der(SEQUENCE, &[&purposes]));
+            add(EXTENDED_KEY_USAGE, false, der(SEQUENCE, &[&purposes]));
         }
-        // Basic constraints: it is no authority.
-        add(19, true, der(SEQUENCE, &[]));
+
+        // Empty constraints say that it is no authority.
+        add(BASIC_CONSTRAINTS, true, der(SEQUENCE, &[]));
         if let Some(id) = &self.key_id {
-            add(35, false, der(SEQUENCE, &[&der(0x80, &[id])]));
+            add(AUTHORITY_KEY_ID, false, der(SEQUENCE, &[&der(0x80, &[id])]));
         }
+
         let names: Vec<_> = parsed
             .names
             .iter()
@@ -212,11 +218,12 @@ impl Authority {
             .collect();
         if !names.is_empty() {
             add(
-                17,
+                SUBJECT_ALT_NAME,
                 parsed.subject == der(SEQUENCE, &[]),
                 der(SEQUENCE, &[&names]),
             );
         }
+
         all
     }
 }
@@ -252,6 +259,8 @@ fn time(time: Time) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+
     use rcgen::{CertificateParams, KeyPair};
 
     use super::super::{Spec, rules};
@@ -271,9 +280,11 @@ mod tests {
                 SigningKey::from_pem(key.serialize_pem().as_bytes()).unwrap(),
             )
             .unwrap();
+
             let mut wish =
                 CertificateParams::new(["a.example".to_owned(), "192.0.2.1".into()]).unwrap();
             wish.key_usages.push(rcgen::KeyUsagePurpose::KeyCertSign);
+
             let request = wish
                 .serialize_request(&KeyPair::generate().unwrap())
                 .unwrap()
@@ -284,12 +295,14 @@ mod tests {
                 "digital signature".into(),
                 "key encipherment".into(),
             ];
+
             let spec = Spec {
                 request: BASE64_STANDARD.encode(request),
                 signer_name: rules::CLIENT.into(),
                 usages,
                 ..Spec::default()
             };
+
             for (seconds, life) in [(600, 900), (86_400, 86_400), (4_000_000_000, 4_000_000_000)] {
                 let pem = authority
                     .issue(
@@ -302,12 +315,14 @@ mod tests {
                 let der = CertificateDer::from_pem_slice(pem.as_bytes()).unwrap();
                 let [issued, issuer] =
                     [&der, own.der()].map(|der| X509Certificate::from_der(der).unwrap().1);
+
                 issued.verify_signature(Some(issuer.public_key())).unwrap();
                 assert_eq!(
                     issued.validity().not_after.timestamp()
                         - issued.validity().not_before.timestamp(),
                     life
                 );
+
                 assert_eq!(
                     (
                         issued.is_ca(),
@@ -315,6 +330,7 @@ mod tests {
                     ),
                     (false, 0b101)
                 );
+
                 assert!(
                     issued
                         .extended_key_usage()
@@ -323,6 +339,7 @@ mod tests {
                         .value
                         .client_auth
                 );
+
                 assert_eq!(
                     issued
                         .subject_alternative_name()

@@ -30,20 +30,16 @@ fn expiry(request: &Request) -> Option<Time> {
     let settled = since("Denied")
         .or(since("Failed"))
         .or(since("Approved").filter(|_| issued));
+
     let due = settled.map_or(
         since("Approved").unwrap_or(created).plus(24 * HOUR),
         |settled| settled.plus(HOUR),
     );
     let end = |der: Vec<u8>| {
-        Some(Time(
-            X509Certificate::from_der(&der)
-                .ok()?
-                .1
-                .validity()
-                .not_after
-                .timestamp(),
-        ))
+        let (_, certificate) = X509Certificate::from_der(&der).ok()?;
+        Some(Time(certificate.validity().not_after.timestamp()))
     };
+
     Some(
         super::der_in(&request.status.certificate)
             .and_then(end)

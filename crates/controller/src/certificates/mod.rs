@@ -44,6 +44,16 @@ impl Signers {
             duration: Duration::from_secs(365 * 86_400),
         }
     }
+
+    fn by_name(&self, signer: &str) -> Option<&Authority> {
+        match signer {
+            rules::CLIENT => self.client.as_ref(),
+            rules::KUBELET_CLIENT => self.kubelet_client.as_ref(),
+            rules::KUBELET_SERVING => self.kubelet_serving.as_ref(),
+            rules::LEGACY => self.legacy.as_ref(),
+            _ => None,
+        }
+    }
 }
 
 impl Default for Signers {
@@ -112,10 +122,7 @@ impl Request {
 
 /// The first PEM block in a field of bytes.
 fn der_in(field: &str) -> Option<Vec<u8>> {
-    Some(
-        x509_parser::pem::parse_x509_pem(&BASE64_STANDARD.decode(field).ok()?)
-            .ok()?
-            .1
-            .contents,
-    )
+    let text = BASE64_STANDARD.decode(field).ok()?;
+    let (_, block) = x509_parser::pem::parse_x509_pem(&text).ok()?;
+    Some(block.contents)
 }

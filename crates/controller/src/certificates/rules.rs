@@ -37,12 +37,14 @@ pub(super) fn admit(spec: &Spec) -> Result<ParsedRequest, String> {
 fn read(field: &str) -> Option<ParsedRequest> {
     let der = super::der_in(field)?;
     let (_, request) = X509CertificationRequest::from_der(&der).ok()?;
+
     // The apiserver has checked it too, and knows more algorithms.
     matches!(
         request.verify_signature(),
         Ok(()) | Err(X509Error::SignatureUnsupportedAlgorithm)
     )
     .then_some(())?;
+
     let names = request
         .requested_extensions()
         .into_iter()
@@ -58,6 +60,7 @@ fn read(field: &str) -> Option<ParsedRequest> {
         GeneralName::IPAddress(bytes) => Some((IP, bytes.to_vec())),
         _ => None,
     });
+
     let info = &request.certification_request_info;
     let texts =
         |values: &mut dyn Iterator<Item = &x509_parser::x509::AttributeTypeAndValue<'_>>| {
@@ -65,6 +68,7 @@ fn read(field: &str) -> Option<ParsedRequest> {
                 .map(|it| it.as_str().ok().map(String::from))
                 .collect::<Option<Vec<_>>>()
         };
+
     // Readers differ in which of several common names they take, so a request may have only one.
     let mut common_names =
         texts(&mut info.subject.iter_common_name()).filter(|names| names.len() < 2)?;
@@ -88,6 +92,7 @@ fn violation(spec: &Spec, parsed: &ParsedRequest) -> Option<String> {
     let odd = spec.usages.iter().find(|usage| {
         ![purpose, "digital signature", "key encipherment"].contains(&usage.as_str())
     });
+
     let has_name = |tags: &[u8]| parsed.names.iter().any(|(tag, _)| tags.contains(tag));
     Some(match (signer, odd) {
         (LEGACY, _) => return None,
@@ -186,6 +191,7 @@ mod tests {
                 names,
                 ..ParsedRequest::default()
             };
+
             assert_eq!(
                 violation(&spec, &parsed).is_none(),
                 accepted,

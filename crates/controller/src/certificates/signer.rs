@@ -42,15 +42,11 @@ impl Reconcile for Controller {
         let Some(request) = self.requests.get(&key).filter(|request| is_due(request)) else {
             return DONE;
         };
-        let Some(authority) = (match request.spec.signer_name.as_str() {
-            rules::CLIENT => &self.signers.client,
-            rules::KUBELET_CLIENT => &self.signers.kubelet_client,
-            rules::KUBELET_SERVING => &self.signers.kubelet_serving,
-            rules::LEGACY => &self.signers.legacy,
-            _ => &None,
-        }) else {
+
+        let Some(authority) = self.signers.by_name(&request.spec.signer_name) else {
             return DONE;
         };
+
         let longest = i64::try_from(self.signers.duration.as_secs()).unwrap_or(i64::MAX);
         let life = request
             .spec
@@ -59,12 +55,14 @@ impl Reconcile for Controller {
         let status = match rules::admit(&request.spec) {
             Ok(parsed) => {
                 let issued = authority.issue(&parsed, &request.spec.usages, life, Time::now());
-                json!({"certificate": BASE64_STANDARD.encode(issued.map_err(|error| ApiError::Credentials(error.to_string()))?)})
+                let pem = issued.map_err(|error| ApiError::Credentials(error.to_string()))?;
+                json!({"certificate": BASE64_STANDARD.encode(pem)})
             }
             Err(violation) => {
                 json!({"conditions": request.conditions_with("Failed", "SignerValidationFailure", &violation)})
             }
         };
+
         writes::status(self.requests.api(), &request.metadata, &status)
             .await
             .and(DONE)

@@ -9,13 +9,13 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use skiff_runtime::{
     ApiError, Event, Informer, Key, Meta, NoAnnotations, Queue, Recorder, Resource, Term, Text,
-    Time,
+    Time, if_found,
 };
 
 use self::plan::Plan;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched, watched};
 use crate::model::Job;
-use crate::ownership;
+use crate::{ownership, writes};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -77,12 +77,14 @@ pub(crate) fn start(manager: &mut Manager) {
             .flatten();
         handler_queue.add_after(cron.metadata.key(), next.unwrap_or_default());
     });
+
     let matters = |old: &Job, new: &Job| {
         old.end() != new.end() || old.metadata.owner_references != new.metadata.owner_references
     };
     manager.watch_if(&queue, matters, |job| {
         ownership::controller_key::<CronJob, _>(&job.metadata)
     });
+
     let controller = Controller {
         cron_jobs: manager.informer(),
         jobs: manager.informer(),
@@ -104,6 +106,7 @@ impl Reconcile for Controller {
         let Some(cron) = self.cron_jobs.get(&key) else {
             return DONE;
         };
+
         let jobs = self.jobs.find(&Term::Controller(cron.metadata.uid.clone()));
         let Plan {
             mut status,
@@ -112,38 +115,30 @@ impl Reconcile for Controller {
             start,
             next,
         } = plan::plan(&cron, jobs, Time::now());
+
         let record = |event| {
             self.recorder
                 .record(&CronJob::RESOURCE, &cron.metadata, event)
         };
         for job in delete {
-            if skiff_runtime::if_found(
-                self.jobs
-                    .api()
-                    .delete(&job.metadata, json!({"propagationPolicy": "Background"}))
-                    .await,
-            )?
-            .is_some()
-            {
-                record(Event::normal(
-                    "SuccessfulDelete",
-                    format!("Deleted job {}", job.metadata.name),
-                ));
+            let options = json!({"propagationPolicy": "Background"});
+            let deleted = if_found(self.jobs.api().delete(&job.metadata, options).await)?;
+            if deleted.is_some() {
+                let message = format!("Deleted job {}", job.metadata.name);
+                record(Event::normal("SuccessfulDelete", message));
             }
         }
+
+        // The status is written even if the Job cannot be created.
         let mut outcome = Ok(());
         if let Some((due, zone)) = start {
             outcome = self.create_job(&cron, due, zone, &mut status).await;
         }
+
         if status != cron.status {
-            self.cron_jobs
-                .api()
-                .patch_status(
-                    &key,
-                    &json!({"metadata": {"uid": cron.metadata.uid}, "status": status}),
-                )
-                .await?;
+            writes::status_by_uid(self.cron_jobs.api(), &cron.metadata, &status).await?;
         }
+
         events.into_iter().for_each(record);
         outcome.map(|()| {
             next.map(|next| Time::now().until(next).unwrap_or_default())
@@ -166,12 +161,10 @@ impl Controller {
             self.recorder
                 .record(&CronJob::RESOURCE, &cron.metadata, event)
         };
-        let (uid, resource_version) = match self
-            .jobs
-            .api()
-            .create(&key.namespace, &job_of(cron, &key, due, zone)?)
-            .await
-        {
+
+        let manifest = job_of(cron, &key, due, zone)?;
+        let created = self.jobs.api().create(&key.namespace, &manifest).await;
+        let (uid, resource_version) = match created {
             Ok(job) => {
                 record(Event::normal(
                     "SuccessfulCreate",
@@ -199,6 +192,7 @@ impl Controller {
                 return Err(error);
             }
         };
+
         let Key { namespace, name } = key;
         status.active.push(Active {
             api_version: "batch/v1".into(),
@@ -208,6 +202,7 @@ impl Controller {
             uid,
             resource_version,
         });
+
         status.last_schedule_time = Some(due);
         Ok(())
     }

@@ -21,6 +21,7 @@ pub(super) struct Plan {
     pub(super) next: Option<Time>,
 }
 
+/// The suffix is the due time in minutes since 1970.
 pub(super) fn job_name(cron: &CronJob, due: Time) -> String {
     format!("{}-{}", cron.metadata.name, due.0 / 60)
 }
@@ -37,62 +38,57 @@ pub(super) fn plan(cron: &CronJob, mut jobs: Vec<Arc<Job>>, now: Time) -> Plan {
             job.metadata.name.clone(),
         )
     });
+
+    update_active(&jobs, &mut plan);
     process_finished_jobs(cron, &jobs, &mut plan);
+
     if !cron.metadata.is_deleting() && !cron.spec.suspend {
         match schedule(cron) {
             Ok(schedule) => plan_next_run(cron, &schedule, &jobs, now, &mut plan),
             Err(event) => plan.events.push(*event),
         }
     }
+
     plan
 }
 
-fn process_finished_jobs(
-    cron: &CronJob,
-    jobs: &[Arc<Job>],
-    Plan {
-        status,
-        events,
-        delete,
-        ..
-    }: &mut Plan,
-) {
+/// Takes the Jobs that have ended or vanished off the active list, and warns of running ones that are not on it.
+fn update_active(jobs: &[Arc<Job>], plan: &mut Plan) {
+    let Plan { status, events, .. } = plan;
     status.active.retain(|active| {
         let name = &active.name;
-        events.push(
-            match jobs
-                .iter()
-                .find(|job| job.metadata.uid == active.uid)
-                .map(|job| job.end())
-            {
-                Some(None) => return true,
-                Some(Some(end)) => Event::normal(
-                    "SawCompletedJob",
-                    format!("Saw completed job: {name}, condition: {}", end.kind),
-                ),
-                None => Event::normal("MissingJob", format!("Active job went missing: {name}")),
-            },
-        );
+        let job = jobs.iter().find(|job| job.metadata.uid == active.uid);
+        let event = match job.map(|job| job.end()) {
+            Some(None) => return true,
+            Some(Some(end)) => Event::normal(
+                "SawCompletedJob",
+                format!("Saw completed job: {name}, condition: {}", end.kind),
+            ),
+            None => Event::normal("MissingJob", format!("Active job went missing: {name}")),
+        };
+        events.push(event);
         false
     });
-    for job in jobs
-        .iter()
-        .filter(|job| job.end().is_none() && !job.metadata.is_deleting())
-    {
-        if status
+
+    for job in jobs {
+        let is_running = job.end().is_none() && !job.metadata.is_deleting();
+        let is_listed = status
             .active
             .iter()
-            .all(|active| active.uid != job.metadata.uid)
-        {
-            events.push(Event::warning(
-                "UnexpectedJob",
-                format!(
-                    "Saw a job that the controller did not create or forgot: {}",
-                    job.metadata.name
-                ),
-            ));
+            .any(|active| active.uid == job.metadata.uid);
+        if is_running && !is_listed {
+            let message = format!(
+                "Saw a job that the controller did not create or forgot: {}",
+                job.metadata.name
+            );
+            events.push(Event::warning("UnexpectedJob", message));
         }
     }
+}
+
+/// Notes the last success, and deletes the finished Jobs beyond the history limits. `jobs` are oldest first.
+fn process_finished_jobs(cron: &CronJob, jobs: &[Arc<Job>], plan: &mut Plan) {
+    let Plan { status, delete, .. } = plan;
     let ended = |kind: &'static str| {
         jobs.iter()
             .filter(move |job| job.end().is_some_and(|end| *end.kind == *kind))
@@ -100,6 +96,7 @@ fn process_finished_jobs(
     status.last_successful_time = ended(COMPLETE)
         .map(|job| job.status.completion_time)
         .fold(status.last_successful_time, Ord::max);
+
     for (kind, limit) in [
         (COMPLETE, cron.spec.successful_jobs_history_limit),
         (FAILED, cron.spec.failed_jobs_history_limit),
@@ -121,6 +118,7 @@ pub(super) fn schedule(cron: &CronJob) -> Result<Schedule, Box<Event>> {
             Event::warning("UnknownTimeZone", format!("invalid timeZone: {name:?}"))
         })?,
     };
+
     let text = &cron.spec.schedule;
     Schedule::parse(text, zone).map_err(|why| {
         Event::warning(
@@ -149,6 +147,7 @@ fn plan_next_run(
         .starting_deadline_seconds
         .map_or(last, |seconds| last.max(now.plus(seconds.saturating_neg())));
     let due = schedule.latest(earliest.0, now.0).map(Time);
+
     plan.next = schedule.next(due.unwrap_or(earliest).0).map(Time);
     let Some(due) = due else { return };
     let missed =
@@ -162,6 +161,7 @@ fn plan_next_run(
         plan.events
             .push(Event::warning("TooManyMissedTimes", advice));
     }
+
     let name = job_name(cron, due);
     let active = &mut plan.status.active;
     match &*cron.spec.concurrency_policy {
@@ -180,6 +180,7 @@ fn plan_next_run(
         }
         _ => {}
     }
+
     plan.start = Some((due, schedule.zone.clone()));
 }
 
@@ -202,6 +203,7 @@ mod tests {
                 json!({"status": {"conditions": [{"type": end, "status": "True"}]}}),
             )
         };
+
         // Hourly, last started at 3600 as the Job `a`.
         for (spec, jobs, now, expected) in [
             (json!({}), "a", 7199, "@7200"),
@@ -257,12 +259,14 @@ mod tests {
                 .iter()
                 .map(|(due, _)| format!("+{}", due.0))
                 .collect();
+
             words.extend(
                 plan.delete
                     .iter()
                     .map(|job| format!("-{}", job.metadata.name)),
             );
             words.extend(plan.next.map(|next| format!("@{}", next.0)));
+
             words.extend(plan.events.iter().map(|event| event.reason.into()));
             assert_eq!(words.join(" "), expected, "{spec} at {now}");
         }

@@ -8,17 +8,16 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use serde_json::json;
-use skiff_runtime::{Backoff, Event, Informer, Key, Recent, Text, Time};
+use skiff_runtime::{ApiError, Backoff, Event, Informer, Key, Recent, Text, Time};
 use tokio::time::Instant;
 
 use self::model::DaemonSet;
 use self::plan::{NodePods, Plan, Planner};
-use crate::history::{History, REVISION_LABEL, Revisions};
+use crate::history::{History, REVISION_LABEL, Revision, Revisions};
 use crate::manager::{DONE, Manager, Outcome, Reconcile, keys};
 use crate::model::{Node, Phase, Pod};
-use crate::ownership;
 use crate::pod_control::{self, BURST, PodControl};
+use crate::{ownership, writes};
 
 /// Between two replacements of a failed pod on one node.
 const RETRY: Backoff = Backoff {
@@ -30,11 +29,13 @@ pub(crate) fn start(manager: &mut Manager) {
     let queue = manager.queue_for::<DaemonSet>();
     let sets = manager.informer::<DaemonSet>();
     ownership::watch::<DaemonSet, Pod>(manager, &queue);
+
     let lookup = sets.clone();
     let moves_pods = |old: &Node, new: &Node| {
         old.metadata.labels != new.metadata.labels || old.spec.taints != new.spec.taints
     };
     manager.watch_if(&queue, moves_pods, move |_| keys(lookup.all()));
+
     let history = History::new::<DaemonSet>(manager, &queue);
     let pods = PodControl::new(manager, "daemonset-controller");
     let controller = Controller {
@@ -66,6 +67,7 @@ impl Reconcile for Controller {
         let Some(set) = self.sets.get(&key) else {
             return DONE;
         };
+
         let set = &*set;
         let Some(Revisions { latest, older }) = self.history.revisions(set, &self.sets).await?
         else {
@@ -75,12 +77,14 @@ impl Reconcile for Controller {
         else {
             return DONE;
         };
+
         let hash = latest
             .metadata
             .labels
             .get(REVISION_LABEL)
             .unwrap_or_default();
         let now = Time::now();
+
         let (nodes, without_node) = self.group_by_node(set, &pods);
         let planner = Planner {
             set,
@@ -93,6 +97,7 @@ impl Reconcile for Controller {
             mut delete,
             replace,
         } = planner.plan();
+
         delete.extend(without_node);
         let mut waits: Vec<_> = pods
             .iter()
@@ -104,50 +109,33 @@ impl Reconcile for Controller {
                 None => delete.push(pod),
             }
         }
+
         delete.truncate(BURST);
         let manifests: Vec<_> = create
             .iter()
             .take(BURST)
             .map(|node| set.pod(hash, node))
             .collect();
-        let outcome = self
-            .pods
-            .create(set, &manifests)
-            .await
-            .and(self.pods.delete(set, &delete).await);
+        let created = self.pods.create(set, &manifests).await;
+
+        let deleted = self.pods.delete(set, &delete).await;
+
+        // The status is written even if some of that has failed.
         let status = planner.status();
         if status != set.status {
-            self.sets
-                .api()
-                .patch_status(
-                    &key,
-                    &json!({"metadata": {"uid": set.metadata.uid}, "status": status}),
-                )
-                .await?;
+            writes::status_by_uid(self.sets.api(), &set.metadata, &status).await?;
         }
-        outcome?;
-        let is_used = |hash| {
-            pods.iter()
-                .any(|pod| pod.metadata.labels.get(REVISION_LABEL) == hash)
-        };
-        let unused: Vec<_> = older
-            .iter()
-            .map(|it| &**it)
-            .filter(|it| !is_used(it.metadata.labels.get(REVISION_LABEL)))
-            .collect();
-        // Here the revisions that pods still use count against the limit.
-        let limit = set
-            .spec
-            .revision_history_limit
-            .saturating_sub(older.len() - unused.len());
-        self.history.trim(unused, limit).await?;
+
+        created.and(deleted)?;
+
+        self.trim_history(set, &older, &pods).await?;
         pod_control::throttle(nodes.len()).await;
         Ok(waits.into_iter().min().into())
     }
 }
 
 impl Controller {
-    /// Every node, and the unbound pods whose node is gone. Bound ones are the pod collector's.
+    /// Every node, and the unbound pods whose node is gone. The pod garbage collector takes care of bound ones.
     fn group_by_node(&self, set: &DaemonSet, pods: &[Arc<Pod>]) -> (Vec<NodePods>, Vec<Arc<Pod>>) {
         let mut by_node = HashMap::<_, Vec<_>>::default();
         for pod in pods {
@@ -155,6 +143,7 @@ impl Controller {
                 by_node.entry(node).or_default().push(pod.clone());
             }
         }
+
         let placement = set.placement();
         let on_node = |node: &Arc<Node>| {
             let mut pods = by_node.remove(&node.metadata.name).unwrap_or_default();
@@ -171,6 +160,7 @@ impl Controller {
                 pods,
             }
         };
+
         let nodes = self.nodes.all().iter().map(on_node).collect();
         (
             nodes,
@@ -180,6 +170,30 @@ impl Controller {
                 .filter(|pod| pod.node.is_none() && !pod.metadata.is_deleting())
                 .collect(),
         )
+    }
+
+    async fn trim_history(
+        &self,
+        set: &DaemonSet,
+        older: &[Arc<Revision>],
+        pods: &[Arc<Pod>],
+    ) -> Result<(), ApiError> {
+        let is_used = |hash| {
+            pods.iter()
+                .any(|pod| pod.metadata.labels.get(REVISION_LABEL) == hash)
+        };
+        let unused: Vec<_> = older
+            .iter()
+            .map(|it| &**it)
+            .filter(|it| !is_used(it.metadata.labels.get(REVISION_LABEL)))
+            .collect();
+
+        // Unlike a StatefulSet's, the revisions that pods still use count against the limit.
+        let limit = set
+            .spec
+            .revision_history_limit
+            .saturating_sub(older.len() - unused.len());
+        self.history.trim(unused, limit).await
     }
 
     /// `None` if the ended pod may go now.
@@ -195,6 +209,7 @@ impl Controller {
             );
             return None;
         }
+
         let now = Instant::now();
         let mut failures = self.failures.lock();
         let (count, due) = failures.entry(
@@ -204,12 +219,14 @@ impl Controller {
         if *due > now {
             return Some(*due - now);
         }
+
         *count = if now - *due > RETRY.limit {
             1
         } else {
             count.saturating_add(1)
         };
         *due = now + RETRY.after(*count);
+
         self.pods.record(
             set,
             Event::warning(
@@ -217,6 +234,7 @@ impl Controller {
                 format!("Found failed {subject}, will try to kill it"),
             ),
         );
+
         None
     }
 }

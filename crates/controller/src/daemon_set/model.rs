@@ -94,6 +94,7 @@ impl DaemonSet {
         if let Some(generation) = self.metadata.annotations.get(GENERATION) {
             pod["metadata"]["labels"][GENERATION_LABEL] = json!(generation);
         }
+
         let spec = &mut pod["spec"];
         let mut tolerations = take_list(&mut spec["tolerations"]);
         for implied in implied_tolerations(spec["hostNetwork"] == true) {
@@ -106,6 +107,7 @@ impl DaemonSet {
                 None => tolerations.push(implied),
             }
         }
+
         spec["tolerations"] = tolerations.into();
         let term =
             json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
@@ -115,6 +117,7 @@ impl DaemonSet {
     }
 }
 
+/// Kubernetes adds these to every daemon pod, so that it runs on a node that is cordoned or in trouble.
 fn implied_tolerations(host_network: bool) -> Vec<Value> {
     let toleration =
         |key: &str, effect| json!({"key": key, "operator": "Exists", "effect": effect});
@@ -126,6 +129,7 @@ fn implied_tolerations(host_network: bool) -> Vec<Value> {
     ]
     .into_iter();
     let states = states.chain(host_network.then_some("network-unavailable"));
+
     let no_schedule =
         states.map(|state| toleration(&format!("node.kubernetes.io/{state}"), "NoSchedule"));
     [NOT_READY, UNREACHABLE]
@@ -167,16 +171,20 @@ impl Placement {
                 .required
                 .as_ref()
                 .is_none_or(|required| required.matches(&node.metadata));
+
         let has_untolerated_taint = |effect| {
             node.spec
                 .taints
                 .iter()
                 .any(|taint| &*taint.effect == effect && !taint.is_tolerated(&self.tolerations))
         };
-        match is_chosen && !has_untolerated_taint("NoExecute") {
-            false => Eligibility::MustNotRun,
-            true if has_untolerated_taint("NoSchedule") => Eligibility::MayKeepRunning,
-            true => Eligibility::ShouldRun,
+
+        if !is_chosen || has_untolerated_taint("NoExecute") {
+            Eligibility::MustNotRun
+        } else if has_untolerated_taint("NoSchedule") {
+            Eligibility::MayKeepRunning
+        } else {
+            Eligibility::ShouldRun
         }
     }
 }
@@ -193,6 +201,7 @@ mod tests {
             let terms = json!([{"matchExpressions": [{"key": "cores", "operator": operator, "values": ["4"]}]}]);
             json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}})
         };
+
         let no_network = taint("node.kubernetes.io/network-unavailable", "NoSchedule");
         for (spec, taints, expected) in [
             (

@@ -37,9 +37,12 @@ impl Planner<'_> {
         if self.set.metadata.is_deleting() {
             return plan;
         }
+
         self.nodes
             .iter()
             .for_each(|on_node| self.manage_node(on_node, &mut plan));
+
+        // An update goes on only once every node has the pods that it should.
         if plan.create.is_empty() && plan.delete.is_empty() && !strategy.waits_for_deletion() {
             let desired = self.wanted().count() as i64;
             let unavailable = strategy
@@ -51,6 +54,7 @@ impl Planner<'_> {
                 surge => self.surge(surge, &mut plan),
             }
         }
+
         plan
     }
 
@@ -74,6 +78,7 @@ impl Planner<'_> {
         })
     }
 
+    /// Gives the node one pod, or two during a surge, whatever their revisions.
     fn manage_node(&self, on_node: &NodePods, plan: &mut Plan) {
         let staying = || {
             on_node
@@ -84,11 +89,13 @@ impl Planner<'_> {
         if on_node.eligibility == Eligibility::MustNotRun {
             return plan.delete.extend(staying().cloned());
         }
+
         plan.replace.extend(
             staying()
                 .filter(|pod| pod.has_ended())
                 .map(|pod| (on_node.node.clone(), pod.clone())),
         );
+
         let surges = self.set.spec.update_strategy.max_surge(1) > 0;
         let kept = match self.new_and_old(on_node) {
             _ if !surges => [on_node.pods.iter().find(|pod| pod.is_active()), None],
@@ -105,14 +112,10 @@ impl Planner<'_> {
                 .filter(|pod| pod.is_active() && !is_kept(pod))
                 .cloned(),
         );
+
         // Without a surge, two pods never run on one node, not even while one of them stops.
-        let holds_place = |pod: &Arc<Pod>| {
-            if pod.metadata.is_deleting() {
-                !surges && !pod.has_ended()
-            } else {
-                true
-            }
-        };
+        let holds_place =
+            |pod: &Arc<Pod>| !pod.metadata.is_deleting() || !surges && !pod.has_ended();
         if on_node.eligibility == Eligibility::ShouldRun && !on_node.pods.iter().any(holds_place) {
             plan.create.push(on_node.node.clone());
         }
@@ -135,6 +138,7 @@ impl Planner<'_> {
             }
             limit -= 1;
         }
+
         plan.delete.extend(
             candidates
                 .into_iter()
@@ -158,6 +162,7 @@ impl Planner<'_> {
                 [_, None] => {}
             }
         }
+
         plan.create.extend(
             candidates
                 .into_iter()
@@ -179,6 +184,7 @@ impl Planner<'_> {
                 .filter(|pod| test(pod))
                 .count() as i64
         };
+
         let desired = self.wanted().count() as i64;
         let available = count(&|pod| self.is_available(pod));
         Status {
@@ -221,17 +227,20 @@ mod tests {
                     json!({"status": {"phase": if letter == 'f' { "Failed" } else { "Running" }, "conditions": [ready]}}),
                 )
             };
+
             let eligibility = [
                 ('!', Eligibility::MustNotRun),
                 ('?', Eligibility::MayKeepRunning),
             ]
             .into_iter()
             .find(|(sign, _)| word.contains(*sign));
+
             let pods = word
                 .chars()
                 .filter(char::is_ascii_alphabetic)
                 .map(pod)
                 .collect();
+
             NodePods {
                 node: index.to_string().into(),
                 eligibility: eligibility
@@ -239,6 +248,7 @@ mod tests {
                 pods,
             }
         };
+
         let parsed: Vec<_> = nodes.split(' ').enumerate().map(on_node).collect();
         let plan = Planner {
             set: &set,
@@ -252,6 +262,7 @@ mod tests {
             .iter()
             .chain(plan.replace.iter().map(|(_, pod)| pod))
             .map(|pod| format!("-{}", pod.metadata.name));
+
         let steps: Vec<_> = plan
             .create
             .iter()

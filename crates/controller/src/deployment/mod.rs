@@ -11,37 +11,35 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use skiff_runtime::resources::DEPLOYMENTS;
-use skiff_runtime::{ApiError, Event, Informer, Key, Next, Recorder, Term, Time, if_found};
+use skiff_runtime::{ApiError, Event, Informer, Key, Recorder, Term, Time};
 
 use self::plan::{DesiredSet, Plan};
 use self::revision::REVISION;
+use crate::manager::{DONE, Outcome, Reconcile};
 use crate::model::{Deployment, DeploymentStatus, HASH_LABEL, Pod, ReplicaSet};
-use crate::{Manager, ownership};
+use crate::{Manager, ownership, writes};
 
 pub(crate) fn start(manager: &mut Manager) {
     let queue = manager.queue_for::<Deployment>();
     ownership::watch::<Deployment, ReplicaSet>(manager, &queue);
+
     let controller = Arc::new(Controller {
         deployments: manager.informer(),
         sets: manager.informer(),
         pods: manager.informer(),
         recorder: manager.recorder.named("deployment-controller"),
     });
+
     let handler_queue = queue.clone();
     let lookup = controller.clone();
     manager.feed::<Pod>().on_change(move |old, new| {
         let stopped = old.filter(|_| new.is_none_or(|new| new.has_ended()));
-        stopped
-            .and_then(|pod| lookup.recreating_owner(pod))
-            .into_iter()
-            .for_each(|key| handler_queue.add(key));
+        if let Some(key) = stopped.and_then(|pod| lookup.recreating_owner(pod)) {
+            handler_queue.add(key);
+        }
     });
-    manager.measure(&queue, "Deployment");
-    manager.tasks.spawn(async move {
-        queue
-            .work("Deployment", 16, |key| controller.reconcile(key))
-            .await
-    });
+
+    manager.run_workers("Deployment", 16, queue, controller);
 }
 
 struct Controller {
@@ -51,28 +49,20 @@ struct Controller {
     recorder: Recorder,
 }
 
-impl Controller {
-    /// No ReplicaSet's status tells when a terminating pod is gone, and Recreate waits for just that.
-    fn recreating_owner(&self, pod: &Pod) -> Option<Key> {
-        let set = self
-            .sets
-            .get(&ownership::controller_key::<ReplicaSet, _>(&pod.metadata)?)?;
-        let key = ownership::controller_key::<Deployment, _>(&set.metadata)?;
-        self.deployments.get(&key)?.spec.recreates().then_some(key)
-    }
-
-    async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
+impl Reconcile for Controller {
+    async fn reconcile(&self, key: Key) -> Outcome {
         self.pods.caught_up().await?;
         self.sets.caught_up().await?;
         self.deployments.caught_up().await?;
         let Some(deployment) = self.deployments.get(&key) else {
-            return Ok(Next::OnChange);
+            return DONE;
         };
         let Some(sets) =
             ownership::claim(&*deployment, &self.deployments, &self.sets, |_| true).await?
         else {
-            return Ok(Next::OnChange);
+            return DONE;
         };
+
         let has_pods = |set: &ReplicaSet| {
             self.pods
                 .any(&Term::Controller(set.metadata.uid.clone()), |pod| {
@@ -86,22 +76,30 @@ impl Controller {
             revision,
             recheck,
         } = plan::plan(&deployment, &sets, has_pods, Time::now());
+
         for desired_set in &desired_sets {
             match desired_set.observed {
                 Some(set) => self.update(&deployment, set, desired_set).await?,
                 None => self.create(&deployment, desired_set).await?,
             }
         }
+
         self.write_status(&deployment, &status, revision).await?;
         for set in prune {
-            if_found(
-                self.sets
-                    .api()
-                    .delete(&set.metadata, json!({"propagationPolicy": "Background"}))
-                    .await,
-            )?;
+            writes::delete(self.sets.api(), &set.metadata).await?;
         }
         Ok(recheck.into())
+    }
+}
+
+impl Controller {
+    /// No ReplicaSet's status tells when a terminating pod is gone, and Recreate waits for just that.
+    fn recreating_owner(&self, pod: &Pod) -> Option<Key> {
+        let set = self
+            .sets
+            .get(&ownership::controller_key::<ReplicaSet, _>(&pod.metadata)?)?;
+        let key = ownership::controller_key::<Deployment, _>(&set.metadata)?;
+        self.deployments.get(&key)?.spec.recreates().then_some(key)
     }
 
     async fn update(
@@ -142,6 +140,8 @@ impl Controller {
             }
             Err(error) => error,
         };
+
+        // The name holds a hash of the template. If another template has taken it, a higher count gives a new hash.
         if error.is_already_exists() {
             let holder: ReplicaSet = self
                 .sets
@@ -171,12 +171,14 @@ impl Controller {
                 None,
             )
             .await?;
+
             self.recorder.record(
                 &DEPLOYMENTS,
                 metadata,
                 Event::warning("ReplicaSetCreateError", message),
             );
         }
+
         Err(error)
     }
 
@@ -192,10 +194,12 @@ impl Controller {
         if *status == deployment.status && revision.is_none() {
             return Ok(());
         }
+
         let mut patch = json!({"metadata": {"uid": deployment.metadata.uid}, "status": status});
         if let Some(revision) = revision {
             patch["metadata"]["annotations"][REVISION] = revision.into();
         }
+
         self.deployments
             .api()
             .patch_status(&deployment.metadata.key(), &patch)
@@ -225,6 +229,7 @@ fn replica_set_of(deployment: &Deployment, desired_set: &DesiredSet<'_>) -> Valu
     let mut selector = deployment.spec.selector.to_value();
     template["metadata"]["labels"][HASH_LABEL] = json!(hash);
     selector["matchLabels"][HASH_LABEL] = json!(hash);
+
     json!({
         "apiVersion": "apps/v1",
         "kind": "ReplicaSet",

@@ -42,13 +42,16 @@ pub(super) fn plan<'a>(
             scaling::rolling_update(deployment, &mut rollout);
         }
     }
+
     let status = status::observe(deployment, &rollout, rolling, now);
     let settled = if rolling {
         status::is_complete(deployment, &status)
     } else {
         deployment.spec.paused
     };
+
     Plan {
+        // Kubernetes trims the history only when a rollout is complete or paused.
         prune: if settled {
             revision::beyond_limit(deployment, &rollout)
         } else {
@@ -111,10 +114,12 @@ impl<'a> Rollout<'a> {
                 &set.metadata.name,
             )
         });
+
         let new = sets
             .iter()
             .position(|set| set.spec.template.is_like(&deployment.spec.template));
         let new = new.map(|index| DesiredSet::of(sets.remove(index)));
+
         Self {
             new,
             old: sets.into_iter().map(|set| DesiredSet::of(set)).collect(),
@@ -143,6 +148,7 @@ impl<'a> Rollout<'a> {
                 name: format!("{}-{hash}", stem.trim_end_matches('.')),
                 ..DesiredSet::default()
             };
+
             scaling::scale(deployment, &mut new, 0);
             self.new = Some(new);
             revision::promote(deployment, self);

@@ -34,6 +34,7 @@ pub(super) fn promote(deployment: &Deployment, rollout: &mut Rollout<'_>) {
         .filter(|(key, _)| !NOT_INHERITED.contains(&key.as_str()));
     new.annotations
         .extend(inherited.map(|(key, value)| (key.clone(), value.clone())));
+
     new.min_ready_seconds = deployment.spec.min_ready_seconds;
 
     let latest = rollout
@@ -43,6 +44,7 @@ pub(super) fn promote(deployment: &Deployment, rollout: &mut Rollout<'_>) {
         .max()
         .unwrap_or(0)
         .saturating_add(1);
+
     if of(&new.annotations) < latest
         && let Some(former) = new.annotations.insert(REVISION.into(), latest.to_string())
     {
@@ -69,16 +71,19 @@ pub(super) fn beyond_limit<'a>(
         .filter_map(|old| Some((old.observed?, old.replicas)))
         .collect();
     old.retain(|(set, _)| !set.metadata.is_deleting());
+
     old.sort_by_key(|(set, _)| of(&set.metadata.annotations));
     old.truncate(
         old.len()
             .saturating_sub(deployment.spec.revision_history_limit.unwrap_or(usize::MAX)),
     );
+
     let is_empty = |set: &ReplicaSet| {
         set.spec.replicas == 0
             && set.status.replicas == 0
             && set.status.observed_generation >= set.metadata.generation
     };
+
     old.into_iter()
         .filter(|(set, desired_replicas)| *desired_replicas == 0 && is_empty(set))
         .map(|(set, _)| set)

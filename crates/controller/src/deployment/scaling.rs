@@ -21,13 +21,16 @@ pub(super) fn rolling_update(deployment: &Deployment, rollout: &mut Rollout<'_>)
     else {
         return;
     };
+
     let size = (new.replicas + room).min(deployment.spec.replicas);
     if size != new.replicas {
         return scale(deployment, new, size);
     }
+
     // Old pods may go as long as those that stay would, if healthy, keep up the minimum with the new set's.
     let mut spare = old.iter().map(|set| set.replicas).sum::<i64>() + new.available()
         - deployment.spec.min_available();
+
     let unhealthy_then_any: [fn(&DesiredSet<'_>) -> i64; 2] =
         [|set| set.replicas - set.available(), |set| set.replicas];
     for removable in unhealthy_then_any {
@@ -59,6 +62,7 @@ pub(super) fn recreate(
     {
         return scale_to_zero(deployment, &mut rollout.old);
     }
+
     rollout.ensure_new(deployment);
     rollout
         .new
@@ -88,6 +92,7 @@ pub(super) fn resize(deployment: &Deployment, rollout: &mut Rollout<'_>) {
     {
         return scale_to_zero(deployment, &mut rollout.old);
     }
+
     let newest_first = rollout.new.iter_mut().chain(rollout.old.iter_mut().rev());
     let mut sets: Vec<_> = newest_first
         .filter(|set| set.replicas > 0 || active == 0)
@@ -107,10 +112,12 @@ fn scale_proportionally(deployment: &Deployment, newest_first: &mut [&mut Desire
     } else {
         0
     };
+
     let mut left = allowed - total;
     if left < 0 {
         newest_first.reverse();
     }
+
     newest_first.sort_by_key(|set| Reverse(set.replicas));
     let mut sizes = Vec::new();
     for set in newest_first.iter() {
@@ -123,6 +130,7 @@ fn scale_proportionally(deployment: &Deployment, newest_first: &mut [&mut Desire
         left -= change;
         sizes.push(set.replicas + change);
     }
+
     // What rounding leaves over goes to the largest.
     for (set, size) in newest_first.iter_mut().zip(sizes) {
         let settled = (size + left).max(0);

@@ -35,6 +35,7 @@ pub(super) fn observe(
         unavailable_replicas: (rollout.total() - available).max(0),
         ..deployment.status.clone()
     };
+
     if deployment.spec.progress_deadline().is_none() {
         status
             .conditions
@@ -45,26 +46,13 @@ pub(super) fn observe(
             note_start(rollout, &mut status, now);
         }
     }
-    let (enough, reason, message) = match available >= deployment.spec.min_available() {
-        true => (
-            true,
-            "MinimumReplicasAvailable",
-            "Deployment has minimum availability.",
-        ),
-        false => (
-            false,
-            "MinimumReplicasUnavailable",
-            "Deployment does not have minimum availability.",
-        ),
-    };
-    set(
-        &mut status,
-        Condition::new("Available", enough, reason, message),
-        now,
-    );
+
+    set(&mut status, availability(deployment, available), now);
     if rolling && deployment.spec.progress_deadline().is_some() {
         note_progress(deployment, rollout, &mut status, now);
     }
+
+    // A ReplicaSet that cannot make its pods says so on its Deployment too.
     let mut sets = rollout.all().filter_map(|set| set.observed);
     match sets.find_map(|set| Condition::find(&set.status.conditions, REPLICA_FAILURE)) {
         Some(failure) => set(&mut status, failure.clone(), now),
@@ -72,7 +60,18 @@ pub(super) fn observe(
             .conditions
             .retain(|condition| &*condition.kind != REPLICA_FAILURE),
     }
+
     status
+}
+
+fn availability(deployment: &Deployment, available: i64) -> Condition {
+    if available >= deployment.spec.min_available() {
+        let message = "Deployment has minimum availability.";
+        Condition::new("Available", true, "MinimumReplicasAvailable", message)
+    } else {
+        let message = "Deployment does not have minimum availability.";
+        Condition::new("Available", false, "MinimumReplicasUnavailable", message)
+    }
 }
 
 /// The status after the server has refused the new set.
@@ -127,6 +126,7 @@ fn note_start(rollout: &Rollout<'_>, status: &mut DeploymentStatus, now: Time) {
         Some(_) if progress_reason(status).is_empty() => ("FoundNewReplicaSet", "Found"),
         Some(_) => return,
     };
+
     renew(
         status,
         Condition::new(
@@ -149,6 +149,7 @@ fn note_progress(
     if progress_reason(status) == COMPLETE && status.replicas == status.updated_replicas {
         return;
     }
+
     let subject = match &rollout.new {
         Some(new) => format!("ReplicaSet {:?}", new.name),
         None => format!("Deployment {:?}", deployment.metadata.name),
@@ -156,6 +157,7 @@ fn note_progress(
     let progress = |holds: bool, reason, text| {
         Condition::new(PROGRESSING, holds, reason, &format!("{subject} {text}."))
     };
+
     let before = &deployment.status;
     let moved = status.updated_replicas > before.updated_replicas
         || status.replicas - status.updated_replicas < before.replicas - before.updated_replicas
@@ -190,6 +192,7 @@ fn set(status: &mut DeploymentStatus, new: Condition, now: Time) {
     }
 }
 
+/// Sets a condition with a fresh `lastUpdateTime`, from which the progress deadline counts.
 fn renew(status: &mut DeploymentStatus, new: Condition, now: Time) {
     let new = Condition {
         last_update_time: Some(now),

@@ -61,6 +61,7 @@ fn steps(plan: &Plan<'_>) -> String {
         .desired_sets
         .iter()
         .map(|desired_set| format!("{}={}", name(desired_set), desired_set.replicas));
+
     scaled
         .chain(
             plan.prune
@@ -79,6 +80,7 @@ fn each_step_keeps_to_the_strategy() {
             json!({"strategy": {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}}),
         )
     };
+
     let deleting = json!({"metadata": {"deletionTimestamp": NOW}});
     let stuck = [("old", 5, 5), ("new", 3, 0)];
     let history = [("a", 0, 0), ("b", 0, 0), ("new", 6, 6)];
@@ -179,6 +181,7 @@ fn each_step_keeps_to_the_strategy() {
             "",
         ),
     ];
+
     for (name, changes, before, expected) in cases {
         let has_pods = |set: &ReplicaSet| &*set.metadata.name == "lingering";
         assert_eq!(
@@ -215,6 +218,7 @@ fn a_rolling_update_ends_and_never_leaves_its_bounds() {
             );
             new.2 = new.1.min(new.2 + i64::from(turn % 3 == 0));
         }
+
         assert_eq!(state, [("old", 0, 0), ("new", 6, 6)], "{bounds}");
     }
 }
@@ -229,6 +233,7 @@ fn a_rollback_gives_the_old_set_the_next_revision() {
         |_| false,
         NOW,
     );
+
     let expected = json!({REVISION: "3", "deployment.kubernetes.io/revision-history": "1",
         "kubernetes.io/change-cause": "undo", DESIRED_REPLICAS: "6", MAX_REPLICAS: "8"});
     assert_eq!(
@@ -304,14 +309,17 @@ fn the_progress_condition_follows_the_rollout() {
             None,
         ),
     ];
+
     for &(reason, age, paused, before, expected, recheck) in cases {
         let condition = json!({"type": "Progressing", "status": "True", "reason": reason, "lastUpdateTime": NOW.plus(-age)});
         let status = json!({"replicas": 8, "updatedReplicas": 3, "readyReplicas": 5, "availableReplicas": 5,
             "conditions": if reason.is_empty() { json!([]) } else { json!([condition]) }});
+
         let mut deployment = deployment(json!({"spec": {"paused": paused}, "status": status}));
         if before.is_empty() {
             deployment.status = Default::default();
         }
+
         let before = sets(before);
         let plan = plan(&deployment, &before, |_| false, NOW);
         let progress = Condition::find(&plan.status.conditions, "Progressing").unwrap();

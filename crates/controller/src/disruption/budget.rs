@@ -56,19 +56,15 @@ impl Budget {
             || matches!(self.spec.min_available, Some(IntOrPercent::Percent(_)))
     }
 
+    /// The status for these pods. `scale` is how many their controllers want, if the budget [needs that](Self::needs_scale).
     pub(super) fn observe(&self, pods: &[Arc<Pod>], scale: i64, now: Time) -> Status {
         let (expected, desired) = match (&self.spec.max_unavailable, &self.spec.min_available) {
             (Some(most), _) => (scale, (scale - most.rounded_up(scale)).max(0)),
-            (_, Some(least)) => (
-                if self.needs_scale() {
-                    scale
-                } else {
-                    pods.len() as i64
-                },
-                least.rounded_up(scale),
-            ),
+            (_, Some(least)) if self.needs_scale() => (scale, least.rounded_up(scale)),
+            (_, Some(least)) => (pods.len() as i64, least.rounded_up(scale)),
             (None, None) => (0, 0),
         };
+
         let staying = || pods.iter().filter(|pod| !pod.metadata.is_deleting());
         let granted = staying()
             .filter_map(|pod| self.status.disrupted_pods.get_key_value(&pod.metadata.name));
@@ -79,6 +75,7 @@ impl Budget {
         let healthy = staying()
             .filter(|pod| pod.is_ready() && !disrupted_pods.contains_key(&pod.metadata.name))
             .count() as i64;
+
         let allowed = if expected > 0 {
             (healthy - desired).max(0)
         } else {
@@ -89,6 +86,7 @@ impl Budget {
         } else {
             "InsufficientPods"
         };
+
         let generation = self.metadata.generation;
         Status {
             disrupted_pods,
@@ -110,6 +108,7 @@ impl Budget {
             self.status.observed_generation,
             now,
         );
+
         Status {
             disruptions_allowed: 0,
             conditions,
@@ -127,21 +126,15 @@ impl Budget {
     ) -> Vec<Condition> {
         let new = Condition::new("DisruptionAllowed", allowed, reason, message)
             .following(&self.status.conditions, now);
-        let others = self
-            .status
-            .conditions
-            .iter()
-            .filter(|old| old.kind != new.kind)
-            .cloned()
-            .collect::<Vec<_>>();
-        [
-            others,
-            vec![Condition {
-                observed_generation: Some(generation).filter(|it| *it > 0),
-                ..new
-            }],
-        ]
-        .concat()
+        let new = Condition {
+            observed_generation: (generation > 0).then_some(generation),
+            ..new
+        };
+
+        let mut conditions = self.status.conditions.clone();
+        conditions.retain(|old| old.kind != new.kind);
+        conditions.push(new);
+        conditions
     }
 }
 
@@ -160,6 +153,7 @@ mod tests {
                 json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}}),
             )
         };
+
         let pods = [("a", "True"), ("b", "True"), ("c", "True"), ("d", "False")].map(pod);
         for (spec, scale, granted, expected) in [
             (json!({"minAvailable": 1}), 0, json!({}), [4, 1, 3, 2]),
@@ -188,6 +182,7 @@ mod tests {
                 expected,
                 "{spec}"
             );
+
             assert_eq!(it.disrupted_pods.len() as i64, 3 - it.current_healthy);
         }
     }

@@ -27,6 +27,7 @@ pub(crate) fn start(manager: &mut Manager) {
     manager.watch(&queue, move |pod: &Pod| {
         matching::selecting(&lookup, &pod.metadata)
     });
+
     let controller = Controller {
         budgets,
         pods: manager.informer(),
@@ -67,6 +68,7 @@ impl Reconcile for Controller {
         let Some(budget) = self.budgets.get(&key) else {
             return DONE;
         };
+
         let pods = matching::selected(&self.pods, &*budget);
         let now = Time::now();
         let mut events = Vec::from_iter(
@@ -77,21 +79,26 @@ impl Reconcile for Controller {
             let advice = "Some selected pods have no controller, so the budget cannot count them; give spec.minAvailable as a number";
             events.push(Event::warning("UnmanagedPods", advice));
         }
+
         let scale = if budget.needs_scale() {
-            self.total_scale(&pods).await?
+            self.total_scale(&pods).await
         } else {
             Ok(0)
         };
-        let status = match &scale {
-            Ok(scale) => budget.observe(&pods, *scale, now),
-            Err(why) => {
+        let retry = scale.is_err().then_some(RETRY);
+
+        let status = match scale {
+            Ok(scale) => budget.observe(&pods, scale, now),
+            Err(ScaleError::Outage(error)) => return Err(error),
+            Err(ScaleError::Unknown(why)) => {
                 events.push(Event::warning(
                     "CalculateExpectedPodCountFailed",
                     format!("Failed to calculate the number of expected pods: {why}"),
                 ));
-                budget.failed(why, now)
+                budget.failed(&why, now)
             }
         };
+
         if status != budget.status {
             let mut patch = json!(status);
             patch["disruptedPods"] =
@@ -103,18 +110,27 @@ impl Reconcile for Controller {
                     .record(&Budget::RESOURCE, &budget.metadata, event)
             });
         }
+
         pod_control::throttle(pods.len()).await;
         let expiries = status
             .disrupted_pods
             .values()
             .filter_map(|time| now.until(time.plus(DELETION_TIMEOUT)));
-        Ok(expiries.chain(scale.is_err().then_some(RETRY)).min().into())
+        Ok(expiries.chain(retry).min().into())
     }
 }
 
+/// Why the expected number of pods is not known.
+enum ScaleError {
+    /// The server is away, so the budget stays as it is.
+    Outage(ApiError),
+    /// The budget allows no disruption, and says this.
+    Unknown(String),
+}
+
 impl Controller {
-    /// How many pods the controllers of these pods want, or why that cannot be known.
-    async fn total_scale(&self, pods: &[Arc<Pod>]) -> Result<Result<i64, String>, ApiError> {
+    /// How many pods the controllers of these pods want.
+    async fn total_scale(&self, pods: &[Arc<Pod>]) -> Result<i64, ScaleError> {
         let by_owner: HashMap<_, _> = pods
             .iter()
             .filter_map(|pod| {
@@ -123,28 +139,32 @@ impl Controller {
                     .map(|owner| (&owner.uid, (owner, pod)))
             })
             .collect();
+
         let mut scales = HashMap::default();
         for (owner, pod) in by_owner.into_values() {
             let key = Key::new(pod.metadata.namespace.clone(), owner.name.clone());
             let found = match self.cached_scale(owner, &key) {
                 None => match self.scales.get(&owner.api_version, &owner.kind, &key).await {
-                    Err(error) if error.is_outage() => return Err(error),
-                    Err(error) => return Ok(Err(error.to_string())),
+                    Err(error) if error.is_outage() => return Err(ScaleError::Outage(error)),
+                    Err(error) => return Err(ScaleError::Unknown(error.to_string())),
                     Ok(found) => found
                         .map(|(it, _)| (it.metadata.uid, it.spec.replicas))
                         .filter(|(uid, _)| *uid == owner.uid),
                 },
                 cached => cached,
             };
+
             let Some((uid, replicas)) = found else {
-                return Ok(Err(format!(
+                return Err(ScaleError::Unknown(format!(
                     "{} {key} is gone, or does not implement the scale subresource",
                     owner.kind
                 )));
             };
+
             scales.insert(uid, replicas);
         }
-        Ok(Ok(scales.values().sum()))
+
+        Ok(scales.values().sum())
     }
 
     /// The sets of a Deployment count as that one Deployment.
@@ -156,12 +176,14 @@ impl Controller {
         {
             return Some((owner.uid.clone(), set.spec.replicas));
         }
+
         let set = self
             .replica_sets
             .get(key)
             .filter(|set| set.metadata.uid == owner.uid)?;
         let deployment = ownership::controller_key::<Deployment, _>(&set.metadata)
             .and_then(|key| self.deployments.get(&key));
+
         Some(
             deployment.map_or((owner.uid.clone(), set.spec.replicas), |it| {
                 (it.metadata.uid.clone(), it.spec.replicas)
@@ -181,16 +203,12 @@ impl Reconcile for StaleConditionCleaner {
         let Some(since) = pod.disruption_target_since else {
             return DONE;
         };
-        match Time::now().until(since.plus(DELETION_TIMEOUT)) {
-            Some(wait) => Ok(Next::After(wait)),
-            None => nodes::set_pod_condition(
-                self.0.api(),
-                &pod,
-                Condition::new(DISRUPTION_TARGET, false, "", ""),
-                Value::Null,
-            )
-            .await
-            .and(DONE),
+        if let Some(wait) = Time::now().until(since.plus(DELETION_TIMEOUT)) {
+            return Ok(Next::After(wait));
         }
+
+        let condition = Condition::new(DISRUPTION_TARGET, false, "", "");
+        nodes::set_pod_condition(self.0.api(), &pod, condition, Value::Null).await?;
+        DONE
     }
 }

@@ -43,23 +43,24 @@ pub(super) fn cpu_by_zone(nodes: &[Arc<Node>]) -> BTreeMap<Text, f64> {
                 .is_none()
         })
     };
+
     let mut zones = BTreeMap::new();
     for node in nodes
         .iter()
         .filter(|node| node.is_ready() && is_worker(node))
     {
-        match (
-            node.metadata.labels.get(ZONE_LABEL),
-            node.status
-                .allocatable
-                .cpu
-                .parse()
-                .map_or(0, Quantity::milli),
-        ) {
+        let cpu = node
+            .status
+            .allocatable
+            .cpu
+            .parse()
+            .map_or(0, Quantity::milli);
+        match (node.metadata.labels.get(ZONE_LABEL), cpu) {
             (Some(zone), cpu @ 1..) => *zones.entry(zone.into()).or_default() += cpu as f64,
             _ => return BTreeMap::new(),
         }
     }
+
     zones
 }
 
@@ -73,6 +74,8 @@ pub(super) fn balance(cpu: &BTreeMap<Text, f64>, mut ready: Vec<&mut Endpoint>) 
     {
         return;
     }
+
+    // For each zone, how many endpoints it has beyond its fair share.
     let mut surplus: BTreeMap<_, _> = cpu
         .iter()
         .map(|(zone, cpu)| (Some(zone.clone()), -cpu * each))
@@ -80,6 +83,7 @@ pub(super) fn balance(cpu: &BTreeMap<Text, f64>, mut ready: Vec<&mut Endpoint>) 
     ready
         .iter()
         .for_each(|endpoint| *surplus.entry(endpoint.zone.clone()).or_default() += 1.0);
+
     for endpoint in &mut ready {
         let own = surplus[&endpoint.zone];
         let mut zone = endpoint.zone.clone();
@@ -119,6 +123,7 @@ mod tests {
                 &["a".into(), "b".into()].into_iter().zip(cpu).collect(),
                 endpoints.iter_mut().collect(),
             );
+
             let hinted: String = endpoints
                 .iter()
                 .filter_map(|it| Some(&*it.hints.as_ref()?.for_zones[0].name))

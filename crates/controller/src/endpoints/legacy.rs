@@ -22,6 +22,7 @@ pub(crate) fn start(manager: &mut Manager) {
     manager.watch(&queue, |endpoints: &Endpoints| {
         Some(endpoints.metadata.key())
     });
+
     let removed = Mutex::new(Recent::new(8192));
     let controller = Arc::new(Controller {
         services: manager.informer(),
@@ -29,6 +30,7 @@ pub(crate) fn start(manager: &mut Manager) {
         endpoints: manager.informer(),
         removed,
     });
+
     let handler_queue = queue.clone();
     let observer = controller.clone();
     manager.feed::<Service>().on_change(move |old, new| {
@@ -43,6 +45,7 @@ pub(crate) fn start(manager: &mut Manager) {
             handler_queue.add(left.metadata.key());
         }
     });
+
     manager.run_workers("Endpoints", 8, queue, controller);
 }
 
@@ -59,6 +62,7 @@ impl Reconcile for Controller {
         self.services.synced().await;
         self.pods.synced().await;
         self.endpoints.caught_up().await?;
+
         let api = self.endpoints.api();
         let old = self.endpoints.get(&key);
         match (self.services.get(&key), old) {
@@ -86,9 +90,11 @@ impl Controller {
         let mut labels = super::labels(service);
         let mut annotations = super::trigger_time(service, &pods);
         labels.insert(MANAGED_BY.into(), MANAGER.into());
+
         if truncated || old.is_some() {
             annotations[OVER_CAPACITY] = json!(truncated.then_some("truncated"));
         }
+
         let patch = writes::replacing(&old.map(|old| &old.metadata.labels), &labels);
         let wanted = json!({"metadata": {"name": service.metadata.name, "labels": patch, "annotations": annotations}, "subsets": subsets});
         match old {
@@ -106,6 +112,7 @@ impl Controller {
                 }
             }
         }
+
         pod_control::throttle(pods.len()).await;
         DONE
     }
@@ -113,7 +120,51 @@ impl Controller {
 
 /// Ports that have the same addresses share a subset. Also says whether some addresses were left out, unready ones first.
 fn subsets(service: &Service, pods: &[Arc<Pod>], capacity: usize) -> (Vec<Subset>, bool) {
+    let members = addresses(service, pods);
+
+    let mut by_port = BTreeMap::<Option<Port>, [Vec<Address>; 2]>::new();
+    for (is_unready, address, pod) in members.iter().take(capacity) {
+        let portless = (service.spec.ports.is_empty() && service.is_headless()).then_some(None);
+        for port in super::ports(service, pod)
+            .into_iter()
+            .map(Some)
+            .chain(portless)
+        {
+            by_port.entry(port).or_default()[usize::from(*is_unready)].push(address.clone());
+        }
+    }
+
+    let mut by_addresses = BTreeMap::<_, Vec<_>>::new();
+    by_port
+        .into_iter()
+        .for_each(|(port, addresses)| by_addresses.entry(addresses).or_default().extend(port));
+
+    let subset = |([addresses, not_ready_addresses], mut ports): ([Vec<Address>; 2], Vec<Port>)| {
+        ports.sort_by_key(|port| {
+            service
+                .spec
+                .ports
+                .iter()
+                .position(|wanted| wanted.port.name == port.name)
+        });
+        Subset {
+            ports,
+            addresses,
+            not_ready_addresses,
+        }
+    };
+
+    (
+        by_addresses.into_iter().map(subset).collect(),
+        members.len() > capacity,
+    )
+}
+
+/// The address of each pod that belongs in the Endpoints, with whether it is unready. The ready ones come first.
+fn addresses<'a>(service: &Service, pods: &'a [Arc<Pod>]) -> Vec<(bool, Address, &'a Arc<Pod>)> {
     let always = service.spec.publish_not_ready_addresses;
+
+    // Unlike EndpointSlices, Endpoints have only the first family of a dual-stack Service.
     let family = service
         .spec
         .ip_families
@@ -138,40 +189,9 @@ fn subsets(service: &Service, pods: &[Arc<Pod>], capacity: usize) -> (Vec<Subset
             Some((!always && !pod.is_ready(), address, pod))
         })
         .collect();
+
     members.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
-    let mut by_port = BTreeMap::<Option<Port>, [Vec<Address>; 2]>::new();
-    for (is_unready, address, pod) in members.iter().take(capacity) {
-        let portless = (service.spec.ports.is_empty() && service.is_headless()).then_some(None);
-        for port in super::ports(service, pod)
-            .into_iter()
-            .map(Some)
-            .chain(portless)
-        {
-            by_port.entry(port).or_default()[usize::from(*is_unready)].push(address.clone());
-        }
-    }
-    let mut by_addresses = BTreeMap::<_, Vec<_>>::new();
-    by_port
-        .into_iter()
-        .for_each(|(port, addresses)| by_addresses.entry(addresses).or_default().extend(port));
-    let subset = |([addresses, not_ready_addresses], mut ports): ([Vec<Address>; 2], Vec<Port>)| {
-        ports.sort_by_key(|port| {
-            service
-                .spec
-                .ports
-                .iter()
-                .position(|wanted| wanted.port.name == port.name)
-        });
-        Subset {
-            ports,
-            addresses,
-            not_ready_addresses,
-        }
-    };
-    (
-        by_addresses.into_iter().map(subset).collect(),
-        members.len() > capacity,
-    )
+    members
 }
 
 #[cfg(test)]
@@ -191,6 +211,7 @@ mod tests {
                 json!({"status": {"podIPs": [{"ip": ip}], "conditions": [{"type": "Ready", "status": ready}]}}),
             )
         };
+
         let pods = [
             pod("a", "False", &[]),
             pod("b", "True", &["web"]),
@@ -226,6 +247,7 @@ mod tests {
                     ips(&it.not_ready_addresses)
                 )
             };
+
             assert_eq!(
                 (
                     subsets

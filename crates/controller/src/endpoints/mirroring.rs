@@ -4,8 +4,7 @@ use serde_json::json;
 use skiff_runtime::{Informer, Key};
 
 use super::TRIGGER_TIME;
-use super::model::MIRRORING_CONTROLLER;
-use super::model::{Conditions, Endpoint, Endpoints, Family, Service, Slice};
+use super::model::{Conditions, Endpoint, Endpoints, Family, MIRRORING_CONTROLLER, Service, Slice};
 use super::reconciler::{Groups, SliceMetadata, SliceReconciler};
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched};
 
@@ -16,6 +15,7 @@ pub(crate) fn start(manager: &mut Manager) {
     let queue = manager.queue_for::<Endpoints>();
     manager.watch(&queue, |service: &Service| Some(service.metadata.key()));
     manager.watch(&queue, |slice: &Slice| slice.service(MIRRORING_CONTROLLER));
+
     let reconciler = SliceReconciler {
         slices: manager.informer(),
         manager: MIRRORING_CONTROLLER,
@@ -40,6 +40,7 @@ impl Reconcile for Controller {
         self.services.synced().await;
         self.endpoints.synced().await;
         self.reconciler.slices.caught_up().await?;
+
         let is_manual = self
             .services
             .get(&key)
@@ -51,8 +52,10 @@ impl Reconcile for Controller {
         else {
             return self.reconciler.clear(&key).await.and(DONE);
         };
+
         let mut annotations = source.metadata.annotations.clone();
         annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+
         let wanted_meta = SliceMetadata {
             owner: source.metadata.as_controller(&Endpoints::RESOURCE),
             may_grow: !source.metadata.is_deleting(),
@@ -65,6 +68,7 @@ impl Reconcile for Controller {
             trigger_time: json!({TRIGGER_TIME: annotations.remove(TRIGGER_TIME)}),
             annotations: Some(annotations),
         };
+
         self.reconciler
             .write(&key, wanted_meta, groups(&source))
             .await
@@ -72,6 +76,7 @@ impl Reconcile for Controller {
     }
 }
 
+/// Endpoints that serve as a leader election lock change all the time, and stand for no addresses.
 fn is_mirrored(Endpoints { metadata, .. }: &Endpoints) -> bool {
     metadata
         .labels
@@ -86,15 +91,11 @@ fn groups(source: &Endpoints) -> Groups {
     let mut groups = Groups::new();
     for subset in &source.subsets {
         let ready = subset.addresses.iter().map(|address| (address, true));
-        for (address, ready) in ready
-            .chain(
-                subset
-                    .not_ready_addresses
-                    .iter()
-                    .map(|address| (address, false)),
-            )
-            .take(CAPACITY)
-        {
+        let unready = subset
+            .not_ready_addresses
+            .iter()
+            .map(|address| (address, false));
+        for (address, ready) in ready.chain(unready).take(CAPACITY) {
             groups
                 .entry((Family::of(&address.ip), subset.ports.clone()))
                 .or_default()
@@ -111,5 +112,6 @@ fn groups(source: &Endpoints) -> Groups {
                 });
         }
     }
+
     groups
 }

@@ -34,6 +34,7 @@ fn queue_of_services(manager: &mut Manager) -> Queue {
     manager.watch_if(&queue, shows, move |pod| {
         matching::selecting(&services, &pod.metadata)
     });
+
     queue
 }
 

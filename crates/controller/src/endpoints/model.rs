@@ -152,6 +152,7 @@ impl Target {
             &pod.metadata.uid,
         ]
         .map(|text| Some(text.clone()));
+
         Some(Self {
             kind: Some("Pod".into()),
             namespace,

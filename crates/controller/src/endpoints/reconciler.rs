@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use skiff_runtime::{ApiError, Informer, Key, OwnerReference, Term};
+use skiff_runtime::{ApiError, Informer, Key, Meta, OwnerReference, Term};
 
 use super::TRIGGER_TIME;
 use super::model::{Endpoint, Family, MANAGED_BY, Port, SERVICE_NAME, Slice};
@@ -29,67 +29,90 @@ fn pack<'a>(
     groups: Groups,
     capacity: usize,
 ) -> (Vec<DesiredSlice<'a>>, Vec<&'a Slice>) {
-    let identity = |endpoint: &Endpoint| (endpoint.target_ref.clone(), endpoint.addresses.clone());
     let mut all = Vec::new();
     for ((family, ports), endpoints) in groups {
-        let desired = |observed, endpoints, changed| DesiredSlice {
-            observed,
-            family,
-            ports: ports.clone(),
-            endpoints,
-            changed,
-        };
-        let is_placeholder = endpoints.is_empty();
-        let mut left: BTreeMap<_, _> = endpoints
-            .into_iter()
-            .map(|endpoint| (identity(&endpoint), endpoint))
-            .collect();
-        let mut desired_slices = Vec::new();
-        spare.retain(|slice| {
-            if slice.address_type != family || slice.ports.as_deref().unwrap_or_default() != ports {
-                return true;
-            }
-            let had = slice.endpoints.as_deref().unwrap_or_default();
-            let kept: Vec<_> = had
-                .iter()
-                .filter_map(|endpoint| left.remove(&identity(endpoint)))
-                .collect();
-            let is_used = !kept.is_empty() || is_placeholder && desired_slices.is_empty();
-            let changed = kept != had;
-            desired_slices.extend(is_used.then(|| desired(Some(*slice), kept, changed)));
-            !is_used
-        });
-        let mut left = left.into_values();
-        desired_slices.sort_by_key(|desired| std::cmp::Reverse(desired.endpoints.len()));
-        for desired in desired_slices.iter_mut().filter(|desired| desired.changed) {
-            desired.endpoints.extend(
-                left.by_ref()
-                    .take(capacity.saturating_sub(desired.endpoints.len())),
-            );
-        }
-        while left.len() > 0 || desired_slices.is_empty() {
-            match desired_slices
-                .iter_mut()
-                .find(|desired| desired.endpoints.len() + left.len() <= capacity)
-            {
-                Some(roomy) => {
-                    roomy.endpoints.extend(left.by_ref());
-                    roomy.changed = true;
-                }
-                None => {
-                    desired_slices.push(desired(None, left.by_ref().take(capacity).collect(), true))
-                }
-            }
-        }
-        all.append(&mut desired_slices);
+        all.extend(pack_group(&mut spare, family, ports, endpoints, capacity));
     }
+
+    // Rewriting a spare slice saves a deletion and a creation. Its `addressType` cannot change.
     for desired in all.iter_mut().filter(|desired| desired.observed.is_none()) {
         desired.observed = spare
             .iter()
             .position(|slice| slice.address_type == desired.family)
             .map(|index| spare.remove(index));
     }
+
     (all, spare)
+}
+
+/// The slices for the endpoints of one family and set of ports. Those that it keeps are taken out of `spare`.
+fn pack_group<'a>(
+    spare: &mut Vec<&'a Slice>,
+    family: Family,
+    ports: Vec<Port>,
+    endpoints: Vec<Endpoint>,
+    capacity: usize,
+) -> Vec<DesiredSlice<'a>> {
+    let identity = |endpoint: &Endpoint| (endpoint.target_ref.clone(), endpoint.addresses.clone());
+    let desired = |observed, endpoints, changed| DesiredSlice {
+        observed,
+        family,
+        ports: ports.clone(),
+        endpoints,
+        changed,
+    };
+
+    let is_placeholder = endpoints.is_empty();
+    let mut left: BTreeMap<_, _> = endpoints
+        .into_iter()
+        .map(|endpoint| (identity(&endpoint), endpoint))
+        .collect();
+
+    // Each existing slice keeps those of its endpoints that are still wanted.
+    let mut desired_slices = Vec::new();
+    spare.retain(|slice| {
+        if slice.address_type != family || slice.ports.as_deref().unwrap_or_default() != ports {
+            return true;
+        }
+        let had = slice.endpoints.as_deref().unwrap_or_default();
+        let kept: Vec<_> = had
+            .iter()
+            .filter_map(|endpoint| left.remove(&identity(endpoint)))
+            .collect();
+        let is_used = !kept.is_empty() || is_placeholder && desired_slices.is_empty();
+        let changed = kept != had;
+        desired_slices.extend(is_used.then(|| desired(Some(*slice), kept, changed)));
+        !is_used
+    });
+
+    // New endpoints fill up the slices that are written anyway, the fullest first.
+    let mut left = left.into_values();
+    desired_slices.sort_by_key(|desired| std::cmp::Reverse(desired.endpoints.len()));
+
+    for desired in desired_slices.iter_mut().filter(|desired| desired.changed) {
+        desired.endpoints.extend(
+            left.by_ref()
+                .take(capacity.saturating_sub(desired.endpoints.len())),
+        );
+    }
+
+    // The rest goes into one slice that has room for all of it, or else into new ones.
+    while left.len() > 0 || desired_slices.is_empty() {
+        match desired_slices
+            .iter_mut()
+            .find(|desired| desired.endpoints.len() + left.len() <= capacity)
+        {
+            Some(roomy) => {
+                roomy.endpoints.extend(left.by_ref());
+                roomy.changed = true;
+            }
+            None => {
+                desired_slices.push(desired(None, left.by_ref().take(capacity).collect(), true))
+            }
+        }
+    }
+
+    desired_slices
 }
 
 /// What the slices of one Service have in common.
@@ -102,6 +125,26 @@ pub(super) struct SliceMetadata {
     pub(super) annotations: Option<Annotations>,
     /// Goes along with a change, but is none itself.
     pub(super) trigger_time: Value,
+}
+
+impl SliceMetadata {
+    /// Whether a slice has these labels and annotations. The trigger time does not count.
+    fn matches(&self, slice: &Meta<Annotations>) -> bool {
+        let labels = self
+            .labels
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()));
+        let annotations = slice
+            .annotations
+            .iter()
+            .filter(|(key, _)| *key != TRIGGER_TIME);
+
+        slice.labels.iter().eq(labels)
+            && self
+                .annotations
+                .as_ref()
+                .is_none_or(|wanted| annotations.eq(wanted))
+    }
 }
 
 /// Writes the slices that one controller manages.
@@ -141,6 +184,7 @@ impl SliceReconciler {
             [(SERVICE_NAME, &*service.name), (MANAGED_BY, self.manager)]
                 .map(|(key, value)| (key.into(), value.into())),
         );
+
         let existing = self.existing(service);
         let is_owned = |slice: &&Slice| {
             slice
@@ -151,6 +195,7 @@ impl SliceReconciler {
         };
         let (owned, foreign): (Vec<_>, Vec<_>) =
             existing.iter().map(|slice| &**slice).partition(is_owned);
+
         let (desired_slices, spare) = pack(owned, groups, self.capacity);
         writes::all(
             desired_slices
@@ -159,10 +204,12 @@ impl SliceReconciler {
                 .collect(),
         )
         .await?;
+
         // The slices of an owner that is being deleted may have been orphaned on purpose.
         let surplus = spare
             .into_iter()
             .chain(foreign.into_iter().filter(|_| wanted_meta.may_grow));
+
         writes::all(
             surplus
                 .map(|slice| writes::delete(self.slices.api(), &slice.metadata))
@@ -179,37 +226,26 @@ impl SliceReconciler {
     ) -> Result<(), ApiError> {
         let api = self.slices.api();
         let old = desired.observed.map(|slice| &slice.metadata);
-        let has_metadata = old.is_some_and(|old| {
-            let notes = old
-                .annotations
-                .iter()
-                .filter(|(key, _)| *key != TRIGGER_TIME);
-            old.labels.iter().eq(wanted_meta
-                .labels
-                .iter()
-                .map(|(key, value)| (key.as_str(), value.as_str())))
-                && wanted_meta
-                    .annotations
-                    .as_ref()
-                    .is_none_or(|wanted| notes.eq(wanted))
-        });
+        let has_metadata = old.is_some_and(|old| wanted_meta.matches(old));
         if has_metadata && !desired.changed {
             return Ok(());
         }
+
         let mut annotations = match &wanted_meta.annotations {
             Some(wanted) => writes::replacing(&old.map(|old| &old.annotations), wanted),
             None => Value::Null,
         };
         annotations[TRIGGER_TIME] = wanted_meta.trigger_time[TRIGGER_TIME].clone();
+
         let labels = writes::replacing(&old.map(|old| &old.labels), &wanted_meta.labels);
         let mut slice = json!({"metadata": {"labels": labels, "annotations": annotations}, "ports": desired.ports, "endpoints": desired.endpoints});
         match old {
             Some(old) => writes::patch(api, old, slice).await,
             None if wanted_meta.may_grow => {
-                slice["metadata"]["annotations"]
-                    .as_object_mut()
-                    .into_iter()
-                    .for_each(|all| all.retain(|_, value| !value.is_null()));
+                // The nulls were for a merge patch.
+                if let Some(annotations) = slice["metadata"]["annotations"].as_object_mut() {
+                    annotations.retain(|_, value| !value.is_null());
+                }
                 slice["metadata"]["generateName"] = json!(format!("{}-", service.name));
                 slice["metadata"]["ownerReferences"] = json!([wanted_meta.owner]);
                 slice["addressType"] = json!(desired.family);
@@ -234,6 +270,7 @@ mod tests {
                 })
                 .collect::<Vec<_>>()
         };
+
         // Three to a slice. `=` is kept, `~` changed, `+` made and `-` deleted.
         for (had, wanted, expected) in [
             ("", "", "+"),
@@ -258,6 +295,7 @@ mod tests {
                 [((Family::IPv4, Vec::new()), endpoints(wanted))].into(),
                 3,
             );
+
             let word = |desired: &DesiredSlice<'_>| {
                 let sign = desired
                     .observed
@@ -269,6 +307,7 @@ mod tests {
                         word + &endpoint.addresses[0]
                     })
             };
+
             let words: Vec<_> = desired_slices
                 .iter()
                 .map(word)

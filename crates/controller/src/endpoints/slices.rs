@@ -5,8 +5,7 @@ use std::sync::Arc;
 use skiff_runtime::{Informer, Key, Term, Text};
 
 use super::hints;
-use super::model::SLICE_CONTROLLER;
-use super::model::{Conditions, Endpoint, Family, Service, Slice, Target};
+use super::model::{Conditions, Endpoint, Family, SLICE_CONTROLLER, Service, Slice, Target};
 use super::reconciler::{Groups, SliceMetadata, SliceReconciler};
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched, keys};
 use crate::model::{Node, Pod, ZONE_LABEL};
@@ -17,6 +16,7 @@ const CAPACITY: usize = 100;
 pub(crate) fn start(manager: &mut Manager) {
     let queue = super::queue_of_services(manager);
     manager.watch(&queue, |slice: &Slice| slice.service(SLICE_CONTROLLER));
+
     let reconciler = SliceReconciler {
         slices: manager.informer(),
         manager: SLICE_CONTROLLER,
@@ -28,6 +28,7 @@ pub(crate) fn start(manager: &mut Manager) {
         nodes: manager.informer(),
         reconciler,
     };
+
     let services = controller.services.clone();
     let pods = controller.pods.clone();
     let moved = |old: &Node, new: &Node| {
@@ -40,6 +41,7 @@ pub(crate) fn start(manager: &mut Manager) {
             .flat_map(|pod| matching::selecting(&services, &pod.metadata))
             .collect::<Vec<_>>()
     });
+
     let services = controller.services.clone();
     let shifts_load = |old: &Node, new: &Node| {
         old.metadata.labels != new.metadata.labels || old.is_ready() != new.is_ready()
@@ -47,6 +49,7 @@ pub(crate) fn start(manager: &mut Manager) {
     manager.watch_if(&queue, shifts_load, move |_| {
         keys(services.find(&Service::BALANCING))
     });
+
     manager.run_workers("EndpointSlices of", 8, queue, controller);
 }
 
@@ -65,18 +68,32 @@ impl Reconcile for Controller {
         let Some(service) = self.services.get(&key).filter(|service| service.has_pods()) else {
             return DONE;
         };
+
         let pods = matching::selected(&self.pods, &*service);
         let zone_of = |name: &Text| {
-            Some(
-                self.nodes
-                    .get(&Key::cluster(name.clone()))?
-                    .metadata
-                    .labels
-                    .get(ZONE_LABEL)
-                    .map(Text::from),
-            )
+            let node = self.nodes.get(&Key::cluster(name.clone()))?;
+            Some(node.metadata.labels.get(ZONE_LABEL).map(Text::from))
         };
         let mut groups = groups(&service, &pods, zone_of);
+        self.add_hints(&service, &mut groups);
+
+        let wanted_meta = SliceMetadata {
+            owner: service.metadata.as_controller(&Service::RESOURCE),
+            may_grow: !service.metadata.is_deleting(),
+            labels: super::labels(&service),
+            annotations: None,
+            trigger_time: super::trigger_time(&service, &pods),
+        };
+        self.reconciler.write(&key, wanted_meta, groups).await?;
+
+        pod_control::throttle(pods.len()).await;
+        DONE
+    }
+}
+
+impl Controller {
+    /// Only ready endpoints get hints, and each family is balanced by itself.
+    fn add_hints(&self, service: &Service, groups: &mut Groups) {
         for family in &service.spec.ip_families {
             let members = groups
                 .iter_mut()
@@ -90,16 +107,6 @@ impl Reconcile for Controller {
                 false => hints::prefer(&service.spec.traffic_distribution, ready),
             }
         }
-        let wanted_meta = SliceMetadata {
-            owner: service.metadata.as_controller(&Service::RESOURCE),
-            may_grow: !service.metadata.is_deleting(),
-            labels: super::labels(&service),
-            annotations: None,
-            trigger_time: super::trigger_time(&service, &pods),
-        };
-        self.reconciler.write(&key, wanted_meta, groups).await?;
-        pod_control::throttle(pods.len()).await;
-        DONE
     }
 }
 
@@ -119,10 +126,12 @@ fn groups(
                 .filter(|address| Family::of(address) == family)
                 .cloned()
                 .collect();
+
             let zone = pod.node.as_ref().and_then(&zone_of);
             if addresses.is_empty() || zone.is_none() && !always {
                 continue;
             }
+
             let serving = pod.is_ready();
             let terminating = pod.metadata.is_deleting();
             groups
@@ -142,10 +151,13 @@ fn groups(
                     hints: None,
                 });
         }
+
+        // A family without endpoints gets an empty slice, so that watchers can tell "none" from "not yet".
         if groups.keys().all(|(own, _)| *own != family) {
             groups.insert((family, Vec::new()), Vec::new());
         }
     }
+
     groups
 }
 
@@ -197,6 +209,7 @@ mod tests {
             let groups = groups(&service, &[fixture(base, pod.clone())], |node| {
                 (**node == *"n").then_some(None)
             });
+
             let lines = groups.iter().map(|((family, ports), endpoints)| {
                 let mut line = format!(
                     "{family:?} {:?}",
@@ -222,8 +235,10 @@ mod tests {
                         ),
                     );
                 }
+
                 line
             });
+
             assert_eq!(
                 lines.collect::<Vec<_>>().join("; "),
                 expected,

@@ -2,6 +2,8 @@
 
 use skiff_runtime::{Meta, OwnerReference};
 
+use crate::writes::has_finalizer;
+
 pub(super) const FOREGROUND: &str = "foregroundDeletion";
 pub(super) const ORPHAN: &str = "orphan";
 
@@ -40,6 +42,7 @@ pub(super) fn decide<'a>(
     if is_finalizing(object, ORPHAN) {
         return Action::OrphanDependents;
     }
+
     if is_finalizing(object, FOREGROUND) {
         let blocked =
             dependents.any(|dependent| blocking(dependent).any(|owner| owner.uid == object.uid));
@@ -49,6 +52,7 @@ pub(super) fn decide<'a>(
             Action::FinishForeground
         };
     }
+
     let holds = |state: &OwnerState| !matches!(state, OwnerState::Waiting | OwnerState::Gone);
     if owners.iter().all(holds) {
         return Action::Leave;
@@ -61,6 +65,7 @@ pub(super) fn decide<'a>(
             .filter(|(_, state)| holds(state));
         return Action::KeepOwners(kept.map(|(reference, _)| reference.clone()).collect());
     }
+
     if owners.contains(&OwnerState::Waiting) && dependents.peek().is_some() {
         // A dependent that itself waits may be our owner too, and then each would wait for the other.
         if blocking(object).next().is_some()
@@ -74,6 +79,7 @@ pub(super) fn decide<'a>(
         }
         return Action::Delete("Foreground");
     }
+
     let policies = [(ORPHAN, "Orphan"), (FOREGROUND, "Foreground")];
     let asked = policies
         .into_iter()
@@ -83,10 +89,6 @@ pub(super) fn decide<'a>(
 
 pub(super) fn is_finalizing(object: &Meta, finalizer: &str) -> bool {
     object.is_deleting() && has_finalizer(object, finalizer)
-}
-
-fn has_finalizer(object: &Meta, finalizer: &str) -> bool {
-    object.finalizers.iter().any(|held| **held == *finalizer)
 }
 
 fn blocking(object: &Meta) -> impl Iterator<Item = &OwnerReference> {
@@ -179,6 +181,7 @@ mod tests {
             ),
             (deleting("example.com/hold"), &[], None, Action::Leave),
         ];
+
         for (changes, owners, dependent, expected) in cases {
             let base =
                 json!({"uid": "it", "ownerReferences": [owner("a", true), owner("b", true)]});

@@ -88,11 +88,12 @@ impl Graph {
             .filter_map(|uid| self.items.get(uid))
     }
 
-    /// Returns the uids that need a look.
+    /// Returns the uids to queue.
     pub(super) fn put(&mut self, item: GraphNode) -> Vec<Text> {
         let (new, mut affected) = (item.meta(), Vec::new());
         let old = self.items.insert(new.uid.clone(), item.clone());
         let old = old.as_ref().map(GraphNode::meta);
+
         // A restore may have brought back its owner too, whose own watch is behind.
         if !new.is_deleting()
             && new
@@ -102,6 +103,7 @@ impl Graph {
         {
             self.absent = Self::default().absent;
         }
+
         if old.is_none_or(|old| old.owner_references != new.owner_references) {
             affected.extend(old.into_iter().flat_map(|old| self.unlink(old)));
             for owner in &new.owner_references {
@@ -117,6 +119,7 @@ impl Graph {
             // A restore can undo its deletion, and change nothing else that is seen here.
             affected.push(new.uid.clone());
         }
+
         if is_finalizing(new, FOREGROUND) && !old.is_some_and(|old| is_finalizing(old, FOREGROUND))
         {
             affected.extend(
@@ -124,13 +127,14 @@ impl Graph {
                     .map(|dependent| dependent.meta().uid.clone()),
             );
         }
+
         if is_finalizing(new, FOREGROUND) || is_finalizing(new, ORPHAN) {
             affected.push(new.uid.clone());
         }
         affected
     }
 
-    /// For an object that was deleted. Returns the uids that need a look.
+    /// For an object that was deleted. Returns the uids to queue.
     pub(super) fn remove(&mut self, uid: &Text) -> Vec<Text> {
         if let Some(item) = self
             .items
@@ -146,6 +150,7 @@ impl Graph {
                 || (),
             );
         }
+
         self.forget(uid)
     }
 
@@ -167,6 +172,7 @@ impl Graph {
                 served.resource.kind.as_ref().into(),
             )
         };
+
         let gettable = served.iter().filter(|served| served.offers(&["get"]));
         let kinds = gettable
             .map(|served| (key(served), served.clone()))
@@ -174,11 +180,13 @@ impl Graph {
         if self.kinds == kinds {
             return Vec::new();
         }
+
         self.kinds = kinds;
         let ownerless = self
             .dependents
             .iter()
             .filter(|(owner, _)| !self.items.contains_key(*owner));
+
         ownerless
             .flat_map(|(_, dependents)| dependents)
             .cloned()
@@ -196,11 +204,13 @@ impl Graph {
         let served = self
             .kinds
             .get(&(group_of(api_version).into(), kind.clone()));
+
         let key = match served {
             Some(served) if !served.namespaced => Key::cluster(name.clone()),
             Some(_) if dependent.namespace.is_empty() => return Lookup::OutOfScope,
             _ => Key::new(dependent.namespace.clone(), name.clone()),
         };
+
         let is_named =
             |owner: &&GraphNode| owner.meta().key() == key && *owner.served.resource.kind == **kind;
         match (self.items.get(uid).filter(is_named), served) {
@@ -264,6 +274,7 @@ impl Graph {
             {
                 self.dependents.remove(uid);
             }
+
             if self
                 .items
                 .get(uid)
@@ -272,6 +283,7 @@ impl Graph {
                 waiting.push(uid.clone());
             }
         }
+
         waiting
     }
 }
@@ -382,6 +394,7 @@ mod tests {
             json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "finalizers": [FOREGROUND]});
         assert_eq!(graph.put(child.clone()).join(" "), "");
         assert_eq!(graph.put(pod("owner", waiting)).join(" "), "child owner");
+
         assert_eq!(graph.remove(&"child".into()).join(" "), "owner");
         assert_eq!(graph.put(child.clone()).join(" "), "child");
         assert_eq!(graph.remove(&"owner".into()).join(" "), "child");
@@ -389,6 +402,7 @@ mod tests {
             graph.look_up(child.meta(), &reference(json!({}))),
             Lookup::Known(OwnerState::Gone)
         ));
+
         graph.remove(&"child".into());
         assert!(graph.items.is_empty() && graph.dependents.is_empty());
     }

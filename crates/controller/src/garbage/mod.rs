@@ -37,6 +37,7 @@ pub(crate) fn start(manager: &mut Manager) {
         on_removed: std::mem::replace(&mut manager.on_removed, Box::new(|_| {})),
     });
     manager.measure(&collector.queue, "garbage collection of");
+
     manager.tasks.spawn(monitors::run(collector.clone()));
     manager.tasks.spawn(async move {
         collector
@@ -65,33 +66,33 @@ impl Collector {
         let uid = item.meta().uid.clone();
         let orphans = decision::is_finalizing(item.meta(), ORPHAN);
         let affected = self.graph.lock().put(item);
-        for affected in affected {
-            if orphans && affected == uid {
-                self.queue.add_after(affected, ORPHAN_DELAY)
+        for other in affected {
+            if orphans && other == uid {
+                self.queue.add_after(other, ORPHAN_DELAY)
             } else {
-                self.queue.add(affected)
+                self.queue.add(other)
             }
         }
     }
 
     fn observe_removal(&self, object: &Meta) {
         let affected = self.graph.lock().remove(&object.uid);
-        affected.into_iter().for_each(|uid| self.queue.add(uid));
+        for uid in affected {
+            self.queue.add(uid);
+        }
         (self.on_removed)(object);
     }
 
     async fn reconcile(&self, uid: Text) -> Result<Next, ApiError> {
-        drop(
-            self.watching
-                .subscribe()
-                .wait_for(|watching| *watching)
-                .await,
-        );
+        let mut watching = self.watching.subscribe();
+        drop(watching.wait_for(|watching| *watching).await);
+
         let Some(item) = self.graph.lock().get(&uid) else {
             return Ok(Next::OnChange);
         };
+
         let object = item.meta();
-        let api = self.api(&item);
+
         let mut owners = Vec::new();
         for reference in object
             .owner_references
@@ -100,11 +101,23 @@ impl Collector {
         {
             owners.push(self.owner_state(&item, reference).await?);
         }
+
         let action = decision::decide(
             object,
             &owners,
             self.graph.lock().dependents(&uid).map(GraphNode::meta),
         );
+        self.execute(&item, action).await?;
+
+        Ok(owners
+            .contains(&OwnerState::Unseen)
+            .then_some(UNSEEN_OWNER_RECHECK)
+            .into())
+    }
+
+    async fn execute(&self, item: &GraphNode, action: Action) -> Result<(), ApiError> {
+        let object = item.meta();
+        let api = self.api(item);
         match action {
             Action::Leave => {}
             Action::KeepOwners(kept) => set_owners(&api, object, kept).await?,
@@ -112,27 +125,20 @@ impl Collector {
             Action::Delete(policy) => {
                 // The version makes sure that nobody has adopted the object meanwhile.
                 let preconditions = json!({"resourceVersion": object.resource_version});
-                if_found(
-                    api.delete(
-                        object,
-                        json!({"propagationPolicy": policy, "preconditions": preconditions}),
-                    )
-                    .await,
-                )?;
+                let options = json!({"propagationPolicy": policy, "preconditions": preconditions});
+                if_found(api.delete(object, options).await)?;
             }
             Action::FinishForeground => remove_finalizer(&api, object, FOREGROUND).await?,
             Action::OrphanDependents => {
-                self.orphan_dependents(&uid).await?;
+                self.orphan_dependents(&object.uid).await?;
                 remove_finalizer(&api, object, ORPHAN).await?;
             }
         }
-        Ok(owners
-            .contains(&OwnerState::Unseen)
-            .then_some(UNSEEN_OWNER_RECHECK)
-            .into())
+
+        Ok(())
     }
 
-    /// An owner counts as gone only on the server's word: its deletion event, or an answer to a direct question.
+    /// An owner counts as gone only if the server says so: by its deletion event, or in answer to a get.
     async fn owner_state(
         &self,
         item: &GraphNode,
@@ -151,6 +157,7 @@ impl Collector {
                 Event::warning("OwnerRefInvalidNamespace", message),
             );
         };
+
         match lookup {
             Lookup::Known(state) => Ok(state),
             Lookup::UnknownKind => {
@@ -170,6 +177,7 @@ impl Collector {
                 if owner.is_some_and(|owner| owner.uid == reference.uid) {
                     return Ok(OwnerState::Unseen);
                 }
+
                 let mut graph = self.graph.lock();
                 if graph
                     .get(&reference.uid)
@@ -177,6 +185,7 @@ impl Collector {
                 {
                     warn_of_namespace();
                 }
+
                 graph.note_absent(reference, key);
                 Ok(OwnerState::Gone)
             }
@@ -202,6 +211,7 @@ impl Collector {
             }));
             outcome = released.await.into_iter().fold(outcome, Result::and);
         }
+
         outcome
     }
 

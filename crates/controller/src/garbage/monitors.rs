@@ -40,48 +40,54 @@ pub(super) async fn run(collector: Arc<Collector>) {
             }
         }
     };
-    let follow_discovery = async {
-        let mut monitors = HashMap::default();
-        let mut failures = 0;
-        let mut delays = [].iter();
-        loop {
-            let complete = match Catalog::discover(&collector.connection).await {
-                Ok(catalog) => {
-                    let complete = catalog.unavailable.is_empty();
-                    for watch in adjust(&collector, &mut monitors, catalog) {
-                        drop(started.send(watch).await);
-                    }
-                    await_first_lists(&collector, &monitors).await;
-                    Ok(complete)
+
+    tokio::join!(drive, follow_discovery(collector, started));
+}
+
+/// Reads discovery whenever it may have changed, and hands the watch of each new resource to `started`.
+async fn follow_discovery(collector: Arc<Collector>, started: tokio::sync::mpsc::Sender<Watch>) {
+    let mut monitors = HashMap::default();
+    let mut failures = 0;
+    let mut delays = [].iter();
+    loop {
+        let complete = match Catalog::discover(&collector.connection).await {
+            Ok(catalog) => {
+                let complete = catalog.unavailable.is_empty();
+                for watch in adjust(&collector, &mut monitors, catalog) {
+                    drop(started.send(watch).await);
                 }
-                Err(error) => Err(error),
-            };
-            failures = if matches!(complete, Ok(true)) {
-                0
-            } else {
-                failures + 1
-            };
-            let pause = match complete {
-                Ok(true) => delays.next().copied(),
-                Err(error) if error.is_outage() => Some(Backoff::OUTAGE.after(failures)),
-                Err(error) if failures == 8 => {
-                    tracing::warn!(
-                        "the garbage collector cannot read discovery: {error}; still trying"
-                    );
-                    Some(Backoff::REFUSAL.after(failures))
-                }
-                _ => Some(Backoff::REFUSAL.after(failures)),
-            };
-            tokio::select! {
-                () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
-                () = collector.rediscover.notified() => {
-                    delays = REDISCOVERY_DELAYS.iter();
-                    tokio::time::sleep(MIN_PAUSE).await;
-                }
+                await_first_lists(&collector, &monitors).await;
+                Ok(complete)
+            }
+            Err(error) => Err(error),
+        };
+
+        failures = if matches!(complete, Ok(true)) {
+            0
+        } else {
+            failures + 1
+        };
+
+        let pause = match complete {
+            Ok(true) => delays.next().copied(),
+            Err(error) if error.is_outage() => Some(Backoff::OUTAGE.after(failures)),
+            Err(error) if failures == 8 => {
+                tracing::warn!(
+                    "the garbage collector cannot read discovery: {error}; still trying"
+                );
+                Some(Backoff::REFUSAL.after(failures))
+            }
+            _ => Some(Backoff::REFUSAL.after(failures)),
+        };
+
+        tokio::select! {
+            () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+            () = collector.rediscover.notified() => {
+                delays = REDISCOVERY_DELAYS.iter();
+                tokio::time::sleep(MIN_PAUSE).await;
             }
         }
-    };
-    tokio::join!(drive, follow_discovery);
+    }
 }
 
 /// Stops the monitors of resources that are gone, and returns the watches of new ones.
@@ -96,6 +102,7 @@ fn adjust(
         .filter(|it| is_collectable(it))
         .map(|it| (&it.resource, it))
         .collect();
+
     let new: Vec<_> = wanted
         .values()
         .filter(|served| !monitors.contains_key(&served.resource))
@@ -103,6 +110,7 @@ fn adjust(
     if !new.is_empty() {
         collector.watching.send_replace(false);
     }
+
     let mut affected = collector.graph.lock().set_kinds(&served);
     for (_, monitor) in monitors.extract_if(|resource, _| !wanted.contains_key(resource)) {
         monitor.stop.abort();
@@ -114,9 +122,11 @@ fn adjust(
                 .flat_map(|object| collector.graph.lock().forget(&object.0.uid)),
         );
     }
-    affected
-        .into_iter()
-        .for_each(|uid| collector.queue.add(uid));
+
+    for uid in affected {
+        collector.queue.add(uid);
+    }
+
     let start = |served: &&Arc<Served>| {
         let feed = feed(collector.clone(), Arc::clone(served));
         let (stop, registration) = AbortHandle::new_pair();
@@ -169,5 +179,6 @@ fn feed(collector: Arc<Collector>, served: Arc<Served>) -> Feed<ObjectMeta> {
             collector.rediscover.notify_one();
         }
     });
+
     feed
 }

@@ -34,6 +34,7 @@ impl BackoffRecord {
                 ..Self::default()
             };
         }
+
         // A pod that the controller took away has no finalizer and is being deleted.
         let counts = |pod: &&Arc<Pod>| policy::is_tracked(pod) || !pod.metadata.is_deleting();
         let ended = || {
@@ -45,6 +46,7 @@ impl BackoffRecord {
             .filter(|pod| !self.counted_pods.contains(&pod.metadata.uid))
             .map(|pod| (end_time(pod), pod.phase == Phase::Succeeded))
             .collect();
+
         newly_ended.sort_unstable();
         for (time, succeeded) in newly_ended {
             self.failures = if succeeded {
@@ -54,6 +56,7 @@ impl BackoffRecord {
             };
             self.last = time;
         }
+
         self.counted_pods = ended().map(|pod| pod.metadata.uid.clone()).collect();
         after(self.failures, self.last)
     }

@@ -33,6 +33,8 @@ impl<'a> PodCounts<'a> {
         let Uncounted { succeeded, failed } = &status.uncounted_terminated_pods;
         let known: HashSet<_> = succeeded.iter().chain(failed).collect();
         let index = |pod: &Arc<Pod>| policy::index(job, pod);
+
+        // The pods that the status does not know of yet.
         let fresh = || {
             pods.iter().filter(|pod| {
                 is_tracked(pod)
@@ -41,6 +43,7 @@ impl<'a> PodCounts<'a> {
             })
         };
         let successes = || fresh().filter(|pod| pod.phase == Phase::Succeeded);
+
         let new_failures: Vec<_> = fresh().filter(|pod| policy::has_failed(job, pod)).collect();
         let active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).collect();
 
@@ -68,6 +71,7 @@ impl<'a> PodCounts<'a> {
                     .filter_map(|pod| Some((index(pod).filter(|it| !settled.contains(*it))?, pod))),
             );
         }
+
         let counted = new_failures
             .iter()
             .filter(|pod| policy::action(job, pod).0 != FailureAction::Ignore)
@@ -76,6 +80,7 @@ impl<'a> PodCounts<'a> {
             pods.iter()
                 .filter(|pod| pod.metadata.is_deleting() && !pod.has_ended())
         };
+
         Self {
             terminating: terminating().count() as i64,
             succeeded: match job.is_indexed() {
@@ -108,6 +113,8 @@ impl<'a> PodCounts<'a> {
             .filter(|pod| is_tracked(pod))
             .map(|pod| &pod.metadata.uid)
             .collect();
+
+        // A uid becomes a number once its pod has lost the finalizer.
         let Uncounted { succeeded, failed } = &mut status.uncounted_terminated_pods;
         status.succeeded += succeeded
             .extract_if(.., |uid| !tracked.contains(uid))
@@ -123,22 +130,30 @@ impl<'a> PodCounts<'a> {
                 .and_then(|index| self.predecessors.get(&index))
                 .is_some_and(|it| it.metadata.uid == *uid);
             let is_over = pod.phase == Phase::Succeeded || has_failed && !is_needed;
+
+            // An earlier sync has recorded it, and did not get as far as its finalizer.
             if succeeded.contains(uid) || failed.contains(uid) {
-                // An earlier sync did not get as far as its finalizer.
-            } else if !(is_over || outcome.is_some() || job.metadata.is_deleting())
-                || succeeded.len() + failed.len() >= BURST
-            {
+                released.push(pod.clone());
                 continue;
-            } else if pod.phase == Phase::Succeeded {
+            }
+
+            let is_settled = is_over || outcome.is_some() || job.metadata.is_deleting();
+            if !is_settled || succeeded.len() + failed.len() >= BURST {
+                continue;
+            }
+
+            // An indexed Job counts its successes by `completedIndexes` alone.
+            if pod.phase == Phase::Succeeded {
                 succeeded.extend((!job.is_indexed()).then(|| uid.clone()));
             } else if (has_failed || outcome == Some(false)) && job.is_indexed() == index.is_some()
             {
-                failed.extend(
-                    (policy::action(job, pod).0 != FailureAction::Ignore).then(|| uid.clone()),
-                );
+                let is_ignored = policy::action(job, pod).0 == FailureAction::Ignore;
+                failed.extend((!is_ignored).then(|| uid.clone()));
             }
+
             released.push(pod.clone());
         }
+
         if job.is_indexed() {
             status.succeeded = self.succeeded;
             status.completed_indexes = self.completed_indexes.to_string();
@@ -147,6 +162,7 @@ impl<'a> PodCounts<'a> {
                 .backoff_limit_per_index
                 .map(|_| self.failed_indexes.to_string());
         }
+
         released
     }
 }

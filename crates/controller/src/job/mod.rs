@@ -20,8 +20,7 @@ use skiff_runtime::{ApiError, Informer, Key, Time};
 use self::backoff::BackoffRecord;
 use self::plan::{NewPod, Plan};
 use crate::manager::{DONE, Manager, Outcome, Reconcile};
-use crate::model::JOB_FINALIZER;
-use crate::model::{Job, Pod};
+use crate::model::{JOB_FINALIZER, Job, Pod};
 use crate::pod_control::{self, PodControl, take_list};
 use crate::{ownership, writes};
 
@@ -53,6 +52,7 @@ impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.pods.cache.caught_up().await?;
         self.jobs.caught_up().await?;
+
         let Some(job) = self
             .jobs
             .get(&key)
@@ -66,12 +66,14 @@ impl Reconcile for Controller {
         else {
             return DONE;
         };
+
         let backoff_until = self
             .backoff_records
             .lock()
             .entry(key.clone())
             .or_default()
             .update(job, &pods);
+
         let now = Time::now();
         let Plan {
             status,
@@ -81,6 +83,8 @@ impl Reconcile for Controller {
             create,
             recheck,
         } = plan::plan(job, &pods, backoff_until, now);
+
+        // The order matters: a pod loses its finalizer only once the status has recorded it.
         if status != job.status {
             self.jobs
                 .api()
@@ -90,25 +94,30 @@ impl Reconcile for Controller {
                 )
                 .await?;
         }
-        events
-            .into_iter()
-            .for_each(|event| self.pods.record(job, event));
+
+        for event in events {
+            self.pods.record(job, event);
+        }
+
         self.release(&release).await?;
-        let unreleased = delete
+
+        // Without its finalizer, a pod that is deleted here does not count as failed.
+        let is_released = |pod| release.iter().any(|released| Arc::ptr_eq(released, pod));
+        let unreleased: Vec<_> = delete
             .iter()
-            .filter(|pod| !release.iter().any(|released| Arc::ptr_eq(released, pod)));
-        self.release(&unreleased.cloned().collect::<Vec<_>>())
-            .await?;
+            .filter(|pod| !is_released(pod))
+            .cloned()
+            .collect();
+        self.release(&unreleased).await?;
+
         self.pods.delete(job, &delete).await?;
-        self.pods
-            .create(
-                job,
-                &create
-                    .into_iter()
-                    .map(|new_pod| pod(job, new_pod))
-                    .collect::<Vec<_>>(),
-            )
-            .await?;
+
+        let manifests: Vec<_> = create
+            .into_iter()
+            .map(|new_pod| pod(job, new_pod))
+            .collect();
+        self.pods.create(job, &manifests).await?;
+
         pod_control::throttle(pods.len()).await;
         Ok(recheck
             .into_iter()
@@ -119,6 +128,7 @@ impl Reconcile for Controller {
 }
 
 impl Controller {
+    /// Takes the tracking finalizer off these pods.
     async fn release(&self, pods: &[Arc<Pod>]) -> Result<(), ApiError> {
         writes::all(
             pods.iter()
@@ -131,20 +141,24 @@ impl Controller {
     }
 }
 
-fn pod(
-    job: &Job,
-    NewPod {
-        index,
-        failures: (counted, ignored),
-    }: NewPod,
-) -> Value {
+/// The manifest of a new pod.
+fn pod(job: &Job, new_pod: NewPod) -> Value {
     let mut pod = pod_control::pod_from_template(job, &job.spec.template);
     let metadata = &mut pod["metadata"];
     let others = take_list(&mut metadata["finalizers"])
         .into_iter()
         .filter(|other| other != JOB_FINALIZER);
     metadata["finalizers"] = others.chain([json!(JOB_FINALIZER)]).collect();
-    let Some(index) = index else { return pod };
+
+    if let Some(index) = new_pod.index {
+        add_index(job, &mut pod, index, new_pod.failures);
+    }
+    pod
+}
+
+/// Gives a pod of an indexed Job its index: in its name, labels, annotations, hostname and environment.
+fn add_index(job: &Job, pod: &mut Value, index: i64, (counted, ignored): (i64, i64)) {
+    let metadata = &mut pod["metadata"];
     let suffix = format!("-{index}-");
     let stem: String = job
         .metadata
@@ -153,16 +167,20 @@ fn pod(
         .take(MAX_PREFIX.saturating_sub(suffix.len()))
         .collect();
     metadata["generateName"] = json!(stem + &suffix);
+
     metadata["labels"][INDEX] = json!(index.to_string());
     let annotations = &mut metadata["annotations"];
     annotations[INDEX] = json!(index.to_string());
+
     if job.spec.backoff_limit_per_index.is_some() {
         annotations["batch.kubernetes.io/job-index-failure-count"] = json!(counted.to_string());
     }
+
     if ignored > 0 {
         annotations["batch.kubernetes.io/job-index-ignored-failure-count"] =
             json!(ignored.to_string());
     }
+
     pod["spec"]["hostname"] = json!(format!("{}-{index}", job.metadata.name));
     for list in ["initContainers", "containers"] {
         for container in pod["spec"][list].as_array_mut().into_iter().flatten() {
@@ -178,5 +196,4 @@ fn pod(
             container["env"] = variables.into();
         }
     }
-    pod
 }

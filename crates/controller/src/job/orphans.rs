@@ -4,8 +4,7 @@ use skiff_runtime::{Informer, Key, Queue, Term, if_found};
 
 use super::policy;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, keys};
-use crate::model::JOB_FINALIZER;
-use crate::model::{Job, Pod};
+use crate::model::{JOB_FINALIZER, Job, Pod};
 use crate::writes;
 
 pub(super) fn start(manager: &mut Manager) {
@@ -14,6 +13,7 @@ pub(super) fn start(manager: &mut Manager) {
     manager.watch(&queue, |pod: &Pod| {
         policy::is_tracked(pod).then(|| pod.metadata.key())
     });
+
     let handler_queue = queue.clone();
     let lookup = pods.clone();
     manager.feed::<Job>().on_change(move |old, new| {
@@ -25,6 +25,7 @@ pub(super) fn start(manager: &mut Manager) {
                 .for_each(|key| handler_queue.add(key));
         }
     });
+
     let controller = Controller {
         pods,
         jobs: manager.informer(),
@@ -43,10 +44,12 @@ impl Reconcile for Controller {
         let Some(pod) = self.pods.get(&key).filter(|pod| policy::is_tracked(pod)) else {
             return DONE;
         };
+
         if let Some(owner) = pod.metadata.controller() {
             if (&*owner.api_version, &*owner.kind) != ("batch/v1", "Job") {
                 return DONE;
             }
+
             let key = Key::new(key.namespace, owner.name.clone());
             let job = match self
                 .jobs
@@ -57,12 +60,14 @@ impl Reconcile for Controller {
                 None => if_found(self.jobs.api().get(&key).await)?,
                 cached => cached,
             };
+
             if job.is_some_and(|job| {
                 job.metadata.uid == owner.uid && (job.is_managed_elsewhere() || job.end().is_none())
             }) {
                 return DONE;
             }
         }
+
         writes::remove_finalizer(self.pods.api(), &pod.metadata, JOB_FINALIZER)
             .await
             .and(DONE)

@@ -45,10 +45,13 @@ pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time)
         ..Plan::default()
     };
     let may_act = !job.metadata.is_deleting();
+
+    // Resuming resets the start time, and with it `activeDeadlineSeconds`.
     let was_suspended = Condition::holds(&job.status.conditions, SUSPENDED);
     if !job.spec.suspend && (was_suspended || job.status.start_time.is_none()) {
         plan.status.start_time = Some(now);
     }
+
     let deadline = plan
         .status
         .start_time
@@ -61,27 +64,19 @@ pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time)
         &counts,
         deadline.is_some_and(|deadline| deadline <= now),
     );
+
     match &outcome {
         Some(_) => plan.delete = counts.active.iter().copied().take(BURST).cloned().collect(),
         None if may_act => {
             plan.recheck.extend(deadline);
             scale(job, &counts, backoff_until, now, &mut plan);
             if job.spec.suspend != was_suspended {
-                let (reason, event, text) = if was_suspended {
-                    ("JobResumed", "Resumed", "Job resumed")
-                } else {
-                    ("JobSuspended", SUSPENDED, "Job suspended")
-                };
-                set(
-                    &mut plan.status,
-                    Condition::new(SUSPENDED, job.spec.suspend, reason, text),
-                    now,
-                );
-                plan.events.push(Event::normal(event, text));
+                note_suspension(job.spec.suspend, now, &mut plan);
             }
         }
         None => {}
     }
+
     let succeeded = outcome.as_ref().map(|outcome| *outcome.kind == *SUCCESS);
     plan.release = counts.record_in(job, pods, succeeded, &mut plan.status);
     if succeeded == Some(false) {
@@ -90,6 +85,16 @@ pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time)
             !policy::is_tracked(pod) || plan.release.iter().any(|it| Arc::ptr_eq(it, pod))
         });
     }
+
+    count_active(&counts, &mut plan);
+    if let Some(outcome) = outcome {
+        finish(outcome, pods, now, &mut plan);
+    }
+    plan
+}
+
+/// The pods that are about to be deleted already count as terminating.
+fn count_active(counts: &PodCounts<'_>, plan: &mut Plan) {
     let stopped: HashSet<_> = plan.delete.iter().map(|pod| &pod.metadata.uid).collect();
     let staying = || {
         counts
@@ -100,12 +105,20 @@ pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time)
     plan.status.active = staying().count() as i64;
     plan.status.ready = Some(staying().filter(|pod| pod.is_ready()).count() as i64);
     plan.status.terminating = Some(counts.terminating + stopped.len() as i64);
-    if let Some(outcome) = outcome {
-        finish(outcome, pods, now, &mut plan);
-    }
-    plan
 }
 
+fn note_suspension(is_suspended: bool, now: Time, plan: &mut Plan) {
+    let (reason, event, text) = if is_suspended {
+        ("JobSuspended", SUSPENDED, "Job suspended")
+    } else {
+        ("JobResumed", "Resumed", "Job resumed")
+    };
+    let condition = Condition::new(SUSPENDED, is_suspended, reason, text);
+    set(&mut plan.status, condition, now);
+    plan.events.push(Event::normal(event, text));
+}
+
+/// Sets the interim condition, and the final one once every pod has ended and been counted.
 fn finish(outcome: Condition, pods: &[Arc<Pod>], now: Time, plan: &mut Plan) {
     set(&mut plan.status, outcome.clone(), now);
     if pods
@@ -114,13 +127,16 @@ fn finish(outcome: Condition, pods: &[Arc<Pod>], now: Time, plan: &mut Plan) {
     {
         return;
     }
+
     let succeeded = *outcome.kind == *SUCCESS;
     plan.status.completion_time = succeeded.then_some(now);
+
     let known = REASONS.iter().find(|reason| ***reason == *outcome.reason);
     plan.events.push(match succeeded {
         true => Event::normal("Completed", "Job completed"),
         false => Event::warning(known.unwrap_or(&FAILED), &*outcome.message),
     });
+
     set(
         &mut plan.status,
         Condition {
@@ -157,6 +173,7 @@ const REASONS: [&str; 5] = [
     "FailedIndexes",
 ];
 
+/// The `SuccessCriteriaMet` or `FailureTarget` condition, if the Job has reached one. A failure goes before a success.
 fn outcome(
     job: &Job,
     pods: &[Arc<Pod>],
@@ -171,6 +188,7 @@ fn outcome(
     if reached.is_some() {
         return reached.cloned();
     }
+
     let spec = &job.spec;
     let lost = counts.failed_indexes.count();
     let failed = pods.iter().filter(|pod| {
@@ -190,6 +208,7 @@ fn outcome(
         (lost > 0 && Some(lost + counts.succeeded) >= spec.completions)
             .then_some("Job has failed indexes"),
     ];
+
     if let Some((reason, message)) = REASONS
         .iter()
         .zip(failures)
@@ -197,6 +216,7 @@ fn outcome(
     {
         return Some(Condition::new(FAILURE, true, reason, message));
     }
+
     if let Some(rule) = matching_success_rule(job, &counts.completed_indexes) {
         return Some(Condition::new(
             SUCCESS,
@@ -205,6 +225,7 @@ fn outcome(
             &format!("Matched rules at index {rule}"),
         ));
     }
+
     let is_done = counts.active.is_empty() && counts.succeeded >= spec.completions.unwrap_or(1);
     is_done.then(|| {
         Condition::new(
@@ -216,12 +237,14 @@ fn outcome(
     })
 }
 
+/// Under `restartPolicy: OnFailure` no pod fails, so the restarts of containers count against `backoffLimit`.
 fn restarts_too_often(job: &Job, pods: &[Arc<Pod>]) -> bool {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct Spec {
         restart_policy: String,
     }
+
     let restarts: i64 = pods
         .iter()
         .filter(|pod| !pod.has_ended())
@@ -240,6 +263,7 @@ fn matching_success_rule(job: &Job, completed: &Indexes) -> Option<usize> {
         .rules
         .iter()
         .flatten();
+
     rules.position(|rule| match &rule.succeeded_indexes {
         None => rule
             .succeeded_count
@@ -252,6 +276,7 @@ fn matching_success_rule(job: &Job, completed: &Indexes) -> Option<usize> {
     })
 }
 
+/// Deletes the active pods that are too many or share an index, or else plans the missing ones.
 fn scale(job: &Job, counts: &PodCounts<'_>, backoff_until: Time, now: Time, plan: &mut Plan) {
     let spec = &job.spec;
     let active = counts.active.len() as i64;
@@ -264,6 +289,7 @@ fn scale(job: &Job, counts: &PodCounts<'_>, backoff_until: Time, now: Time, plan
         None if counts.succeeded > 0 => active,
         None => spec.parallelism,
     };
+
     let mut best_first = counts.active.clone();
     best_first.sort_by_key(|pod| {
         (
@@ -273,6 +299,7 @@ fn scale(job: &Job, counts: &PodCounts<'_>, backoff_until: Time, now: Time, plan
             pod.metadata.creation_timestamp,
         )
     });
+
     let mut running = HashSet::default();
     let mut room = wanted;
     for pod in best_first {
@@ -284,6 +311,7 @@ fn scale(job: &Job, counts: &PodCounts<'_>, backoff_until: Time, now: Time, plan
             plan.delete.push(pod.clone())
         }
     }
+
     plan.delete.truncate(BURST);
     let room = room
         - if job.waits_for_terminating() {
@@ -295,12 +323,28 @@ fn scale(job: &Job, counts: &PodCounts<'_>, backoff_until: Time, now: Time, plan
     if room == 0 || !plan.delete.is_empty() {
         return;
     }
+
     if backoff_until > now && spec.backoff_limit_per_index.is_none() {
         return plan.recheck.push(backoff_until);
     }
     if !job.is_indexed() {
-        return plan.create = vec![NewPod::default(); room];
+        plan.create = vec![NewPod::default(); room];
+        return;
     }
+
+    create_indexed(job, counts, running, room, now, plan);
+}
+
+/// Plans pods for up to `room` of the lowest indexes that are neither settled nor `running`.
+fn create_indexed(
+    job: &Job,
+    counts: &PodCounts<'_>,
+    running: HashSet<i64>,
+    room: usize,
+    now: Time,
+    plan: &mut Plan,
+) {
+    let spec = &job.spec;
     let taken = counts
         .completed_indexes
         .union(&counts.failed_indexes)
@@ -321,6 +365,7 @@ fn scale(job: &Job, counts: &PodCounts<'_>, backoff_until: Time, now: Time, plan
                 }
             }
         };
+
         plan.create.push(NewPod {
             index: Some(index),
             failures,

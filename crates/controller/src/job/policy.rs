@@ -1,7 +1,6 @@
 //! What a Job makes of one pod: its index, whether it has failed, and what that failure costs.
 
-use crate::model::JOB_FINALIZER;
-use crate::model::{FailureAction, Job, Phase, Pod};
+use crate::model::{FailureAction, JOB_FINALIZER, Job, Phase, Pod};
 use crate::writes;
 
 pub(super) fn is_tracked(pod: &Pod) -> bool {
@@ -21,6 +20,7 @@ pub(super) fn index(job: &Job, pod: &Pod) -> Option<i64> {
     (0..job.spec.completions?).contains(&index).then_some(index)
 }
 
+/// Unless the Job waits for terminating pods to end, one counts as failed as soon as it is being deleted.
 pub(super) fn has_failed(job: &Job, pod: &Pod) -> bool {
     pod.phase == Phase::Failed
         || !job.waits_for_terminating()
@@ -74,6 +74,7 @@ pub(super) fn action(job: &Job, pod: &Pod) -> (FailureAction, String) {
                 format!("Pod {name} has condition {}", found.kind)
             }
         };
+
         Some((
             rule.action,
             format!("{cause} matching {:?} rule at index {number}", rule.action),

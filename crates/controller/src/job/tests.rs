@@ -15,22 +15,26 @@ fn pod(word: &str) -> Arc<Pod> {
     let state = letter.to_ascii_uppercase();
     let annotations =
         json!({INDEX: index, "batch.kubernetes.io/job-index-failure-count": failures});
+
     let finalizers = if letter == state {
         vec![JOB_FINALIZER]
     } else {
         vec![]
     };
     let deleted = (state == 'T').then_some(Time(995));
+
     let phase = [('S', "Succeeded"), ('F', "Failed"), ('D', "Failed")]
         .iter()
         .find(|it| it.0 == state)
         .map_or("Running", |it| it.1);
     let container =
         json!({"name": "main", "state": {"terminated": {"exitCode": 42, "finishedAt": Time(995)}}});
+
     let conditions = [
         json!({"type": if state == 'D' { "DisruptionTarget" } else { "Other" }, "status": "True"}),
     ];
     let metadata = json!({"name": word, "uid": word.to_uppercase(), "annotations": annotations, "finalizers": finalizers, "deletionTimestamp": deleted});
+
     fixture(
         json!({"metadata": metadata}),
         json!({"status": {"phase": phase, "conditions": conditions, "containerStatuses": [container]}}),
@@ -48,6 +52,7 @@ fn check(spec: &Value, status: Value, pods: &str, expected: &str) {
         BackoffRecord::default().update(&job, &pods),
         NOW,
     );
+
     let new_pod = |it: &NewPod| {
         it.index.map_or("+".into(), |index| {
             format!("+{index}{}", "'".repeat(it.failures.0 as usize))
@@ -59,11 +64,13 @@ fn check(spec: &Value, status: Value, pods: &str, expected: &str) {
             .iter()
             .map(|pod| format!("-{}", pod.metadata.name)),
     );
+
     words.extend(
         plan.release
             .iter()
             .map(|pod| format!("^{}", pod.metadata.name)),
     );
+
     let uncounted = &plan.status.uncounted_terminated_pods;
     words.extend(
         uncounted
@@ -72,6 +79,7 @@ fn check(spec: &Value, status: Value, pods: &str, expected: &str) {
             .chain(&uncounted.failed)
             .map(|uid| format!("?{uid}")),
     );
+
     words.extend(plan.recheck.iter().map(|due| format!("@{}", due.0)));
     words.push(format!("{}/{}", plan.status.succeeded, plan.status.failed));
     words.extend(
@@ -80,6 +88,7 @@ fn check(spec: &Value, status: Value, pods: &str, expected: &str) {
             .iter()
             .map(|it| format!("{}:{}", it.kind, it.reason)),
     );
+
     assert_eq!(words.join(" "), expected, "{spec} {status}");
 }
 
@@ -91,6 +100,7 @@ fn each_pod_is_counted_once() {
     check(&plain, json!({}), "S R", "+ ^S ?S 0/0");
     check(&plain, entered.clone(), "S R", "+ ^S ?S 0/0");
     check(&plain, entered.clone(), "s R", "+ 1/0");
+
     check(&plain, entered, "R", "+ 1/0");
     check(
         &plain,
@@ -98,18 +108,21 @@ fn each_pod_is_counted_once() {
         "S",
         "^S ?S 2/0 SuccessCriteriaMet:CompletionsReached",
     );
+
     check(
         &plain,
         json!({"succeeded": 3}),
         "s",
         "3/0 SuccessCriteriaMet:CompletionsReached Complete:CompletionsReached",
     );
+
     check(
         &json!({"completions": null}),
         json!({"succeeded": 1}),
         "s R",
         "1/0",
     );
+
     check(
         &json!({"suspend": true}),
         json!({}),
@@ -126,42 +139,49 @@ fn failures_back_off_and_end_the_job() {
     check(&plain, json!({"failed": 2}), "f1 f2", "@1015 0/2");
     check(&plain, none(), "T R", "^T ?T @1005 0/0");
     check(&plain, none(), "t R", "+ 0/0");
+
     check(
         &json!({"podReplacementPolicy": "Failed"}),
         none(),
         "T R",
         "0/0",
     );
+
     check(
         &json!({"backoffLimit": 0}),
         none(),
         "F R",
         "-R ^F ^R ?F ?R 0/0 FailureTarget:BackoffLimitExceeded",
     );
+
     check(
         &json!({"activeDeadlineSeconds": 101}),
         none(),
         "R R1",
         "@1001 0/0",
     );
+
     check(
         &json!({"activeDeadlineSeconds": 100}),
         none(),
         "t",
         "0/0 FailureTarget:DeadlineExceeded",
     );
+
     check(
         &json!({"activeDeadlineSeconds": 100}),
         none(),
         "",
         "0/0 FailureTarget:DeadlineExceeded Failed:DeadlineExceeded",
     );
+
     let rules = json!([
         {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
         {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [1]}},
     ]);
     let policy = json!({"backoffLimit": 0, "podFailurePolicy": {"rules": rules}});
     check(&policy, none(), "D", "^D @1005 0/0");
+
     check(
         &policy,
         none(),
@@ -178,12 +198,14 @@ fn indexes_run_once_each() {
     check(&plain, json!({"completedIndexes": "1"}), "", "+0 +2 1/0");
     check(&plain, none(), "S0 R2", "+1 ^S0 1/0");
     check(&plain, none(), "R0 R01 R7", "-R01 -R7 0/0");
+
     check(
         &indexed(json!({"podReplacementPolicy": "Failed"})),
         none(),
         "T0",
         "+1 0/0",
     );
+
     let per_index = indexed(json!({"backoffLimitPerIndex": 1}));
     check(&per_index, none(), "F00", "+1 @1005 0/0");
     check(&per_index, none(), "F00 R01", "+1 ^F00 ?F00 0/0");
@@ -194,16 +216,19 @@ fn indexes_run_once_each() {
         "F01",
         "^F01 ?F01 2/0 FailureTarget:FailedIndexes",
     );
+
     check(
         &indexed(json!({"backoffLimitPerIndex": 0, "maxFailedIndexes": 0})),
         none(),
         "F0",
         "^F0 ?F0 0/0 FailureTarget:MaxFailedIndexesExceeded",
     );
+
     let early = indexed(
         json!({"successPolicy": {"rules": [{"succeededIndexes": "1-2", "succeededCount": 1}]}}),
     );
     check(&early, none(), "S0 R1", "+2 ^S0 1/0");
+
     check(
         &early,
         none(),

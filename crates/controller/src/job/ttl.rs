@@ -19,6 +19,7 @@ impl Reconcile for Controller {
         let Some(job) = self.0.get(&key).filter(|job| !job.metadata.is_deleting()) else {
             return DONE;
         };
+
         let end = job.end().and_then(|end| end.last_transition_time);
         let Some((end, seconds)) = end.zip(job.spec.ttl_seconds_after_finished) else {
             return DONE;
@@ -26,6 +27,7 @@ impl Reconcile for Controller {
         if let Some(wait) = Time::now().until(end.plus(seconds)) {
             return Ok(Next::After(wait));
         }
+
         // The version makes sure that nobody has raised the time meanwhile.
         let options = json!({"propagationPolicy": "Foreground", "preconditions": {"resourceVersion": job.metadata.resource_version}});
         if_found(self.0.api().delete(&job.metadata, options).await).and(DONE)

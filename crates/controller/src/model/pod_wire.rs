@@ -128,6 +128,7 @@ impl<'de> Deserialize<'de> for Pod {
         let holding = |kind| {
             Condition::find(&status.conditions, kind).filter(|found| found.status == Truth::True)
         };
+
         let since = |condition: &Condition| condition.last_transition_time.unwrap_or_default();
         let sidecars = spec
             .init_containers
@@ -138,6 +139,7 @@ impl<'de> Deserialize<'de> for Pod {
             .into_iter()
             .chain(sidecars)
             .flat_map(|container| container.ports);
+
         let claims = spec.volumes.into_iter().filter_map(|volume| {
             match (volume.persistent_volume_claim, volume.ephemeral) {
                 (Some(source), _) => Some(PodVolumeClaim {
@@ -151,6 +153,7 @@ impl<'de> Deserialize<'de> for Pod {
                 _ => None,
             }
         });
+
         let made = |entry: &Text| {
             status
                 .resource_claim_statuses
@@ -166,6 +169,7 @@ impl<'de> Deserialize<'de> for Pod {
                 claim: used.claim.or_else(|| made(&used.entry)),
                 ..used
             });
+
         let pin = spec
             .affinity
             .node_affinity
@@ -210,6 +214,7 @@ impl<'de> Deserialize<'de> for Pod {
             termination: None,
             metadata,
         };
+
         pod.termination = (!pod.is_active()).then(|| Box::new(status.termination(&pod.metadata)));
         Ok(pod)
     }
@@ -230,6 +235,7 @@ impl Status {
         let finished = finishes
             .collect::<Option<Vec<_>>>()
             .and_then(|times| times.into_iter().max());
+
         let unready =
             Condition::find(&self.conditions, "Ready").filter(|ready| ready.status == Truth::False);
         let deleted = pod.deletion_timestamp.map(|due| {
@@ -239,12 +245,14 @@ impl Status {
                     .saturating_neg(),
             )
         });
+
         let exit = |container: &ContainerStatus| {
             Some((
                 container.name.clone(),
                 container.state.terminated.as_ref()?.exit_code,
             ))
         };
+
         Termination {
             time: finished
                 .or(unready.and_then(|it| it.last_transition_time))

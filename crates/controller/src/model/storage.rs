@@ -128,6 +128,7 @@ impl Claim {
                 .modify_volume_status
                 .target_volume_attributes_class_name,
         ];
+
         names
             .into_iter()
             .filter(|name| !name.is_empty())

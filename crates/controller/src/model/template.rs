@@ -64,9 +64,11 @@ impl TryFrom<Map<String, Value>> for Template {
             .remove("metadata")
             .map_or(Ok(Map::new()), serde_json::from_value)?;
         let labels = serde_json::from_value(metadata.remove("labels").unwrap_or_default())?;
+
         // Older servers write it, as null.
         metadata.remove("creationTimestamp");
         template.insert("metadata".into(), metadata.into());
+
         let mut rest = Value::Object(template);
         rest.sort_all_objects();
         Ok(Self {

@@ -173,6 +173,7 @@ impl From<ReplicaSet<Labels>> for ReplicationController {
             selector: selector.to_selector(),
             template,
         };
+
         Self(ReplicaSet {
             metadata,
             spec,

@@ -12,8 +12,9 @@ use skiff_runtime::{
 };
 
 use self::remaining::RemainingContent;
-use crate::Manager;
+use crate::manager::{DONE, Outcome, Reconcile};
 use crate::model::Namespace;
+use crate::{Manager, writes};
 
 const FINALIZER: &str = "kubernetes";
 /// Lets creates that were admitted just before the deletion reach the store.
@@ -36,6 +37,7 @@ pub(crate) fn start(manager: &mut Manager, has_garbage_collector: bool) {
             handler_queue.add_after(new.metadata.key(), DELETION_DELAY);
         }
     });
+
     let recheck = if has_garbage_collector {
         POLL_PERIOD
     } else {
@@ -46,13 +48,10 @@ pub(crate) fn start(manager: &mut Manager, has_garbage_collector: bool) {
         connection: manager.connection.clone(),
         namespaces: namespaces.clone(),
     };
+
     let handler_queue = queue.clone();
-    manager.measure(&queue, "deletion of namespace");
-    manager.tasks.spawn(async move {
-        queue
-            .work("deletion of namespace", 4, |key| controller.reconcile(key))
-            .await
-    });
+    manager.run_workers("deletion of namespace", 4, queue, controller);
+
     manager.on_removed = Box::new(move |removed| {
         let key = Key::cluster(removed.namespace.clone());
         if namespaces
@@ -79,35 +78,34 @@ struct Controller {
     namespaces: Informer<Namespace>,
 }
 
-impl Controller {
-    async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
+impl Reconcile for Controller {
+    async fn reconcile(&self, key: Key) -> Outcome {
         // From the server: a cached namespace may since have been replaced by a living one of the same name.
         let api = self.namespaces.api();
         let Some(namespace) = if_found(api.get(&key).await)?.filter(awaits_finalization) else {
-            return Ok(Next::OnChange);
+            return DONE;
         };
+
         let remaining = self.delete_content(&key.name).await?;
         let conditions = remaining.conditions(&namespace.status.conditions, Time::now());
         if *conditions != *namespace.status.conditions {
-            let patch = json!({"metadata": {"uid": namespace.metadata.uid}, "status": {"conditions": conditions}});
-            api.patch_status(&key, &patch).await?;
+            writes::status_by_uid(api, &namespace.metadata, &json!({"conditions": conditions}))
+                .await?;
         }
         if let Some((_, error)) = remaining.failures.first() {
             return Err(error.clone());
         }
+
         if !remaining.is_clean() {
             return Ok(Next::After(self.recheck));
         }
-        let mut whole: Value = api.get(&key).await?;
-        if whole["metadata"]["uid"] == *namespace.metadata.uid
-            && let Some(Value::Array(finalizers)) = whole.pointer_mut("/spec/finalizers")
-        {
-            finalizers.retain(|finalizer| finalizer != FINALIZER);
-            if_found(api.finalize(&key, &whole).await)?;
-        }
-        Ok(Next::OnChange)
-    }
 
+        finalize(api, &namespace).await?;
+        DONE
+    }
+}
+
+impl Controller {
     /// Pods go first, so that none outlives the policies and secrets that it runs under.
     async fn delete_content(&self, namespace: &str) -> Result<RemainingContent, ApiError> {
         let Catalog {
@@ -115,21 +113,22 @@ impl Controller {
             unavailable,
         } = Catalog::discover(&self.connection).await?;
         served.retain(|served| served.namespaced && served.offers(&["list", "delete"]));
+
         let mut remaining = RemainingContent {
             unavailable,
             ..RemainingContent::default()
         };
-        for stage in <[Vec<_>; 2]>::from(
-            served
-                .iter()
-                .partition::<Vec<_>, _>(|served| served.resource == PODS),
-        ) {
+
+        let (pods, others): (Vec<_>, Vec<_>) =
+            served.iter().partition(|served| served.resource == PODS);
+        for stage in [pods, others] {
             let outcomes = join_all(
                 stage
                     .iter()
                     .map(|served| self.delete_all(served, namespace)),
             )
             .await;
+
             for (served, outcome) in stage.into_iter().zip(outcomes) {
                 match if_found(outcome) {
                     Err(error) if matches!(error, ApiError::Unreachable(_)) => return Err(error),
@@ -142,6 +141,7 @@ impl Controller {
                 break;
             }
         }
+
         Ok(remaining)
     }
 
@@ -152,6 +152,7 @@ impl Controller {
         if content.iter().all(Meta::is_deleting) {
             return Ok(content);
         }
+
         let options = json!({"propagationPolicy": "Background"});
         if served.offers(&["deletecollection"]) {
             api.delete_collection(namespace, &options).await?;
@@ -160,6 +161,20 @@ impl Controller {
                 if_found(api.delete(object, options.clone()).await)?;
             }
         }
+
         api.list_metadata(namespace).await
     }
+}
+
+/// Removes our entry from `spec.finalizers`, which only the `finalize` subresource can change.
+async fn finalize(api: &Api, namespace: &Namespace) -> Result<(), ApiError> {
+    let key = namespace.metadata.key();
+    let mut whole: Value = api.get(&key).await?;
+    if whole["metadata"]["uid"] == *namespace.metadata.uid
+        && let Some(Value::Array(finalizers)) = whole.pointer_mut("/spec/finalizers")
+    {
+        finalizers.retain(|finalizer| finalizer != FINALIZER);
+        if_found(api.finalize(&key, &whole).await)?;
+    }
+    Ok(())
 }

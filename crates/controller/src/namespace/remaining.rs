@@ -51,33 +51,44 @@ impl RemainingContent {
                 .map(|(name, count)| format!("{name} {verb} {count} resource instances"))
                 .collect()
         };
+
         let failures = self
             .failures
             .iter()
             .map(|(resource, error)| format!("{resource}: {error}"))
             .collect();
-        let rows = [
-            (
+
+        // Each condition has a type, a reason and message for when all is well, and the same for when it lists problems.
+        let condition = |kind, fine: (&str, &str), failing: (&str, &str), problems: Vec<String>| {
+            let new = if problems.is_empty() {
+                Condition::new(kind, false, fine.0, fine.1)
+            } else {
+                let message = format!("{}: {}", failing.1, problems.join(", "));
+                Condition::new(kind, true, failing.0, &message)
+            };
+            new.following(old, now)
+        };
+
+        let ours = [
+            condition(
                 "NamespaceDeletionDiscoveryFailure",
                 (
                     "ResourcesDiscovered",
                     "All resources successfully discovered",
                 ),
-                (
-                    "DiscoveryFailed",
-                    "Discovery failed for some groups",
-                    self.unavailable.clone(),
-                ),
+                ("DiscoveryFailed", "Discovery failed for some groups"),
+                self.unavailable.clone(),
             ),
-            (
+            condition(
                 "NamespaceDeletionGroupVersionParsingFailure",
                 (
                     "ParsedGroupVersions",
                     "All legacy kube types successfully parsed",
                 ),
-                ("", "", Vec::new()),
+                ("", ""),
+                Vec::new(),
             ),
-            (
+            condition(
                 "NamespaceDeletionContentFailure",
                 (
                     "ContentDeleted",
@@ -86,19 +97,16 @@ impl RemainingContent {
                 (
                     "ContentDeletionFailed",
                     "Failed to delete all resource types",
-                    failures,
                 ),
+                failures,
             ),
-            (
+            condition(
                 "NamespaceContentRemaining",
                 ("ContentRemoved", "All content successfully removed"),
-                (
-                    "SomeResourcesRemain",
-                    "Some resources are remaining",
-                    counted(&self.content, "has"),
-                ),
+                ("SomeResourcesRemain", "Some resources are remaining"),
+                counted(&self.content, "has"),
             ),
-            (
+            condition(
                 "NamespaceFinalizersRemaining",
                 (
                     "ContentHasNoFinalizers",
@@ -107,22 +115,11 @@ impl RemainingContent {
                 (
                     "SomeFinalizersRemain",
                     "Some content in the namespace has finalizers remaining",
-                    counted(&self.finalizers, "in"),
                 ),
+                counted(&self.finalizers, "in"),
             ),
         ];
-        let ours = rows.map(
-            |(kind, fine, (reason, lead, details))| match details.is_empty() {
-                true => Condition::new(kind, false, fine.0, fine.1).following(old, now),
-                false => Condition::new(
-                    kind,
-                    true,
-                    reason,
-                    &format!("{lead}: {}", details.join(", ")),
-                )
-                .following(old, now),
-            },
-        );
+
         let others = old
             .iter()
             .filter(|old| Condition::find(&ours, &old.kind).is_none());
@@ -152,12 +149,14 @@ mod tests {
                 &["deployments.apps has 2 ", "example.com/hold in 2 "],
             ),
         ];
+
         for (left, unavailable, says) in cases {
             let mut remaining = RemainingContent {
                 unavailable: unavailable.iter().map(|it| it.to_string()).collect(),
                 ..<_>::default()
             };
             remaining.add(&DEPLOYMENTS, left);
+
             let conditions = remaining.conditions(&[], Time(1));
             let raised: Vec<_> = conditions
                 .iter()
@@ -167,6 +166,7 @@ mod tests {
                 (remaining.is_clean(), raised.len()),
                 (says.is_empty(), says.len())
             );
+
             assert!(
                 raised
                     .iter()
@@ -174,6 +174,7 @@ mod tests {
                     .all(|(condition, text)| condition.message.contains(text)),
                 "{raised:?}"
             );
+
             assert_eq!(
                 remaining.conditions(&conditions, Time(2)),
                 conditions,

@@ -29,6 +29,7 @@ pub(crate) fn start(manager: &mut Manager) {
             }
         },
     );
+
     let lookup = nodes.clone();
     manager.watch(&queue, move |pod: &Pod| {
         lookup
@@ -36,6 +37,7 @@ pub(crate) fn start(manager: &mut Manager) {
             .filter(|node| is_tainted(node))
             .map(|_| pod.metadata.key())
     });
+
     let recorder = manager.recorder.named("taint-eviction-controller");
     manager.run_workers(
         "eviction of",
@@ -75,7 +77,7 @@ fn toleration_time(pod: &Pod, node: &Node) -> Option<Duration> {
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.pods.caught_up().await?;
-        let timers = self.timers.lock().remove(&key);
+        let timer = self.timers.lock().remove(&key);
         let Some(pod) = self
             .pods
             .get(&key)
@@ -83,7 +85,8 @@ impl Reconcile for Controller {
         else {
             return DONE;
         };
-        let timers = timers
+
+        let tainted_since = timer
             .filter(|(uid, _)| *uid == pod.metadata.uid)
             .map(|(_, since)| since);
         let record = |what| {
@@ -93,17 +96,19 @@ impl Reconcile for Controller {
                 Event::normal("TaintManagerEviction", format!("{what} Pod {key}")),
             )
         };
+
         let node = pod
             .node
             .clone()
             .and_then(|name| self.nodes.get(&Key::cluster(name)));
         let Some(toleration_time) = node.and_then(|node| toleration_time(&pod, &node)) else {
-            timers
-                .into_iter()
-                .for_each(|_| record("Cancelling deletion of"));
+            if tainted_since.is_some() {
+                record("Cancelling deletion of");
+            }
             return DONE;
         };
-        let since = timers.unwrap_or_else(Instant::now);
+
+        let since = tainted_since.unwrap_or_else(Instant::now);
         self.timers
             .lock()
             .insert(key.clone(), (pod.metadata.uid.clone(), since));
@@ -113,6 +118,7 @@ impl Reconcile for Controller {
         {
             return Ok(Next::After(wait));
         }
+
         let condition = Condition::new(
             DISRUPTION_TARGET,
             true,
@@ -120,6 +126,7 @@ impl Reconcile for Controller {
             "Taint manager: deleting due to NoExecute taint",
         );
         super::set_pod_condition(self.pods.api(), &pod, condition, Value::Null).await?;
+
         if_found(self.pods.api().delete(&pod.metadata, json!({})).await)?;
         record("Marking for deletion");
         self.timers.lock().remove(&key);

@@ -40,21 +40,22 @@ pub(crate) fn start(manager: &mut Manager, settings: NodeMonitoring) {
         settings,
         last_heartbeat: Mutex::default(),
     });
+
     let listener = controller.clone();
     manager
         .feed::<Node>()
         .on_change(move |old, new| listener.observe(old.map(|it| &**it), new.map(|it| &**it)));
+
     let listener = controller.clone();
     manager.feed::<Lease>().on_change(move |_, new| {
         // Only notes the time: a heartbeat costs no sync.
-        new.and_then(|lease| {
-            listener
-                .last_heartbeat
-                .lock()
-                .get_mut(&lease.metadata.name)
-                .map(|last| *last = Instant::now())
-        });
+        if let Some(lease) = new
+            && let Some(last) = listener.last_heartbeat.lock().get_mut(&lease.metadata.name)
+        {
+            *last = Instant::now();
+        }
     });
+
     zones::start(manager, settings, controller.clock);
     let queue = manager.queue_for::<Node>();
     manager.run_workers("node", 32, queue, controller);
@@ -77,28 +78,25 @@ impl Reconcile for Controller {
         let Some(node) = self.nodes.get(&key) else {
             return DONE;
         };
+
         if let Some(patch) = corrections(&node) {
             return writes::patch(self.nodes.api(), &node.metadata, patch)
                 .await
                 .and(DONE);
         }
+
         if node
             .ready()
             .is_some_and(|ready| ready.status == Truth::Unknown)
         {
-            self.pods.caught_up().await?;
-            let pods = self.pods.find(&Term::Node(key.name.clone()));
-            writes::all(
-                pods.iter()
-                    .filter(|pod| pod.is_ready())
-                    .map(|pod| self.mark_unready(pod))
-                    .collect(),
-            )
-            .await?;
+            self.mark_pods_unready(&key.name).await?;
         }
+
+        // The rest marks the node unknown once it has been silent for its grace period.
         let Some(conditions) = unknown_conditions(&node, Time::now()) else {
             return DONE;
         };
+
         let grace = if node.ready().is_some() {
             self.settings.grace
         } else {
@@ -110,6 +108,7 @@ impl Reconcile for Controller {
             .get(&key.name)
             .copied()
             .unwrap_or_else(Instant::now);
+
         match last_heartbeat.checked_add(grace) {
             Some(due) if due > Instant::now() => {
                 return Ok(Next::After(self.clock.until_tick_after(due)));
@@ -117,47 +116,18 @@ impl Reconcile for Controller {
             Some(_) => {}
             None => return DONE,
         }
-        // It may be the watch that is silent.
-        let lease = Key::new("kube-node-lease", key.name);
-        let current = if_found(self.leases.api().get_metadata(&lease).await)?
-            .map(|lease| lease.resource_version);
-        if current.is_some()
-            && current
-                != self
-                    .leases
-                    .get(&lease)
-                    .map(|lease| lease.metadata.resource_version.clone())
-        {
-            return Err(ApiError::Stale);
-        }
+
+        self.confirm_lease_is_current(&key.name).await?;
         if self
             .last_heartbeat
             .lock()
-            .get(&lease.name)
+            .get(&key.name)
             .is_some_and(|last| *last != last_heartbeat)
         {
             return Ok(Next::After(Duration::ZERO));
         }
-        self.nodes
-            .api()
-            .merge_status(
-                &node.metadata.key(),
-                &writes::guarded(
-                    &node.metadata,
-                    json!({"status": {"conditions": conditions}}),
-                ),
-            )
-            .await?;
-        if node.is_ready() {
-            self.recorder.record(
-                &NODES,
-                &node.metadata,
-                Event::normal(
-                    "NodeNotReady",
-                    format!("Node {} status is now: NodeNotReady", lease.name),
-                ),
-            );
-        }
+
+        self.mark_unknown(&node, conditions).await?;
         DONE
     }
 }
@@ -167,6 +137,7 @@ impl Controller {
         let Some(Node { metadata, .. }) = new.or(old) else {
             return;
         };
+
         let name = &metadata.name;
         let heartbeat = |node: &Node| {
             node.ready()
@@ -187,6 +158,7 @@ impl Controller {
                 .lock()
                 .insert(name.clone(), Instant::now());
         }
+
         if old.is_none() {
             self.recorder.record(
                 &NODES,
@@ -199,6 +171,47 @@ impl Controller {
         }
     }
 
+    /// It may be the watch that is silent and not the node, so the server is asked for the Lease.
+    async fn confirm_lease_is_current(&self, node: &Text) -> Result<(), ApiError> {
+        let key = Key::new("kube-node-lease", node.clone());
+        let Some(stored) = if_found(self.leases.api().get_metadata(&key).await)? else {
+            return Ok(());
+        };
+
+        match self.leases.get(&key) {
+            Some(cached) if cached.metadata.resource_version == stored.resource_version => Ok(()),
+            _ => Err(ApiError::Stale),
+        }
+    }
+
+    async fn mark_unknown(&self, node: &Node, conditions: Vec<Condition>) -> Result<(), ApiError> {
+        let patch = json!({"status": {"conditions": conditions}});
+        let patch = writes::guarded(&node.metadata, patch);
+        self.nodes
+            .api()
+            .merge_status(&node.metadata.key(), &patch)
+            .await?;
+
+        if node.is_ready() {
+            let message = format!("Node {} status is now: NodeNotReady", node.metadata.name);
+            self.recorder.record(
+                &NODES,
+                &node.metadata,
+                Event::normal("NodeNotReady", message),
+            );
+        }
+
+        Ok(())
+    }
+
+    /// The kubelet of a silent node cannot do this itself, and Services must stop sending traffic there.
+    async fn mark_pods_unready(&self, node: &Text) -> Result<(), ApiError> {
+        self.pods.caught_up().await?;
+        let pods = self.pods.find(&Term::Node(node.clone()));
+        let ready = pods.iter().filter(|pod| pod.is_ready());
+        writes::all(ready.map(|pod| self.mark_unready(pod)).collect()).await
+    }
+
     async fn mark_unready(&self, pod: &Pod) -> Result<(), ApiError> {
         set_pod_condition(
             self.pods.api(),
@@ -207,6 +220,7 @@ impl Controller {
             Value::Null,
         )
         .await?;
+
         self.recorder.record(
             &PODS,
             &pod.metadata,
@@ -223,6 +237,7 @@ fn corrections(node: &Node) -> Option<Value> {
     if let Some(taints) = taints::corrected(node, taints::has_eviction_taint(node), Time::now()) {
         patch["spec"]["taints"] = json!(taints);
     }
+
     for (label, older) in [
         ("kubernetes.io/os", "beta.kubernetes.io/os"),
         ("kubernetes.io/arch", "beta.kubernetes.io/arch"),
@@ -234,6 +249,7 @@ fn corrections(node: &Node) -> Option<Value> {
             patch["metadata"]["labels"][older] = json!(value);
         }
     }
+
     Some(patch).filter(|patch| !patch.is_null())
 }
 
@@ -254,11 +270,13 @@ fn unknown_conditions(node: &Node, now: Time) -> Option<Vec<Condition>> {
                     node.metadata.creation_timestamp,
                 ),
             };
+
         Some(Condition {
             last_heartbeat_time,
             ..Condition::new(kind, Truth::Unknown, reason, message).following(&[], now)
         })
     };
+
     let changed: Vec<_> = ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"]
         .into_iter()
         .filter_map(unknown)

@@ -29,6 +29,7 @@ pub(crate) fn start(manager: &mut Manager, threshold: usize) {
             .is_none_or(|node| is_out_of_service(&node))
             .then_some(node)
     });
+
     manager.run_workers(
         "pods of node",
         4,
@@ -55,6 +56,7 @@ pub(crate) fn start(manager: &mut Manager, threshold: usize) {
             handler_queue.add_after(Key::cluster("ended pods"), BATCH_DELAY);
         }
     });
+
     manager.run_workers(
         "collection of",
         1,
@@ -89,6 +91,7 @@ async fn force_delete(
         Some(cause) => super::set_pod_condition(pods.api(), pod, cause, failed).await?,
         None => writes::status(pods.api(), &pod.metadata, &failed).await?,
     }
+
     if pod.metadata.deletion_grace_period_seconds != Some(0) {
         if_found(
             pods.api()
@@ -96,6 +99,7 @@ async fn force_delete(
                 .await,
         )?;
     }
+
     Ok(())
 }
 
@@ -111,6 +115,7 @@ impl Reconcile for OrphanedPods {
         self.nodes.synced().await;
         let node = self.nodes.get(&key);
         let mut pods = self.pods.find(&Term::Node(key.name.clone()));
+
         let mut cause = None;
         if node.is_some() || pods.is_empty() {
             self.missing.lock().remove(&key.name);
@@ -126,9 +131,11 @@ impl Reconcile for OrphanedPods {
             if let Some(wait) = QUARANTINE.checked_sub(since.elapsed()) {
                 return Ok(Next::After(wait));
             }
+
             if if_found(self.nodes.api().get_metadata(&key).await)?.is_some() {
                 return Err(ApiError::Stale);
             }
+
             cause = Some(Condition::new(
                 DISRUPTION_TARGET,
                 true,
@@ -136,6 +143,7 @@ impl Reconcile for OrphanedPods {
                 "PodGC: node no longer exists",
             ));
         }
+
         writes::all(
             pods.iter()
                 .map(|pod| force_delete(&self.pods, pod, cause.clone()))
@@ -167,6 +175,8 @@ impl Reconcile for TerminatedPods {
         self.pods.caught_up().await?;
         let mut ended = self.pods.find(&Pod::ENDED);
         ended.retain(|pod| !pod.metadata.is_deleting());
+
+        // Evicted pods go first, then the oldest.
         ended.sort_by_key(|pod| {
             (
                 !pod.termination.as_ref().is_some_and(|it| it.evicted),
@@ -174,6 +184,7 @@ impl Reconcile for TerminatedPods {
                 pod.metadata.name.clone(),
             )
         });
+
         ended.truncate(ended.len().saturating_sub(self.threshold));
         writes::all(
             ended

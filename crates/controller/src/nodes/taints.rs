@@ -45,10 +45,12 @@ pub(super) fn corrected(node: &Node, evicts: bool, now: Time) -> Option<Vec<Tain
     let no_schedule = TAINT_OF_CONDITION
         .iter()
         .map(|&(kind, status, key)| (key, "NoSchedule", has(kind, status)));
+
     let no_execute = TAINT_OF_CONDITION[..2]
         .iter()
         .map(|&(kind, status, key)| (key, "NoExecute", evicts && has(kind, status)));
     let mut taints = node.spec.taints.clone();
+
     let no_execute = no_execute.filter(|_| node.ready().is_some());
     for (key, effect, wanted) in no_schedule
         .chain([(Taint::UNSCHEDULABLE, "NoSchedule", node.spec.unschedulable)])
@@ -68,6 +70,7 @@ pub(super) fn corrected(node: &Node, evicts: bool, now: Time) -> Option<Vec<Tain
             });
         }
     }
+
     (taints != node.spec.taints).then_some(taints)
 }
 
@@ -100,6 +103,7 @@ mod tests {
                         ""
                     }
             };
+
             let words = corrected(&node, evicts, Time(0))
                 .map(|taints| taints.iter().map(word).collect::<Vec<_>>().join(" "));
             assert_eq!(words.as_deref(), expected, "{ready}");

@@ -1,7 +1,8 @@
 //! Tells each kubelet for how long it may cache Secrets and ConfigMaps: the larger the cluster, the longer.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::json;
 use skiff_runtime::{Informer, Key, Queue, if_found};
@@ -38,6 +39,7 @@ pub(crate) fn start(manager: &mut Manager) {
             keys(counter.nodes.all())
         }
     });
+
     manager.run_workers("cache time of node", 4, queue, controller);
 }
 
@@ -54,12 +56,9 @@ impl Reconcile for Controller {
             .get(&key)
             .is_some_and(|node| node.metadata.annotations.cache_ttl.as_deref() != Some(seconds))
         {
-            if_found(
-                self.nodes
-                    .api()
-                    .patch(&key, &json!({"metadata": {"annotations": {"node.alpha.kubernetes.io/ttl": seconds}}}))
-                    .await,
-            )?;
+            let annotations = json!({"node.alpha.kubernetes.io/ttl": seconds});
+            let patch = json!({"metadata": {"annotations": annotations}});
+            if_found(self.nodes.api().patch(&key, &patch).await)?;
         }
         DONE
     }

@@ -28,6 +28,7 @@ pub(super) fn start(manager: &mut Manager, settings: NodeMonitoring, clock: Cloc
                 counts_for_disruption(node),
             )
         };
+
         if old.map(state) != new.map(state) {
             // All zones share one pass, which runs at most once a period however many nodes change.
             handler_queue.add_after(
@@ -36,6 +37,7 @@ pub(super) fn start(manager: &mut Manager, settings: NodeMonitoring, clock: Cloc
             );
         }
     });
+
     let controller = Controller {
         nodes: manager.informer(),
         settings,
@@ -56,6 +58,7 @@ fn zone(node: &Node) -> String {
         "failure-domain.beta.kubernetes.io/region",
         "topology.kubernetes.io/region",
     );
+
     [
         region,
         label("failure-domain.beta.kubernetes.io/zone", ZONE_LABEL),
@@ -78,14 +81,21 @@ fn rates(nodes: &[Arc<Node>], settings: &NodeMonitoring) -> Option<BTreeMap<Stri
         *total += usize::from(counts_for_disruption(node));
         *unready += usize::from(counts_for_disruption(node) && !node.is_ready());
     }
-    let rate = |(total, unready): (usize, usize)| match unready > 2
-        && unready < total
-        && unready as f64 >= total as f64 * settings.unhealthy_share
-    {
-        false => settings.eviction_rate,
-        true if total > settings.large_zone => settings.secondary_eviction_rate,
-        true => 0.0,
+
+    // A zone that is down altogether is evicted from at the normal rate, since other zones can take its pods.
+    let rate = |(total, unready): (usize, usize)| {
+        let is_partly_disrupted = unready > 2
+            && unready < total
+            && unready as f64 >= total as f64 * settings.unhealthy_share;
+        if !is_partly_disrupted {
+            settings.eviction_rate
+        } else if total > settings.large_zone {
+            settings.secondary_eviction_rate
+        } else {
+            0.0
+        }
     };
+
     zones
         .values()
         .any(|(total, unready)| unready < total)
@@ -113,20 +123,26 @@ impl Reconcile for Controller {
         self.last
             .lock()
             .retain(|zone, _| rates.as_ref().is_some_and(|rates| rates.contains_key(zone)));
+
+        // Unready nodes get the taint. While no node at all is ready, they lose it instead.
         nodes.retain(|node| {
             node.ready().is_some()
                 && !node.is_ready()
                 && taints::has_eviction_taint(node) == rates.is_none()
         });
+
         nodes.sort_by_key(|node| node.ready().and_then(|ready| ready.last_transition_time));
         for node in nodes {
             let zone = zone(&node);
             if let Some(rates) = &rates {
-                let Ok(pause) =
-                    Duration::try_from_secs_f64(rates.get(&zone).map_or(-1.0, |rate| rate.recip()))
-                else {
+                // A rate of zero gives no finite pause, and so no eviction.
+                let pause = rates
+                    .get(&zone)
+                    .map(|rate| Duration::try_from_secs_f64(rate.recip()));
+                let Some(Ok(pause)) = pause else {
                     continue;
                 };
+
                 let wait = self
                     .last
                     .lock()
@@ -137,6 +153,7 @@ impl Reconcile for Controller {
                     continue;
                 }
             }
+
             if let Some(taints) = taints::corrected(&node, rates.is_some(), Time::now()) {
                 writes::patch(
                     self.nodes.api(),
@@ -147,6 +164,7 @@ impl Reconcile for Controller {
                 self.last.lock().insert(zone, Instant::now());
             }
         }
+
         Ok(waits.into_iter().min().into())
     }
 }
@@ -181,6 +199,7 @@ mod tests {
                     ..NodeMonitoring::default()
                 },
             );
+
             assert_eq!(
                 rates.map(|rates| rates.into_values().collect()),
                 expected,

@@ -20,9 +20,10 @@ use skiff_runtime::{
 use skiff_value::Value;
 use tokio::time::Instant;
 
-use self::monitors::{MonitorState, Monitors};
+use self::monitors::{Monitor, MonitorState, Monitors, Objects};
 use self::recount::UsageSum;
 use crate::Manager;
+use crate::manager::{DONE, Outcome, Reconcile};
 
 const QUOTAS: Resource = Resource::new("v1", "ResourceQuota", "resourcequotas");
 /// The charges of a quota that is unchanged for this long expire. skiff's apiserver renews those of slow writes.
@@ -109,19 +110,16 @@ pub(crate) fn start(manager: &mut Manager) {
             handler_queue.add(key)
         }
     });
+
     manager.tasks.spawn(feed.run());
     manager.tasks.spawn(monitors.clone().run());
+
     let controller = Controller {
         quotas,
         monitors,
         states: Mutex::default(),
     };
-    manager.measure(&queue, "usage of quota");
-    manager.tasks.spawn(async move {
-        queue
-            .work("usage of quota", 16, |key| controller.reconcile(key))
-            .await
-    });
+    manager.run_workers("usage of quota", 16, queue, controller);
 }
 
 struct Controller {
@@ -145,16 +143,19 @@ struct Count {
     uids: HashSet<Text>,
 }
 
-impl Controller {
-    async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
+impl Reconcile for Controller {
+    async fn reconcile(&self, key: Key) -> Outcome {
         self.quotas.caught_up().await?;
         let Some(quota) = self.quotas.get(&key) else {
             self.states.lock().remove(&key);
-            return Ok(Next::OnChange);
+            return DONE;
         };
         let (until_quiet, last) = self.look_up(&quota);
+
         let now = Time::now();
         let mut watched = Vec::new();
+
+        // `stayed` counts only the objects that the last count had too.
         let mut usage = UsageSum::new(now);
         let mut stayed = UsageSum::new(now);
         for resource in quota.resources() {
@@ -173,6 +174,7 @@ impl Controller {
                 MonitorState::Awaited | MonitorState::NotServed => {}
             }
         }
+
         let mut used =
             recount::cautious_usage(&quota, &last.amounts, &stayed.counted, &usage.counted);
         let has_surplus = usage
@@ -180,21 +182,14 @@ impl Controller {
             .iter()
             .any(|(name, count)| used.get(name) != Some(count));
         if has_surplus && until_quiet.is_zero() {
-            // In this order, a write on an old charge is either refused or among what is stored.
-            self.quotas.api().expire_charges(&quota.metadata).await?;
-            for (monitor, objects) in &watched {
-                if !monitor
-                    .covers_what_is_stored(&key.namespace, objects)
-                    .await?
-                {
-                    return Err(ApiError::Stale);
-                }
-            }
+            self.confirm_count(&quota, &watched).await?;
             used.extend(usage.counted.clone());
         }
+
         if let Some(patch) = recount::status_patch(&quota, &used) {
             self.quotas.api().patch_status(&key, &patch).await?;
         }
+
         let again = usage
             .until_expiry()
             .into_iter()
@@ -208,13 +203,16 @@ impl Controller {
             amounts: usage.counted,
             uids,
         });
+
         self.states
             .lock()
             .entry(key)
             .and_modify(|state| state.last = count);
         Ok(again.into())
     }
+}
 
+impl Controller {
     /// How much longer the quota must stay as it is to count as quiet, and its last count.
     fn look_up(&self, quota: &Arc<Quota>) -> (Duration, Arc<Count>) {
         let fresh = |last| QuotaState {
@@ -223,6 +221,7 @@ impl Controller {
             last,
         };
         let mut states = self.states.lock();
+
         let state = states
             .entry(quota.metadata.key())
             .or_insert_with(|| fresh(Arc::default()));
@@ -231,9 +230,29 @@ impl Controller {
         } else if state.seen.metadata.resource_version != quota.metadata.resource_version {
             *state = fresh(state.last.clone());
         }
+
         (
             QUIET.saturating_sub(state.since.elapsed()),
             state.last.clone(),
         )
+    }
+
+    /// Makes sure that nothing beyond the `watched` objects is stored or can still be stored on an old charge.
+    async fn confirm_count(
+        &self,
+        quota: &Quota,
+        watched: &[(Arc<Monitor>, Objects)],
+    ) -> Result<(), ApiError> {
+        // In this order, a write on an old charge is either refused or among what is stored.
+        self.quotas.api().expire_charges(&quota.metadata).await?;
+        for (monitor, objects) in watched {
+            if !monitor
+                .covers_what_is_stored(&quota.metadata.namespace, objects)
+                .await?
+            {
+                return Err(ApiError::Stale);
+            }
+        }
+        Ok(())
     }
 }

@@ -29,7 +29,7 @@ const WHILE_MISSING: Duration = Duration::from_secs(3);
 const WHILE_SERVED: Duration = Duration::from_secs(60);
 
 /// By uid.
-type Objects = HashMap<Text, Arc<Entry>>;
+pub(super) type Objects = HashMap<Text, Arc<Entry>>;
 
 pub(super) struct Monitors {
     connection: Connection,
@@ -103,9 +103,11 @@ impl Monitors {
                 .iter()
                 .flat_map(|quota| quota.resources())
                 .collect();
+
             self.watches
                 .lock()
                 .retain(|resource, _| wanted.contains(resource));
+
             let lacks_some = || self.watches.lock().values().flatten().count() < wanted.len();
             if is_due || lacks_some() {
                 let Ok(catalog) = Catalog::discover(&self.connection).await else {
@@ -118,6 +120,7 @@ impl Monitors {
                     .iter()
                     .for_each(|resource| self.adjust(resource, &catalog));
             }
+
             pause = (!wanted.is_empty()).then(|| {
                 if lacks_some() {
                     WHILE_MISSING
@@ -136,6 +139,7 @@ impl Monitors {
         let served = countable
             .map(|served| &served.resource)
             .find(|resource| qualified(resource).to_string() == name);
+
         let mut watches = self.watches.lock();
         if watches
             .get(name)
@@ -184,6 +188,7 @@ impl Monitors {
             listed: AtomicBool::new(false),
             by_namespace: Mutex::default(),
         });
+
         let mut feed = Feed::<T>::new(&self.connection, resource.clone(), view);
         let index = monitor.clone();
         let quotas = self.quotas.clone();
@@ -199,6 +204,7 @@ impl Monitors {
                     .for_each(|quota| queue.add_after(quota.metadata.key(), BATCH_DELAY));
             }
         });
+
         let index = monitor.clone();
         let quotas = self.quotas.clone();
         let queue = self.queue.clone();
@@ -211,6 +217,7 @@ impl Monitors {
         let task = tokio::spawn(async move {
             tokio::join!(feed.run(), announce);
         });
+
         Watch {
             resource: resource.clone(),
             monitor,
@@ -312,6 +319,7 @@ fn measure(
     let expires = deletion
         .filter(|_| resource == PODS)
         .map(|(time, grace)| time.plus(grace));
+
     (
         metadata,
         Entry {

@@ -48,6 +48,7 @@ impl UsageSum {
             .filter(is_its)
             .map(|name| (name.clone(), Default::default()))
             .collect();
+
         for object in objects.filter(|object| object.footprint.is_in(&quota.scopes)) {
             let expired = object.expires.is_some_and(|time| time <= self.now);
             self.next_expiry = self
@@ -55,6 +56,7 @@ impl UsageSum {
                 .into_iter()
                 .chain(object.expires.filter(|_| !expired))
                 .min();
+
             for (name, total) in totals
                 .iter_mut()
                 .filter(|(name, _)| !expired || name.starts_with("count/"))
@@ -64,6 +66,7 @@ impl UsageSum {
                 }
             }
         }
+
         self.counted.extend(totals);
     }
 
@@ -95,6 +98,7 @@ pub(super) fn cautious_usage(
                 .unwrap_or_else(|| count.clone()),
         );
     }
+
     used
 }
 
@@ -107,6 +111,7 @@ pub(super) fn status_patch(quota: &Quota, used: &Amounts) -> Option<Value> {
             .for_each(|name| list[name] = Value::Null);
         list
     };
+
     (quota.hard != quota.wanted || quota.used != *used).then(|| {
         json!({
             "metadata": {"resourceVersion": quota.metadata.resource_version},
@@ -158,12 +163,14 @@ mod tests {
                 expires,
             })
         };
+
         let mut usage = UsageSum::new(Time(100));
         usage.add(
             &quota(Value::Null),
             "pods",
             [None, Some(Time(100)), Some(Time(130))].map(pod).iter(),
         );
+
         assert_eq!(
             resource_list(&usage.counted),
             json!({"pods": "2", "count/pods": "3"})

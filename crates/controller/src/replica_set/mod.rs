@@ -5,7 +5,6 @@ mod status;
 
 use std::sync::Arc;
 
-use serde_json::json;
 use skiff_runtime::{Informer, Key, Term, Time};
 
 use self::status::Failure;
@@ -13,6 +12,7 @@ use crate::manager::{DONE, Manager, Outcome, Reconcile};
 use crate::model::{Pod, ReplicaSet, ReplicationController};
 use crate::ownership::{self, Owner};
 use crate::pod_control::{self, BURST, PodControl};
+use crate::writes;
 
 pub(crate) trait Replicated: Owner {
     const COMPONENT: &str;
@@ -80,6 +80,7 @@ impl<S: Replicated> Reconcile for Controller<S> {
         else {
             return DONE;
         };
+
         let set = owner.set();
         let (reason, outcome) = match plan_scaling(set, pods.len()) {
             Scaling::Settled => ("", Ok(())),
@@ -96,18 +97,20 @@ impl<S: Replicated> Reconcile for Controller<S> {
                 ("FailedDelete", self.pods.delete(&*owner, &victims).await)
             }
         };
+
         let failure = match outcome {
             Err(error) if error.is_outage() => return Err(error),
             other => other.err().map(|error| Failure { reason, error }),
         };
+
         let (status, recheck) = status::observe(set, &pods, failure.as_ref(), Time::now());
         if status != set.status {
-            let patch = json!({"metadata": {"uid": set.metadata.uid}, "status": status});
-            self.sets.api().patch_status(&key, &patch).await?;
+            writes::status_by_uid(self.sets.api(), &set.metadata, &status).await?;
         }
         if let Some(Failure { error, .. }) = failure {
             return Err(error);
         }
+
         if plan_scaling(set, pods.len()) == Scaling::Settled {
             pod_control::throttle(pods.len()).await;
         }
@@ -129,6 +132,7 @@ impl<S: Replicated> Controller<S> {
         let uids = siblings
             .filter(|uid| *uid != set.metadata.uid)
             .chain([set.metadata.uid.clone()]);
+
         uids.flat_map(|uid| self.pods.cache.find(&Term::Controller(uid)))
             .collect()
     }
@@ -136,6 +140,8 @@ impl<S: Replicated> Controller<S> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::fixture;
 

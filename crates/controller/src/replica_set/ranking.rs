@@ -19,6 +19,7 @@ pub(super) fn least_valuable(
     for pod in related_pods.iter().filter(|pod| pod.is_active()) {
         *pods_per_node.entry(&pod.node).or_default() += 1;
     }
+
     // Ages count by order of magnitude, so that pods of about one age go in no particular order.
     let age = |since: Option<Time>| since.and_then(|since| (now.0 - since.0).checked_ilog2());
     let mut pods = pods.to_vec();
@@ -33,6 +34,7 @@ pub(super) fn least_valuable(
             pod.metadata.uid.clone(),
         )
     });
+
     pods.truncate(count);
     pods
 }
@@ -65,12 +67,14 @@ mod tests {
             json!({}),
             json!({"spec": {"nodeName": "uncrowded"}}),
         ];
+
         let pods: Vec<_> = "987654321"
             .chars()
             .zip(ranked)
             .map(|(uid, changes)| pod(uid, changes))
             .collect();
         let chosen = least_valuable(&pods, &pods, 8, Time(1000));
+
         assert_eq!(
             chosen
                 .iter()

@@ -26,6 +26,7 @@ pub(super) fn observe(
         pods.iter()
             .filter_map(|pod| now.until(pod.available_at(wait, now)?))
     };
+
     let labelled = pods
         .iter()
         .filter(|pod| pod.metadata.labels.contains_all(&set.spec.template.labels));
@@ -42,6 +43,7 @@ pub(super) fn observe(
             );
         }
     }
+
     let status = ReplicaSetStatus {
         observed_generation: set.metadata.generation,
         replicas: pods.len() as i64,
@@ -76,6 +78,7 @@ mod tests {
             pod("True", 101),
             pod("False", 0),
         ];
+
         for (wait, available, recheck) in [(0, 3, None), (10, 1, Some(7)), (11, 0, Some(1))] {
             let set = fixture(json!({}), json!({"spec": {"minReadySeconds": wait}}));
             let (status, next) = observe(&set, &pods, None, Time(100));
@@ -99,6 +102,7 @@ mod tests {
         };
         let mut set = ReplicaSet::default();
         set.status = observe(&set, &[], Some(&failure("first")), Time(1)).0;
+
         assert!(Condition::holds(&set.status.conditions, "ReplicaFailure"));
         assert_eq!(
             observe(&set, &[], Some(&failure("second")), Time(2)).0,

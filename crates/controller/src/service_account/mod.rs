@@ -52,6 +52,7 @@ impl Reconcile for Controller {
             )
             .await?;
         }
+
         DONE
     }
 }

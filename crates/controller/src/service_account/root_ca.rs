@@ -1,10 +1,10 @@
 //! Publishes the cluster's certificate authority in every namespace.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::json;
 use skiff_runtime::{Informer, Key, Meta, Resource, View};
 
+use crate::keys::certificate_pem;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, watched};
 use crate::model::{Annotations, Namespace};
 use crate::writes;
@@ -25,14 +25,12 @@ watched!(Bundle, Annotations, Resource::new("v1", "ConfigMap", "configmaps"), vi
 
 /// Certificates as PEM, if there are any.
 pub(crate) fn bundle(certificates: &[Vec<u8>]) -> Option<String> {
-    let block = |der: &Vec<u8>| {
-        let lines: String = der
-            .chunks(48)
-            .map(|line| BASE64_STANDARD.encode(line) + "\n")
-            .collect();
-        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
-    };
-    (!certificates.is_empty()).then(|| certificates.iter().map(block).collect())
+    (!certificates.is_empty()).then(|| {
+        certificates
+            .iter()
+            .map(|der| certificate_pem(der))
+            .collect()
+    })
 }
 
 pub(crate) fn start(manager: &mut Manager, root_ca_pem: Option<String>) {
@@ -41,10 +39,12 @@ pub(crate) fn start(manager: &mut Manager, root_ca_pem: Option<String>) {
             "{NAME} is not published, because there is no --root-ca-file and the kubeconfig names no authority"
         );
     };
+
     let queue = manager.queue_for::<Namespace>();
     manager.watch(&queue, |bundle: &Bundle| {
         Some(Key::cluster(bundle.metadata.namespace.clone()))
     });
+
     let controller = Controller {
         data: [("ca.crt".into(), pem)].into(),
         namespaces: manager.informer(),
@@ -87,6 +87,7 @@ impl Reconcile for Controller {
                 .await?;
             }
         }
+
         DONE
     }
 }

@@ -59,6 +59,7 @@ pub(crate) fn start(manager: &mut Manager, key: Option<SigningKey>, root_ca_pem:
             "token Secrets stay empty, because there is no --service-account-private-key-file"
         );
     };
+
     let queue = manager.queue_for::<Secret>();
     let secrets = manager.informer::<Secret>();
     let accounts = manager.informer();
@@ -66,6 +67,7 @@ pub(crate) fn start(manager: &mut Manager, key: Option<SigningKey>, root_ca_pem:
     manager.watch(&queue, move |account: &Account| {
         keys(lookup.find(&Term::Refers("account", account.metadata.key())))
     });
+
     let authority = root_ca_pem.map(|pem| BASE64_STANDARD.encode(pem));
     manager.run_workers(
         "token in Secret",
@@ -89,6 +91,7 @@ pub(crate) fn start(manager: &mut Manager, key: Option<SigningKey>, root_ca_pem:
             });
         }
     });
+
     manager.run_workers("removal of", 4, removed, ReferenceCleaner(accounts));
 }
 
@@ -106,7 +109,9 @@ impl Reconcile for Controller {
         let Some(secret) = self.secrets.get(&key) else {
             return DONE;
         };
+
         let Secret { metadata, data } = &*secret;
+
         // From the server: the account may be as new as the Secret.
         let account = if_found(self.accounts.api().get_metadata(&secret.account()).await)?;
         let Some(account) = account.filter(|account| {
@@ -114,13 +119,16 @@ impl Reconcile for Controller {
         }) else {
             return writes::delete(self.secrets.api(), metadata).await.and(DONE);
         };
+
         let mut missing = Value::Null;
         if self.authority.is_some() && data.authority != self.authority {
             missing["ca.crt"] = json!(self.authority);
         }
+
         if !data.namespace {
             missing["namespace"] = json!(BASE64_STANDARD.encode(&*key.namespace));
         }
+
         if !data.token {
             let token = self
                 .key
@@ -128,6 +136,7 @@ impl Reconcile for Controller {
                 .map_err(|error| ApiError::Credentials(error.to_string()))?;
             missing["token"] = json!(BASE64_STANDARD.encode(token));
         }
+
         if !missing.is_null() {
             let annotations = json!({"kubernetes.io/service-account.uid": account.uid});
             writes::patch(
@@ -137,6 +146,7 @@ impl Reconcile for Controller {
             )
             .await?;
         }
+
         DONE
     }
 }
@@ -180,6 +190,7 @@ impl Reconcile<SecretReference> for ReferenceCleaner {
                     .await,
             )?;
         }
+
         DONE
     }
 }

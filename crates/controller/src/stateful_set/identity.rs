@@ -26,6 +26,7 @@ pub(super) fn claims(set: &StatefulSet, ordinal: i64) -> Vec<(Key, &Value)> {
             pod_name(set, ordinal)
         )
     };
+
     set.spec
         .volume_claim_templates
         .iter()
@@ -42,10 +43,12 @@ pub(super) fn pod(set: &StatefulSet, revision: &Revision, ordinal: i64) -> Value
     let mut pod = pod_control::pod_from_template(set, &revision.template);
     let name = pod_name(set, ordinal);
     pod["metadata"]["name"] = json!(name);
+
     let labels = &mut pod["metadata"]["labels"];
     labels[NAME_LABEL] = json!(name);
     labels[INDEX_LABEL] = json!(ordinal.to_string());
     labels[REVISION_LABEL] = json!(revision.metadata.name);
+
     let volume = |(key, template): (Key, &Value)| json!({"name": template["metadata"]["name"], "persistentVolumeClaim": {"claimName": key.name}});
     let spec = &mut pod["spec"];
     let mut volumes = claims(set, ordinal)
@@ -54,9 +57,11 @@ pub(super) fn pod(set: &StatefulSet, revision: &Revision, ordinal: i64) -> Value
         .collect::<Vec<_>>();
     let mut others = take_list(&mut spec["volumes"]);
     others.retain(|other| volumes.iter().all(|volume| volume["name"] != other["name"]));
+
     volumes.append(&mut others);
-    (spec["hostname"], spec["subdomain"], spec["volumes"]) =
-        (json!(name), json!(set.spec.service_name), json!(volumes));
+    spec["volumes"] = json!(volumes);
+    spec["hostname"] = json!(name);
+    spec["subdomain"] = json!(set.spec.service_name);
     pod
 }
 
@@ -107,14 +112,17 @@ pub(super) fn corrected_owners(
                 && it.uid != held.uid
         })
     };
+
     if held.iter().any(is_predecessor) {
         return None;
     }
+
     let mut owners: Vec<_> = held
         .iter()
         .filter(|held| held.uid != by_set.uid && held.uid != by_pod.uid)
         .cloned()
         .collect();
+
     let policy = &set.spec.retention;
     if owners.iter().any(|other| other.controller == Some(true)) {
         // Somebody else decides about this claim.
@@ -123,6 +131,7 @@ pub(super) fn corrected_owners(
     } else if &*policy.when_deleted == "Delete" {
         owners.push(by_set);
     }
+
     (owners.len() != held.len() || owners.iter().any(|owner| !held.contains(owner)))
         .then_some(owners)
 }
@@ -138,6 +147,7 @@ mod tests {
             json!({}),
             json!({"metadata": {"name": "db-1", "uid": "pod"}}),
         );
+
         let by_pod = json!([pod.metadata.as_controller(&PODS)]);
         for (when_deleted, when_scaled, replicas, held, expected) in [
             ("Retain", "Retain", 1, json!([]), None),
@@ -179,6 +189,7 @@ mod tests {
                 1,
                 &fixture(json!({}), json!({"metadata": {"ownerReferences": held}})),
             );
+
             let uids = owners.map(|owners| {
                 owners
                     .iter()

@@ -3,31 +3,36 @@
 mod identity;
 mod plan;
 
+use std::sync::Arc;
+
 use serde_json::json;
 use skiff_meta::Status;
 use skiff_runtime::{ApiError, Event, Informer, Key, Time, if_found};
 
 use self::identity::{INDEX_LABEL, NAME_LABEL};
 use self::plan::{PodsByOrdinal, Step};
-use crate::history::HasRevisions;
-use crate::history::{History, REVISION_LABEL, Revision, Revisions};
+use crate::history::{HasRevisions, History, REVISION_LABEL, Revision, Revisions};
 use crate::manager::{DONE, Manager, Outcome, Reconcile};
-use crate::model::Template;
-use crate::model::{Claim, Phase, Pod, StatefulSet};
+use crate::model::{Claim, Phase, Pod, StatefulSet, StatefulSetStatus, Template};
 use crate::pod_control::{self, PodControl};
 use crate::{matching, ownership, writes};
+
+// For Events: the verb, the reason for a success, and the reason for a failure.
+const CREATE: [&str; 3] = ["create", "SuccessfulCreate", "FailedCreate"];
+const UPDATE: [&str; 3] = ["update", "SuccessfulUpdate", "FailedUpdate"];
+const DELETE: [&str; 3] = ["delete", "SuccessfulDelete", "FailedDelete"];
 
 pub(crate) fn start(manager: &mut Manager) {
     let queue = manager.queue_for::<StatefulSet>();
     let sets = manager.informer();
     ownership::watch::<StatefulSet, Pod>(manager, &queue);
+
     let lookup = sets.clone();
     // A claim has the labels that its set selects.
-    manager.watch_if(
-        &queue,
-        |_, _| false,
-        move |claim: &Claim| matching::selecting(&lookup, &claim.metadata),
-    );
+    manager.watch_existence(&queue, move |claim: &Claim| {
+        matching::selecting(&lookup, &claim.metadata)
+    });
+
     let history = History::new::<StatefulSet>(manager, &queue);
     let pods = PodControl::new(manager, "statefulset-controller");
     let controller = Controller {
@@ -66,16 +71,19 @@ impl Reconcile for Controller {
         let Some(set) = self.sets.get(&key) else {
             return DONE;
         };
+
         let set = &*set;
         let Some(Revisions { latest, older }) = self.history.revisions(set, &self.sets).await?
         else {
             return DONE;
         };
+
         let is_member = |pod: &Pod| plan::ordinal(set, pod).is_some();
         let Some(pods) = ownership::claim(set, &self.sets, &self.pods.cache, is_member).await?
         else {
             return DONE;
         };
+
         let by_ordinal: PodsByOrdinal<'_> = pods
             .iter()
             .filter_map(|pod| Some((plan::ordinal(set, pod)?, &**pod)))
@@ -90,6 +98,8 @@ impl Reconcile for Controller {
         let outcome = self
             .execute(set, &by_ordinal, &steps, [current, &latest])
             .await;
+
+        // The status is written even if a step has failed.
         let status = plan::status(
             set,
             &by_ordinal,
@@ -97,33 +107,14 @@ impl Reconcile for Controller {
             &latest.metadata.name,
             now,
         );
+
         if status != set.status {
-            self.sets
-                .api()
-                .patch_status(
-                    &key,
-                    &json!({"metadata": {"uid": set.metadata.uid}, "status": status}),
-                )
-                .await?;
+            writes::status_by_uid(self.sets.api(), &set.metadata, &status).await?;
         }
+
         outcome?;
-        let is_used = |name: &str| {
-            *name == *status.current_revision
-                || pods
-                    .iter()
-                    .any(|pod| pod.metadata.labels.get(REVISION_LABEL) == Some(name))
-        };
-        let unused = older
-            .iter()
-            .map(|revision| &**revision)
-            .filter(|revision| !is_used(&revision.metadata.name))
-            .collect();
-        self.history
-            .trim(
-                unused,
-                usize::try_from(set.spec.revision_history_limit).unwrap_or(usize::MAX),
-            )
-            .await?;
+
+        self.trim_history(set, &status, &older, &pods).await?;
         pod_control::throttle(pods.len()).await;
         Ok(pods
             .iter()
@@ -144,6 +135,7 @@ impl Controller {
         if set.metadata.is_deleting() {
             return Ok(());
         }
+
         // First, because a claim that is to leave with its pod must be owned by it before that goes.
         writes::all(
             by_ordinal
@@ -152,16 +144,40 @@ impl Controller {
                 .collect(),
         )
         .await?;
+
         writes::slow_start(
             steps
                 .iter()
-                .map(|step| self.take(set, by_ordinal, *step, revisions))
+                .map(|step| self.execute_step(set, by_ordinal, *step, revisions))
                 .collect(),
         )
         .await
     }
 
-    async fn take(
+    async fn trim_history(
+        &self,
+        set: &StatefulSet,
+        status: &StatefulSetStatus,
+        older: &[Arc<Revision>],
+        pods: &[Arc<Pod>],
+    ) -> Result<(), ApiError> {
+        let is_used = |name: &str| {
+            *name == *status.current_revision
+                || pods
+                    .iter()
+                    .any(|pod| pod.metadata.labels.get(REVISION_LABEL) == Some(name))
+        };
+        let unused = older
+            .iter()
+            .map(|revision| &**revision)
+            .filter(|revision| !is_used(&revision.metadata.name))
+            .collect();
+
+        let limit = usize::try_from(set.spec.revision_history_limit).unwrap_or(usize::MAX);
+        self.history.trim(unused, limit).await
+    }
+
+    async fn execute_step(
         &self,
         set: &StatefulSet,
         by_ordinal: &PodsByOrdinal<'_>,
@@ -170,30 +186,40 @@ impl Controller {
     ) -> Result<(), ApiError> {
         let (Step::Create(ordinal) | Step::Delete(ordinal) | Step::Update(ordinal)) = step;
         let api = self.pods.cache.api();
+        let subject = format!("Pod {}", identity::pod_name(set, ordinal));
+
+        match (step, by_ordinal.get(&ordinal)) {
+            (Step::Delete(_), Some(pod)) => {
+                let outcome = if_found(api.delete(&pod.metadata, json!({})).await);
+                self.report(set, DELETE, subject, outcome)
+            }
+            (Step::Update(_), Some(pod)) => {
+                self.create_claims(set, ordinal).await?;
+                let volumes = identity::pod(set, latest, ordinal)["spec"]["volumes"].take();
+                let patch = json!({"spec": {"volumes": volumes}});
+                let outcome = if_found(api.merge(&pod.metadata.key(), &patch).await);
+                self.report(set, UPDATE, subject, outcome)
+            }
+            _ => {
+                let revision = if plan::is_held_back(set, ordinal) {
+                    current
+                } else {
+                    latest
+                };
+                self.create_pod(set, revision, ordinal).await
+            }
+        }
+    }
+
+    async fn create_pod(
+        &self,
+        set: &StatefulSet,
+        revision: &Revision,
+        ordinal: i64,
+    ) -> Result<(), ApiError> {
         let name = identity::pod_name(set, ordinal);
-        if let (Step::Delete(_), Some(pod)) = (step, by_ordinal.get(&ordinal)) {
-            let outcome = if_found(api.delete(&pod.metadata, json!({})).await);
-            return self.report(
-                set,
-                ["delete", "SuccessfulDelete", "FailedDelete"],
-                format!("Pod {name}"),
-                outcome,
-            );
-        }
-        if let (Step::Update(_), Some(pod)) = (step, by_ordinal.get(&ordinal)) {
-            self.create_claims(set, ordinal).await?;
-            let volumes = identity::pod(set, latest, ordinal)["spec"]["volumes"].take();
-            let outcome = if_found(
-                api.merge(&pod.metadata.key(), &json!({"spec": {"volumes": volumes}}))
-                    .await,
-            );
-            return self.report(
-                set,
-                ["update", "SuccessfulUpdate", "FailedUpdate"],
-                format!("Pod {name}"),
-                outcome,
-            );
-        }
+        let subject = format!("Pod {name}");
+
         let mut claims = identity::claims(set, ordinal)
             .into_iter()
             .filter_map(|(key, _)| self.claims.get(&key));
@@ -203,26 +229,21 @@ impl Controller {
                 "Conflict",
                 format_args!("pvc {} is being deleted", claim.metadata.name),
             );
-            return self.report::<()>(
-                set,
-                CREATE,
-                format!("Pod {name}"),
-                Err(ApiError::Refused(refusal)),
-            );
+            return self.report::<()>(set, CREATE, subject, Err(ApiError::Refused(refusal)));
         }
+
         self.create_claims(set, ordinal).await?;
-        let pod = identity::pod(
-            set,
-            if plan::is_held_back(set, ordinal) {
-                current
-            } else {
-                latest
-            },
-            ordinal,
-        );
-        match api.create(&set.metadata.namespace, &pod).await {
+
+        let pod = identity::pod(set, revision, ordinal);
+        match self
+            .pods
+            .cache
+            .api()
+            .create(&set.metadata.namespace, &pod)
+            .await
+        {
             Err(error) if error.is_already_exists() => Err(error),
-            outcome => self.report(set, CREATE, format!("Pod {name}"), outcome),
+            outcome => self.report(set, CREATE, subject, outcome),
         }
     }
 
@@ -245,6 +266,7 @@ impl Controller {
                 }
             }
         }
+
         Ok(())
     }
 
@@ -265,6 +287,7 @@ impl Controller {
                 self.create_claims(set, ordinal).await?;
             }
         }
+
         for (key, _) in identity::claims(set, ordinal) {
             if let Some(claim) = self.claims.get(&key)
                 && let Some(owners) = identity::corrected_owners(set, pod, ordinal, &claim)
@@ -272,6 +295,7 @@ impl Controller {
                 ownership::set_owners(self.claims.api(), &claim.metadata, owners).await?;
             }
         }
+
         Ok(())
     }
 
@@ -284,6 +308,7 @@ impl Controller {
     ) -> Result<(), ApiError> {
         let what = format!("{verb} {subject} in StatefulSet {}", set.metadata.name);
         self.pods.report(set, outcome, |outcome| match outcome {
+            // Kubernetes ends the message differently for claims and for pods.
             Ok(_) if subject.starts_with("Claim") => {
                 Event::normal(success, format!("{what} success"))
             }
@@ -292,5 +317,3 @@ impl Controller {
         })
     }
 }
-
-const CREATE: [&str; 3] = ["create", "SuccessfulCreate", "FailedCreate"];

@@ -52,6 +52,8 @@ fn is_ready(pod: &Pod) -> bool {
     pod.phase == Phase::Running && pod.is_ready()
 }
 
+/// Fills the wanted ordinals, then removes the others, then updates. Under `OrderedReady`, the first pod that is not as
+/// it should be holds up all that follows.
 pub(super) fn steps(
     set: &StatefulSet,
     by_ordinal: &PodsByOrdinal<'_>,
@@ -61,11 +63,13 @@ pub(super) fn steps(
     if set.metadata.is_deleting() {
         return Vec::new();
     }
+
     let in_order = &*set.spec.pod_management_policy != "Parallel";
     let is_healthy = |pod: &Pod| {
         pod.is_active() && is_ready(pod) && pod.is_available(set.spec.min_ready_seconds, now)
     };
     let wanted = wanted(set);
+
     let mut steps = Vec::new();
     for ordinal in wanted.clone() {
         match by_ordinal.get(&ordinal) {
@@ -80,15 +84,19 @@ pub(super) fn steps(
             Some(pod) if is_healthy(pod) => continue,
             Some(_) => {}
         }
+
         if in_order || steps.len() >= BURST {
             return steps;
         }
     }
+
+    // Scaling down goes from the highest ordinal. An unhealthy pod goes only if no lower surplus one is unhealthy too.
     let surplus = || {
         by_ordinal
             .iter()
             .filter(|(ordinal, _)| !wanted.contains(ordinal))
     };
+
     let first_unhealthy = surplus()
         .find(|(_, pod)| !is_healthy(pod))
         .map(|(ordinal, _)| ordinal);
@@ -102,6 +110,8 @@ pub(super) fn steps(
             return steps;
         }
     }
+
+    // A rolling update replaces one pod at a time, from the highest ordinal down to the partition.
     let strategy = &set.spec.update_strategy;
     let first = wanted.start
         + strategy
@@ -124,6 +134,7 @@ pub(super) fn steps(
         }
         break;
     }
+
     steps
 }
 
@@ -141,11 +152,13 @@ pub(super) fn status(
             !pod.metadata.is_deleting() && pod.metadata.labels.get(REVISION_LABEL) == Some(revision)
         })
     };
+
     let ready_replicas = count(&is_ready);
     let updated_replicas = at(update);
     let rolled_out = !set.spec.update_strategy.waits_for_deletion()
         && ready_replicas.min(updated_replicas) >= set.spec.replicas;
     let current = if rolled_out { update } else { current };
+
     StatefulSetStatus {
         observed_generation: set.metadata.generation,
         replicas: by_ordinal.len() as i64,
@@ -183,12 +196,14 @@ mod tests {
                 json!({"status": {"phase": if letter == 'f' { "Failed" } else { "Running" }, "conditions": [ready]}}),
             )
         };
+
         let made: Vec<_> = (0..)
             .zip(pods.chars())
             .filter(|(_, letter)| *letter != '.')
             .map(|(ordinal, letter)| (ordinal, pod(letter)))
             .collect();
         let by_ordinal = made.iter().map(|(ordinal, pod)| (*ordinal, pod)).collect();
+
         assert_eq!(
             steps(&set, &by_ordinal, "new", Time(100)),
             expected,
@@ -227,6 +242,7 @@ mod tests {
             "u..uu",
             &[Create(1), Create(2), Delete(4), Delete(3)],
         );
+
         check(parallel.clone(), "uoo", &[Delete(2)]);
         check(parallel, "oo.", &[Create(2)]);
         check(json!({"updateStrategy": {"type": "OnDelete"}}), "ooo", &[]);
@@ -235,6 +251,7 @@ mod tests {
             "oor",
             &[],
         );
+
         check(json!({"ordinals": {"start": 1}}), "rrr", &[Create(3)]);
         check(json!({"ordinals": {"start": 1}}), "rrrr", &[Delete(0)]);
     }

@@ -18,6 +18,7 @@ pub(crate) fn start(manager: &mut Manager) {
         pods: manager.informer(),
         recorder: manager.recorder.named("persistentvolume-controller"),
     });
+
     let queue = manager.queue_for::<Claim>();
     let claims = binder.claims.clone();
     manager.watch(&queue, move |volume: &Volume| {
@@ -25,6 +26,7 @@ pub(crate) fn start(manager: &mut Manager) {
         interested.extend(volume.claim());
         interested
     });
+
     let handler_queue = queue.clone();
     let claims = binder.claims.clone();
     manager.feed::<Volume>().on_change(move |_, new| {
@@ -36,13 +38,15 @@ pub(crate) fn start(manager: &mut Manager) {
                 .for_each(|key| handler_queue.add(key));
         }
     });
+
     let claims = binder.claims.clone();
     manager.watch(&queue, move |class: &Class| {
         [class.metadata.name.clone(), Text::default()]
             .map(|name| keys(claims.find(&Class::unbound(name))))
             .concat()
     });
-    manager.watch_if(&queue, |_, _| false, Pod::claim_keys);
+
+    manager.watch_existence(&queue, Pod::claim_keys);
     manager.run_workers(
         "binding of claim",
         16,
@@ -79,16 +83,18 @@ impl Reconcile for ClaimReconciler {
             ..
         } = &*self.0;
         classes.synced().await;
+
         volumes.caught_up().await?;
         claims.caught_up().await?;
         let Some(claim) = claims.get(&key) else {
             return DONE;
         };
+
         let ((step, event), candidates) = if claim.spec.volume_name.is_empty() {
-            let candidates_for = self.0.candidates_for(&claim);
+            let candidates = self.0.candidates_for(&claim);
             (
-                claim_steps::sync_unbound_claim(&claim, &candidates_for),
-                candidates_for.volumes,
+                claim_steps::sync_unbound_claim(&claim, &candidates),
+                candidates.volumes,
             )
         } else {
             let key = Key::cluster(claim.spec.volume_name.clone());
@@ -102,15 +108,17 @@ impl Reconcile for ClaimReconciler {
                 Vec::from_iter(volume),
             )
         };
+
         let volume = candidates.iter().find(
             |volume| matches!(&step, Step::PatchVolume(name, _) if *name == volume.metadata.name),
         );
         self.0
-            .take(step, Some(&claim), volume.map(|volume| &**volume))
+            .execute(step, Some(&claim), volume.map(|volume| &**volume))
             .await?;
-        event
-            .into_iter()
-            .for_each(|event| recorder.record(&Claim::RESOURCE, &claim.metadata, event));
+
+        if let Some(event) = event {
+            recorder.record(&Claim::RESOURCE, &claim.metadata, event);
+        }
         DONE
     }
 }
@@ -124,10 +132,12 @@ impl Reconcile for VolumeReconciler {
             ..
         } = &*self.0;
         claims.synced().await;
+
         volumes.caught_up().await?;
         let Some(volume) = volumes.get(&key) else {
             return DONE;
         };
+
         let is_it = |claim: &Arc<Claim>| volume.is_for(claim);
         let mut claim = None;
         if let Some(key) = volume
@@ -138,7 +148,7 @@ impl Reconcile for VolumeReconciler {
             .map(|it| it.key())
         {
             claim = claims.get(&key).filter(is_it);
-            // Releasing can destroy data, so only the server's word counts.
+            // Releasing can destroy data, so the cache is not trusted.
             if claim.is_none()
                 && !key.name.is_empty()
                 && !matches!(&*volume.status.phase, "Released" | "Failed")
@@ -146,11 +156,12 @@ impl Reconcile for VolumeReconciler {
                 claim = if_found(claims.api().get(&key).await)?.filter(is_it);
             }
         }
+
         let (step, event) = volume_steps::decide(&volume, claim.as_deref());
-        self.0.take(step, None, Some(&volume)).await?;
-        event
-            .into_iter()
-            .for_each(|event| recorder.record(&Volume::RESOURCE, &volume.metadata, event));
+        self.0.execute(step, None, Some(&volume)).await?;
+        if let Some(event) = event {
+            recorder.record(&Volume::RESOURCE, &volume.metadata, event);
+        }
         DONE
     }
 }
@@ -164,6 +175,7 @@ impl Binder {
             .find(&Class::DEFAULT)
             .into_iter()
             .max_by_key(|class| class.precedence());
+
         let mut users = self.pods.find(&Pod::using_claim(key.clone()));
         users.retain(|pod| pod.node.is_none() && !pod.has_ended());
         Candidates {
@@ -176,7 +188,7 @@ impl Binder {
         }
     }
 
-    async fn take(
+    async fn execute(
         &self,
         step: Step,
         claim: Option<&Claim>,

@@ -24,8 +24,16 @@ pub(super) struct Candidates {
     pub(super) waiting_pods: Vec<Text>,
 }
 
+impl Candidates {
+    fn waits_for_consumer(&self) -> bool {
+        self.class
+            .as_ref()
+            .is_some_and(|class| class.waits_for_consumer())
+    }
+}
+
 /// For a claim that names no volume.
-pub(super) fn sync_unbound_claim(claim: &Claim, candidates_for: &Candidates) -> Decision {
+pub(super) fn sync_unbound_claim(claim: &Claim, candidates: &Candidates) -> Decision {
     if claim.metadata.annotations.bind_completed.is_some() {
         return mark_lost(
             claim,
@@ -33,48 +41,27 @@ pub(super) fn sync_unbound_claim(claim: &Claim, candidates_for: &Candidates) -> 
             "Bound claim has lost reference to PersistentVolume. Data on the volume is lost!",
         );
     }
-    let waits = candidates_for
-        .class
-        .as_ref()
-        .is_some_and(|class| class.waits_for_consumer());
-    let reserved = candidates_for
-        .volumes
-        .iter()
-        .find(|volume| is_reserved_and_suits(claim, volume));
-    let free = candidates_for.volumes.iter().filter(|volume| {
-        let is_selected =
-            claim.spec.selector.0.is_none() || claim.spec.selector.matches(&volume.metadata.labels);
-        !waits
-            && volume.claim().is_none()
-            && &*volume.status.phase == "Available"
-            && is_selected
-            && mismatch(claim, volume).is_none()
-    });
-    // Among equals each claim prefers another, so that claims made together do not all race for one volume.
-    let tiebreak = |volume: &Volume| {
-        foldhash::fast::FixedState::default().hash_one((&claim.metadata.uid, &volume.metadata.name))
-    };
-    let best = || {
-        free.min_by_key(|volume| {
-            (
-                volume.spec.access_modes.len(),
-                volume.spec.capacity.bytes(),
-                tiebreak(volume),
-            )
-        })
-    };
-    if let Some(volume) = reserved.or_else(best) {
+    if let Some(volume) = best_volume(claim, candidates) {
         return (bind(claim, volume), None);
     }
-    if let (None, Some(default)) = (claim.class(), &candidates_for.default_class) {
+
+    // A default class that appears later still applies to a claim that names none.
+    if let (None, Some(default)) = (claim.class(), &candidates.default_class) {
         return (
             Step::PatchClaim(json!({"spec": {"storageClassName": default}})),
             None,
         );
     }
-    let event = match (&candidates_for.class, claim.class_name()) {
+
+    provision(claim, candidates)
+}
+
+/// Hands the claim to its class's provisioner, or says what it waits for.
+fn provision(claim: &Claim, candidates: &Candidates) -> Decision {
+    let waits = candidates.waits_for_consumer();
+    let event = match (&candidates.class, claim.class_name()) {
         (Some(_), _) if waits && claim.metadata.annotations.selected_node.is_none() => {
-            match &candidates_for.waiting_pods[..] {
+            match &candidates.waiting_pods[..] {
                 [] => Event::normal(
                     "WaitForFirstConsumer",
                     "waiting for first consumer to be created before binding",
@@ -118,6 +105,41 @@ pub(super) fn sync_unbound_claim(claim: &Claim, candidates_for: &Candidates) -> 
         ),
     };
     (Step::Wait, Some(event))
+}
+
+/// The volume that is reserved for the claim, or else the free one that wastes least.
+fn best_volume<'a>(claim: &Claim, candidates: &'a Candidates) -> Option<&'a Arc<Volume>> {
+    // Under `WaitForFirstConsumer` the scheduler chooses, and reserves its choice.
+    let waits = candidates.waits_for_consumer();
+    let reserved = candidates
+        .volumes
+        .iter()
+        .find(|volume| is_reserved_and_suits(claim, volume));
+
+    let free = candidates.volumes.iter().filter(|volume| {
+        let is_selected =
+            claim.spec.selector.0.is_none() || claim.spec.selector.matches(&volume.metadata.labels);
+        !waits
+            && volume.claim().is_none()
+            && &*volume.status.phase == "Available"
+            && is_selected
+            && mismatch(claim, volume).is_none()
+    });
+
+    // Among equals each claim prefers another, so that claims made together do not all race for one volume.
+    let tiebreak = |volume: &Volume| {
+        foldhash::fast::FixedState::default().hash_one((&claim.metadata.uid, &volume.metadata.name))
+    };
+    let best = || {
+        free.min_by_key(|volume| {
+            (
+                volume.spec.access_modes.len(),
+                volume.spec.capacity.bytes(),
+                tiebreak(volume),
+            )
+        })
+    };
+    reserved.or_else(best)
 }
 
 /// For a claim that names a volume.
@@ -196,6 +218,7 @@ fn bind(claim: &Claim, volume: &Volume) -> Step {
         }
         return Step::PatchVolume(metadata.name.clone(), patch);
     }
+
     if claim.spec.volume_name.is_empty() || claim.metadata.annotations.bind_completed.is_none() {
         let mut patch = json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}, "spec": {"volumeName": metadata.name}});
         if claim.spec.volume_name.is_empty() {
@@ -203,6 +226,7 @@ fn bind(claim: &Claim, volume: &Volume) -> Step {
         }
         return Step::PatchClaim(patch);
     }
+
     match &*claim.status.phase {
         // Whoever sees a bound claim expects a bound volume.
         _ if &*status.phase != "Bound" => Step::Wait,
@@ -270,12 +294,12 @@ mod tests {
                 r#"{"volumeName":"rival"}"#,
             ),
         ] {
-            let candidates_for = Candidates {
+            let candidates = Candidates {
                 volumes: vec![volume("plain", json!({})), volume("rival", rival.clone())],
                 ..Candidates::default()
             };
             assert_eq!(
-                word(sync_unbound_claim(&claim(json!({})), &candidates_for)),
+                word(sync_unbound_claim(&claim(json!({})), &candidates)),
                 expected,
                 "{rival}"
             );
@@ -311,17 +335,18 @@ mod tests {
             (Some("fast"), placed, Some(late), "ExternalProvisioning"),
         ] {
             let class = class.map(|class| fixture(json!({"provisioner": "disk"}), class));
-            let candidates_for = Candidates {
+            let candidates = Candidates {
                 class,
                 default_class: Some("standard".into()),
                 ..Candidates::default()
             };
+
             assert_eq!(
                 word(sync_unbound_claim(
                     &claim(
                         json!({"metadata": {"annotations": annotations}, "spec": {"storageClassName": name}})
                     ),
-                    &candidates_for
+                    &candidates
                 )),
                 expected
             );

@@ -11,22 +11,18 @@ use crate::writes;
 pub(crate) fn start(manager: &mut Manager) {
     let queue = Queue::default();
     let pods = manager.informer::<Pod>();
-    manager.watch_if(
-        &queue,
-        |_, _| false,
-        |pod: &Pod| {
-            pod.claims
-                .iter()
-                .any(|used| used.ephemeral.is_some())
-                .then(|| pod.metadata.key())
-        },
-    );
+    manager.watch_existence(&queue, |pod: &Pod| {
+        pod.claims
+            .iter()
+            .any(|used| used.ephemeral.is_some())
+            .then(|| pod.metadata.key())
+    });
+
     let lookup = pods.clone();
-    manager.watch_if(
-        &queue,
-        |_, _| false,
-        move |claim: &Claim| keys(lookup.find(&Pod::using_claim(claim.metadata.key()))),
-    );
+    manager.watch_existence(&queue, move |claim: &Claim| {
+        keys(lookup.find(&Pod::using_claim(claim.metadata.key())))
+    });
+
     let controller = Controller {
         pods,
         claims: manager.informer(),
@@ -51,10 +47,12 @@ impl Reconcile for Controller {
         else {
             return DONE;
         };
+
         for (used, claim) in pod.claims.iter().zip(pod.claim_keys()) {
             let Some(volume) = &used.ephemeral else {
                 continue;
             };
+
             let complain = |why: String| {
                 self.recorder.record(
                     &PODS,
@@ -62,6 +60,7 @@ impl Reconcile for Controller {
                     Event::warning("FailedBinding", format!("ephemeral volume {volume}: {why}")),
                 )
             };
+
             match self.claims.get(&claim) {
                 Some(found)
                     if found
@@ -77,6 +76,7 @@ impl Reconcile for Controller {
                     .inspect_err(|error| complain(format!("create PVC {}: {error}", claim.name)))?,
             }
         }
+
         DONE
     }
 }
@@ -96,10 +96,12 @@ impl Controller {
         else {
             return Ok(());
         };
+
         let template = &source["ephemeral"]["volumeClaimTemplate"];
         let owners = [pod.metadata.as_controller(&PODS)];
         let given = &template["metadata"];
         let metadata = json!({"name": claim.name, "labels": given["labels"], "annotations": given["annotations"], "ownerReferences": owners});
+
         writes::ensure(
             self.claims.api(),
             &claim.namespace,

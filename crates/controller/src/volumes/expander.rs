@@ -14,6 +14,7 @@ pub(crate) fn start(manager: &mut Manager) {
         else {
             return;
         };
+
         if new.spec.resources.requests.bytes()
             > old
                 .spec

@@ -32,12 +32,8 @@ pub(crate) fn start_for_claims(manager: &mut Manager) {
                     return Ok(true);
                 }
                 // The cache may not have a pod yet that was bound a moment ago.
-                Ok(pods
-                    .api()
-                    .list::<Pod>(&claim.metadata.namespace, "")
-                    .await?
-                    .iter()
-                    .any(|pod| uses(pod, claim)))
+                let stored: Vec<Pod> = pods.api().list(&claim.metadata.namespace, "").await?;
+                Ok(stored.iter().any(|pod| uses(pod, claim)))
             }
             .boxed()
         },
@@ -53,6 +49,7 @@ fn uses(pod: &Pod, claim: &Claim) -> bool {
         .metadata
         .controller()
         .is_some_and(|owner| owner.uid == pod.metadata.uid);
+
     let mut mentions = pod
         .claims
         .iter()
@@ -83,6 +80,7 @@ pub(crate) fn start_for_attribute_classes(manager: &mut Manager) {
             .boxed()
         },
     );
+
     manager.watch(&queue, Claim::attribute_classes);
     manager.watch(&queue, Volume::attribute_class);
 }
@@ -115,6 +113,7 @@ fn protect<U: Send + Sync + 'static, T: Watched>(
             is_used,
         },
     );
+
     queue
 }
 
@@ -123,6 +122,7 @@ impl<U: Send + Sync + 'static, T: Watched> Reconcile for Protection<U, T> {
         let Some(object) = self.objects.get(&key) else {
             return DONE;
         };
+
         let api = self.objects.api();
         let meta = object.meta();
         if !meta.is_deleting() {
@@ -132,6 +132,7 @@ impl<U: Send + Sync + 'static, T: Watched> Reconcile for Protection<U, T> {
         {
             writes::remove_finalizer(api, meta, self.finalizer).await?;
         }
+
         DONE
     }
 }

@@ -20,6 +20,7 @@ pub(crate) fn start(manager: &mut Manager) {
         nodes: Api::new(&manager.connection, NODES),
         recorder: manager.recorder.named(NAME),
     };
+
     let once = Queue::default();
     once.add(Key::cluster("standard"));
     manager.run_workers(
@@ -28,6 +29,7 @@ pub(crate) fn start(manager: &mut Manager) {
         once,
         DefaultClassCreator(provisioner.classes.clone()),
     );
+
     let queue = manager.queue_for::<Volume>();
     manager.run_workers(
         "deletion of volume",
@@ -35,12 +37,14 @@ pub(crate) fn start(manager: &mut Manager) {
         queue,
         Deleter(provisioner.volumes.clone()),
     );
+
     let queue = manager.queue_for::<Claim>();
     let claims = provisioner.claims.clone();
     manager.watch(&queue, move |class: &Class| {
         keys(claims.find(&Class::unbound(class.metadata.name.clone())))
     });
     manager.watch(&queue, Volume::claim);
+
     manager.run_workers("provisioning of", 16, queue, provisioner);
 }
 
@@ -102,6 +106,7 @@ impl Reconcile for Provisioner {
         else {
             return DONE;
         };
+
         let event = match self
             .volumes
             .find(&Volume::naming(key))
@@ -116,6 +121,7 @@ impl Reconcile for Provisioner {
             }
             _ => None,
         };
+
         event.into_iter().for_each(|event| {
             self.recorder
                 .record(&Claim::RESOURCE, &claim.metadata, event)
@@ -129,12 +135,14 @@ impl Provisioner {
         let Some(class) = self.classes.get(&Key::cluster(claim.class_name())) else {
             return Ok(None);
         };
+
         if claim.spec.selector.0.is_some() {
             return Ok(Some(Event::warning(
                 "ProvisioningFailed",
                 "a claim with a selector cannot be provisioned",
             )));
         }
+
         let host = match &claim.metadata.annotations.selected_node {
             None if class.waits_for_consumer() => return Ok(None),
             None => None,
@@ -146,6 +154,7 @@ impl Provisioner {
                 .get(HOSTNAME)
                 .map(str::to_owned),
         };
+
         let name = format!("pvc-{}", claim.metadata.uid);
         writes::ensure(
             self.volumes.api(),
@@ -153,6 +162,7 @@ impl Provisioner {
             &volume_for(claim, &class, &name, host),
         )
         .await?;
+
         Ok(Some(Event::normal(
             "ProvisioningSucceeded",
             format!("Successfully provisioned volume {name}"),
@@ -182,6 +192,7 @@ impl Provisioner {
         } else {
             return Ok(None);
         };
+
         writes::patch(self.volumes.api(), &volume.metadata, json!({"spec": spec})).await?;
         writes::status(self.claims.api(), &claim.metadata, &status)
             .await
@@ -204,6 +215,7 @@ fn volume_for(claim: &Claim, class: &Class, name: &str, host: Option<String>) ->
         )],
         None => class.allowed_topologies.iter().map(term).collect(),
     };
+
     json!({
         "metadata": {"name": name, "annotations": {PROVISIONED_BY: NAME}},
         "spec": {

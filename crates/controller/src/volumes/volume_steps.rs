@@ -15,13 +15,13 @@ pub(super) fn decide(volume: &Volume, claim: Option<&Claim>) -> Decision {
         status,
     } = volume;
     let annotations = &volume.metadata.annotations;
+
     let enter = |phase: &str| {
+        if *status.phase == *phase {
+            return (Step::Wait, None);
+        }
         (
-            if *status.phase == *phase {
-                Step::Wait
-            } else {
-                Step::VolumeStatus(json!({"phase": phase, "message": null}))
-            },
+            Step::VolumeStatus(json!({"phase": phase, "message": null})),
             None,
         )
     };
@@ -32,6 +32,7 @@ pub(super) fn decide(volume: &Volume, claim: Option<&Claim>) -> Decision {
     {
         return enter("Available");
     }
+
     match claim.map(|claim| &claim.spec.volume_name) {
         Some(name) if name.is_empty() => (Step::Wait, None),
         Some(name) if *name == metadata.name => enter("Bound"),
@@ -60,6 +61,7 @@ fn reclaim(Volume { metadata, spec, .. }: &Volume) -> Decision {
             Some(Event::warning(reason, message)),
         )
     };
+
     let has_provisioner = metadata
         .annotations
         .provisioned_by

@@ -102,11 +102,13 @@ impl Config {
             .recursive(true)
             .mode(0o700)
             .create(&pods)?;
+
         if !marker.exists() && fs::read_dir(&pods)?.next().is_some() {
             return Err(std::io::Error::other(
                 "it holds the pods of another kubelet",
             ));
         }
+
         let lock = File::options().append(true).create(true).open(marker)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => std::io::Error::other("another skiff is using it"),
@@ -125,6 +127,7 @@ impl Cri {
         if let Some(path) = &config.resolv_conf {
             fs::read(path).map_err(|why| StartError::ResolvConf(path.clone(), why))?;
         }
+
         let client = Client::new(&config.endpoint)
             .ok_or_else(|| StartError::Endpoint(config.endpoint.clone()))?;
         let version = answer_within(TIMEOUT, client.runtime().version(wire::Empty {})).await;
@@ -134,6 +137,7 @@ impl Cri {
         if !skiff_meta::names::dns_subdomain(&config.node_name).is_empty() {
             return Err(StartError::Name(config.node_name));
         }
+
         let memory = machine::memory_bytes().ok_or(StartError::NotLinux)?;
         let address = config.node_ip.ok_or(StartError::Address)?;
         let (folders, _lock) = config
@@ -145,6 +149,7 @@ impl Cri {
         let says_systemd = told
             .and_then(|told| told.linux)
             .is_some_and(|linux| linux.cgroup_driver() == Driver::Systemd);
+
         let uses_systemd = config
             .cgroup_driver
             .map_or(says_systemd, |driver| driver == CgroupDriver::Systemd);
@@ -153,6 +158,7 @@ impl Cri {
         } else {
             "/skiffpods"
         };
+
         let client = client.owned_by(folders.root.to_string_lossy().into());
         Ok(Self {
             client,

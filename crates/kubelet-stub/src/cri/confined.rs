@@ -30,6 +30,7 @@ pub(super) fn open_inside(volume: &Path, path: &str) -> io::Result<(OwnedFd, boo
     {
         return Err(outside());
     }
+
     let volume = volume.canonicalize()?;
     let whole = volume.join(path);
     let resolve = |start: &Path| {
@@ -40,9 +41,11 @@ pub(super) fn open_inside(volume: &Path, path: &str) -> io::Result<(OwnedFd, boo
                 .join(whole.strip_prefix(start).ok()?),
         )
     };
+
     let resolved = whole.ancestors().find_map(resolve).ok_or_else(outside)?;
     // The resolved path has no links, so one that is met now was made since.
     let mut at = open(&volume, HANDLE, Mode::empty())?;
+
     let mode = Mode::from_raw_mode(fstat(&at)?.st_mode);
     for part in resolved.strip_prefix(&volume).map_err(|_| outside())? {
         match openat(&at, part, HANDLE, Mode::empty()) {
@@ -57,6 +60,7 @@ pub(super) fn open_inside(volume: &Path, path: &str) -> io::Result<(OwnedFd, boo
             return Err(outside());
         }
     }
+
     let is_folder = kind(&at)? == FileType::Directory;
     Ok((at, is_folder))
 }
@@ -74,6 +78,7 @@ fn share_open(entry: &OwnedFd, group: Gid, depth: usize) -> io::Result<()> {
     let mode = fstat(entry)?.st_mode;
     let is_folder = kind(entry)? == FileType::Directory;
     fchown(entry, None, Some(group))?;
+
     // As after any change of owner, a program no longer runs as its user or group.
     fchmod(
         entry,
@@ -83,14 +88,17 @@ fn share_open(entry: &OwnedFd, group: Gid, depth: usize) -> io::Result<()> {
             mode & 0o777 | 0o660
         }),
     )?;
+
     if !is_folder {
         return Ok(());
     }
+
     if depth == MAX_DEPTH {
         return Err(io::Error::other(format!(
             "the volume is more than {MAX_DEPTH} folders deep"
         )));
     }
+
     for child in Dir::read_from(entry)? {
         let child = child?;
         let name = child.file_name();
@@ -104,6 +112,7 @@ fn share_open(entry: &OwnedFd, group: Gid, depth: usize) -> io::Result<()> {
             _ => chownat(entry, name, None, Some(group), AtFlags::SYMLINK_NOFOLLOW)?,
         }
     }
+
     Ok(())
 }
 
@@ -126,6 +135,7 @@ mod tests {
         fs::create_dir_all(volume.join("a")).unwrap();
         fs::create_dir(&beside).unwrap();
         fs::write(volume.join("a/file"), "").unwrap();
+
         for (link, target) in [
             ("in", "a"),
             ("out", "../beside"),
@@ -133,6 +143,7 @@ mod tests {
         ] {
             symlink(target, volume.join(link)).unwrap();
         }
+
         for (path, want) in [
             ("in/file", Some(false)),
             ("in/new/deep", Some(true)),
@@ -152,12 +163,14 @@ mod tests {
                 "{path}"
             );
         }
+
         let before = beside.metadata().unwrap();
         share(&volume, before.gid()).unwrap();
         assert_eq!(
             volume.join("a/new/deep").metadata().unwrap().mode() & 0o2070,
             0o2070
         );
+
         assert_eq!(
             (
                 beside.metadata().unwrap().mode(),

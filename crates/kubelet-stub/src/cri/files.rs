@@ -24,30 +24,13 @@ pub(super) fn write(volume: &Path, files: &[File], group: Option<u32>) -> io::Re
         .collect::<io::Result<BTreeSet<_>>>()?;
     let mut digest = DefaultHasher::new();
     files.hash(&mut digest);
+
     let version = format!("..{:016x}", digest.finish());
     if !fs::read_link(volume.join(DATA)).is_ok_and(|current| current == *version) {
-        let draft = volume.join(&version);
-        remove_tree(&draft)?;
-        fs::create_dir_all(&draft)?;
-        [volume, &draft]
-            .into_iter()
-            .try_for_each(|folder| set_mode(folder, 0o755))?;
-        for file in files {
-            let path = draft.join(&file.path);
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            path.ancestors()
-                .skip(1)
-                .take_while(|folder| *folder != draft)
-                .try_for_each(|folder| set_mode(folder, 0o755))?;
-            fs::write(&path, &file.data)?;
-            chown(&path, None, group)?;
-            set_mode(&path, file.mode & 0o777 | group.map_or(0, |_| 0o440))?;
-        }
-        let link = volume.join("..data_tmp");
-        unless_missing(fs::remove_file(&link))?;
-        symlink(&version, &link)?;
-        fs::rename(link, volume.join(DATA))?;
+        write_version(volume, &version, files, group)?;
     }
+
+    // Older versions go, and the links of names that are no longer wanted.
     for entry in fs::read_dir(volume)? {
         let entry = entry?;
         let name = entry.file_name();
@@ -60,8 +43,41 @@ pub(super) fn write(volume: &Path, files: &[File], group: Option<u32>) -> io::Re
             remove_tree(&entry.path())?;
         }
     }
+
     tops.into_iter()
         .try_for_each(|top| symlink(Path::new(DATA).join(top), volume.join(top)))
+}
+
+/// Writes the files into a folder of their own, and then points `..data` at it in one step.
+fn write_version(
+    volume: &Path,
+    version: &str,
+    files: &[File],
+    group: Option<u32>,
+) -> io::Result<()> {
+    let draft = volume.join(version);
+    remove_tree(&draft)?;
+    fs::create_dir_all(&draft)?;
+    [volume, &draft]
+        .into_iter()
+        .try_for_each(|folder| set_mode(folder, 0o755))?;
+
+    for file in files {
+        let path = draft.join(&file.path);
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        path.ancestors()
+            .skip(1)
+            .take_while(|folder| *folder != draft)
+            .try_for_each(|folder| set_mode(folder, 0o755))?;
+        fs::write(&path, &file.data)?;
+        chown(&path, None, group)?;
+        set_mode(&path, file.mode & 0o777 | group.map_or(0, |_| 0o440))?;
+    }
+
+    let link = volume.join("..data_tmp");
+    unless_missing(fs::remove_file(&link))?;
+    symlink(version, &link)?;
+    fs::rename(link, volume.join(DATA))
 }
 
 /// The first part of a path that stays inside the volume and clear of its own entries.
@@ -96,6 +112,7 @@ mod tests {
             data: data.into(),
         };
         write(&volume, &[file("a", "1"), file("b/c", "2")], None).unwrap();
+
         write(&volume, &[file("./b/c", "3")], None).unwrap();
         for path in [
             "../x",
@@ -107,6 +124,7 @@ mod tests {
         ] {
             assert!(write(&volume, &[file(path, "4")], None).is_err(), "{path}");
         }
+
         assert_eq!(fs::read_to_string(volume.join("b/c")).unwrap(), "3");
         assert_eq!(
             [&volume, folder.path()].map(|it| it.read_dir().unwrap().count()),

@@ -45,6 +45,7 @@ impl NodeFolders {
             .recursive(true)
             .mode(0o700)
             .create(&mounts);
+
         made.map_err(|why| io::Error::other(format!("cannot make {}: {why}", mounts.display())))?;
 
         Ok(Self {

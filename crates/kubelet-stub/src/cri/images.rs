@@ -46,6 +46,7 @@ fn logins(image: &str, secrets: &[Value]) -> Vec<wire::Login> {
         .filter(|(registry, _)| fits(registry, image))
         .collect();
     fitting.sort_by_key(|(registry, _)| std::cmp::Reverse(registry.len()));
+
     let login = |(_, entry): (_, &Value)| {
         let [username, password, auth] = ["username", "password", "auth"]
             .map(|key| entry[key].as_str().unwrap_or_default().into());
@@ -67,6 +68,7 @@ fn fits(registry: &str, image: &str) -> bool {
             host
         }
     };
+
     let named = image
         .split_once('/')
         .filter(|(first, _)| first.contains(['.', ':']) || *first == "localhost");
@@ -78,6 +80,7 @@ fn fits(registry: &str, image: &str) -> bool {
     let (pattern, path) = registry.split_once('/').unwrap_or((registry, ""));
     let [wanted, given] =
         [pattern, host].map(|host| hub(host).split_inclusive(['.', ':']).collect::<Vec<_>>());
+
     let is_host = wanted.len() == given.len()
         && wanted
             .iter()

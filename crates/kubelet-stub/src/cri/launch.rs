@@ -5,7 +5,7 @@ use std::fs;
 
 use super::client::wire::port_mapping::Protocol;
 use super::client::{answer, id, unless_gone, wire};
-use super::folder::{log_name, set_mode, unless_missing, unmount_and_remove};
+use super::folder::{PodFolder, log_name, set_mode, unless_missing, unmount_and_remove};
 use super::spec::{Container, Manifest, amount};
 use super::{Cri, blocking, logs, names, security, volumes};
 use crate::runtime::{RunOptions, RuntimeError};
@@ -17,9 +17,11 @@ const CPU_PERIOD: i64 = 100_000;
 impl Cri {
     pub(super) async fn run_sandbox(&self, pod: &Manifest) -> Result<(), RuntimeError> {
         let earlier = self.client.sandboxes(Some(&pod.metadata.uid)).await?;
+
         // Those that hold no run worth showing would pile up while the network cannot be set up.
         self.prune(pod, None).await?;
         fs::create_dir_all(self.folder(&pod.metadata.uid).logs())?;
+
         let config =
             Some(self.sandbox_config(pod, earlier.last().map_or(0, |last| last.attempt() + 1))?);
         answer(
@@ -48,6 +50,7 @@ impl Cri {
                 "the subPath mounts of container {name} stay until its pod goes: {why}"
             );
         }
+
         outcome
     }
 
@@ -59,6 +62,7 @@ impl Cri {
     ) -> Result<(), RuntimeError> {
         let sandbox = self.live_sandbox(&pod.metadata.uid).await?;
         self.prune(&pod, Some(name)).await?;
+
         let container = pod.container(name)?;
         let image = self.image(&container.image).await?;
         let image = image.ok_or_else(|| {
@@ -72,6 +76,7 @@ impl Cri {
             target.as_deref(),
             &self.folders.root.join("seccomp"),
         )?;
+
         let mut config = wire::ContainerConfig {
             metadata: Some(wire::ContainerName {
                 name: name.into(),
@@ -103,54 +108,17 @@ impl Cri {
                 security: Some(security),
             }),
         };
+
         let sandbox_config = self.sandbox_config(&pod, sandbox.attempt())?;
-        let address = if pod.spec.host_network {
-            None
-        } else {
-            self.client.address(&sandbox.id).await?
-        };
-        let of_node = if address.is_none() {
-            fs::read_to_string("/etc/hosts")?
-        } else {
-            String::new()
-        };
-        let hosts = names::hosts_file(&pod, &self.config.cluster_domain, address, &of_node);
+        let hosts = self.hosts_file(&pod, &sandbox.id).await?;
         let folder = self.folder(&pod.metadata.uid);
         let name = name.to_owned();
         let sub_paths = launch.sub_paths.clone();
         let run = launch.restarts;
-        config.mounts = blocking(move || {
-            let container = pod.container(&name)?;
-            let mounts = volumes::mounts(&folder, &pod, container, &sub_paths);
-            let mut mounts = mounts.map_err(|why| RuntimeError::Config(why.to_string()))?;
-            let own_files = [
-                (folder.files.join("hosts"), "/etc/hosts", &*hosts, 0o644),
-                (
-                    folder.termination_message(&name, run),
-                    &*container.termination_message_path,
-                    "",
-                    0o666,
-                ),
-            ];
-            for (source, target, text, mode) in own_files {
-                if target.is_empty() || mounts.iter().any(|mount| mount.container_path == target) {
-                    continue;
-                }
-                // The pod's other containers are reading its hosts file.
-                if !fs::read(&source).is_ok_and(|old| old == text.as_bytes()) {
-                    fs::write(&source, text)?;
-                }
-                set_mode(&source, mode)?;
-                let read_only =
-                    target == "/etc/hosts" && container.security_context.read_only_root_filesystem;
-                mounts.push(wire::Mount {
-                    read_only,
-                    ..volumes::own_mount(&source, target)
-                });
-            }
-            Ok(mounts)
-        })
-        .await?;
+        config.mounts =
+            blocking(move || container_mounts(&folder, &pod, &name, &sub_paths, run, &hosts))
+                .await?;
+
         let request = wire::NewContainer {
             sandbox_id: sandbox.id,
             config: Some(config),
@@ -161,6 +129,26 @@ impl Cri {
         started
             .map(drop)
             .map_err(|why| RuntimeError::Start(why.to_string()))
+    }
+
+    async fn hosts_file(&self, pod: &Manifest, sandbox: &str) -> Result<String, RuntimeError> {
+        let address = if pod.spec.host_network {
+            None
+        } else {
+            self.client.address(sandbox).await?
+        };
+        let of_node = if address.is_none() {
+            fs::read_to_string("/etc/hosts")?
+        } else {
+            String::new()
+        };
+
+        Ok(names::hosts_file(
+            pod,
+            &self.config.cluster_domain,
+            address,
+            &of_node,
+        ))
     }
 
     pub(super) async fn live_sandbox(&self, uid: &str) -> Result<wire::Sandbox, RuntimeError> {
@@ -180,10 +168,12 @@ impl Cri {
         if name.is_empty() {
             return Ok(None);
         }
+
         let found = self.client.containers(Some(&pod.metadata.uid)).await?;
         let running = found
             .into_iter()
             .find(|other| other.name() == name && other.is_running());
+
         Ok(Some(
             running
                 .ok_or_else(|| {
@@ -206,6 +196,7 @@ impl Cri {
                 kept.push(container);
                 continue;
             }
+
             unless_gone(self.client.runtime().remove_container(id(&container.id))).await?;
             let log = self.folder(uid).log(name, run);
             let message = self.folder(uid).termination_message(name, run);
@@ -213,6 +204,7 @@ impl Cri {
                 .iter()
                 .try_for_each(|file| unless_missing(fs::remove_file(file)))?;
         }
+
         for sandbox in self.client.sandboxes(Some(uid)).await? {
             if !sandbox.is_up()
                 && !kept
@@ -222,6 +214,7 @@ impl Cri {
                 self.remove_sandbox(&sandbox.id).await?;
             }
         }
+
         Ok(())
     }
 
@@ -261,6 +254,7 @@ impl Cri {
             host_port: port.host_port,
             host_ip: port.host_ip.clone(),
         });
+
         let sysctls = pod.spec.security_context.sysctls.iter();
         Ok(wire::SandboxConfig {
             metadata: Some(wire::SandboxName {
@@ -294,6 +288,7 @@ impl Cri {
         let requests = &container.resources.requests;
         let limits = &container.resources.limits;
         let cpu_limit = amount(limits.get("cpu")).milli();
+
         // When memory runs out, those who asked for the least of it are killed first.
         let thousandths = amount(requests.get("memory")).whole() / (self.memory / 1000).max(1);
         wire::Resources {
@@ -313,4 +308,48 @@ impl Cri {
             },
         }
     }
+}
+
+/// The container's volumes, its hosts file and the file for its termination message.
+fn container_mounts(
+    folder: &PodFolder,
+    pod: &Manifest,
+    name: &str,
+    sub_paths: &[String],
+    run: u32,
+    hosts: &str,
+) -> Result<Vec<wire::Mount>, RuntimeError> {
+    let container = pod.container(name)?;
+    let mounts = volumes::mounts(folder, pod, container, sub_paths);
+    let mut mounts = mounts.map_err(|why| RuntimeError::Config(why.to_string()))?;
+    let own_files = [
+        (folder.files.join("hosts"), "/etc/hosts", hosts, 0o644),
+        (
+            folder.termination_message(name, run),
+            &*container.termination_message_path,
+            "",
+            0o666,
+        ),
+    ];
+
+    for (source, target, text, mode) in own_files {
+        if target.is_empty() || mounts.iter().any(|mount| mount.container_path == target) {
+            continue;
+        }
+
+        // The pod's other containers are reading its hosts file.
+        if !fs::read(&source).is_ok_and(|old| old == text.as_bytes()) {
+            fs::write(&source, text)?;
+        }
+
+        set_mode(&source, mode)?;
+        let read_only =
+            target == "/etc/hosts" && container.security_context.read_only_root_filesystem;
+        mounts.push(wire::Mount {
+            read_only,
+            ..volumes::own_mount(&source, target)
+        });
+    }
+
+    Ok(mounts)
 }

@@ -48,10 +48,12 @@ pub(super) async fn read(
         }
         (Err(error), _) => return Err(error),
     };
+
     if let Some(lines) = options.tail {
         let start = start_of_last(&mut file, lines).await?;
         file.seek(SeekFrom::Start(start)).await?;
     }
+
     let reader = Reader {
         path,
         file,
@@ -62,6 +64,7 @@ pub(super) async fn read(
         },
         followed,
     };
+
     let next =
         |mut reader: Reader| async move { Ok(reader.next().await?.map(|chunk| (chunk, reader))) };
     Ok(futures::stream::try_unfold(reader, next).boxed())
@@ -76,6 +79,7 @@ impl Reader {
                 && fs::metadata(&self.path)
                     .await
                     .is_ok_and(|now| now.ino() != inode);
+
             let mut block = Vec::new();
             if (&mut self.file).take(BLOCK).read_to_end(&mut block).await? > 0 {
                 match self.lines.feed(&block) {
@@ -87,9 +91,11 @@ impl Reader {
                 self.file = File::open(&self.path).await?;
                 continue;
             }
+
             let Some((client, container)) = &self.followed else {
                 return Ok(None);
             };
+
             let details = client.details(container).await.map_err(io::Error::other)?;
             // After its exit, one more round gets its last output.
             self.followed.take_if(|_| {
@@ -128,9 +134,11 @@ impl Lines {
         {
             return None;
         }
+
         if self.options.timestamps && !self.is_continued {
             text.extend(format!("{:.9} ", time()?).bytes());
         }
+
         self.is_continued = tags.starts_with(b"P");
         text.extend(content);
         text.extend((!self.is_continued).then_some(b'\n'));
@@ -147,6 +155,7 @@ async fn start_of_last(file: &mut File, lines: usize) -> io::Result<u64> {
         let mut block = vec![0; (end - start) as usize];
         file.seek(SeekFrom::Start(start)).await?;
         file.read_exact(&mut block).await?;
+
         for (offset, _) in block
             .iter()
             .enumerate()
@@ -158,8 +167,10 @@ async fn start_of_last(file: &mut File, lines: usize) -> io::Result<u64> {
             };
             to_pass = left;
         }
+
         end = start;
     }
+
     Ok(0)
 }
 
@@ -188,6 +199,7 @@ pub(super) async fn last_output(path: PathBuf) -> Vec<u8> {
     else {
         return Vec::new();
     };
+
     let text: Vec<_> = log.map_ok(Vec::from).try_concat().await.unwrap_or_default();
     text[text.len().saturating_sub(2048)..].into()
 }
@@ -233,11 +245,13 @@ mod tests {
             .iter()
             .enumerate()
             .map(|(second, entry)| format!("2026-01-01T01:00:0{second}.5+01:00 {entry}\n"));
+
         std::fs::write(
             &file,
             stamped.collect::<String>() + "2026-01-01T00:00:09Z stdout F unfini",
         )
         .unwrap();
+
         let all = LogOptions::default();
         let at = |second| format!("2026-01-01T00:00:0{second}.500000000Z");
         let cases = [
@@ -272,6 +286,7 @@ mod tests {
                 "\nc\n".into(),
             ),
         ];
+
         for (options, want) in cases {
             let log = read(file.path().into(), options, None).await.unwrap();
             assert!(

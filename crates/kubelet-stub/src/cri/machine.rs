@@ -19,6 +19,7 @@ impl Cri {
             .await
             .map_err(down)?
             .status;
+
         let is_lacking = |it: &wire::Condition| {
             !it.holds && matches!(&*it.kind, "RuntimeReady" | "NetworkReady")
         };
@@ -37,6 +38,7 @@ impl Cri {
                 "container runtime not ready: {kind}=false reason:{reason} message:{message}"
             )));
         }
+
         let disk = rustix::fs::statvfs(&self.folders.root).map_err(std::io::Error::from)?;
         let capacity = [
             ("cpu", std::thread::available_parallelism()?.to_string()),
@@ -47,6 +49,7 @@ impl Cri {
             ),
             ("pods", self.config.max_pods.to_string()),
         ];
+
         let architecture = match std::env::consts::ARCH {
             "x86_64" => "amd64",
             "aarch64" => "arm64",
@@ -64,6 +67,7 @@ impl Cri {
             ("machineID", fact("/etc/machine-id", "")),
             ("bootID", fact("/proc/sys/kernel/random/boot_id", "")),
         ];
+
         Ok(MachineInfo {
             address: self.address,
             capacity: capacity.map(|(name, amount)| (name.into(), amount)).into(),

@@ -108,6 +108,7 @@ impl Runtime for Cri {
             .filter_map(|mut sandbox| sandbox.labels.remove(POD_UID))
             .collect();
         orphans.extend(self.folders.uids()?);
+
         pods.iter()
             .for_each(|pod| _ = orphans.remove(&*pod.metadata.uid));
         for uid in orphans {
@@ -119,6 +120,7 @@ impl Runtime for Cri {
                 self.orphans.lock().push(uid);
             }
         }
+
         Ok(())
     }
 
@@ -170,9 +172,11 @@ impl Runtime for Cri {
         added
             .filter(|other| other["name"] != name)
             .for_each(|other| *other = Value::Null);
+
         if let Some(why) = support::unsupported(&own, machine::has_apparmor()) {
             return Err(RuntimeError::Config(why));
         }
+
         self.run_container(Manifest::read(pod.manifest())?, name, launch)
             .await
     }

@@ -15,6 +15,7 @@ fn host_names(pod: &Manifest, domain: &str) -> (String, Option<String>) {
         &pod.spec.hostname
     };
     let short = name[..name.floor_char_boundary(63)].trim_end_matches(['-', '.']);
+
     let subdomain = &pod.spec.subdomain;
     let namespace = &pod.metadata.namespace;
     (
@@ -51,6 +52,7 @@ pub(super) fn hosts_file(
             full.map(|full| full + "\t").unwrap_or_default()
         ),
     };
+
     if !pod.spec.host_aliases.is_empty() {
         file += "\n# Entries added by HostAliases.\n";
         file.extend(
@@ -60,6 +62,7 @@ pub(super) fn hosts_file(
                 .map(|alias| format!("{}\t{}\n", alias.ip, alias.hostnames.join("\t"))),
         );
     }
+
     file
 }
 
@@ -80,6 +83,7 @@ pub(super) fn dns(pod: &Manifest, config: &Config, of_node: &str) -> Dns {
             _ => {}
         }
     }
+
     let policy = &*pod.spec.dns_policy;
     let prefers_cluster =
         policy == "ClusterFirstWithHostNet" || policy == "ClusterFirst" && !pod.spec.host_network;
@@ -96,6 +100,7 @@ pub(super) fn dns(pod: &Manifest, config: &Config, of_node: &str) -> Dns {
         );
         dns.options = vec!["ndots:5".into()];
     }
+
     let added = &pod.spec.dns_config;
     for (list, more, most) in [
         (&mut dns.servers, &added.nameservers, 3),
@@ -106,6 +111,7 @@ pub(super) fn dns(pod: &Manifest, config: &Config, of_node: &str) -> Dns {
         list.retain(|item| seen.insert(item.clone()));
         list.truncate(most);
     }
+
     for option in &added.options {
         dns.options
             .retain(|old| old.split(':').next() != Some(&option.name));
@@ -115,6 +121,7 @@ pub(super) fn dns(pod: &Manifest, config: &Config, of_node: &str) -> Dns {
             |value| format!("{}:{value}", option.name),
         ));
     }
+
     // Given no settings at all, a runtime copies the node's file.
     if dns == Dns::default() {
         dns.servers.push("127.0.0.1".into());
@@ -132,6 +139,7 @@ mod tests {
     fn the_policy_chooses_the_servers_and_the_pod_adds_to_them() {
         let mut config = Config::new("", "");
         config.cluster_dns = vec![[10, 96, 0, 10].into()];
+
         let of_node = "1.2.3.4|lan|ndots:1";
         let first = "10.96.0.10|ns.svc.cluster.local svc.cluster.local cluster.local lan";
         let more = json!({"nameservers": ["1.2.3.4", "5.6.7.8"], "options": [{"name": "ndots", "value": "2"}, {"name": "edns0"}]});
@@ -157,6 +165,7 @@ mod tests {
                 "5.6.7.8||".into(),
             ),
         ];
+
         for (spec, want) in cases {
             let pod =
                 Manifest::read(&json!({"metadata": {"namespace": "ns"}, "spec": spec})).unwrap();
@@ -165,6 +174,7 @@ mod tests {
                 &config,
                 "# a\nnameserver 1.2.3.4\nsearch old\nsearch lan ; b\noptions ndots:1\n",
             );
+
             assert_eq!(
                 [got.servers, got.searches, got.options]
                     .map(|list| list.join(" "))

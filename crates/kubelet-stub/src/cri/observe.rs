@@ -30,12 +30,14 @@ impl Cri {
         let Some(sandbox) = self.client.sandboxes(uid).await?.pop() else {
             return Ok(None);
         };
+
         let has_address = sandbox.is_up() && !pod.spec.host_network;
         let address = if has_address {
             self.client.address(&sandbox.id).await?
         } else {
             None
         };
+
         let mut runs = Vec::new();
         for container in self.client.containers(uid).await? {
             let details = self.client.details(&container.id).await?;
@@ -44,6 +46,7 @@ impl Cri {
             else {
                 continue;
             };
+
             let is_running = details.state() == ContainerState::Running;
             runs.push(Run {
                 name: container.name().into(),
@@ -69,6 +72,7 @@ impl Cri {
                 is_in_sandbox: container.sandbox_id == sandbox.id,
             });
         }
+
         Ok(Some(Sandbox {
             is_up: sandbox.is_up(),
             address,
@@ -92,24 +96,28 @@ impl Cri {
                 message,
             };
         }
+
         let folder = self.folder(&pod.metadata.uid);
         let name = container.name();
         let run = container.attempt();
         let mut own = logs::end_of(&folder.termination_message(name, run), 4096)
             .await
             .unwrap_or_default();
+
         let falls_back = pod
             .container(name)
             .is_ok_and(|it| it.termination_message_policy == "FallbackToLogsOnError");
         if own.is_empty() && falls_back && details.exit_code != 0 {
             own = logs::last_output(folder.log(name, run)).await;
         }
+
         let own = String::from_utf8_lossy(&own);
         let parts: Vec<_> = [&*details.message, &own]
             .into_iter()
             .filter(|part| !part.is_empty())
             .collect();
         let time = Time(details.finished_at / SECOND);
+
         Exit {
             code: details.exit_code,
             time,
@@ -126,38 +134,41 @@ impl Cri {
             if let Ok((sandboxes, containers)) =
                 tokio::try_join!(self.client.sandboxes(None), self.client.containers(None))
             {
-                let uid = |labels: &HashMap<String, String>| {
-                    Text::from(labels.get(POD_UID).map_or("", String::as_str))
-                };
                 let of_sandboxes = sandboxes
                     .iter()
-                    .map(|it| (uid(&it.labels), it.id.clone(), it.state));
+                    .map(|it| (pod_uid(&it.labels), it.id.clone(), it.state));
                 let now: HashSet<_> = of_sandboxes
                     .chain(
                         containers
                             .iter()
-                            .map(|it| (uid(&it.labels), it.id.clone(), it.state)),
+                            .map(|it| (pod_uid(&it.labels), it.id.clone(), it.state)),
                     )
                     .collect();
+
                 now.symmetric_difference(&known)
                     .for_each(|(uid, ..)| waker(uid, Duration::ZERO));
                 known = now;
                 self.samples
                     .lock()
                     .retain(|id, _| containers.iter().any(|container| container.id == *id));
-                for container in containers.iter().filter(|container| container.is_running()) {
-                    let log = self
-                        .folder(&uid(&container.labels))
-                        .log(container.name(), container.attempt());
-                    if let Err(why) =
-                        logs::rotate(&self.client, &container.id, &log, self.config.max_log_bytes)
-                            .await
-                    {
-                        tracing::warn!("cannot rotate {}: {why}", log.display());
-                    }
-                }
+
+                self.rotate_logs(&containers).await;
             }
+
             tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn rotate_logs(&self, containers: &[wire::Container]) {
+        for container in containers.iter().filter(|container| container.is_running()) {
+            let log = self
+                .folder(&pod_uid(&container.labels))
+                .log(container.name(), container.attempt());
+            if let Err(why) =
+                logs::rotate(&self.client, &container.id, &log, self.config.max_log_bytes).await
+            {
+                tracing::warn!("cannot rotate {}: {why}", log.display());
+            }
         }
     }
 
@@ -177,9 +188,11 @@ impl Cri {
             let Some((cpu, memory)) = stats.and_then(|stats| stats.cpu.zip(stats.memory)) else {
                 continue;
             };
+
             let time = cpu.timestamp;
             let total = cpu.core_nanoseconds.unwrap_or_default().value;
             let mut samples = self.samples.lock();
+
             let last = samples.entry(container.id.clone()).or_insert(Sample {
                 time: container.created_at,
                 total: 0,
@@ -194,6 +207,7 @@ impl Cri {
                     rate: rate as u64,
                 };
             }
+
             found.push((
                 container.name().into(),
                 Usage {
@@ -202,6 +216,11 @@ impl Cri {
                 },
             ));
         }
+
         Ok(found)
     }
+}
+
+fn pod_uid(labels: &HashMap<String, String>) -> Text {
+    labels.get(POD_UID).map_or("", String::as_str).into()
 }

@@ -26,34 +26,9 @@ pub(super) async fn perform(client: &Client, attempt: Attempt<'_>) -> Result<(),
         Some(address) => std::net::SocketAddr::new(address, port).to_string(),
         None => format!("{host}:{port}"),
     };
+
     match attempt.action {
-        Action::Exec(words) => {
-            // The runtime ends the command after this, even if nobody waits for it any more.
-            let timeout_seconds = attempt.timeout.as_secs().clamp(1, i32::MAX as u64) as i64;
-            let command = wire::Command {
-                id: id(&attempt.run.id).id,
-                words: words.clone(),
-                timeout_seconds,
-            };
-            let timeout = attempt.timeout.saturating_add(TIMEOUT);
-            let outcome = answer_within(timeout, client.runtime().exec_sync(command))
-                .await
-                .map_err(|why| why.to_string())?;
-            let output: Vec<_> = outcome
-                .stdout
-                .into_iter()
-                .chain(outcome.stderr)
-                .take(MAX_OUTPUT_BYTES)
-                .collect();
-            match (outcome.exit_code, String::from_utf8_lossy(&output)) {
-                (0, _) => Ok(()),
-                (code, output) if is_hook => Err(format!(
-                    "command '{}' exited with {code}: {output}",
-                    words.join(" ")
-                )),
-                (_, output) => Err(output.into()),
-            }
-        }
+        Action::Exec(words) => exec(client, &attempt, words, is_hook).await,
         Action::Tcp { host, port } => {
             let address = authority(host, *port);
             tokio::net::TcpStream::connect(&address)
@@ -83,6 +58,41 @@ pub(super) async fn perform(client: &Client, attempt: Attempt<'_>) -> Result<(),
     }
 }
 
+async fn exec(
+    client: &Client,
+    attempt: &Attempt<'_>,
+    words: &[String],
+    is_hook: bool,
+) -> Result<(), String> {
+    // The runtime ends the command after this, even if nobody waits for it any more.
+    let timeout_seconds = attempt.timeout.as_secs().clamp(1, i32::MAX as u64) as i64;
+    let command = wire::Command {
+        id: id(&attempt.run.id).id,
+        words: words.to_vec(),
+        timeout_seconds,
+    };
+
+    let timeout = attempt.timeout.saturating_add(TIMEOUT);
+    let outcome = answer_within(timeout, client.runtime().exec_sync(command))
+        .await
+        .map_err(|why| why.to_string())?;
+    let output: Vec<_> = outcome
+        .stdout
+        .into_iter()
+        .chain(outcome.stderr)
+        .take(MAX_OUTPUT_BYTES)
+        .collect();
+
+    match (outcome.exit_code, String::from_utf8_lossy(&output)) {
+        (0, _) => Ok(()),
+        (code, output) if is_hook => Err(format!(
+            "command '{}' exited with {code}: {output}",
+            words.join(" ")
+        )),
+        (_, output) => Err(output.into()),
+    }
+}
+
 /// The pod's own replace the usual ones.
 fn request_headers(given: &[(String, String)], is_hook: bool) -> Result<HeaderMap, String> {
     let parse = |(name, value): &(String, String)| {
@@ -92,6 +102,7 @@ fn request_headers(given: &[(String, String)], is_hook: bool) -> Result<HeaderMa
         header.ok_or_else(|| format!("the header {name:?} cannot be sent"))
     };
     let mut headers = given.iter().map(parse).collect::<Result<HeaderMap, _>>()?;
+
     let agent = if is_hook {
         "kube-lifecycle/1.34"
     } else {
@@ -102,6 +113,7 @@ fn request_headers(given: &[(String, String)], is_hook: bool) -> Result<HeaderMa
             .entry(name)
             .or_insert(HeaderValue::from_static(usual));
     }
+
     Ok(headers)
 }
 
@@ -115,6 +127,7 @@ async fn get(origin: &str, path: &str, headers: HeaderMap) -> Result<u16, String
         },
     );
     let server = server.map_err(|why| why.to_string())?;
+
     let mut path = format!(
         "/{}",
         path.strip_prefix('/').unwrap_or(path).replace(' ', "%20")
@@ -124,6 +137,7 @@ async fn get(origin: &str, path: &str, headers: HeaderMap) -> Result<u16, String
             .body(Bytes::new())
             .map_err(|why| format!("{path:?}: {why}"))?;
         *request.headers_mut() = headers.clone();
+
         let response = server
             .forward(request, server.address())
             .await
@@ -132,6 +146,7 @@ async fn get(origin: &str, path: &str, headers: HeaderMap) -> Result<u16, String
             .headers()
             .get(LOCATION)
             .and_then(|location| location.to_str().ok());
+
         let onward = location.map(|location| location.strip_prefix(origin).unwrap_or(location));
         match onward.filter(|path| {
             response.status().is_redirection() && path.starts_with('/') && !path.starts_with("//")
@@ -140,6 +155,7 @@ async fn get(origin: &str, path: &str, headers: HeaderMap) -> Result<u16, String
             None => return Ok(response.status().as_u16()),
         }
     }
+
     Err(format!("stopped after {MAX_REDIRECTS} redirects"))
 }
 

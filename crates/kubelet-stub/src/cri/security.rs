@@ -38,29 +38,14 @@ pub(super) fn of_container(
     let own = &container.security_context;
     let shared = &pod.spec.security_context;
     let asked = own.run_as_user.or(shared.run_as_user);
+
     let user = asked
         .or(image.user.map(|user| user.value))
         .or(image.user_name.is_empty().then_some(0));
-    let breach = match (asked, user) {
-        (Some(0), _) => Some("container's runAsUser breaks non-root policy".to_owned()),
-        (_, Some(0)) => Some("container has runAsNonRoot and image will run as root".to_owned()),
-        (_, None) => Some(format!(
-            "container has runAsNonRoot and image has non-numeric user ({})",
-            image.user_name
-        )),
-        _ => None,
-    };
-    if let Some(breach) =
-        breach.filter(|_| own.run_as_non_root.or(shared.run_as_non_root) == Some(true))
-    {
-        let pod = &pod.metadata;
-        let container = &container.name;
-        let whose = format!(
-            "(pod: \"{}_{}({})\", container: {container})",
-            pod.name, pod.namespace, pod.uid
-        );
-        return Err(RuntimeError::Config(format!("{breach} {whose}")));
+    if own.run_as_non_root.or(shared.run_as_non_root) == Some(true) {
+        verify_non_root(pod, container, image, asked, user)?;
     }
+
     let unconfined = wire::Profile {
         kind: Kind::Unconfined.into(),
         ..Default::default()
@@ -69,10 +54,12 @@ pub(super) fn of_container(
         .seccomp_profile
         .as_ref()
         .or(shared.seccomp_profile.as_ref());
+
     let apparmor = own
         .app_armor_profile
         .as_ref()
         .or(shared.app_armor_profile.as_ref());
+
     Ok(wire::ContainerSecurity {
         capabilities: Some(wire::Capabilities {
             add: own.capabilities.add.clone(),
@@ -97,6 +84,32 @@ pub(super) fn of_container(
     })
 }
 
+/// `asked` is the pod's `runAsUser`, and `user` the one that the container would run as, if that is a number.
+fn verify_non_root(
+    pod: &Manifest,
+    container: &Container,
+    image: &wire::Image,
+    asked: Option<i64>,
+    user: Option<i64>,
+) -> Result<(), RuntimeError> {
+    let breach = match (asked, user) {
+        (Some(0), _) => "container's runAsUser breaks non-root policy".to_owned(),
+        (_, Some(0)) => "container has runAsNonRoot and image will run as root".to_owned(),
+        (_, None) => format!(
+            "container has runAsNonRoot and image has non-numeric user ({})",
+            image.user_name
+        ),
+        _ => return Ok(()),
+    };
+
+    let pod = &pod.metadata;
+    let whose = format!(
+        "(pod: \"{}_{}({})\", container: {})",
+        pod.name, pod.namespace, pod.uid, container.name
+    );
+    Err(RuntimeError::Config(format!("{breach} {whose}")))
+}
+
 fn profile(asked: &Profile, folder: &Path) -> wire::Profile {
     let (kind, localhost_ref) = match &*asked.r#type {
         "Unconfined" => (Kind::Unconfined, String::new()),
@@ -109,6 +122,7 @@ fn profile(asked: &Profile, folder: &Path) -> wire::Profile {
         ),
         _ => (Kind::RuntimeDefault, String::new()),
     };
+
     wire::Profile {
         kind: kind.into(),
         localhost_ref,
@@ -122,6 +136,7 @@ fn namespaces(spec: &Spec, target: Option<&str>) -> wire::Namespaces {
         Some(_) => Mode::Target,
         None => Mode::Container,
     };
+
     let network = shared(spec.host_network).into();
     let ipc = shared(spec.host_ipc).into();
     wire::Namespaces {
@@ -163,6 +178,7 @@ mod tests {
             (None, Some(7), "", Ok(7)),
             (Some(8), None, "web", Ok(8)),
         ];
+
         for (asked, number, name, want) in cases {
             let spec = json!({"securityContext": {"runAsNonRoot": true}, "containers": [{"securityContext": {"runAsUser": asked}}]});
             let pod = Manifest::read(&json!({"spec": spec})).unwrap();

@@ -35,12 +35,14 @@ pub(super) fn unsupported(pod: &Value, has_apparmor: bool) -> Option<String> {
         has_apparmor,
     };
     found.only("spec", spec, POD);
+
     found.only("spec.os", &spec["os"], "name=linux");
     found.security(
         "spec.securityContext",
         &spec["securityContext"],
         POD_SECURITY,
     );
+
     for (path, sysctl) in each("spec.securityContext", &spec["securityContext"], "sysctls") {
         let name = sysctl["name"]
             .as_str()
@@ -51,8 +53,10 @@ pub(super) fn unsupported(pod: &Value, has_apparmor: bool) -> Option<String> {
             format!("{path} ({name})"),
         );
     }
+
     for (path, volume) in each("spec", spec, "volumes") {
         found.only(&path, volume, VOLUME);
+
         // A limit on disk would take eviction to enforce.
         let known = if volume["emptyDir"]["medium"] == "Memory" {
             "medium sizeLimit"
@@ -60,6 +64,7 @@ pub(super) fn unsupported(pod: &Value, has_apparmor: bool) -> Option<String> {
             ""
         };
         found.only(&format!("{path}.emptyDir"), &volume["emptyDir"], known);
+
         each(
             &format!("{path}.projected"),
             &volume["projected"],
@@ -67,6 +72,7 @@ pub(super) fn unsupported(pod: &Value, has_apparmor: bool) -> Option<String> {
         )
         .for_each(|(path, source)| found.only(&path, source, PROJECTION));
     }
+
     for list in ["initContainers", "containers", "ephemeralContainers"] {
         for (path, container) in each("spec", spec, list) {
             found.container(&path, container);
@@ -82,6 +88,7 @@ pub(super) fn unsupported(pod: &Value, has_apparmor: bool) -> Option<String> {
             found.unless(!is_lost, format!("metadata.annotations[{annotation}]"));
         }
     }
+
     (!found.paths.is_empty())
         .then(|| format!("this node does not support {}", found.paths.join(", ")))
 }
@@ -130,6 +137,7 @@ impl Findings {
             &container["securityContext"],
             CONTAINER_SECURITY,
         );
+
         self.only(
             &format!("{path}.lifecycle"),
             &container["lifecycle"],
@@ -140,6 +148,7 @@ impl Findings {
             &container["resources"],
             "requests limits",
         );
+
         for name in container["resources"]["limits"]
             .as_object()
             .into_iter()
@@ -151,6 +160,7 @@ impl Findings {
                 format!("{path}.resources.limits.{name}"),
             );
         }
+
         each(path, container, "volumeMounts")
             .for_each(|(path, mount)| self.only(&path, mount, MOUNT));
     }
@@ -224,6 +234,7 @@ mod tests {
                 Some("spec.containers[0].resources.limits.hugepages-2Mi"),
             ),
         ];
+
         for (spec, path) in cases {
             assert_eq!(
                 unsupported(&json!({"spec": spec}), false),

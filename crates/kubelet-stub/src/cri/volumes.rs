@@ -30,6 +30,7 @@ pub(super) fn set_up(folder: &PodFolder, pod: &Manifest, given: &[Volume]) -> io
             ))
         })?;
     }
+
     Ok(())
 }
 
@@ -67,6 +68,7 @@ fn set_up_one(
         // No container mounts it.
         _ => return Ok(()),
     };
+
     if is_linked {
         Ok(())
     } else {
@@ -84,6 +86,7 @@ fn empty_dir(place: &Path, asked: &EmptyDir, pod: &Manifest) -> io::Result<()> {
     if !is_new {
         return Ok(());
     }
+
     fs::create_dir_all(place)?;
     set_mode(place, 0o777)?;
     pod.spec
@@ -99,6 +102,7 @@ fn host_path(asked: &HostPath) -> io::Result<PathBuf> {
         "FileOrCreate" if !path.exists() => fs::write(path, "")?,
         _ => {}
     }
+
     let (noun, is_one): (_, fn(&fs::FileType) -> bool) =
         match asked.r#type.trim_end_matches("OrCreate") {
             "Directory" => ("directory", fs::FileType::is_dir),
@@ -108,6 +112,7 @@ fn host_path(asked: &HostPath) -> io::Result<PathBuf> {
             "BlockDevice" => ("block device", FileTypeExt::is_block_device),
             _ => return Ok(path.into()),
         };
+
     if !path
         .metadata()
         .is_ok_and(|found| is_one(&found.file_type()))
@@ -117,6 +122,7 @@ fn host_path(asked: &HostPath) -> io::Result<PathBuf> {
             asked.path
         )));
     }
+
     Ok(path.into())
 }
 
@@ -130,6 +136,7 @@ fn persistent(source: &Value, group: Option<u32>, trusts_root: bool) -> io::Resu
     if let Some(asked) = source.get("hostPath") {
         return host_path(&HostPath::deserialize(asked)?);
     }
+
     let local = source["local"]["path"].as_str();
     let local = local.ok_or_else(|| {
         io::Error::other("this node supports only hostPath and local PersistentVolumes")
@@ -140,6 +147,7 @@ fn persistent(source: &Value, group: Option<u32>, trusts_root: bool) -> io::Resu
     })?;
     let root = path.metadata()?;
     let is_done = |group| trusts_root && root.gid() == group && root.mode() & 0o2770 == 0o2770;
+
     group
         .filter(|group| !is_done(*group))
         .map_or(Ok(()), |group| confined::share(&path, group))?;
@@ -154,6 +162,7 @@ pub(super) fn mounts(
     sub_paths: &[String],
 ) -> io::Result<Vec<Mount>> {
     let mut mounts = Vec::new();
+
     // The paths in the container and on the node of the volumes that hold what comes from the API.
     let mut projected = Vec::new();
     for (index, asked) in container.volume_mounts.iter().enumerate() {
@@ -161,6 +170,7 @@ pub(super) fn mounts(
         place
             .symlink_metadata()
             .map_err(|_| io::Error::other(format!("volume {:?} is not set up", asked.name)))?;
+
         let volume = place.read_link().unwrap_or(place);
         let is_own = volume.starts_with(&folder.files);
         let propagation = match &*asked.mount_propagation {
@@ -196,10 +206,12 @@ pub(super) fn mounts(
         let is_locked = declared
             .and_then(|it| it.persistent_volume_claim.as_ref())
             .is_some_and(|claim| claim.read_only);
+
         let is_projected = volume.starts_with(folder.memory());
         if is_projected && sub_paths.get(index).is_none_or(String::is_empty) {
             projected.push((Path::new("/").join(&asked.mount_path), volume));
         }
+
         mounts.push(Mount {
             read_only: asked.read_only || is_locked || is_projected,
             selinux_relabel: is_own,
@@ -207,6 +219,7 @@ pub(super) fn mounts(
             ..own_mount(&source, &asked.mount_path)
         });
     }
+
     make_mount_points(&projected, &mounts)?;
     Ok(mounts)
 }
@@ -240,6 +253,7 @@ fn sub_path(volume: &Path, path: &str, target: PathBuf) -> io::Result<PathBuf> {
 fn propagate_apart(volume: &Path, target: PathBuf) -> io::Result<PathBuf> {
     // The containers of a pod may start side by side.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
     let _turn = ONE_AT_A_TIME.lock();
 
     // A kill between the two steps must not leave a mount that is taken for finished.
@@ -251,6 +265,7 @@ fn propagate_apart(volume: &Path, target: PathBuf) -> io::Result<PathBuf> {
         mounts::make_one_way(&target)?;
         fs::write(finished, "")?;
     }
+
     Ok(target)
 }
 

@@ -24,15 +24,19 @@ pub(super) fn start(
     let wake = queue.clone();
     let own = node_set.clone();
     nodes.on_change(move |old, new| {
-        new.filter(|_| old.is_none_or(|old| !own.manages(old)))
-            .into_iter()
-            .for_each(|new| wake.add(new.metadata.key()))
+        if let Some(new) = new
+            && old.is_none_or(|old| !own.manages(old))
+        {
+            wake.add(new.metadata.key());
+        }
     });
+
     let controller = LeaseController {
         node_set: node_set.clone(),
         nodes: nodes.informer(),
         leases: Api::new(connection, LEASES),
     };
+
     tasks.spawn(async move {
         queue
             .work("Lease of node", 16, |key| controller.renew(key))
@@ -55,6 +59,7 @@ impl LeaseController {
         else {
             return Ok(Next::OnChange);
         };
+
         let owner = OwnerReference {
             controller: None,
             block_owner_deletion: None,
@@ -65,15 +70,12 @@ impl LeaseController {
             "metadata": {"name": key.name, "ownerReferences": [owner]},
             "spec": {"holderIdentity": key.name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": renewed},
         });
-        if if_found(
-            self.leases
-                .patch(&Key::new(NAMESPACE, key.name), &lease)
-                .await,
-        )?
-        .is_none()
-        {
+
+        let lease_key = Key::new(NAMESPACE, key.name);
+        if if_found(self.leases.patch(&lease_key, &lease).await)?.is_none() {
             self.leases.create(NAMESPACE, &lease).await?;
         }
+
         // About a quarter of the lease; the spread lets nodes that started together drift apart.
         Ok(Next::After(Duration::from_millis(fastrand::u64(
             9_000..11_000,

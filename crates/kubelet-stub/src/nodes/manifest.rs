@@ -48,6 +48,7 @@ pub(super) fn node(
         .labels
         .iter()
         .for_each(|(key, value)| labels[key] = json!(value));
+
     let mut metadata = json!({"name": name, "labels": labels});
     if node_set.is_real() {
         // Tells the apiserver that this kubelet answers for metrics.k8s.io.
@@ -61,6 +62,7 @@ pub(super) fn node(
                 .collect::<BTreeMap<_, _>>()
         );
     }
+
     let mut status = node_status(node_set, name, Ok(machine), &[], now);
     status["capacity"] = json!(machine.capacity);
     status["allocatable"] = json!(machine.capacity);
@@ -89,6 +91,7 @@ pub(super) fn node_status(
         .into_iter()
         .map(|(kind, reason, message)| Condition::new(kind, false, reason, message))
         .chain([ready]);
+
     let conditions = conditions.map(|new| Condition {
         last_heartbeat_time: Some(now),
         ..new.following(old, now)
@@ -106,10 +109,12 @@ pub(super) fn node_status(
     else {
         return status;
     };
+
     status["addresses"] =
         json!([{"type": "InternalIP", "address": address}, {"type": "Hostname", "address": name}]);
     status["nodeInfo"] = json!(info);
     status["nodeInfo"]["kubeletVersion"] = json!("v1.34.3");
+
     if node_set.is_real() {
         status["capacity"] = json!(capacity);
         status["allocatable"] = json!(capacity);
@@ -161,6 +166,7 @@ pub(super) fn template_patch(node_set: &NodeSet, node: &Node, template: &NodeTem
         .filter(|taint| !is_pooled(taint))
         .chain(&template.taints)
         .collect();
+
     let labels = replacing(old.labels.clone(), &template.labels);
     let version = &node.metadata.resource_version;
     json!({"metadata": {"resourceVersion": version, "labels": labels, "annotations": annotations(node_set, template)}, "spec": {"taints": taints}})

@@ -20,12 +20,11 @@ use skiff_runtime::{
 use tokio::sync::watch;
 
 pub(crate) use self::model::Node;
-use self::model::SILENT;
-use self::model::SIMULATED_LABEL;
+use self::model::{SILENT, SIMULATED_LABEL};
 use self::node_set::IMPORTED;
 pub(crate) use self::node_set::{Membership, NodeSet, NodeTemplate, Pool};
 use crate::Error;
-use crate::runtime::{MachineInfo, Runtime};
+use crate::runtime::{MachineInfo, Runtime, RuntimeError};
 
 /// Between two of these, only the Lease is renewed.
 const STATUS_PERIOD_SECONDS: i64 = 300;
@@ -45,20 +44,19 @@ pub(crate) fn start<R: Runtime>(
     node_set
         .names()
         .for_each(|name| queue.add(Key::cluster(name)));
+
     let wake = queue.clone();
     let own = node_set.clone();
     nodes.on_change(move |old, new| {
-        old.or(new).into_iter().for_each(|node| wake.add(node.metadata.key()));
-        let request = |node: &Node| node.metadata.annotations.simulate.clone();
-        if let Some(node) = new.filter(|new| own.manages(new) && old.and_then(|old| request(old)) != request(new))
-            && let Some(value) = request(node)
-        {
-            let message = format!(
-                "skiff/simulate is {value:?}, but all that a node can be is {SILENT:?}, and only a simulated one"
-            );
-            recorder.record(&NODES, &node.metadata, Event::warning("InvalidSimulation", message));
-        }
-    });
+if let Some(node) = old.or(new) { wake.add(node.metadata.key()); }
+
+let old_value = old.and_then(|old| old.metadata.annotations.simulate.as_ref());
+if let Some(node) = new && own.manages(node) && let Some(value) = &node.metadata.annotations.simulate && old_value != Some(value) {
+let message = format!("skiff/simulate is {value:?}, but all that a node can be is {SILENT:?}, and only a simulated one");
+recorder.record(&NODES, &node.metadata, Event::warning("InvalidSimulation", message));
+}
+});
+
     heartbeat::start(connection, node_set, nodes, tasks);
 
     let (progress, mut observer) = watch::channel(Progress {
@@ -74,6 +72,7 @@ pub(crate) fn start<R: Runtime>(
         inherited: OnceLock::new(),
         other_kubelet_warning: Once::new(),
     });
+
     let worker = manager.clone();
     tasks.spawn(async move { queue.work("node", 32, |key| worker.reconcile(key)).await });
     async move {
@@ -104,6 +103,7 @@ pub(crate) async fn imported_names(connection: &Connection) -> BTreeSet<Text> {
     }
 }
 
+/// How far the start has come.
 struct Progress {
     unready: HashSet<Text>,
     taken: Option<Text>,
@@ -137,11 +137,12 @@ enum NodeAction {
 
 fn template(node_set: &NodeSet, name: &str) -> NodeTemplate {
     match node_set.member(name) {
-        Some(Membership::Wanted(Some(place))) => place.template(),
+        Some(Membership::Wanted(Some(position))) => position.template(),
         _ => NodeTemplate::default(),
     }
 }
 
+/// What to do about the node of this name.
 fn action(
     node_set: &NodeSet,
     name: &str,
@@ -193,12 +194,14 @@ impl<R: Runtime> NodeManager<R> {
             }
             _ => false,
         };
+
         if yields {
             let name = &node.metadata.name;
             let advice = "give each kubelet its own --node-prefix and pool names";
             self.other_kubelet_warning
                 .call_once(|| tracing::warn!("leaving node {name} to another kubelet; {advice}"));
         }
+
         yields
     }
 
@@ -211,17 +214,21 @@ impl<R: Runtime> NodeManager<R> {
                 .map(|node| node.metadata.uid.clone())
                 .collect()
         });
+
         let node_set = &self.node_set;
         let machine = self.runtime.machine(&key.name).await;
         let node = self.nodes.get(&key);
         let api = self.nodes.api();
         let now = Time::now();
+
+        // What a real machine says of itself, if that differs from what was last reported.
         let news = R::REAL
             .then(|| machine.clone().map_err(|error| error.to_string()))
             .filter(|facts| self.last_reported.lock().as_ref() != Some(facts));
         if let Some(Err(error)) = &news {
             tracing::warn!("node {key} is not ready: {error}");
         }
+
         let action = match action(node_set, &key.name, node.as_deref(), machine.is_ok(), now) {
             NodeAction::Wait(_) if news.is_some() => NodeAction::PostStatus,
             action if node.as_ref().is_some_and(|node| self.yields(&action, node)) => {
@@ -229,25 +236,13 @@ impl<R: Runtime> NodeManager<R> {
             }
             action => action,
         };
-        let post_status = async |node: &Node| {
-            let status = manifest::node_status(
-                node_set,
-                &key.name,
-                machine.as_ref(),
-                &node.status.conditions,
-                now,
-            );
-            api.merge_status(
-                &key,
-                &json!({"metadata": {"uid": node.metadata.uid}, "status": status}),
-            )
-            .await
-        };
+
         let is_settled =
             matches!(action, NodeAction::Wait(_) | NodeAction::KeepSilent) && machine.is_ok();
         self.progress.send_if_modified(|progress| {
             is_settled && progress.unready.remove(&key.name) && progress.unready.is_empty()
         });
+
         match (action, node, &machine) {
             (NodeAction::Register, _, Ok(machine)) => {
                 api.create(
@@ -263,22 +258,11 @@ impl<R: Runtime> NodeManager<R> {
                 .await?;
             }
             (NodeAction::ApplyTemplate, Some(node), Ok(machine)) => {
-                let template = template(node_set, &key.name);
-                if manifest::template_of(&node).size != template.size {
-                    api.patch_status(&key, &manifest::size_patch(&node, machine))
-                        .await?;
-                }
-                if !node.is_silent() {
-                    post_status(&node).await?;
-                }
-                // The annotation goes last, so that a change that was cut short is made again.
-                api.patch(
-                    &key,
-                    &manifest::template_patch(node_set, &api.get(&key).await?, &template),
-                )
-                .await?;
+                self.apply_template(&node, machine, now).await?
             }
-            (NodeAction::PostStatus, Some(node), _) => drop(post_status(&node).await?),
+            (NodeAction::PostStatus, Some(node), _) => {
+                self.post_status(&node, machine.as_ref(), now).await?
+            }
             (NodeAction::Wait(rest), ..) if !R::REAL => return Ok(Next::After(rest)),
             // Its Lease goes with it, and its pods once it is gone.
             (NodeAction::Remove, Some(node), _) => {
@@ -289,10 +273,55 @@ impl<R: Runtime> NodeManager<R> {
                 .send_modify(|progress| progress.taken = Some(key.name.clone())),
             _ => {}
         }
+
         if news.is_some() {
             *self.last_reported.lock() = news;
         }
         Ok(R::REAL.then_some(CHECK_PERIOD).into())
+    }
+
+    async fn post_status(
+        &self,
+        node: &Node,
+        machine: Result<&MachineInfo, &RuntimeError>,
+        now: Time,
+    ) -> Result<(), ApiError> {
+        let key = node.metadata.key();
+        let status = manifest::node_status(
+            &self.node_set,
+            &key.name,
+            machine,
+            &node.status.conditions,
+            now,
+        );
+        let patch = json!({"metadata": {"uid": node.metadata.uid}, "status": status});
+        self.nodes.api().merge_status(&key, &patch).await.map(drop)
+    }
+
+    /// Gives a simulated node the size, labels and taints that its pool has now.
+    async fn apply_template(
+        &self,
+        node: &Node,
+        machine: &MachineInfo,
+        now: Time,
+    ) -> Result<(), ApiError> {
+        let api = self.nodes.api();
+        let key = node.metadata.key();
+        let template = template(&self.node_set, &key.name);
+
+        if manifest::template_of(node).size != template.size {
+            api.patch_status(&key, &manifest::size_patch(node, machine))
+                .await?;
+        }
+
+        if !node.is_silent() {
+            self.post_status(node, Ok(machine), now).await?;
+        }
+
+        // The annotation goes last, so that a change that was cut short is made again.
+        let current = api.get(&key).await?;
+        let patch = manifest::template_patch(&self.node_set, &current, &template);
+        api.patch(&key, &patch).await.map(drop)
     }
 }
 
@@ -314,6 +343,7 @@ mod tests {
             .machine("node-1")
             .await
             .unwrap();
+
         let made = |name, at| {
             serde_json::from_value::<Node>(manifest::node(
                 &node_set,
@@ -324,6 +354,7 @@ mod tests {
             ))
             .ok()
         };
+
         let unknown = made("node-1", 1000).map(|node| Node {
             status: Default::default(),
             ..node
@@ -332,6 +363,7 @@ mod tests {
         silent
             .iter_mut()
             .for_each(|node| node.metadata.annotations.simulate = Some(SILENT.into()));
+
         for (name, node, expected) in [
             ("node-2", None, NodeAction::Register),
             (

@@ -81,11 +81,13 @@ impl NodeSet {
             count,
             ..Pool::default()
         };
+
         // A pool may take the place of the plain nodes.
         let plain = pools
             .iter()
             .all(|pool| pool.name != prefix)
             .then_some(plain);
+
         Self {
             pools: plain.into_iter().chain(pools.iter().cloned()).collect(),
             ..Self::real(prefix)
@@ -130,19 +132,16 @@ impl NodeSet {
         if self.imported.contains(name) {
             return Some(Membership::Wanted(None));
         }
+
         let (prefix, digits) = name.rsplit_once('-')?;
         let number = digits
             .parse()
             .ok()
             .filter(|_| !digits.starts_with(['0', '+']))?;
         let at = self.pools.iter().position(|pool| pool.name == prefix)?;
-        let (pool, before) = (
-            &self.pools[at],
-            self.pools[..at]
-                .iter()
-                .map(|pool| pool.count)
-                .sum::<usize>(),
-        );
+        let pool = &self.pools[at];
+        let before: usize = self.pools[..at].iter().map(|pool| pool.count).sum();
+
         Some(if number <= pool.count {
             Membership::Wanted(Some(PoolPosition {
                 pool,

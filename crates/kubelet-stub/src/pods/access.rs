@@ -62,6 +62,7 @@ impl<R: Runtime> Pods<R> {
             .caught_up()
             .await
             .map_err(|error| http_error(503, error.to_string()))?;
+
         let pod = self
             .get(key)
             .ok_or_else(|| http_error(404, format!("pod {:?} does not exist", key.name)))?;
@@ -74,6 +75,7 @@ impl<R: Runtime> Pods<R> {
                 ),
             ));
         }
+
         let named = format!("container {container:?} in pod {:?}", key.name);
         let reported = pod
             .status
@@ -106,6 +108,7 @@ impl<R: Runtime> Pods<R> {
             (_, Some(last)) if previous => &last.container_id,
             _ => &reported.container_id,
         };
+
         let sandbox = self
             .runtime()
             .inspect(&pod)
@@ -152,6 +155,7 @@ impl<R: Runtime> Pods<R> {
             .all()
             .into_iter()
             .filter(|node| self.0.node_set.manages(node) && picks(node));
+
         let pods = |node: &Node| self.0.pods.find(&Term::Node(node.metadata.name.clone()));
         nodes
             .map(|node| {

@@ -3,8 +3,7 @@
 use skiff_rules::host_ports::HostPort;
 
 use super::reported::Reason;
-use super::spec::amount;
-use super::spec::{Role, Spec};
+use super::spec::{Role, Spec, amount};
 use crate::nodes::Node;
 
 const AFFINITY: &str =
@@ -22,38 +21,45 @@ pub(super) fn refusal(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reaso
             .node_affinity
             .as_ref()
             .is_none_or(|affinity| affinity.matches(&node.metadata));
+
     let is_taken = |port| {
         others
             .iter()
             .flat_map(|other| host_ports(other))
             .any(|other| other.conflicts_with(port))
     };
-    let mut taints = node.spec.taints.iter();
+
+    // The first reason is the one that is reported.
     if pod.os.as_deref().is_some_and(|os| os != "linux") {
-        refuse(
+        return refuse(
             "PodOSNotSupported",
             "Failed to admit pod as the OS field doesn't match node OS",
-        )
-    } else if let Some(insufficient_resource) = insufficient_resource(pod, node, others) {
-        Some(insufficient_resource)
-    } else if !is_picked {
-        refuse("NodeAffinity", AFFINITY)
-    } else if host_ports(pod).any(is_taken) {
-        refuse("NodePorts", PORTS)
-    } else if taints
-        .any(|taint| &*taint.effect == "NoExecute" && !taint.is_tolerated(&pod.tolerations))
-    {
-        refuse("TaintToleration", TAINTS)
-    } else {
-        None
+        );
     }
+    if let Some(reason) = insufficient_resource(pod, node, others) {
+        return Some(reason);
+    }
+
+    if !is_picked {
+        return refuse("NodeAffinity", AFFINITY);
+    }
+    if host_ports(pod).any(is_taken) {
+        return refuse("NodePorts", PORTS);
+    }
+
+    // `NoSchedule` binds only the scheduler.
+    let mut taints = node.spec.taints.iter();
+    if taints.any(|taint| &*taint.effect == "NoExecute" && !taint.is_tolerated(&pod.tolerations)) {
+        return refuse("TaintToleration", TAINTS);
+    }
+
+    None
 }
 
 /// Why a running pod cannot have the resources that it now asks for.
 pub(super) fn resize_refusal(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reason> {
     let because = |reason, others| {
-        insufficient_resource(pod, node, others)
-            .map(|insufficient_resource| Reason::new(reason, insufficient_resource.message))
+        insufficient_resource(pod, node, others).map(|lack| Reason::new(reason, lack.message))
     };
     because("Infeasible", &[]).or_else(|| because("Deferred", others))
 }
@@ -65,6 +71,7 @@ fn insufficient_resource(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Re
             .allocatable
             .get(name)
             .map(|size| amount(name, size));
+
         // An extended resource that the node knows nothing of is someone else's to account for.
         let size = size.or((!name.contains('/')).then_some(0))?;
         let held = others
@@ -72,6 +79,7 @@ fn insufficient_resource(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Re
             .flat_map(|other| &other.demand)
             .filter(|(other, _)| other == name);
         let used = held.fold(0, |sum: i64, (_, held)| sum.saturating_add(*held));
+
         (*wanted > 0 && *wanted > size.saturating_sub(used)).then(|| {
             let figures = format!("requested: {wanted}, used: {used}, capacity: {size}");
             Reason::new(
@@ -87,6 +95,7 @@ fn host_ports(pod: &Spec) -> impl Iterator<Item = HostPort<'_>> {
         .containers
         .iter()
         .filter(|container| container.role != Role::Init);
+
     lasting
         .flat_map(|container| &container.ports)
         .filter(|port| port.host_port != 0)
@@ -112,12 +121,14 @@ mod tests {
             |address| json!({"containers": [{"ports": [{"hostPort": 80, "hostIP": address}]}]});
         let mut sidecar = asks("cpu", "600m");
         sidecar["restartPolicy"] = json!("Always");
+
         let mut node: Node = serde_json::from_value(json!({
             "metadata": {"labels": {"disk": "ssd"}},
             "status": {"allocatable": {"cpu": "2", "pods": "3", "example.com/gpu": "1"}},
         }))
         .unwrap();
         let busy = pod(json!({"containers": [asks("cpu", "1")]}));
+
         let listening = pod(port("10.0.0.1"));
         let pod_failure = |spec, node: &Node, others: &[&Spec]| {
             refusal(&pod(spec).spec, node, others)
@@ -160,12 +171,14 @@ mod tests {
                 "{spec}"
             );
         }
+
         assert_eq!(
             &*pod_failure(json!({}), &node, &[&*listening.spec; 3]),
             "OutOfpods"
         );
         node.spec.taints =
             serde_json::from_value(json!([{"key": "off", "effect": "NoExecute"}])).unwrap();
+
         assert_eq!(&*pod_failure(json!({}), &node, &[]), "TaintToleration");
         assert_eq!(
             &*pod_failure(json!({"tolerations": [{"operator": "Exists"}]}), &node, &[]),

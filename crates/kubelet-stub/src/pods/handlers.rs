@@ -91,6 +91,7 @@ impl Probe {
                 .or(named)
                 .ok_or_else(|| format!("port {port} not found"))
         };
+
         Ok(match self {
             Self {
                 exec: Some(exec), ..

@@ -30,7 +30,7 @@ use self::reported::Reason;
 pub(crate) use self::spec::{Amounts, Container, Restart, Role, Spec, amount};
 use self::watched::Watched;
 pub(crate) use self::wiring::start;
-use self::worker::{AdmittedPod, Dependencies, PodWorker};
+use self::worker::{AdmittedPod, Dependencies, PodWorker, SyncResult};
 use crate::nodes::{Membership, Node, NodeSet};
 use crate::runtime::{Runtime, RuntimeError};
 
@@ -67,11 +67,14 @@ impl<R: Runtime> Kubelet<R> {
         let Some((pod, is_gone)) = record else {
             return Ok(Next::OnChange);
         };
+
         let key = Key::cluster(pod.node.clone());
         match (self.node_set.member(&key.name), self.nodes.get(&key)) {
-            (_, node) if is_gone => return self.run(pod, &node.unwrap_or_default(), true).await,
+            (_, node) if is_gone => {
+                return self.sync_pod(pod, &node.unwrap_or_default(), true).await;
+            }
             (Some(Membership::Wanted(_)), Some(node)) if self.node_set.manages(&node) => {
-                return self.run(pod, &node, false).await;
+                return self.sync_pod(pod, &node, false).await;
             }
             // The server confirms it, because the name may just have gone to a real node.
             (Some(Membership::Surplus), None)
@@ -81,32 +84,25 @@ impl<R: Runtime> Kubelet<R> {
             }
             _ => {}
         }
+
         Ok(Next::OnChange)
     }
 
-    async fn run(&self, pod: Arc<Pod>, node: &Node, is_gone: bool) -> Result<Next, ApiError> {
+    /// Admits the pod if it is new, takes the steps that are due, and writes its status.
+    async fn sync_pod(&self, pod: Arc<Pod>, node: &Node, is_gone: bool) -> Result<Next, ApiError> {
         let uid = &pod.metadata.uid;
         let now = Time::now();
         let is_leaving = is_gone || pod.metadata.is_deleting() || pod.has_ended();
+
         let allocation = self
             .records
             .lock()
             .get(uid)
             .and_then(|record| record.allocation.clone());
-        if allocation.is_none() && !is_leaving && self.admit(&pod, node, now).is_some() {
-            // The cache may be behind a label or a size that the scheduler has already seen.
-            let node = self.nodes.api().get(&node.metadata.key()).await?;
-            if let Some(refusal) = self.admit(&pod, &node, now) {
-                self.report(&pod, status::refused(&pod, &refusal, now))
-                    .await?;
-                self.dependencies.record_event(
-                    &pod,
-                    None,
-                    Event::warning(event_reason(&refusal), refusal.message),
-                );
-                return Ok(Next::OnChange);
-            }
+        if allocation.is_none() && !is_leaving && !self.admit_or_reject(&pod, node, now).await? {
+            return Ok(Next::OnChange);
         }
+
         let (start_time, allocated) = allocation.unwrap_or_else(|| (now, pod.spec.clone()));
         let mut admitted = AdmittedPod {
             pod: pod.clone(),
@@ -116,44 +112,85 @@ impl<R: Runtime> Kubelet<R> {
             host_address: node.address(),
             is_gone,
         };
-        let mut worker = self
-            .records
-            .lock()
-            .get_mut(uid)
-            .and_then(|record| record.worker.take())
-            .unwrap_or_default();
-        let sync = async {
-            if !is_leaving {
-                self.reallocate(&mut admitted, node, &mut worker).await?;
+        let result = match self.run_worker(&mut admitted, node, is_leaving).await {
+            Ok(result) => result,
+            Err(error) => {
+                tracing::debug!("pod {}: {error}", pod.metadata.key());
+                return Ok(Next::After(RETRY));
             }
-            worker.sync(&self.dependencies, &admitted).await
         };
-        let sync = sync.await;
-        if let Some(record) = self.records.lock().get_mut(uid) {
-            record.worker = (R::REAL || is_leaving && !pod.has_ended() || !worker.is_at_rest())
-                .then_some(worker);
-        }
-        let Ok(sync) =
-            sync.inspect_err(|error| tracing::debug!("pod {}: {error}", pod.metadata.key()))
-        else {
-            return Ok(Next::After(RETRY));
-        };
+
         // Set before the writes, so that probes and restarts go on while those fail.
         let waits_for_room = admitted
             .resize_refusal
             .is_some_and(|refusal| &*refusal.reason == "Deferred");
-        for delay in sync.rest.into_iter().chain(waits_for_room.then_some(RETRY)) {
+        for delay in result
+            .resync_after
+            .into_iter()
+            .chain(waits_for_room.then_some(RETRY))
+        {
             self.queue.add_after(uid.clone(), delay);
         }
-        if let Some(status) = sync.patch {
+
+        if let Some(status) = result.patch {
             self.report(&pod, status).await?;
         }
-        match (sync.is_removed, is_gone) {
+
+        match (result.is_removed, is_gone) {
             (true, true) => drop(self.records.lock().remove(uid)),
             (true, false) => self.finish_deletion(&pod).await?,
             (false, _) => {}
         }
         Ok(Next::OnChange)
+    }
+
+    /// Returns whether the pod is admitted. One that is not is marked as failed.
+    async fn admit_or_reject(&self, pod: &Pod, node: &Node, now: Time) -> Result<bool, ApiError> {
+        if self.admit(pod, node, now).is_none() {
+            return Ok(true);
+        }
+
+        // The cache may be behind a label or a size that the scheduler has already seen.
+        let node = self.nodes.api().get(&node.metadata.key()).await?;
+        let Some(refusal) = self.admit(pod, &node, now) else {
+            return Ok(true);
+        };
+
+        self.report(pod, status::refused(pod, &refusal, now))
+            .await?;
+
+        let event = Event::warning(event_reason(&refusal), refusal.message);
+        self.dependencies.record_event(pod, None, event);
+        Ok(false)
+    }
+
+    async fn run_worker(
+        &self,
+        admitted: &mut AdmittedPod,
+        node: &Node,
+        is_leaving: bool,
+    ) -> Result<SyncResult, RuntimeError> {
+        let mut worker = self
+            .records
+            .lock()
+            .get_mut(&admitted.pod.metadata.uid)
+            .and_then(|record| record.worker.take())
+            .unwrap_or_default();
+
+        let sync = async {
+            if !is_leaving {
+                self.reallocate(admitted, node, &mut worker).await?;
+            }
+            worker.sync(&self.dependencies, admitted).await
+        };
+        let result = sync.await;
+
+        // A simulated pod that just runs needs no worker, which saves memory for each of very many pods.
+        let is_needed = R::REAL || is_leaving && !admitted.pod.has_ended() || !worker.is_at_rest();
+        if let Some(record) = self.records.lock().get_mut(&admitted.pod.metadata.uid) {
+            record.worker = is_needed.then_some(worker);
+        }
+        result
     }
 
     /// Admits the pod, or says why not.
@@ -184,6 +221,7 @@ impl<R: Runtime> Kubelet<R> {
             resize_refusal,
             ..
         } = admitted;
+
         if pod
             .spec
             .containers
@@ -193,15 +231,18 @@ impl<R: Runtime> Kubelet<R> {
         {
             return Ok(());
         }
+
         *resize_refusal = self.allocate(pod, *start_time, |others| {
             admission::resize_refusal(&pod.spec, node, others)
         });
+
         if resize_refusal.is_none() {
             let old = std::mem::replace(allocated, pod.spec.clone());
             worker
                 .resize(&*self.dependencies.runtime, pod, &old)
                 .await?;
         }
+
         Ok(())
     }
 
@@ -229,6 +270,7 @@ impl<R: Runtime> Kubelet<R> {
                 )
             })
             .collect();
+
         let refusal = refusal(&others);
         if let Some(record) = records
             .get_mut(&pod.metadata.uid)
@@ -236,6 +278,7 @@ impl<R: Runtime> Kubelet<R> {
         {
             record.allocation = Some((start_time, pod.spec.clone()));
         }
+
         refusal
     }
 
@@ -263,6 +306,7 @@ impl<R: Runtime> Kubelet<R> {
                     .await,
             )?;
         }
+
         Ok(())
     }
 }

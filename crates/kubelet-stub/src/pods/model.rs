@@ -68,7 +68,9 @@ impl From<Wire> for Pod {
             .controller()
             .map(|owner| owner.kind.clone())
             .unwrap_or_default();
-        (metadata.owner_references, metadata.finalizers) = Default::default();
+        metadata.owner_references = Default::default();
+        metadata.finalizers = Default::default();
+
         let node = std::mem::take(&mut spec.node_name);
         let token_suffix = spec.take_token_suffix();
         Self {

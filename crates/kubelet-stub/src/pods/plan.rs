@@ -78,13 +78,15 @@ pub(super) struct PodState<'a> {
 }
 
 impl<'a> PodState<'a> {
+    /// The step that is due now, if any. It also sets `due`.
     pub(super) fn next_step(&self) -> Option<Step> {
-        if self.is_gone
-            || self.pod.metadata.is_deleting() && self.pod.has_ended() && !self.has_running()
-        {
+        let is_terminated =
+            self.pod.metadata.is_deleting() && self.pod.has_ended() && !self.has_running();
+        if self.is_gone || is_terminated {
             let is_due = !self.progress.is_removed && self.progress.busy.is_empty();
             return (is_due && self.has_come(self.progress.sandbox.at)).then_some(Step::Remove);
         }
+
         let deadline = self
             .pod
             .spec
@@ -104,6 +106,7 @@ impl<'a> PodState<'a> {
         step.or_else(|| self.containers().find_map(|(index, _)| self.probe(index)))
     }
 
+    /// Volumes, then a sandbox. A sandbox that has died is cleared away first.
     fn set_up(&self) -> Option<Step> {
         let Progress {
             mount,
@@ -112,6 +115,7 @@ impl<'a> PodState<'a> {
             is_sandbox_stopped,
             ..
         } = self.progress;
+
         let is_up = self.sandbox.is_some_and(|sandbox| sandbox.is_up);
         if (self.is_real || !is_mounted && !is_up) && self.is_idle() && self.has_come(mount.at) {
             Some(Step::Mount)
@@ -135,10 +139,12 @@ impl<'a> PodState<'a> {
         let mut main = running()
             .filter(|(_, container)| container.role != Role::Sidecar)
             .peekable();
+
         let has_time = || self.progress.kill_at.is_none_or(|at| !self.has_come(at));
         if main.peek().is_none() && has_time() {
             return self.stop(running().next_back()?.0, cause);
         }
+
         main.find_map(|(index, _)| self.stop(index, cause))
             .or_else(|| {
                 running()
@@ -180,6 +186,7 @@ impl<'a> PodState<'a> {
                     .then_some(Step::Resize(index)),
             };
         }
+
         if !self.may_start_in_order(index) || !self.will_start(index) {
             return None;
         }
@@ -189,6 +196,7 @@ impl<'a> PodState<'a> {
         if !self.is_idle() || !self.has_come(progress.retry_at) {
             return None;
         }
+
         if let Some((delay, _)) = self
             .restart_delay(index)
             .filter(|(_, end)| !self.has_come(*end))
@@ -199,6 +207,7 @@ impl<'a> PodState<'a> {
                 .is_some_and(|waiting| &*waiting.reason == "CrashLoopBackOff");
             return (!is_told).then_some(Step::BackOffRestart(index, delay));
         }
+
         if progress.has_image {
             Some(Step::Start(index))
         } else {
@@ -232,6 +241,7 @@ impl<'a> PodState<'a> {
                     .due
                     .is_some_and(|due| self.has_come(due))
         };
+
         PROBES
             .into_iter()
             .find(is_wanted)
@@ -262,6 +272,7 @@ impl<'a> PodState<'a> {
                 Role::Sidecar if !self.is_started(index) => index,
                 _ => index + 1,
             });
+
         matches!(
             self.pod.spec.containers.get(next)?.role,
             Role::Init | Role::Sidecar
@@ -274,6 +285,7 @@ impl<'a> PodState<'a> {
         let Some(run) = self.run(index) else {
             return true;
         };
+
         let Some(exit) = &run.exit else { return false };
         let is_replaced = matches!(
             self.progress.containers[index].run.kill_reason,
@@ -288,6 +300,7 @@ impl<'a> PodState<'a> {
         }
     }
 
+    /// Whether nothing of the pod is to start any more.
     pub(super) fn is_ending(&self) -> bool {
         let is_over = |index| self.running(index).is_none() && !self.will_start(index);
         let has_failed = |index| is_over(index) && !self.has_succeeded(index);
@@ -352,6 +365,7 @@ impl<'a> PodState<'a> {
             .all(|step| matches!(step, Step::Probe(..)))
     }
 
+    /// Notes a time that has not come in `due`, so that the pod is synced again then.
     fn has_come(&self, time: Moment) -> bool {
         if time > self.now {
             self.due

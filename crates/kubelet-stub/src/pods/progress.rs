@@ -8,6 +8,7 @@ use super::Pod;
 use super::handlers::Probe;
 use super::plan::{KillReason, Step};
 use super::reported::Reason;
+use super::spec::Container;
 use crate::clock::{Moment, seconds};
 use crate::runtime::{Purpose, Run};
 
@@ -143,15 +144,16 @@ impl RunProgress {
         } else {
             1
         };
+
         probing.latest = passed;
         probing.due = Some(now + seconds(probe.period_seconds.max(1)));
-        if probing.streak
-            >= if passed {
-                probe.success_threshold
-            } else {
-                probe.failure_threshold
-            }
-        {
+
+        let threshold = if passed {
+            probe.success_threshold
+        } else {
+            probe.failure_threshold
+        };
+        if probing.streak >= threshold {
             probing.passes = Some(passed);
             if !passed && purpose != Purpose::Readiness {
                 self.kill_reason
@@ -167,6 +169,7 @@ impl ContainerProgress {
         if self.run.id == run.id {
             return;
         }
+
         self.run = RunProgress {
             id: run.id.clone(),
             ..RunProgress::default()
@@ -178,6 +181,7 @@ impl ContainerProgress {
         else {
             return;
         };
+
         self.run.probes[Purpose::Startup as usize].passes = reported.started.then_some(true);
         self.run.probes[Purpose::Readiness as usize].passes = reported.ready.then_some(true);
     }
@@ -185,12 +189,42 @@ impl ContainerProgress {
     /// Lets it start again at once.
     pub(super) fn reset_backoff(&mut self, run: Option<&Run>) {
         self.backoff_reset_at = run.map_or(0, |run| run.restarts);
-        (
-            self.pull,
-            self.retry_at,
-            self.pull_backs_off,
-            self.has_image,
-        ) = Default::default();
+        self.pull = Retry::default();
+        self.retry_at = Moment::default();
+        self.pull_backs_off = None;
+        self.has_image = false;
+    }
+
+    fn note_pull(&mut self, failure: Option<Reason>, now: Moment) {
+        // Only a failure of the registry backs off for long. A bad name, say, is looked at again soon.
+        let backs_off = failure
+            .as_ref()
+            .is_some_and(|failure| &*failure.reason == "ErrImagePull");
+        let limit = if backs_off { RESTARTS.limit } else { RETRY };
+        self.pull
+            .note(failure.is_some(), Backoff { limit, ..RESTARTS }, now);
+        self.pull_backs_off = backs_off.then(|| now + PULL_ERROR_SHOWN);
+
+        self.has_image = failure.is_none();
+        self.waiting = failure.or(self.waiting.take());
+    }
+
+    fn note_start(&mut self, container: &Container, failure: Option<Reason>, now: Moment) {
+        let hooks = container.lifecycle.as_ref();
+        self.needs_post_start =
+            failure.is_none() && hooks.is_some_and(|hooks| hooks.post_start.is_some());
+
+        self.retry_at = match &failure {
+            None => Moment::default(),
+            // One that was created and would not start has had a run, and backs off like any other that exits.
+            Some(failure) if &*failure.reason == "RunContainerError" => {
+                now + Duration::from_secs(1)
+            }
+            Some(_) => now + RETRY,
+        };
+
+        self.waiting = failure;
+        self.has_image = false;
     }
 
     fn is_at_rest(&self) -> bool {
@@ -200,6 +234,7 @@ impl ContainerProgress {
             needs_resize,
             ..
         } = &self.run;
+
         (self.waiting.is_none()
             && self.backoff_reset_at == 0
             && !self.needs_post_start
@@ -243,64 +278,26 @@ impl Progress {
                 self.is_sandbox_stopped = step != Step::CreateSandbox && !has_failed;
                 self.is_removed = step == Step::Remove && !has_failed;
             }
-            Step::Pull(index) => {
-                let container_progress = &mut self.containers[index];
-                let backs_off = failure
-                    .as_ref()
-                    .is_some_and(|failure| &*failure.reason == "ErrImagePull");
-                container_progress.pull.note(
-                    has_failed,
-                    if backs_off {
-                        RESTARTS
-                    } else {
-                        Backoff {
-                            limit: RETRY,
-                            ..RESTARTS
-                        }
-                    },
-                    now,
-                );
-                container_progress.has_image = !has_failed;
-                container_progress.pull_backs_off = backs_off.then(|| now + PULL_ERROR_SHOWN);
-                container_progress.waiting = failure.or(container_progress.waiting.take());
-            }
+            Step::Pull(index) => self.containers[index].note_pull(failure, now),
             Step::BackOffPull(index) | Step::BackOffRestart(index, _) => {
                 self.containers[index].waiting = failure;
                 self.containers[index].pull_backs_off = None;
             }
             Step::Start(index) => {
-                let container_progress = &mut self.containers[index];
-                let hooks = &pod.spec.containers[index].lifecycle;
-                container_progress.needs_post_start = !has_failed
-                    && hooks
-                        .as_ref()
-                        .is_some_and(|hooks| hooks.post_start.is_some());
-                // One that was created and would not start has had a run, and backs off like any other that exits.
-                let has_run = failure
-                    .as_ref()
-                    .is_none_or(|failure| &*failure.reason == "RunContainerError");
-                container_progress.retry_at = if has_run && has_failed {
-                    now + Duration::from_secs(1)
-                } else {
-                    again
-                };
-                container_progress.waiting = failure;
-                container_progress.has_image = false;
+                self.containers[index].note_start(&pod.spec.containers[index], failure, now)
             }
             Step::PostStart(index) => {
-                let container_progress = &mut self.containers[index];
-                container_progress.needs_post_start = false;
-                container_progress.run.kill_reason = container_progress
+                let progress = &mut self.containers[index];
+                progress.needs_post_start = false;
+                progress.run.kill_reason = progress
                     .run
                     .kill_reason
                     .or(has_failed.then_some(KillReason::HookFailed));
-                container_progress.waiting = failure;
+                progress.waiting = failure;
             }
             Step::Resize(index) => {
-                (
-                    self.containers[index].run.needs_resize,
-                    self.containers[index].retry_at,
-                ) = (has_failed, again)
+                self.containers[index].run.needs_resize = has_failed;
+                self.containers[index].retry_at = again;
             }
             Step::Stop(index, _) => self.containers[index].run.stop_at = again,
             Step::Probe(index, purpose) => {

@@ -146,6 +146,7 @@ impl State {
             finished_at: Some(exit.time),
             container_id: run.id.clone(),
         });
+
         let running = run.exit.is_none().then_some(Running {
             started_at: run.started,
         });
@@ -188,6 +189,7 @@ impl ContainerStatus {
                     }
                     _ => None,
                 });
+
         reported
             .zip((0..=self.restart_count).rev())
             .map(|((id, started, exit), restarts)| Run {

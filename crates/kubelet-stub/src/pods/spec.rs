@@ -273,6 +273,7 @@ impl WireSpec {
                 .iter()
                 .position(|volume| suffix(volume).is_some())?,
         );
+
         let containers = self.init_containers.iter_mut().chain(&mut self.containers);
         let mounts = containers.flat_map(|container| &mut container.volume_mounts);
         mounts
@@ -291,9 +292,11 @@ impl From<WireSpec> for Spec {
                 Role::Init
             };
         }
+
         wire.ephemeral_containers
             .iter_mut()
             .for_each(|container| container.role = Role::Ephemeral);
+
         let lists = [
             wire.init_containers,
             wire.containers,
@@ -310,6 +313,7 @@ impl From<WireSpec> for Spec {
         });
         wire.volumes
             .retain(|volume| uses.clone().any(|mount| *mount.name == *volume.name));
+
         let mut needs: Vec<_> = wire
             .volumes
             .into_iter()
@@ -330,6 +334,7 @@ impl From<WireSpec> for Spec {
             ));
             *volume_devices = Vec::new();
         }
+
         Self {
             demand: demand(&containers, &wire.resources.requests, &wire.overhead),
             containers,

@@ -20,17 +20,20 @@ pub(super) fn patch(state: &PodState, admitted: &AdmittedPod) -> Option<Value> {
     if state.is_gone || pod.has_ended() && state.sandbox.is_none() {
         return None;
     }
+
     let status = status(state, admitted);
     let drops_resize = admitted.resize_refusal.is_none() && old.condition(RESIZE_PENDING).is_some();
     if is_reported(&status, old) && !drops_resize {
         return None;
     }
+
     let observed = |condition| {
         let mut condition = json!(condition);
         condition["observedGeneration"] = json!(pod.metadata.generation);
         condition
     };
     let dropped = drops_resize.then(|| json!({"type": RESIZE_PENDING, "$patch": "delete"}));
+
     let mut patch = json!({"observedGeneration": status.observed_generation, "phase": status.phase, "startTime": status.start_time});
     patch["conditions"] = status
         .conditions
@@ -38,6 +41,7 @@ pub(super) fn patch(state: &PodState, admitted: &AdmittedPod) -> Option<Value> {
         .map(observed)
         .chain(dropped)
         .collect();
+
     for (one, list, address) in [
         ("hostIP", "hostIPs", status.host_address),
         ("podIP", "podIPs", status.pod_address),
@@ -45,6 +49,7 @@ pub(super) fn patch(state: &PodState, admitted: &AdmittedPod) -> Option<Value> {
         patch[one] = json!(address);
         patch[list] = json!(address.map(|address| json!([{"ip": address}, {"$patch": "replace"}])));
     }
+
     for (list, statuses) in [
         ("initContainerStatuses", &status.init_container_statuses),
         ("containerStatuses", &status.container_statuses),
@@ -60,6 +65,7 @@ pub(super) fn patch(state: &PodState, admitted: &AdmittedPod) -> Option<Value> {
                 .collect();
         }
     }
+
     if let Some(Reason { reason, message }) = &state.progress.pod_failure {
         patch["reason"] = json!(reason);
         patch["message"] = json!(message);
@@ -83,10 +89,12 @@ fn in_full(status: &ContainerStatus, AdmittedPod { pod, allocated, .. }: &Admitt
     else {
         return full;
     };
+
     if !status.container_id.is_empty() {
         full["resources"] = json!(container.resources);
         full["allocatedResources"] = json!(container.resources.requests);
     }
+
     let mount = |Mount {
                      name,
                      mount_path,
@@ -102,6 +110,7 @@ fn in_full(status: &ContainerStatus, AdmittedPod { pod, allocated, .. }: &Admitt
         );
         json!({"name": name, "mountPath": mount_path, "readOnly": read_only, "recursiveReadOnly": read_only.then_some("Disabled")})
     };
+
     full["volumeMounts"] = container.volume_mounts.iter().map(mount).collect();
     full
 }
@@ -130,6 +139,7 @@ fn status(state: &PodState, admitted: &AdmittedPod) -> Status {
             .map(|(index, container)| container_status(state, index, container, phase))
             .collect()
     };
+
     let own_address = state
         .sandbox
         .and_then(|sandbox| sandbox.address)
@@ -149,6 +159,7 @@ fn status(state: &PodState, admitted: &AdmittedPod) -> Status {
         container_statuses: statuses("containers"),
         ephemeral_container_statuses: statuses("ephemeralContainers"),
     };
+
     let resize = admitted
         .resize_refusal
         .as_ref()
@@ -166,6 +177,7 @@ fn status(state: &PodState, admitted: &AdmittedPod) -> Status {
             ..new
         }
     };
+
     status.conditions = conditions(state, &status)
         .into_iter()
         .chain(resize)
@@ -222,12 +234,14 @@ fn container_status(
                 "",
             )
         };
+
         let is_cut_off = phase == Phase::Failed && pod_state.pod.metadata.is_deleting();
         let state = if is_cut_off {
             never_started()
         } else {
             waits(progress.waiting.clone().unwrap_or_else(usual))
         };
+
         return ContainerStatus {
             name,
             image: container.image.clone(),
@@ -235,6 +249,7 @@ fn container_status(
             ..ContainerStatus::default()
         };
     };
+
     let is_between_runs = pod_state.will_start(index) && !pod_state.is_ending();
     let (state, last_state) = match progress.waiting.as_ref().filter(|_| is_between_runs) {
         Some(reason) => (waits(reason.clone()), State::of(run)),
@@ -247,6 +262,7 @@ fn container_status(
                 .unwrap_or_default(),
         ),
     };
+
     ContainerStatus {
         name,
         image: run.image_name.clone(),
@@ -275,6 +291,7 @@ fn never_started() -> State {
         message: message.into(),
         ..Terminated::default()
     };
+
     State {
         terminated: Some(Box::new(end)),
         ..State::default()
@@ -294,6 +311,7 @@ fn condition(kind: &str, holds: bool, reason: &str, message: &str) -> Condition 
 
 fn conditions(state: &PodState, status: &Status) -> [Condition; 5] {
     let pod = state.pod;
+
     // True unless something is named.
     let unless = |kind, reason, lead: &str, names: Vec<&str>| match names[..] {
         [] => condition(kind, true, "", ""),
@@ -304,6 +322,7 @@ fn conditions(state: &PodState, status: &Status) -> [Condition; 5] {
             &format!("{lead}: [{}]", names.join(" ")),
         ),
     };
+
     let incomplete = status
         .init_container_statuses
         .iter()
@@ -318,6 +337,7 @@ fn conditions(state: &PodState, status: &Status) -> [Condition; 5] {
             incomplete,
         ),
     };
+
     let lasting = state.containers().zip(status.containers());
     let lasting = lasting
         .filter(|((_, container), _)| matches!(container.role, Role::Sidecar | Role::Regular));
@@ -335,6 +355,31 @@ fn conditions(state: &PodState, status: &Status) -> [Condition; 5] {
             unready,
         ),
     };
+
+    let closed = closed_readiness_gates(pod);
+    let ready = match containers_ready.status {
+        Truth::True if !closed.is_empty() => {
+            condition("Ready", false, "ReadinessGatesNotReady", &closed)
+        }
+        _ => Condition {
+            kind: sharing::text("Ready"),
+            ..containers_ready.clone()
+        },
+    };
+
+    let has_sandbox = state.sandbox.is_some_and(|sandbox| sandbox.is_up);
+    let sandbox = condition("PodReadyToStartContainers", has_sandbox, "", "");
+    [
+        sandbox,
+        initialized,
+        ready,
+        containers_ready,
+        condition("PodScheduled", true, "", ""),
+    ]
+}
+
+/// What the `Ready` condition says of the readiness gates that are not True. Empty if all are.
+fn closed_readiness_gates(pod: &Pod) -> String {
     let closed =
         pod.spec
             .readiness_gates
@@ -351,23 +396,5 @@ fn conditions(state: &PodState, status: &Status) -> [Condition; 5] {
                     "the status of pod readiness gate {gate:?} is not \"True\", but {status:?}"
                 )),
             });
-    let closed = closed.collect::<Vec<_>>().join(", ");
-    let ready = match containers_ready.status {
-        Truth::True if !closed.is_empty() => {
-            condition("Ready", false, "ReadinessGatesNotReady", &closed)
-        }
-        _ => Condition {
-            kind: sharing::text("Ready"),
-            ..containers_ready.clone()
-        },
-    };
-    let has_sandbox = state.sandbox.is_some_and(|sandbox| sandbox.is_up);
-    let sandbox = condition("PodReadyToStartContainers", has_sandbox, "", "");
-    [
-        sandbox,
-        initialized,
-        ready,
-        containers_ready,
-        condition("PodScheduled", true, "", ""),
-    ]
+    closed.collect::<Vec<_>>().join(", ")
 }

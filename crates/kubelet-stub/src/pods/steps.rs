@@ -37,103 +37,107 @@ pub(super) struct StepRunner<R> {
 }
 
 impl<R: Runtime> StepRunner<R> {
-    pub(super) async fn take(self, step: Step) -> Result<(), Reason> {
-        let Dependencies { runtime, .. } = &*self.dependencies;
+    /// The error is what the container waits for, or why the pod fails. It has been recorded as an Event.
+    pub(super) async fn execute(self, step: Step) -> Result<(), Reason> {
+        let runtime = &self.dependencies.runtime;
         let pod = &*self.pod;
         let container = |index: usize| &pod.spec.containers[index];
-        let warn = |reason, lead: &str, error: RuntimeError| {
-            self.fail(None, reason, format!("{lead}: {error}"))
-        };
+
         match (step, &self.run) {
-            (Step::Expire, _) => {
-                let message = "Pod was active on the node longer than the specified deadline";
-                self.dependencies.record_event(
-                    pod,
-                    None,
-                    Event::normal("DeadlineExceeded", message),
-                );
-                Err(Reason::new("DeadlineExceeded", message))
-            }
+            (Step::Expire, _) => Err(self.expire()),
             (Step::Mount, _) => self
                 .mount()
                 .await
                 .map_err(|message| self.fail(None, "FailedMount", message)),
-            (Step::CreateSandbox, _) => {
-                if self.has_had_sandbox {
-                    let message = "Pod sandbox changed, it will be killed and re-created.";
-                    self.dependencies.record_event(
-                        pod,
-                        None,
-                        Event::normal("SandboxChanged", message),
-                    );
-                }
-                let created = runtime.create_sandbox(pod).await;
-                created.map_err(|error| {
-                    warn(
-                        "FailedCreatePodSandBox",
-                        "Failed to create pod sandbox",
-                        error,
-                    )
-                })
-            }
+            (Step::CreateSandbox, _) => self.create_sandbox().await,
             (Step::StopSandbox, _) => runtime
                 .stop_sandbox(pod)
                 .await
-                .map_err(|error| warn("FailedKillPod", "error killing pod", error)),
+                .map_err(|error| self.pod_error("FailedKillPod", "error killing pod", error)),
             (Step::Remove, _) => runtime
                 .remove(pod)
                 .await
-                .map_err(|error| warn("FailedKillPod", "error removing pod", error)),
+                .map_err(|error| self.pod_error("FailedKillPod", "error removing pod", error)),
+
             (Step::Pull(index), _) => self
                 .pull(container(index))
                 .await
                 .inspect_err(|failure| self.record_failure(container(index), &failure.reason)),
-            (Step::BackOffPull(index), _) => {
-                let message = format!("Back-off pulling image {:?}", container(index).image);
-                self.note(container(index), "BackOff", message.clone());
-                self.record_failure(container(index), "ImagePullBackOff");
-                let cause = self.waiting.as_ref().map_or("", |waiting| &waiting.message);
-                Err(Reason::new(
-                    "ImagePullBackOff",
-                    format!("{message}: ErrImagePull: {cause}"),
-                ))
-            }
+            (Step::BackOffPull(index), _) => Err(self.back_off_pull(container(index))),
             (Step::BackOffRestart(index, delay), _) => {
-                let name = &container(index).name;
-                let pod = pod.full_name();
-                let message = format!("Back-off restarting failed container {name} in pod {pod}");
-                self.fail(Some(container(index)), "BackOff", message);
-                let message = format!(
-                    "back-off {} restarting failed container={name} pod={pod}",
-                    format_duration(delay)
-                );
-                Err(Reason::new("CrashLoopBackOff", message))
+                Err(self.back_off_restart(container(index), delay))
             }
             (Step::Start(index), _) => self
                 .start(container(index))
                 .await
                 .inspect_err(|failure| self.record_failure(container(index), &failure.message)),
-            (Step::PostStart(index), Some(run)) => {
-                let failure = self
-                    .hook(container(index), run, Purpose::PostStart, NO_LIMIT)
-                    .await;
-                failure.map_err(|failure| Reason::new("PostStartHookError", failure.message))
-            }
+
+            (Step::PostStart(index), Some(run)) => self
+                .hook(container(index), run, Purpose::PostStart, NO_LIMIT)
+                .await
+                .map_err(|failure| Reason::new("PostStartHookError", failure.message)),
             (Step::Probe(index, purpose), Some(run)) => {
                 self.probe(container(index), run, purpose).await
             }
             (Step::Resize(_), Some(run)) => runtime
                 .resize(pod, run)
                 .await
-                .map_err(|error| warn("ResizeError", "Pod resize error", error)),
-            (Step::Stop(index, cause), Some(run)) => {
-                let stopped = self.stop(container(index), run, cause).await;
-                stopped.map_err(|error| warn("FailedKillPod", "error killing pod", error))
-            }
+                .map_err(|error| self.pod_error("ResizeError", "Pod resize error", error)),
+            (Step::Stop(index, cause), Some(run)) => self
+                .stop(container(index), run, cause)
+                .await
+                .map_err(|error| self.pod_error("FailedKillPod", "error killing pod", error)),
             (Step::PostStart(_) | Step::Probe(..) | Step::Resize(_) | Step::Stop(..), None) => {
                 Ok(())
             }
         }
+    }
+
+    fn expire(&self) -> Reason {
+        let message = "Pod was active on the node longer than the specified deadline";
+        let event = Event::normal("DeadlineExceeded", message);
+        self.dependencies.record_event(&self.pod, None, event);
+        Reason::new("DeadlineExceeded", message)
+    }
+
+    async fn create_sandbox(&self) -> Result<(), Reason> {
+        if self.has_had_sandbox {
+            let message = "Pod sandbox changed, it will be killed and re-created.";
+            let event = Event::normal("SandboxChanged", message);
+            self.dependencies.record_event(&self.pod, None, event);
+        }
+
+        let created = self.dependencies.runtime.create_sandbox(&self.pod).await;
+        created.map_err(|error| {
+            self.pod_error(
+                "FailedCreatePodSandBox",
+                "Failed to create pod sandbox",
+                error,
+            )
+        })
+    }
+
+    fn back_off_pull(&self, container: &Container) -> Reason {
+        let message = format!("Back-off pulling image {:?}", container.image);
+        self.note(container, "BackOff", message.clone());
+        self.record_failure(container, "ImagePullBackOff");
+
+        let cause = self.waiting.as_ref().map_or("", |waiting| &waiting.message);
+        Reason::new(
+            "ImagePullBackOff",
+            format!("{message}: ErrImagePull: {cause}"),
+        )
+    }
+
+    fn back_off_restart(&self, container: &Container, delay: Duration) -> Reason {
+        let name = &container.name;
+        let pod = self.pod.full_name();
+        let message = format!("Back-off restarting failed container {name} in pod {pod}");
+        self.fail(Some(container), "BackOff", message);
+
+        let delay = format_duration(delay);
+        let message = format!("back-off {delay} restarting failed container={name} pod={pod}");
+        Reason::new("CrashLoopBackOff", message)
     }
 
     async fn mount(&self) -> Result<(), String> {
@@ -141,21 +145,22 @@ impl<R: Runtime> StepRunner<R> {
             runtime, sources, ..
         } = &*self.dependencies;
         sources.check(&self.pod, Consumer::Volumes).await?;
+
         let volumes = if R::REAL {
             sources.volumes(&self.pod, &self.addresses).await?
         } else {
             Vec::new()
         };
+
         runtime
             .mount(&self.pod, &volumes)
             .await
             .map_err(|error| error.to_string())
     }
 
+    /// Makes sure that the image is on the node, as far as its pull policy allows.
     async fn pull(&self, container: &Container) -> Result<(), Reason> {
-        let Dependencies {
-            runtime, sources, ..
-        } = &*self.dependencies;
+        let runtime = &self.dependencies.runtime;
         let pod = &*self.pod;
         let image = &container.image;
         let fail = |event, reason, message| {
@@ -167,6 +172,7 @@ impl<R: Runtime> StepRunner<R> {
             );
             return Err(fail("InspectFailed", "InvalidImageName", message));
         }
+
         if container.image_pull_policy != PullPolicy::Always {
             let unknown = |error| {
                 fail(
@@ -184,11 +190,23 @@ impl<R: Runtime> StepRunner<R> {
                 return Ok(());
             }
         }
+
         if container.is_never_pulled() {
             let message =
                 format!("Container image {image:?} is not present with pull policy of Never");
             return Err(fail("ErrImageNeverPull", "ErrImageNeverPull", message));
         }
+
+        self.download(container).await
+    }
+
+    async fn download(&self, container: &Container) -> Result<(), Reason> {
+        let Dependencies {
+            runtime, sources, ..
+        } = &*self.dependencies;
+        let pod = &*self.pod;
+        let image = &container.image;
+
         let (secrets, missing) = sources.pull_secrets(pod).await;
         if !missing.is_empty() {
             let names = missing.join(", ");
@@ -197,6 +215,7 @@ impl<R: Runtime> StepRunner<R> {
             );
             self.fail(None, "FailedToRetrieveImagePullSecret", message);
         }
+
         self.note(container, "Pulling", format!("Pulling image {image:?}"));
         let begun = Instant::now();
         if let Err(error) = runtime.pull(pod, container, &secrets).await {
@@ -207,12 +226,14 @@ impl<R: Runtime> StepRunner<R> {
             );
             return Err(Reason::new("ErrImagePull", error));
         }
+
         let took = format_duration(begun.elapsed());
         self.note(
             container,
             "Pulled",
             format!("Successfully pulled image {image:?} in {took} ({took} including waiting)"),
         );
+
         Ok(())
     }
 
@@ -227,11 +248,13 @@ impl<R: Runtime> StepRunner<R> {
             .check(pod, Consumer::Container(name))
             .await
             .map_err(misconfigured)?;
-        let launch = if R::REAL {
-            sources.launch(pod, name, &self.addresses).await
+
+        let run_options = if R::REAL {
+            sources.run_options(pod, name, &self.addresses).await
         } else {
             Ok(RunOptions::default())
         };
+
         // The count goes on even if the runtime has lost the earlier runs.
         let reported = pod
             .status
@@ -242,6 +265,7 @@ impl<R: Runtime> StepRunner<R> {
             .as_ref()
             .map(|run| run.restarts)
             .or(reported.map(|reported| reported.restart_count));
+
         let restarts = before.map_or(0, |restarts| restarts.saturating_add(1));
         let started = runtime
             .start(
@@ -249,13 +273,15 @@ impl<R: Runtime> StepRunner<R> {
                 container,
                 &RunOptions {
                     restarts,
-                    ..launch.map_err(misconfigured)?
+                    ..run_options.map_err(misconfigured)?
                 },
             )
             .await;
+
         if matches!(started, Ok(()) | Err(RuntimeError::Start(_))) {
             self.note(container, "Created", format!("Created container: {name}"));
         }
+
         started
             .map(|()| self.note(container, "Started", format!("Started container {name}")))
             .map_err(|error| match error {
@@ -290,15 +316,17 @@ impl<R: Runtime> StepRunner<R> {
                 }
                 KillReason::HookFailed => "FailedPostStartHook".into(),
             };
+
             self.note(container, "Killing", message);
             if !self.grace.is_zero() {
-                // Its failure has been told of, and changes nothing.
+                // Its failure has been recorded, and changes nothing.
                 drop(
                     self.hook(container, run, Purpose::PreStop, self.grace)
                         .await,
                 );
             }
         }
+
         self.dependencies
             .runtime
             .stop(
@@ -319,12 +347,14 @@ impl<R: Runtime> StepRunner<R> {
         let Some(hooks) = &container.lifecycle else {
             return Ok(());
         };
+
         let (hook, reason) = match purpose {
             Purpose::PostStart => (&hooks.post_start, "FailedPostStartHook"),
             _ => (&hooks.pre_stop, "FailedPreStopHook"),
         };
         let Some(hook) = hook else { return Ok(()) };
         let outcome = self.perform(container, run, purpose, hook, limit).await;
+
         outcome.map_err(|output| {
             self.fail(
                 Some(container),
@@ -343,6 +373,7 @@ impl<R: Runtime> StepRunner<R> {
         let Some(probe) = container.probe(purpose) else {
             return Ok(());
         };
+
         let outcome = self
             .perform(
                 container,
@@ -352,6 +383,7 @@ impl<R: Runtime> StepRunner<R> {
                 seconds(probe.timeout_seconds.max(1)),
             )
             .await;
+
         outcome.map_err(|output| {
             self.fail(
                 Some(container),
@@ -373,6 +405,7 @@ impl<R: Runtime> StepRunner<R> {
             tokio::time::sleep(seconds(sleep.seconds).min(limit)).await;
             return Ok(());
         }
+
         let address: IpAddr = self
             .addresses
             .pod_address
@@ -384,12 +417,14 @@ impl<R: Runtime> StepRunner<R> {
             address,
             timeout: limit,
         };
+
         // The runtime's own word on a timeout says more, so it gets a moment to give it.
         let outcome = timeout(
             limit + Duration::from_millis(200),
             self.dependencies.runtime.perform(&self.pod, attempt),
         )
         .await;
+
         outcome
             .unwrap_or_else(|_| Err(format!("timed out after {}", format_duration(limit))))
             .map_err(|mut output| {
@@ -398,15 +433,21 @@ impl<R: Runtime> StepRunner<R> {
             })
     }
 
+    /// Records a normal Event.
     fn note(&self, container: &Container, reason: &'static str, message: String) {
         self.dependencies
             .record_event(&self.pod, Some(container), Event::normal(reason, message));
+    }
+
+    fn pod_error(&self, reason: &'static str, lead: &str, error: RuntimeError) -> Reason {
+        self.fail(None, reason, format!("{lead}: {error}"))
     }
 
     fn record_failure(&self, container: &Container, error: &str) {
         self.fail(Some(container), "Failed", format!("Error: {error}"));
     }
 
+    /// Records a warning, and returns the same as a reason.
     fn fail(&self, container: Option<&Container>, reason: &'static str, message: String) -> Reason {
         let failure = Reason::new(reason, &message);
         self.dependencies
@@ -427,6 +468,7 @@ fn flaw_in_name(image: &str) -> Option<&'static str> {
         .split_once('/')
         .filter(|(first, _)| is_registry(first))
         .map_or(path, |(_, rest)| rest);
+
     let is_word = |word: &str| {
         !word.is_empty()
             && word
@@ -436,6 +478,7 @@ fn flaw_in_name(image: &str) -> Option<&'static str> {
     if !repository.split('/').chain([tag]).all(is_word) {
         return Some("");
     }
+
     repository
         .contains(char::is_uppercase)
         .then_some(": repository name must be lowercase")

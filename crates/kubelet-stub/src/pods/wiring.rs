@@ -27,6 +27,7 @@ pub(crate) fn start<R: Runtime>(
         node_set.view("spec.nodeName", View::Fields("spec.nodeName!=")),
     );
     let queue = Queue::<Text>::default();
+
     let pods = feed.informer();
     let wake_all = {
         let queue = queue.clone();
@@ -37,11 +38,13 @@ pub(crate) fn start<R: Runtime>(
                 .for_each(|pod| queue.add(pod.metadata.uid.clone()))
         }
     };
+
     let woken = queue.clone();
     let mut sources = Sources::by_name(connection, nodes.informer());
     if !R::REAL {
         sources.watch(wake_all.clone(), tasks);
     }
+
     let dependencies = Arc::new(Dependencies {
         runtime,
         sources,
@@ -55,6 +58,7 @@ pub(crate) fn start<R: Runtime>(
         }),
         clock: Moment::now,
     });
+
     let node_set = node_set.clone();
     let records = Default::default();
     let kubelet = Arc::new(Kubelet {
@@ -65,10 +69,12 @@ pub(crate) fn start<R: Runtime>(
         queue,
         records,
     });
+
     measure(&kubelet, connection);
 
     let observer = kubelet.clone();
     feed.on_change(move |old, new| observer.observe(old.map(|old| &old.0), new.map(|new| &new.0)));
+
     let own = kubelet.node_set.clone();
     nodes.on_change(move |old, new| {
         if old.map(|old| own.manages(old)) != new.map(|new| own.manages(new)) {
@@ -77,6 +83,7 @@ pub(crate) fn start<R: Runtime>(
                 .for_each(|node| wake_all(Term::Node(node.metadata.name.clone())));
         }
     });
+
     tasks.spawn(feed.run());
     let runner = kubelet.clone();
     tasks.spawn(async move {
@@ -88,6 +95,7 @@ pub(crate) fn start<R: Runtime>(
                 .work("pod", 64, |uid| runner.reconcile(uid))
                 .await;
         };
+
         tokio::join!(
             runner
                 .dependencies
@@ -96,12 +104,14 @@ pub(crate) fn start<R: Runtime>(
             work
         );
     });
+
     Pods(kubelet)
 }
 
 fn measure<R: Runtime>(kubelet: &Arc<Kubelet<R>>, connection: &Connection) {
     let metrics = connection.metrics();
     kubelet.queue.measure(metrics, "pod_worker");
+
     let running = metrics
         .gauge(
             "kubelet_running_pods",
@@ -109,6 +119,7 @@ fn measure<R: Runtime>(kubelet: &Arc<Kubelet<R>>, connection: &Connection) {
             "",
         )
         .with(&[]);
+
     metrics.sample(kubelet, move |kubelet| {
         running.set(
             kubelet
@@ -131,6 +142,7 @@ impl<R: Runtime> Kubelet<R> {
                 .runtime
                 .note_foreign(address(old), address(new));
         }
+
         let mut records = self.records.lock();
         let record = records.entry(pod.metadata.uid.clone()).or_insert_with(|| {
             // One that was admitted before a restart is not admitted again.
@@ -145,6 +157,7 @@ impl<R: Runtime> Kubelet<R> {
                 worker: None,
             }
         });
+
         record.pod = pod.clone();
         record.is_gone = new.is_none();
         drop(records);
@@ -159,6 +172,7 @@ impl<R: Runtime> Kubelet<R> {
                 .values()
                 .map(|record| record.pod.clone())
                 .collect();
+
             match self
                 .dependencies
                 .runtime
@@ -171,6 +185,7 @@ impl<R: Runtime> Kubelet<R> {
                 }
                 Err(_) => {}
             }
+
             tokio::time::sleep(RETRY).await;
         }
     }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use futures::FutureExt;
 use serde_json::Value;
 use skiff_runtime::{Event, Time};
-use tokio::sync::oneshot::{self, error::TryRecvError};
+use tokio::sync::oneshot::error::TryRecvError;
+use tokio::sync::oneshot::{self};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::plan::{KillReason, LONG_RUN, PodState, Step};
@@ -26,7 +27,7 @@ const STEPS_PER_CONTAINER: usize = 32;
 
 pub(super) type EventSink = Box<dyn Fn(&Pod, Event) + Send + Sync>;
 
-/// What all pods' steps work with.
+/// What the workers of all pods share.
 pub(super) struct Dependencies<R> {
     pub(super) runtime: Arc<R>,
     pub(super) sources: Sources,
@@ -76,7 +77,7 @@ struct Background {
 pub(super) struct SyncResult {
     /// For the pod's status, unless that is up to date.
     pub(super) patch: Option<Value>,
-    pub(super) rest: Option<Duration>,
+    pub(super) resync_after: Option<Duration>,
     /// Nothing is left of the pod on the node.
     pub(super) is_removed: bool,
 }
@@ -97,7 +98,8 @@ impl PodWorker {
         self.progress
             .containers
             .resize_with(pod.spec.containers.len(), ContainerProgress::default);
-        for ((new, old), container_progress) in pod
+
+        for ((new, old), progress) in pod
             .spec
             .containers
             .iter()
@@ -109,6 +111,7 @@ impl PodWorker {
             else {
                 continue;
             };
+
             let amounts = |of: &Container, name| {
                 [&of.resources.requests, &of.resources.limits].map(|side| side.get(name).cloned())
             };
@@ -116,21 +119,21 @@ impl PodWorker {
                 .resize_policy
                 .iter()
                 .filter(|policy| &*policy.restart_policy == "RestartContainer");
-            container_progress.follow(pod, run);
+
+            progress.follow(pod, run);
             if policies.any(|policy| {
                 amounts(new, &policy.resource_name) != amounts(old, &policy.resource_name)
             }) {
-                container_progress
-                    .run
-                    .kill_reason
-                    .get_or_insert(KillReason::Resized);
+                progress.run.kill_reason.get_or_insert(KillReason::Resized);
             } else {
-                container_progress.run.needs_resize = true;
+                progress.run.needs_resize = true;
             }
         }
+
         Ok(())
     }
 
+    /// Observes, decides and acts until no step is due. A step that is not done at once goes on in the background.
     pub(super) async fn sync<R: Runtime>(
         &mut self,
         dependencies: &Arc<Dependencies<R>>,
@@ -140,6 +143,7 @@ impl PodWorker {
         self.progress
             .containers
             .resize_with(pod.spec.containers.len(), ContainerProgress::default);
+
         for _ in 0..STEPS_PER_CONTAINER * (pod.spec.containers.len() + 1) {
             self.collect(pod, (dependencies.clock)());
             let sandbox = dependencies.runtime.inspect(pod).await?;
@@ -147,20 +151,23 @@ impl PodWorker {
             let now = (dependencies.clock)();
             self.notice_changes(dependencies, pod, sandbox);
             self.observe(dependencies, pod, sandbox);
+
             if self.state::<R>(admitted, sandbox, now).is_ending() {
                 self.begin_termination(admitted, now);
             }
+
             let state = self.state::<R>(admitted, sandbox, now);
             let Some(step) = state.next_step() else {
-                let rest = state.due.get().map(|due| now.until(due));
+                let resync_after = state.due.get().map(|due| now.until(due));
                 return Ok(SyncResult {
                     patch: status::patch(&state, admitted),
-                    rest,
+                    resync_after,
                     is_removed: self.progress.is_removed,
                 });
             };
             self.begin(dependencies, admitted, sandbox, step, now);
         }
+
         Err(RuntimeError::Failed("its steps have no effect".into()))
     }
 
@@ -176,6 +183,7 @@ impl PodWorker {
             is_gone,
             ..
         } = admitted;
+
         let progress = &self.progress;
         let due = Cell::new(None);
         PodState {
@@ -199,6 +207,40 @@ impl PodWorker {
         now: Moment,
     ) {
         let pod = &admitted.pod;
+        let runner = self.runner_for(dependencies, admitted, sandbox, step, now);
+
+        // Most steps of a simulated pod are done at once, and need no task.
+        let mut running = runner.execute(step).boxed();
+        if let Some(outcome) = (&mut running).now_or_never() {
+            return self.progress.note(pod, step, outcome, now);
+        }
+
+        let (sender, outcome) = oneshot::channel();
+        let wake = dependencies.wake.clone();
+        let uid = pod.metadata.uid.clone();
+        let task = tokio::spawn(async move {
+            drop(sender.send(running.await));
+            wake(&uid, Duration::ZERO);
+        });
+
+        self.progress.busy.push(step);
+        self.background.push(Background {
+            step,
+            outcome,
+            _task: AbortOnDropHandle::new(task),
+        });
+    }
+
+    /// Gathers what the step needs, and notes that a container is being stopped.
+    fn runner_for<R: Runtime>(
+        &mut self,
+        dependencies: &Arc<Dependencies<R>>,
+        admitted: &AdmittedPod,
+        sandbox: Option<&Sandbox>,
+        step: Step,
+        now: Moment,
+    ) -> StepRunner<R> {
+        let pod = &admitted.pod;
         let mut runner = StepRunner {
             dependencies: dependencies.clone(),
             pod: pod.clone(),
@@ -215,17 +257,19 @@ impl PodWorker {
                 .kill_at
                 .map_or(seconds(pod.spec.grace_seconds), |at| now.until(at)),
         };
+
         if let Some(index) = step.container() {
             let container = &pod.spec.containers[index];
-            let container_progress = &mut self.progress.containers[index];
+            let progress = &mut self.progress.containers[index];
             runner.run = sandbox
                 .and_then(|sandbox| sandbox.run(&container.name))
                 .cloned();
-            runner.waiting = container_progress.waiting.clone();
+            runner.waiting = progress.waiting.clone();
+
             if let Step::Stop(_, cause) = step {
                 runner.is_stop_announced =
-                    std::mem::replace(&mut container_progress.run.is_stop_announced, true);
-                container_progress.run.kill_reason.get_or_insert(cause);
+                    std::mem::replace(&mut progress.run.is_stop_announced, true);
+                progress.run.kill_reason.get_or_insert(cause);
                 if let KillReason::Unhealthy(purpose) = cause {
                     let own = container
                         .probe(purpose)
@@ -234,25 +278,11 @@ impl PodWorker {
                 }
             }
         }
-        let mut runner = runner.take(step).boxed();
-        if let Some(outcome) = (&mut runner).now_or_never() {
-            return self.progress.note(pod, step, outcome, now);
-        }
-        let (sender, outcome) = oneshot::channel();
-        let wake = dependencies.wake.clone();
-        let uid = pod.metadata.uid.clone();
-        let task = tokio::spawn(async move {
-            drop(sender.send(runner.await));
-            wake(&uid, Duration::ZERO);
-        });
-        self.progress.busy.push(step);
-        self.background.push(Background {
-            step,
-            outcome,
-            _task: AbortOnDropHandle::new(task),
-        });
+
+        runner
     }
 
+    /// Takes in the outcomes of the background steps that have ended.
     fn collect(&mut self, pod: &Pod, now: Moment) {
         self.background
             .retain_mut(|Background { step, outcome, .. }| {
@@ -270,6 +300,7 @@ impl PodWorker {
             });
     }
 
+    /// Cancels the background steps that no longer serve a purpose.
     fn abandon(&mut self, is_obsolete: impl Fn(Step) -> bool) {
         self.background
             .retain(|background| !is_obsolete(background.step));
@@ -286,9 +317,11 @@ impl PodWorker {
         let kill_at = now + seconds(grace);
         let is_sooner = self.progress.kill_at.is_none_or(|known| kill_at < known);
         let is_shortened = is_sooner && self.progress.kill_at.is_some();
+
         if is_sooner {
             self.progress.kill_at = Some(kill_at);
         }
+
         self.abandon(|step| match step {
             Step::Pull(_) | Step::PostStart(_) => true,
             Step::Stop(_, cause) => {
@@ -299,6 +332,7 @@ impl PodWorker {
         });
     }
 
+    /// A new image or annotation, or a change to an object that the pod needs, ends the back-offs that it may cure.
     fn notice_changes<R: Runtime>(
         &mut self,
         dependencies: &Dependencies<R>,
@@ -317,45 +351,47 @@ impl PodWorker {
             &pod.metadata.annotations.simulate,
             &pod.metadata.annotations.misspelt,
         ));
+
         let before = self.spec_fingerprint.replace(spec_fingerprint);
         if before != Some(spec_fingerprint) {
             let warning = dependencies.runtime.warning(pod);
             self.has_warned = warning.is_some();
-            warning.into_iter().for_each(|message| {
-                dependencies.record_event(pod, None, Event::warning("InvalidSimulation", message))
-            });
+            if let Some(message) = warning {
+                dependencies.record_event(pod, None, Event::warning("InvalidSimulation", message));
+            }
         }
+
         if before.is_some_and(|before| before != spec_fingerprint) {
             self.abandon(|step| {
                 matches!(step, Step::Pull(_)) || !R::REAL && matches!(step, Step::Stop(..))
             });
-            for (container, container_progress) in pod
+            for (container, progress) in pod
                 .spec
                 .containers
                 .iter()
                 .zip(&mut self.progress.containers)
             {
-                container_progress
-                    .reset_backoff(sandbox.and_then(|sandbox| sandbox.run(&container.name)));
+                progress.reset_backoff(sandbox.and_then(|sandbox| sandbox.run(&container.name)));
             }
         }
+
         // A step that is under way may have read the old state, so the change waits for its end.
         let sources = dependencies.sources.fingerprint(pod);
-        if !self
+        let is_reading = self
             .progress
             .busy
             .iter()
-            .any(|step| matches!(step, Step::Mount | Step::Start(_)))
-            && std::mem::replace(&mut self.sources, sources) != sources
-        {
+            .any(|step| matches!(step, Step::Mount | Step::Start(_)));
+        if !is_reading && std::mem::replace(&mut self.sources, sources) != sources {
             self.progress.mount.at = Moment::default();
             self.progress
                 .containers
                 .iter_mut()
-                .for_each(|container_progress| container_progress.retry_at = Moment::default());
+                .for_each(|progress| progress.retry_at = Moment::default());
         }
     }
 
+    /// Takes in what the runtime shows of each container.
     fn observe<R: Runtime>(
         &mut self,
         dependencies: &Dependencies<R>,
@@ -366,26 +402,23 @@ impl PodWorker {
             let Some(run) = sandbox.and_then(|sandbox| sandbox.run(&container.name)) else {
                 continue;
             };
-            let container_progress = &mut self.progress.containers[index];
-            container_progress.follow(pod, run);
+
+            let progress = &mut self.progress.containers[index];
+            progress.follow(pod, run);
+
             let Some(exit) = &run.exit else {
                 PROBES.into_iter().for_each(|purpose| {
-                    predict_probe(
-                        dependencies,
-                        pod,
-                        container,
-                        run,
-                        container_progress,
-                        purpose,
-                    )
+                    predict_probe(dependencies, pod, container, run, progress, purpose)
                 });
                 continue;
             };
+
             // A container that could not be started has no time of its start.
             let has_lasted = run.started > Time(0) && exit.time >= run.started.plus(LONG_RUN);
             if has_lasted || run.image != container.image {
-                container_progress.backoff_reset_at = run.restarts;
+                progress.backoff_reset_at = run.restarts;
             }
+
             if let Some(message) = dependencies
                 .runtime
                 .pod_failure(pod, run)
@@ -395,6 +428,7 @@ impl PodWorker {
                     .pod_failure
                     .get_or_insert_with(|| Reason::new("", message));
             }
+
             self.abandon(|step| matches!(step, Step::Probe(probed, _) if probed == index));
         }
     }
@@ -406,21 +440,23 @@ fn predict_probe<R: Runtime>(
     pod: &Pod,
     container: &Container,
     run: &Run,
-    container_progress: &mut ContainerProgress,
+    progress: &mut ContainerProgress,
     purpose: Purpose,
 ) {
-    if (purpose == Purpose::Startup) == container_progress.run.passes(Purpose::Startup) {
-        container_progress.run.rest(purpose);
+    // The startup probe runs until it has passed, and the others only from then on.
+    if (purpose == Purpose::Startup) == progress.run.passes(Purpose::Startup) {
+        progress.run.rest(purpose);
         return;
     }
+
     match (
         dependencies.runtime.predict_probe(pod, run, purpose),
         container.probe(purpose),
     ) {
-        (None, Some(probe)) => container_progress.run.schedule(purpose, probe, run),
-        (None | Some(Ok(())), _) => drop(container_progress.run.settle(purpose, true)),
+        (None, Some(probe)) => progress.run.schedule(purpose, probe, run),
+        (None | Some(Ok(())), _) => drop(progress.run.settle(purpose, true)),
         (Some(Err(output)), _) => {
-            if container_progress.run.settle(purpose, false) && !output.is_empty() {
+            if progress.run.settle(purpose, false) && !output.is_empty() {
                 let event =
                     Event::warning("Unhealthy", format!("{purpose:?} probe failed: {output}"));
                 dependencies.record_event(pod, Some(container), event);

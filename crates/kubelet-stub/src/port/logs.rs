@@ -30,6 +30,7 @@ pub(super) async fn serve<R: Runtime>(
             .parsed("sinceTime")?
             .or(query.parsed("sinceSeconds")?.and_then(ago)),
     };
+
     let limit = query.parsed("limitBytes")?.unwrap_or(usize::MAX);
     let log = pods
         .logs(pod, container, query.flag("previous"), options)

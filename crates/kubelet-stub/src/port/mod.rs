@@ -43,6 +43,7 @@ impl<R: Runtime> skiff_runtime::port::Routes for Routes<R> {
                 .into_owned()
                 .collect(),
         );
+
         let segments: Vec<_> = uri.path().trim_matches('/').split('/').collect();
         let answer = match (request.method().clone(), &segments[..]) {
             (Method::GET, &["containerLogs", namespace, pod, container]) => {
@@ -76,6 +77,7 @@ impl<R: Runtime> skiff_runtime::port::Routes for Routes<R> {
             }
             _ => Ok(not_found()),
         };
+
         answer.unwrap_or_else(|HttpError { code, message }| {
             text(
                 StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),

@@ -25,6 +25,7 @@ impl<R: Runtime> Routes<R> {
         let stdin = query.flag("input");
         let stdout = query.flag("output");
         let tty = query.flag("tty");
+
         // A terminal has one output.
         let pipes = Pipes {
             stdin,
@@ -32,12 +33,14 @@ impl<R: Runtime> Routes<R> {
             stderr: query.flag("error") && !tty,
             tty,
         };
+
         if !(stdin || stdout || pipes.stderr) {
             return Err(HttpError {
                 code: 400,
                 message: "you must specify at least 1 of stdin, stdout, stderr".into(),
             });
         }
+
         let running = self
             .pods
             .run(pod, container, false)
@@ -48,6 +51,7 @@ impl<R: Runtime> Routes<R> {
             code: 500,
             message: format!("container not found ({container:?})"),
         })?;
+
         let stream = match verb {
             "exec" => Stream::Exec(&run, query.all("command").map(Into::into).collect(), pipes),
             _ => Stream::Attach(&run, pipes),
@@ -70,6 +74,7 @@ impl<R: Runtime> Routes<R> {
             code: 404,
             message: "pod does not exist".into(),
         })?;
+
         self.join(
             request,
             &self
@@ -89,6 +94,7 @@ impl<R: Runtime> Routes<R> {
         let failed = |why: &dyn std::fmt::Display| {
             RuntimeError::Failed(format!("the runtime's streaming server: {why}"))
         };
+
         // The runtime has named this server itself, and signs its certificate itself.
         let server = Endpoint::new(
             url,
@@ -98,12 +104,14 @@ impl<R: Runtime> Routes<R> {
             },
         );
         let server = server.map_err(|why| failed(&why))?;
+
         let mut onward = Request::new(Bytes::new());
         let target = url
             .parse::<Uri>()
             .ok()
             .and_then(|url| url.path_and_query().cloned());
         *onward.method_mut() = request.method().clone();
+
         *onward.uri_mut() = target.map(Uri::from).unwrap_or_default();
         let handshake = request
             .headers()
@@ -112,6 +120,7 @@ impl<R: Runtime> Routes<R> {
         onward
             .headers_mut()
             .extend(handshake.map(|(name, value)| (name.clone(), value.clone())));
+
         let mut response = server
             .forward(onward, server.address())
             .await
@@ -123,6 +132,7 @@ impl<R: Runtime> Routes<R> {
             );
             tokio::spawn(self.stop.clone().run_until_cancelled_owned(tunnel));
         }
+
         Ok(response.map(|body| body.map_err(std::io::Error::other).boxed_unsync()))
     }
 }

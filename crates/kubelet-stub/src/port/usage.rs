@@ -54,6 +54,7 @@ pub(super) async fn of_nodes<R: Runtime>(
         }
         items.push(item(&node.metadata, "usage", amounts(sum)));
     }
+
     Ok(list(&items))
 }
 
@@ -79,6 +80,7 @@ pub(super) async fn of_pods<R: Runtime>(
             items.push(item(&pod.metadata, "containers", used.into()));
         }
     }
+
     Ok(list(&items))
 }
 

@@ -82,6 +82,7 @@ impl Profile {
             ))
         };
         let mut bytes = Vec::new();
+
         let file = std::fs::File::open(path).map_err(unreadable)?;
         if file
             .take(MAX_BYTES + 1)
@@ -91,6 +92,7 @@ impl Profile {
         {
             return Err(ProfileError(format!("profile {name} is larger than 1 MiB")));
         }
+
         Self::parse(
             &name,
             &skiff_files::decode_text(&bytes).map_err(unreadable)?,
@@ -119,12 +121,14 @@ impl Profile {
                 ),
             )
         })?;
+
         if files.len() > 1 {
             return Err(ProfileError(format!(
                 "{name} has {} YAML documents, and a profile is one",
                 files.len()
             )));
         }
+
         let File {
             version,
             extends,
@@ -132,12 +136,14 @@ impl Profile {
             nodes,
             pods,
         } = files.pop().unwrap_or_default();
+
         if let Some(version) = version.filter(|version| version.value != 1) {
             return Err(at(
                 version.referenced.line(),
                 "this skiff reads profiles of version 1",
             ));
         }
+
         let mut pools = Vec::<Pool>::new();
         for written in nodes.into_iter().flatten() {
             let line = written.name.referenced.line();
@@ -150,10 +156,12 @@ impl Profile {
             }
             pools.push(pool);
         }
+
         let base = match extends {
             Some(Base::Realistic) => Self::parse("realistic", include_str!("realistic.yaml"))?,
             Some(Base::Instant) | None => Self::default(),
         };
+
         Ok(Self {
             seed,
             pools,
@@ -210,6 +218,7 @@ impl TryFrom<WrittenPool> for Pool {
                 odd.0
             ));
         }
+
         let taint = |WrittenTaint { key, value, effect }| Taint {
             key: key.0.into(),
             value: value.map(|value| value.0.into()).unwrap_or_default(),
@@ -227,9 +236,11 @@ impl TryFrom<WrittenPool> for Pool {
                 .map(|(resource, amount)| (resource.0, amount.0))
                 .collect(),
         };
+
         if template.labels.contains_key("skiff/simulated") {
             return Err("the label skiff/simulated is set by skiff; remove it".into());
         }
+
         let kinds: std::collections::BTreeSet<_> = template
             .taints
             .iter()
@@ -238,6 +249,7 @@ impl TryFrom<WrittenPool> for Pool {
         if kinds.len() < template.taints.len() {
             return Err("two taints have the same key and effect; keep one".into());
         }
+
         Ok(Self {
             name: name.value.0,
             count: count.into(),

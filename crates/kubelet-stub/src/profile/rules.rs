@@ -54,6 +54,7 @@ impl Rule {
             container: name,
             labels,
         } = &self.r#match;
+
         let fits = |pattern: &Option<String>, text: &str| {
             pattern.as_ref().is_none_or(|pattern| fits(pattern, text))
         };
@@ -89,6 +90,7 @@ impl Rule {
             };
             return key.or_else(label).map(Err);
         };
+
         let mut words = annotation.split(',').map(str::trim);
         Some(words.try_fold(Self::default(), |mut rule, word| {
             match word
@@ -113,6 +115,7 @@ impl Rule {
                     ));
                 }
             }
+
             Ok(rule)
         }))
     }
@@ -131,10 +134,12 @@ fn fits(pattern: &str, text: &str) -> bool {
     let Some((head, tail)) = pattern.split_once('*') else {
         return pattern == text;
     };
+
     let (middle, tail) = tail.rsplit_once('*').unwrap_or(("", tail));
     let inner = text
         .strip_prefix(head)
         .and_then(|rest| rest.strip_suffix(tail));
+
     inner
         .and_then(|inner| {
             middle

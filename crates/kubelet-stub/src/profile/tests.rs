@@ -72,12 +72,14 @@ fn the_built_in_profiles_and_the_example_load() {
         loaded.map(|profile| (profile.pooled_nodes(), profile.rules.len())),
         [(0, 0), (0, 1), (8, 5)]
     );
+
     assert!(
         Profile::parse("empty", "# nothing yet\npods:\n")
             .unwrap()
             .rules
             .is_empty()
     );
+
     assert!(
         Profile::load("realistc")
             .unwrap_err()

@@ -62,6 +62,7 @@ impl FromStr for Fault {
             Self::Hang,
             Self::None,
         ];
+
         one_of(
             text,
             "a fault",
@@ -143,6 +144,7 @@ impl FromStr for Delay {
                 .ok()
                 .filter(|span| span.as_secs() <= 365 * 86_400)
         };
+
         let (least, most) = text.split_once('-').unwrap_or((text, text));
         let range = read(least.trim())
             .zip(read(most.trim()))

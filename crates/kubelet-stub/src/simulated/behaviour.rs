@@ -38,7 +38,7 @@ pub(super) struct End {
 impl Behaviour {
     /// What is left to chance depends only on the seed, the names and the count of restarts.
     pub(super) fn of(profile: &Profile, pod: &Pod, container: &Container, restarts: u32) -> Self {
-        let roll = |what: (&str, usize)| {
+        let chance = |what: (&str, usize)| {
             let key = (
                 profile.seed,
                 &pod.metadata.namespace,
@@ -49,6 +49,7 @@ impl Behaviour {
             );
             fastrand::Rng::with_seed(fingerprint(key)).f64()
         };
+
         let annotation = Rule::of_annotation(pod).and_then(Result::ok);
         let rules = profile
             .rules
@@ -56,7 +57,8 @@ impl Behaviour {
             .chain(&annotation)
             .enumerate()
             .filter(|(_, rule)| rule.matches(pod, container));
-        let mut it = Self::default();
+
+        let mut behaviour = Self::default();
         let mut run = None;
         let mut code = None;
         for (place, rule) in rules {
@@ -68,78 +70,59 @@ impl Behaviour {
                 stop,
             } = rule.delays;
             let settings = [
-                (&mut it.pull, pull),
-                (&mut it.start, start),
-                (&mut it.ready, ready),
+                (&mut behaviour.pull, pull),
+                (&mut behaviour.start, start),
+                (&mut behaviour.ready, ready),
                 (&mut run, runs),
-                (&mut it.stop, stop),
+                (&mut behaviour.stop, stop),
             ];
+
             for (kind, (setting, delay)) in settings
                 .into_iter()
-                .chain([(&mut it.log_every, rule.log_every)])
+                .chain([(&mut behaviour.log_every, rule.log_every)])
                 .enumerate()
             {
                 *setting = delay
-                    .map(|delay: Delay| delay.at(roll(("delay", kind))))
+                    .map(|delay: Delay| delay.at(chance(("delay", kind))))
                     .or(*setting);
             }
-            (it.logs, it.memory) = (rule.logs.clone().or(it.logs), rule.memory.or(it.memory));
+
+            behaviour.logs = rule.logs.clone().or(behaviour.logs);
+            behaviour.memory = rule.memory.or(behaviour.memory);
             if let Some(cpu) = rule.shared_cpu.or(rule.cpu) {
-                it.cpu = Some(cpu);
-                it.sharers = rule.shared_cpu.map(|_| rule.sharers.clone());
+                behaviour.cpu = Some(cpu);
+                behaviour.sharers = rule.shared_cpu.map(|_| rule.sharers.clone());
             }
+
             if rule.aims_at(container)
                 && rule
                     .failure_rate
-                    .is_none_or(|rate| roll(("rate", place)) < rate.0)
+                    .is_none_or(|rate| chance(("rate", place)) < rate.0)
             {
+                // A failure rate with neither a fault nor an exit code means a crash.
                 let bare_rate = rule
                     .failure_rate
                     .filter(|_| rule.exit_code.is_none())
                     .map(|_| Fault::Crash);
                 if let Some(fault) = rule.fault.or(bare_rate) {
-                    it.fault = Some(fault).filter(|fault| *fault != Fault::None);
+                    behaviour.fault = Some(fault).filter(|fault| *fault != Fault::None);
                     code = None;
                 }
                 code = rule.exit_code.map(i32::from).or(code);
             }
         }
+
         let limit = amount::<Bytes>(&container.resources.limits, "memory");
-        if it
+        if behaviour
             .memory
             .zip(limit)
             .is_some_and(|(used, limit)| used.0 > limit.0 && limit.0 > 0)
         {
-            it.fault.get_or_insert(Fault::Oom);
+            behaviour.fault.get_or_insert(Fault::Oom);
         }
-        let end = |code| End {
-            after: run.unwrap_or_default(),
-            code,
-            is_oom: false,
-        };
-        it.end = match it.fault {
-            Some(Fault::Fail)
-                if pod.spec.restart == Restart::Always && !pod.owner_kind.is_empty() =>
-            {
-                Some(End {
-                    after: run.unwrap_or_default().max(LEAST_LIFE_UNDER_A_CONTROLLER),
-                    ..end(code.unwrap_or(1))
-                })
-            }
-            Some(Fault::Crash | Fault::Fail) => Some(end(code.unwrap_or(1))),
-            Some(Fault::Oom) => Some(End {
-                is_oom: true,
-                ..end(137)
-            }),
-            // Planted in a pod that runs, it needs a restart to show.
-            Some(Fault::ImagePull) => Some(End {
-                after: Duration::ZERO,
-                ..end(137)
-            }),
-            Some(Fault::Hang | Fault::Unready) => None,
-            Some(Fault::None) | None => code.or(is_finite(pod, container).then_some(0)).map(end),
-        };
-        it
+
+        behaviour.end = end(pod, container, behaviour.fault, run, code);
+        behaviour
     }
 
     /// By default a tenth of the processor and half of the memory that it asks for.
@@ -148,6 +131,7 @@ impl Behaviour {
         let idle = amount::<Cores>(&resources.requests, "cpu")
             .map_or(0, |asked| asked.0 / 10)
             .max(1_000_000);
+
         // The rule and this behaviour hold one each.
         let sharers = self.sharers.as_ref().map_or(1, |sharers| {
             Arc::strong_count(sharers).saturating_sub(2).max(1)
@@ -155,6 +139,7 @@ impl Behaviour {
         let limit = amount::<Cores>(&resources.limits, "cpu")
             .map(|limit| limit.0)
             .filter(|limit| *limit > 0);
+
         let usual =
             || amount::<Bytes>(&resources.requests, "memory").map_or(16 << 20, |asked| asked.0 / 2);
         Usage {
@@ -176,4 +161,40 @@ fn is_finite(pod: &Pod, container: &Container) -> bool {
     let is_task = &*pod.owner_kind == "Job"
         || pod.spec.restart != Restart::Always && container.has_brief_command();
     container.role == Role::Init || container.role == Role::Regular && is_task
+}
+
+/// How a run ends by itself, if it does. `run` and `code` are what the rules have set.
+fn end(
+    pod: &Pod,
+    container: &Container,
+    fault: Option<Fault>,
+    run: Option<Duration>,
+    code: Option<i32>,
+) -> Option<End> {
+    let end = |code| End {
+        after: run.unwrap_or_default(),
+        code,
+        is_oom: false,
+    };
+
+    match fault {
+        Some(Fault::Fail) if pod.spec.restart == Restart::Always && !pod.owner_kind.is_empty() => {
+            Some(End {
+                after: run.unwrap_or_default().max(LEAST_LIFE_UNDER_A_CONTROLLER),
+                ..end(code.unwrap_or(1))
+            })
+        }
+        Some(Fault::Crash | Fault::Fail) => Some(end(code.unwrap_or(1))),
+        Some(Fault::Oom) => Some(End {
+            is_oom: true,
+            ..end(137)
+        }),
+        // Planted in a pod that runs, it needs a restart to show.
+        Some(Fault::ImagePull) => Some(End {
+            after: Duration::ZERO,
+            ..end(137)
+        }),
+        Some(Fault::Hang | Fault::Unready) => None,
+        Some(Fault::None) | None => code.or(is_finite(pod, container).then_some(0)).map(end),
+    }
 }

@@ -42,11 +42,13 @@ impl Script {
             "simulated container {} started from image {}",
             run.name, run.image
         );
+
         let given = behaviour.logs.clone();
         let repeated = given
             .clone()
             .unwrap_or_else(|| ["still running".to_owned()].into());
         let goes_on = !repeated.is_empty() && behaviour.fault != Some(Fault::Hang);
+
         Self {
             is_given: given.is_some(),
             opening: given.unwrap_or_else(|| [greeting].into_iter().chain(fault).collect()),
@@ -104,6 +106,7 @@ pub(super) fn read(
     let tail = options
         .tail
         .map_or(KEPT_LINES, |tail| (tail as u64).min(KEPT_LINES));
+
     let too_old = options
         .since
         .map_or(0, |since| script.count(Moment(since.as_millisecond() - 1)));
@@ -116,6 +119,7 @@ pub(super) fn read(
         next,
         skips_words: tail == 0 && words.is_some(),
     };
+
     stream::unfold(Some(reader), |reader| async move { reader?.read().await })
         .map(Ok)
         .boxed()
@@ -141,6 +145,7 @@ impl Reader {
                     .map_or(now, |(end, _)| *end)
                     .max(self.script.started),
             );
+
             if self.next < written {
                 let numbers = self.next..written.min(self.next + LINES_AT_ONCE);
                 self.next = numbers.end;
@@ -150,6 +155,7 @@ impl Reader {
                     .collect();
                 return Some((text.into(), Some(self)));
             }
+
             if let Some((end, words)) = ending {
                 let is_recent = self
                     .options
@@ -159,9 +165,11 @@ impl Reader {
                     words.filter(|_| is_recent && !self.skips_words && !self.script.is_given)?;
                 return Some((self.format((end, &words)).into(), None));
             }
+
             if !self.options.follow {
                 return None;
             }
+
             let pause = self.script.line(self.next).map(|(due, _)| now.until(due));
             tokio::select! {
                 changed = self.ending.changed() => changed.ok()?,

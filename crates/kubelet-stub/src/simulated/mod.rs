@@ -76,6 +76,7 @@ impl Simulated {
             .filter(|it| it.run.name == container.name)
             .map(|it| it.run.restarts)
             .max();
+
         Behaviour::of(
             &self.profile,
             pod,
@@ -85,10 +86,9 @@ impl Simulated {
     }
 
     fn wake(&self, pod: &Pod, delay: Duration) {
-        self.waker
-            .get()
-            .into_iter()
-            .for_each(|wake| wake(&pod.metadata.uid, delay));
+        if let Some(wake) = self.waker.get() {
+            wake(&pod.metadata.uid, delay);
+        }
     }
 
     /// How long it is until the run answers its probes.
@@ -107,8 +107,8 @@ impl Runtime for Simulated {
     const REAL: bool = false;
 
     async fn machine(&self, node: &str) -> Result<MachineInfo, RuntimeError> {
-        let place = match self.node_set.member(node) {
-            Some(Membership::Wanted(Some(place))) => place,
+        let position = match self.node_set.member(node) {
+            Some(Membership::Wanted(Some(position))) => position,
             // An imported node's status says what it is.
             Some(Membership::Wanted(None)) => {
                 let address = Ipv4Addr::UNSPECIFIED.into();
@@ -120,10 +120,11 @@ impl Runtime for Simulated {
             }
             _ => return Err(RuntimeError::Failed("the node is in no pool".into())),
         };
+
         let capacity = SIZE
             .into_iter()
             .map(|(name, amount)| (name.into(), amount.into()))
-            .chain(place.template().size);
+            .chain(position.template().size);
         let info = BTreeMap::from([
             (
                 "containerRuntimeVersion",
@@ -135,8 +136,9 @@ impl Runtime for Simulated {
             ("kernelVersion", "simulated".into()),
             ("machineID", format!("{:032x}", fingerprint(node))),
         ]);
+
         Ok(MachineInfo {
-            address: addresses::of_node(&self.node_set.name, place.serial),
+            address: addresses::of_node(&self.node_set.name, position.serial),
             capacity: capacity.collect(),
             info,
         })
@@ -164,6 +166,7 @@ impl Runtime for Simulated {
             let processes = processes.collect();
             self.sandboxes.lock().adopt(pod, processes);
         }
+
         Ok(())
     }
 
@@ -187,6 +190,7 @@ impl Runtime for Simulated {
                 left => self.wake(pod, left),
             }
         }
+
         Ok(sandboxes.sandbox(pod))
     }
 
@@ -211,6 +215,7 @@ impl Runtime for Simulated {
         let image = &container.image;
         let id = fingerprint((&pod.node, image));
         let is_there = self.images.lock().contains(&id);
+
         // With the layers there, only the manifest is fetched.
         pause(pull.map(|pull| if is_there { pull / 4 } else { pull })).await;
         if fault == Some(Fault::ImagePull) {
@@ -219,10 +224,12 @@ impl Runtime for Simulated {
                 "failed to pull and unpack image {image:?}: {cause}"
             )));
         }
+
         let mut images = self.images.lock();
         if images.len() >= MAX_IMAGES {
             images.clear();
         }
+
         images.extend(pull.map(|_| id));
         Ok(())
     }
@@ -246,6 +253,7 @@ impl Runtime for Simulated {
     ) -> Result<(), RuntimeError> {
         let behaviour = Behaviour::of(&self.profile, pod, container, launch.restarts);
         pause(behaviour.start).await;
+
         let now = (self.clock)();
         let image = &container.image;
         let image_id = if image.contains('@') {
@@ -257,6 +265,7 @@ impl Runtime for Simulated {
                 digest(fingerprint(image))
             )
         };
+
         let run = Run {
             name: container.name.clone(),
             id: format!("skiff://{}", digest(fastrand::u64(..))).into(),
@@ -268,6 +277,7 @@ impl Runtime for Simulated {
             exit: None,
             is_in_sandbox: true,
         };
+
         self.sandboxes
             .lock()
             .add(pod, Process::new(now, run, behaviour.sharers, false));
@@ -286,22 +296,22 @@ impl Runtime for Simulated {
             stop.unwrap_or_default()
         };
         pause(Some(needs.min(grace))).await;
+
         if let Some(process) = self.sandboxes.lock().process(pod, run) {
             // A task that is cut short has not succeeded.
             let is_task = self.behaviour(pod, run).end.is_some()
                 || fault == Some(Fault::Unready) && &*pod.owner_kind == "Job";
-            process.end(
-                if needs > grace {
-                    137
-                } else if is_task {
-                    143
-                } else {
-                    0
-                },
-                false,
-                (self.clock)(),
-            );
+            // As if by SIGKILL, by SIGTERM, or in good order.
+            let code = if needs > grace {
+                137
+            } else if is_task {
+                143
+            } else {
+                0
+            };
+            process.end(code, false, (self.clock)());
         }
+
         Ok(())
     }
 
@@ -322,6 +332,7 @@ impl Runtime for Simulated {
             action,
             ..
         } = attempt;
+
         let behaviour = self.behaviour(pod, attempt.run);
         match purpose {
             Purpose::PostStart | Purpose::PreStop => Ok(()),
@@ -330,11 +341,9 @@ impl Runtime for Simulated {
                 Err(probe_output(action, "connection refused"))
             }
             _ => {
-                let mut sandboxes = self.sandboxes.lock();
-                sandboxes
-                    .process(pod, run)
-                    .into_iter()
-                    .for_each(|process| process.has_been_ready |= purpose == Purpose::Readiness);
+                if let Some(process) = self.sandboxes.lock().process(pod, run) {
+                    process.has_been_ready |= purpose == Purpose::Readiness;
+                }
                 Ok(())
             }
         }
@@ -351,6 +360,7 @@ impl Runtime for Simulated {
                     probe_output(&it, how)
                 })))
         };
+
         match (purpose, behaviour.fault) {
             (Purpose::Readiness, Some(Fault::Unready)) => fails("not ready"),
             (Purpose::Readiness, Some(Fault::Hang)) if probe.is_some() => fails("timed out"),
@@ -414,6 +424,7 @@ impl Runtime for Simulated {
             .processes(pod)
             .map(|process| &process.run)
             .filter(|run| run.exit.is_none());
+
         Ok(running
             .filter_map(|run| {
                 Some((

@@ -69,10 +69,11 @@ impl Process {
                 message: Text::default(),
             })
         });
+
         self.share = None;
-        self.readers.iter().for_each(|readers| {
-            drop(readers.send_replace(Some((now, log::last_output(&self.run)))))
-        });
+        if let Some(readers) = &self.readers {
+            readers.send_replace(Some((now, log::last_output(&self.run))));
+        }
     }
 
     pub(super) fn ending(&mut self) -> watch::Receiver<Ending> {
@@ -128,6 +129,7 @@ impl Sandboxes {
                 processes: Vec::new(),
             },
         );
+
         Some(())
     }
 
@@ -137,6 +139,7 @@ impl Sandboxes {
             address,
             processes,
         } = self.by_uid.get(&pod.metadata.uid)?;
+
         Some(Sandbox {
             is_up: *is_up,
             address: *address,
@@ -172,10 +175,9 @@ impl Sandboxes {
     }
 
     pub(super) fn shut(&mut self, pod: &Pod) {
-        self.by_uid
-            .get_mut(&pod.metadata.uid)
-            .into_iter()
-            .for_each(|sandbox| sandbox.is_up = false);
+        if let Some(sandbox) = self.by_uid.get_mut(&pod.metadata.uid) {
+            sandbox.is_up = false;
+        }
     }
 
     pub(super) fn remove(&mut self, pod: &Pod) {

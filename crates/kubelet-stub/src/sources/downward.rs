@@ -18,6 +18,7 @@ impl Sources {
         let Some(reference) = holder.get("resourceFieldRef") else {
             return field(pod, addresses, text(&holder["fieldRef"]["fieldPath"]));
         };
+
         let node = self
             .nodes
             .get(&Key::cluster(pod.node.clone()))
@@ -25,6 +26,7 @@ impl Sources {
         let container = Some(text(&reference["containerName"]))
             .filter(|name| !name.is_empty())
             .unwrap_or(container);
+
         resource(
             pod.container_manifest(container),
             &node.status.allocatable,
@@ -44,6 +46,7 @@ fn field(pod: &Pod, addresses: &PodAddresses, path: &str) -> Result<String, Stri
     {
         return Ok(text(&at(map)[key]).to_owned());
     }
+
     Ok(match path {
         "status.hostIP" | "status.hostIPs" => addresses.host_address.to_string(),
         "status.podIP" | "status.podIPs" => addresses
@@ -82,6 +85,7 @@ fn resource(container: &Value, node: &Amounts, reference: &Value) -> Result<Stri
     let value = own
         .or_else(|| amount(node.get(name).filter(|_| side == "limits")?))
         .unwrap_or(0);
+
     Ok(value
         .div_ceil(
             amount(text(&reference["divisor"]))

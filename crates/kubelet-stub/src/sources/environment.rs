@@ -16,7 +16,7 @@ const MAX_BYTES: usize = 4 << 20;
 type Variables = BTreeMap<String, String>;
 
 impl Sources {
-    pub(crate) async fn launch(
+    pub(crate) async fn run_options(
         &self,
         pod: &Pod,
         name: &str,
@@ -24,21 +24,10 @@ impl Sources {
     ) -> Result<RunOptions, String> {
         let container = pod.container_manifest(name);
         let mut env = self.service_links(pod).await?;
-        let string = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        for from in items(&container["envFrom"]) {
-            for (source, field) in [
-                (Source::ConfigMap, "configMapRef"),
-                (Source::Secret, "secretRef"),
-            ] {
-                let Some(reference) = from.get(field) else {
-                    continue;
-                };
-                let data = self.data(pod, source, reference).await?;
-                env.extend(data.iter().map(|(key, value)| {
-                    (format!("{}{key}", text(&from["prefix"])), string(value))
-                }));
-            }
-        }
+
+        self.add_env_from(pod, container, &mut env).await?;
+
+        // A variable can refer to those before it, and the command to all of them.
         let mut budget = MAX_BYTES;
         for variable in items(&container["env"]) {
             let from = &variable["valueFrom"];
@@ -62,6 +51,7 @@ impl Sources {
             };
             env.extend(value.map(|value| (text(&variable["name"]).to_owned(), value)));
         }
+
         let mut words = |list: &str| -> Result<Vec<_>, String> {
             items(&container[list])
                 .iter()
@@ -69,11 +59,13 @@ impl Sources {
                 .collect()
         };
         let command = words("command")?;
+
         let args = words("args")?;
         let sub_paths = items(&container["volumeMounts"])
             .iter()
             .map(|mount| sub_path(mount, &env))
             .collect::<Result<_, _>>()?;
+
         Ok(RunOptions {
             restarts: 0,
             command,
@@ -83,11 +75,36 @@ impl Sources {
         })
     }
 
+    async fn add_env_from(
+        &self,
+        pod: &Pod,
+        container: &Value,
+        env: &mut Variables,
+    ) -> Result<(), String> {
+        for from in items(&container["envFrom"]) {
+            for (source, field) in [
+                (Source::ConfigMap, "configMapRef"),
+                (Source::Secret, "secretRef"),
+            ] {
+                let Some(reference) = from.get(field) else {
+                    continue;
+                };
+                let data = self.data(pod, source, reference).await?;
+                env.extend(data.iter().map(|(key, value)| {
+                    (format!("{}{key}", text(&from["prefix"])), string(value))
+                }));
+            }
+        }
+
+        Ok(())
+    }
+
     async fn service_links(&self, pod: &Pod) -> Result<Variables, String> {
         let api = Api::new(&self.connection, SERVICES);
         let failed = |error| format!("cannot read services: {error}");
         let apiserver =
             if_found(api.get::<Value>(&Key::new("default", "kubernetes")).await).map_err(failed)?;
+
         let mut services = Vec::new();
         if pod.manifest()["spec"]["enableServiceLinks"] != false {
             services = api
@@ -95,6 +112,7 @@ impl Sources {
                 .await
                 .map_err(failed)?;
         }
+
         Ok(apiserver.iter().chain(&services).flat_map(links).collect())
     }
 }
@@ -106,6 +124,7 @@ fn links(service: &Value) -> Variables {
     if matches!(address, "" | "None") {
         return links;
     }
+
     let upper = |name: &Value| text(name).to_uppercase().replace('-', "_");
     let mut set = |suffix: &str, value: &str| {
         links.insert(
@@ -114,6 +133,7 @@ fn links(service: &Value) -> Variables {
         )
     };
     set("SERVICE_HOST", address);
+
     for (place, port) in items(&service["spec"]["ports"]).iter().enumerate() {
         let number = port["port"].to_string();
         let protocol = text(&port["protocol"]).to_lowercase();
@@ -122,14 +142,17 @@ fn links(service: &Value) -> Variables {
         } else {
             address.to_owned()
         };
+
         let url = format!("{protocol}://{host}:{number}");
         if place == 0 {
             set("SERVICE_PORT", &number);
             set("PORT", &url);
         }
+
         if !text(&port["name"]).is_empty() {
             set(&format!("SERVICE_PORT_{}", upper(&port["name"])), &number);
         }
+
         for (suffix, value) in [
             ("", &*url),
             ("_PROTO", &protocol),
@@ -142,6 +165,7 @@ fn links(service: &Value) -> Variables {
             );
         }
     }
+
     links
 }
 
@@ -154,12 +178,14 @@ fn sub_path(mount: &Value, env: &Variables) -> Result<String, String> {
     if let Some(name) = names.find(|name| env.get(*name).is_none_or(String::is_empty)) {
         return Err(format!("missing value for {name}"));
     }
+
     let path = text(&mount["subPath"]).to_owned() + &expand(expression, env, &mut { MAX_BYTES })?;
     if path.starts_with('/') || path.split('/').any(|part| part == "..") {
         return Err(format!(
             "subPath {path:?} must be a relative path without '..'"
         ));
     }
+
     Ok(path)
 }
 
@@ -181,12 +207,18 @@ fn expand(mut rest: &str, env: &Variables, budget: &mut usize) -> Result<String,
             ),
             None => ("$", after.strip_prefix('$').unwrap_or(after)),
         };
+
         *budget = budget
             .checked_sub(piece.len())
             .ok_or("the variables expand to more than 4 MiB")?;
         expanded.extend([before, piece]);
     }
+
     Ok(expanded + rest)
+}
+
+fn string(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }
 
 #[cfg(test)]
@@ -209,6 +241,7 @@ mod tests {
         ] {
             assert_eq!(expand(text, &env, &mut 100).unwrap(), expected);
         }
+
         assert!(expand("$(A)$(A)", &env, &mut 7).is_err());
         for (expression, expected) in [
             ("logs/$(B)", Some("logs/b")),

@@ -71,6 +71,7 @@ impl Sources {
                 View::All
             };
             let mut feed = Feed::<SourceKeys>::new(&self.connection, source.resource(), view);
+
             let wake = wake.clone();
             feed.on_change(move |old, new| {
                 if let Some(new) =
@@ -79,6 +80,7 @@ impl Sources {
                     wake(Term::Refers(source.noun(), new.metadata.key()));
                 }
             });
+
             self.caches.push(feed.informer());
             tasks.spawn(feed.run());
         }
@@ -95,6 +97,7 @@ impl Sources {
             )
         };
         let cached_keys: Vec<_> = pod.spec.needs.iter().map(cached).collect();
+
         fingerprint((
             cached_keys,
             &pod.metadata.labels,
@@ -127,10 +130,12 @@ impl Sources {
                     Some(_) => {}
                 }
             }
+
             let found = if_found(self.read_keys(need.source, &key).await);
             let found = found.map_err(|error| need.failure(&key, &error.to_string()))?;
             need.lack(&key, found.as_ref()).map_or(Ok(()), Err)?;
         }
+
         Ok(())
     }
 
@@ -162,6 +167,7 @@ impl Sources {
                 None => missing.push(text(&reference["name"]).to_owned()),
             }
         }
+
         (secrets, missing)
     }
 

@@ -2,8 +2,7 @@
 
 use serde::Deserialize;
 use skiff_rules::volumes::ephemeral_claim_name;
-use skiff_runtime::Meta;
-use skiff_runtime::{Key, Resource, Text};
+use skiff_runtime::{Key, Meta, Resource, Text};
 
 use super::keys::SourceKeys;
 
@@ -102,6 +101,7 @@ impl VolumeSpec {
                     (Source::Claim, claim),
                 ]
             });
+
         parts
             .filter_map(|(source, reference)| Need::new(source, reference?, &by, true))
             .collect()
@@ -143,6 +143,7 @@ impl Need {
                 .into_iter()
                 .filter_map(|variable| Some(*variable.value_from?)),
         );
+
         all.flat_map(|from| {
             [
                 (Source::ConfigMap, from.config_map_ref),
@@ -174,6 +175,7 @@ impl Need {
                 },
             ));
         };
+
         let missing = self.keys.iter().find(|wanted| !found.has(wanted));
         let lack = match (self.source, self.is_volume) {
             (Source::Claim, _) => (!found.is_bound()).then(|| "PVC is not bound".to_owned())?,

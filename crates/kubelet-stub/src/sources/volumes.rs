@@ -35,6 +35,7 @@ impl Sources {
                     .chain(items(&it["volumeDevices"]))
             })
             .collect();
+
         let mut volumes = Vec::new();
         for volume in items(&pod.manifest()["spec"]["volumes"]) {
             let name = text(&volume["name"]);
@@ -49,6 +50,7 @@ impl Sources {
                 }));
             }
         }
+
         Ok(volumes)
     }
 
@@ -74,10 +76,12 @@ impl Sources {
             let bound = read(VOLUMES, Key::cluster(text(&claim["spec"]["volumeName"]))).await?;
             return Ok(Some(Content::Persistent(bound["spec"].clone())));
         }
+
         let kinds = ["projected", "configMap", "secret", "downwardAPI"];
         let Some(own) = kinds.into_iter().find_map(|kind| volume.get(kind)) else {
             return Ok(None);
         };
+
         let mut files = Vec::new();
         for part in volume
             .get("projected")
@@ -95,6 +99,7 @@ impl Sources {
                 files.push(File { path, mode, data });
             }
         }
+
         Ok(Some(Content::Files(files)))
     }
 
@@ -149,6 +154,7 @@ impl Sources {
         if let Some((token, _)) = self.tokens.lock().get(&id) {
             return Ok(token.clone());
         }
+
         let answer = self
             .request_token(pod, request)
             .await
@@ -159,6 +165,7 @@ impl Sources {
             id,
             (token.clone(), now.plus((lifetime / 5 * 4).min(86_400))),
         );
+
         Ok(token)
     }
 
@@ -166,12 +173,14 @@ impl Sources {
         let account = pod.manifest()["spec"]["serviceAccountName"]
             .as_str()
             .unwrap_or("default");
+
         // A token is asked for as a review is: posted, answered and not stored.
         let plural = format!(
             "namespaces/{}/serviceaccounts/{account}/token",
             pod.metadata.namespace
         )
         .into();
+
         let audiences: Vec<_> = request
             .get("audience")
             .filter(|audience| *audience != "")
@@ -182,6 +191,7 @@ impl Sources {
             "expirationSeconds": request["expirationSeconds"],
             "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": pod.metadata.name, "uid": pod.metadata.uid},
         });
+
         let question =
             json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec});
         Api::new(

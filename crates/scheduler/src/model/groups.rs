@@ -50,6 +50,7 @@ impl From<Wire> for Group {
         let selector = LabelSelector::from_value(&selector)
             .ok()
             .filter(|selector| !selector.is_empty());
+
         Self {
             metadata,
             selector: Selector(selector),

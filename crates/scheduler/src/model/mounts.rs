@@ -41,6 +41,8 @@ impl Mounts {
     pub(super) fn gather(pod: &Meta, sources: Vec<Source>) -> Option<Box<Self>> {
         let mut mounts = Self::NONE;
         for source in sources {
+            source.add_disks(&mut mounts.disks);
+
             let generated = source
                 .ephemeral
                 .map(|_| ephemeral_claim_name(&pod.name, &source.name).into());
@@ -56,35 +58,8 @@ impl Mounts {
                     });
                 }
             }
-            let mut disk = |identity, read_only| {
-                mounts.disks.push(Disk {
-                    identity,
-                    read_only,
-                })
-            };
-            source
-                .gce_persistent_disk
-                .iter()
-                .for_each(|it| disk(format!("gce {}", it.pd_name), it.read_only));
-            source
-                .aws_elastic_block_store
-                .iter()
-                .for_each(|it| disk(format!("aws {}", it.volume_id), false));
-            source
-                .iscsi
-                .iter()
-                .for_each(|it| disk(format!("iscsi {}", it.iqn), it.read_only));
-            for (it, monitor) in source
-                .rbd
-                .iter()
-                .flat_map(|it| it.monitors.iter().map(move |monitor| (it, monitor)))
-            {
-                disk(
-                    format!("rbd {:?}", [monitor, &it.pool, &it.image]),
-                    it.read_only,
-                );
-            }
         }
+
         (mounts != Self::NONE).then(|| Box::new(mounts))
     }
 }
@@ -118,4 +93,37 @@ struct DiskSource {
     pool: String,
     image: String,
     read_only: bool,
+}
+
+impl Source {
+    fn add_disks(&self, disks: &mut Vec<Disk>) {
+        let mut add = |identity, read_only| {
+            disks.push(Disk {
+                identity,
+                read_only,
+            })
+        };
+
+        if let Some(disk) = &self.gce_persistent_disk {
+            add(format!("gce {}", disk.pd_name), disk.read_only);
+        }
+
+        // An EBS volume cannot be shared even to read.
+        if let Some(disk) = &self.aws_elastic_block_store {
+            add(format!("aws {}", disk.volume_id), false);
+        }
+
+        if let Some(disk) = &self.iscsi {
+            add(format!("iscsi {}", disk.iqn), disk.read_only);
+        }
+
+        if let Some(disk) = &self.rbd {
+            for monitor in &disk.monitors {
+                add(
+                    format!("rbd {:?}", [monitor, &disk.pool, &disk.image]),
+                    disk.read_only,
+                );
+            }
+        }
+    }
 }

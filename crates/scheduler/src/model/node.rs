@@ -87,6 +87,7 @@ impl From<Wire> for Node {
                 .flatten()
                 .map(move |name| (name, size_bytes))
         };
+
         Self {
             zone: metadata.labels.get(ZONE).map(Text::from),
             has_hostname: metadata.labels.get(HOSTNAME).is_some(),

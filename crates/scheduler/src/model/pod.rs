@@ -156,6 +156,7 @@ impl From<Wire> for Pod {
             Condition::find(&status.conditions, kind)
                 .is_some_and(|it| it.status == Truth::True && *it.reason == *reason)
         };
+
         let is_infeasible = status
             .conditions
             .iter()
@@ -167,9 +168,11 @@ impl From<Wire> for Pod {
         {
             sidecar.allow_for_resize(&status.init_container_statuses, is_infeasible);
         }
+
         for container in &mut spec.containers {
             container.allow_for_resize(&status.container_statuses, is_infeasible);
         }
+
         let init_containers = &spec.init_containers;
         let containers = &spec.containers;
         let demand = RequestParts {
@@ -178,6 +181,7 @@ impl From<Wire> for Pod {
             whole_pod: &spec.resources.requests,
             overhead: &spec.overhead,
         };
+
         let lasting = init_containers
             .iter()
             .filter(|container| container.is_sidecar())
@@ -199,6 +203,7 @@ impl From<Wire> for Pod {
             ),
             mounts: Mounts::gather(&metadata, spec.volumes),
         };
+
         let unbound = spec.node_name.is_none().then(|| Unbound {
             scheduled: Condition::find(&status.conditions, "PodScheduled").cloned(),
             nominated: status.nominated_node_name,
@@ -213,6 +218,7 @@ impl From<Wire> for Pod {
             is_released: *spec.scheduler_name == *SCHEDULER_NAME
                 && spec.scheduling_gates.is_empty(),
         });
+
         Self {
             is_preempted: metadata.is_deleting()
                 && holds("DisruptionTarget", "PreemptionByScheduler"),

@@ -42,9 +42,11 @@ impl Resources {
             }
         };
         let [wanted_pair, size_pair, used_pair] = [self, size, used].map(Self::cpu_and_memory);
+
         check("pods", self.pods, size.pods, used.pods);
         check("cpu", wanted_pair[0], size_pair[0], used_pair[0]);
         check("memory", wanted_pair[1], size_pair[1], used_pair[1]);
+
         for (name, wanted) in &self.other {
             let amount = |of: &Self| of.other.get(name).copied().unwrap_or(0);
             check(name, *wanted, amount(size), amount(used));

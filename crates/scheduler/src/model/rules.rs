@@ -47,6 +47,7 @@ impl Rules {
                 -1,
             ),
         ];
+
         for (
             PodAffinity {
                 required,
@@ -62,6 +63,7 @@ impl Rules {
                     TermKind::Preferred(sign * i64::from(it.weight)),
                 )
             });
+
             for (term, kind) in required
                 .into_iter()
                 .map(|term| (term, kind))
@@ -80,6 +82,7 @@ impl Rules {
                 }));
             }
         }
+
         let spread = spread.into_iter().map(|rule| rule.narrowed_to(&pod.labels));
         let (required_spread, preferred_spread) =
             spread.partition(|rule| &*rule.when_unsatisfiable == "DoNotSchedule");
@@ -213,6 +216,7 @@ impl Spread {
                 });
             }
         }
+
         // Here, unlike elsewhere, an empty selector picks nothing.
         self.label_selector
             .0

@@ -43,6 +43,7 @@ impl<'a> DomainCounts<'a> {
                 *counts.entry(domain).or_default() += pods;
             }
         }
+
         Self {
             term,
             total: counts.values().sum(),
@@ -88,6 +89,7 @@ impl<'a> Affinity<'a> {
         {
             return None;
         }
+
         let is_near = |anti_affinity_counts: &DomainCounts<'_>| {
             let shift = simulation.shift(|other| {
                 self.pod_index
@@ -98,6 +100,7 @@ impl<'a> Affinity<'a> {
                 .near(simulation.candidate.node)
                 .is_some_and(|count| count + shift > 0)
         };
+
         if !self.affinity_counts.is_empty() && !self.satisfies_affinity(simulation) {
             Some(Reason::PodAffinity)
         } else if self.anti_affinity_counts.iter().any(is_near) {
@@ -128,6 +131,7 @@ impl<'a> Affinity<'a> {
                 .all(|it| self.pod_index.picks(it.term, pod))
         };
         let shift = simulation.shift(|other| matches_all_terms(other).into());
+
         // The first of a group that wants to be together may start anywhere.
         let is_first = self.affinity_counts.iter().all(|it| it.total + shift <= 0)
             && matches_all_terms(self.pod);
@@ -154,6 +158,7 @@ impl<'a> Affinity<'a> {
                 })
                 .count()
         };
+
         placed
             .map(|existing_term| owners_in_domain(existing_term, node))
             .sum::<i64>()
@@ -178,12 +183,14 @@ pub(super) fn score(
     if !affinity.has_preferences() {
         return Vec::new();
     }
+
     let mut own = Vec::new();
     for term in &pod.needs.rules().terms {
         if let TermKind::Preferred(weight) = term.kind {
             own.push((weight, DomainCounts::count(term, &[term], snapshot)));
         }
     }
+
     let weight = |term: &PodTerm| match term.kind {
         TermKind::Preferred(weight) => weight,
         TermKind::RequiredAffinity => NEED_WEIGHT,
@@ -201,10 +208,12 @@ pub(super) fn score(
         )
         .sum()
     };
+
     let pulls: Vec<i64> = candidates.iter().map(pull).collect();
     let (Some(least), Some(most)) = (pulls.iter().min(), pulls.iter().max()) else {
         return Vec::new();
     };
+
     pulls
         .iter()
         .map(|pull| (100.0 * ((pull - least) as f64 / (most - least).max(1) as f64)) as i64)

@@ -15,35 +15,46 @@ enum Identity<'a> {
 }
 
 pub(super) fn exceed_limit(pod: &Pod, simulation: Simulation<'_>, storage: &Storage) -> bool {
+    let Some(node) = storage.nodes.get(&simulation.candidate.node.metadata.name) else {
+        return false;
+    };
+    node.limits()
+        .any(|(driver, limit)| exceeds_limit_of(driver, limit, pod, simulation, storage))
+}
+
+fn exceeds_limit_of(
+    driver: &str,
+    limit: i32,
+    pod: &Pod,
+    simulation: Simulation<'_>,
+    storage: &Storage,
+) -> bool {
     let name = &simulation.candidate.node.metadata.name;
-    storage
-        .nodes
-        .get(name)
-        .into_iter()
-        .flat_map(|node| node.limits())
-        .any(|(driver, limit)| {
-            let mut wanted: Vec<_> = volumes_of(pod, driver, storage).collect();
-            if wanted.is_empty() {
-                return false;
-            }
-            let mut users = HashMap::<_, i64>::default();
-            for (other, sign) in simulation.pods() {
-                volumes_of(other, driver, storage)
-                    .for_each(|volume| *users.entry(volume).or_default() += sign);
-            }
-            users.retain(|_, count| *count > 0);
-            wanted.retain(|volume| !users.contains_key(volume));
-            let adds_any = !wanted.is_empty();
-            // A volume whose pod has left holds its place until it is detached.
-            let attachments = storage
-                .attachments
-                .under(name)
-                .map(|(_, it)| &it.spec.source.persistent_volume_name);
-            let attached =
-                attachments.filter_map(|name| handle(storage.volumes.get(name)?, driver));
-            users.extend(attached.chain(wanted).map(|volume| (volume, 1)));
-            adds_any && users.len() as i64 > limit.into()
-        })
+    let mut wanted: Vec<_> = volumes_of(pod, driver, storage).collect();
+    if wanted.is_empty() {
+        return false;
+    }
+
+    let mut users = HashMap::<_, i64>::default();
+    for (other, sign) in simulation.pods() {
+        volumes_of(other, driver, storage)
+            .for_each(|volume| *users.entry(volume).or_default() += sign);
+    }
+
+    users.retain(|_, count| *count > 0);
+    wanted.retain(|volume| !users.contains_key(volume));
+
+    let adds_any = !wanted.is_empty();
+
+    // A volume whose pod has left holds its place until it is detached.
+    let attachments = storage
+        .attachments
+        .under(name)
+        .map(|(_, it)| &it.spec.source.persistent_volume_name);
+    let attached = attachments.filter_map(|name| handle(storage.volumes.get(name)?, driver));
+    users.extend(attached.chain(wanted).map(|volume| (volume, 1)));
+
+    adds_any && users.len() as i64 > limit.into()
 }
 
 fn volumes_of<'a>(

@@ -62,6 +62,7 @@ pub(super) fn host_ports<'a>(
             + simulation.shift(|other| clashes(&other.needs.ports))
             > 0
     };
+
     passes(
         pod.needs
             .ports
@@ -82,6 +83,7 @@ pub(super) fn resources<'a>(
     for (other, sign) in changes {
         used.to_mut().add_signed(&other.needs.requests, *sign);
     }
+
     pod.needs.requests.for_each_insufficient(
         &candidate.node.allocatable,
         &used,
@@ -94,6 +96,7 @@ pub(super) fn resources<'a>(
             fits = false;
         },
     );
+
     fits
 }
 

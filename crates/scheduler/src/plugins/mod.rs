@@ -31,7 +31,7 @@ const FILTERS: [Filter; 6] = [
     filters::disks,
 ];
 
-/// What can be worked out about one pod before any node is looked at.
+/// What the plugins work out about one pod before any node is looked at.
 pub(crate) struct CycleState<'a> {
     pub(crate) pod: &'a Pod,
     pub(crate) snapshot: &'a Snapshot,
@@ -53,7 +53,10 @@ impl<'a> CycleState<'a> {
         })
     }
 
-    /// Whether the pod fits after `changes`, both before and after the node's nominated pods have come.
+    /// Whether the pod fits after `changes`.
+    ///
+    /// It must fit with the pods that are nominated for the node, which take room, and without them too, because its
+    /// affinity cannot rely on pods that may never come.
     pub(crate) fn fits(
         &self,
         candidate: Candidate<'_>,
@@ -63,6 +66,7 @@ impl<'a> CycleState<'a> {
         if candidate.info.nominated_pods.is_empty() {
             return self.passes(Simulation { candidate, changes }, report);
         }
+
         let goes_first = |other: &&Pod| {
             other.needs.priority >= self.pod.needs.priority
                 && other.metadata.uid != self.pod.metadata.uid
@@ -73,14 +77,16 @@ impl<'a> CycleState<'a> {
             .values()
             .map(|other| &**other)
             .filter(goes_first);
-        let preemptible: Vec<_> = nominated_pods
+
+        let with_nominated: Vec<_> = nominated_pods
             .map(|other| (other, 1))
             .chain(changes.iter().copied())
             .collect();
+
         self.passes(
             Simulation {
                 candidate,
-                changes: &preemptible,
+                changes: &with_nominated,
             },
             report,
         ) && self.passes(Simulation { candidate, changes }, report)
@@ -119,12 +125,14 @@ impl<'a> CycleState<'a> {
             }
         };
         add(3, scores::taint_toleration(pod, candidates));
+
         add(2, scores::preferred_nodes(pod, candidates));
         add(2, spread::score(pod, snapshot, candidates));
         add(
             2,
             affinity::score(pod, snapshot, &self.affinity, candidates),
         );
+
         add(1, scores::least_allocated(pod, candidates));
         add(1, scores::balanced_allocation(pod, candidates));
         add(1, scores::image_locality(pod, snapshot, candidates));
@@ -146,6 +154,7 @@ pub(crate) fn might_fit(pod: &Pod, candidate: Candidate<'_>, priority: i32) -> b
         .into_iter()
         .map(|other| (&**other, -1))
         .collect();
+
     FILTERS.iter().all(|filter| {
         filter(
             pod,

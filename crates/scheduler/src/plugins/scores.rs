@@ -1,8 +1,7 @@
 //! The scores that need only the pod and the nodes, each from 0 to 100.
 
 use crate::model::Pod;
-use crate::snapshot::Candidate;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Candidate, Snapshot};
 
 /// Images below the first size make no difference; the second, for each container, gives full points.
 const IMAGE_BYTES: [f64; 2] = [(23 << 20) as f64, (1000 << 20) as f64];
@@ -62,6 +61,7 @@ pub(super) fn balanced_allocation(pod: &Pod, candidates: &[Candidate<'_>]) -> Ve
         }
         _ => 100,
     };
+
     // A pod that asks for nothing cannot change the balance; scoring it would pile such pods on one node.
     if requests == [0, 0] {
         Vec::new()
@@ -84,6 +84,7 @@ pub(super) fn image_locality(
         .iter()
         .filter_map(|image| Some((&**image, worth(snapshot.images.get(&**image)?))))
         .collect();
+
     let least = IMAGE_BYTES[0];
     let most = IMAGE_BYTES[1] * images.len() as f64;
     let points = |candidate: &Candidate<'_>| {
@@ -93,6 +94,7 @@ pub(super) fn image_locality(
             .map(|(_, worth)| worth);
         (100.0 * (sizes.sum::<f64>().clamp(least, most) - least) / (most - least)) as i64
     };
+
     if held.is_empty() {
         Vec::new()
     } else {

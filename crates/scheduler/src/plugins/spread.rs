@@ -37,12 +37,14 @@ impl<'a> Skews<'a> {
                 snapshot,
                 domain,
             );
+
             for domain in snapshot
                 .candidates(0)
                 .filter_map(|candidate| domain(candidate.node))
             {
                 counts.entry(domain).or_default();
             }
+
             let lower = |[first, second]: [i64; 2], count: &i64| {
                 [first.min(*count), second.min(first.max(*count))]
             };
@@ -52,6 +54,7 @@ impl<'a> Skews<'a> {
                 counts,
             }
         };
+
         Self {
             pod,
             each: rules.iter().map(skew).collect(),
@@ -68,6 +71,7 @@ impl<'a> Skews<'a> {
                 let Some(domain) = simulation.candidate.node.label(&rule.topology_key) else {
                     return Some(Reason::SpreadLabel);
                 };
+
                 let is_peer = |Pod { metadata, .. }: &Pod| {
                     metadata.namespace == self.pod.metadata.namespace
                         && !metadata.is_deleting()
@@ -75,6 +79,8 @@ impl<'a> Skews<'a> {
                 };
                 let before = counts.get(domain).copied().unwrap_or(0);
                 let here = before + simulation.shift(|other| is_peer(other).into());
+
+                // With fewer domains than `minDomains`, the missing ones count as empty.
                 let least = if counts.len() < rule.min_domains {
                     0
                 } else {
@@ -130,12 +136,12 @@ pub(super) fn score(pod: &Pod, snapshot: &Snapshot, candidates: &[Candidate<'_>]
         .into_iter()
         .map(|cost| cost.map(|cost| cost.round() as i64))
         .collect();
-    let (Some(least), Some(most)) = (
-        crowding.iter().flatten().min(),
-        crowding.iter().flatten().max(),
-    ) else {
+
+    let costs = || crowding.iter().flatten();
+    let Some((least, most)) = costs().min().zip(costs().max()) else {
         return Vec::new();
     };
+
     let points = |crowding: i64| {
         if *most == 0 {
             100
@@ -143,6 +149,7 @@ pub(super) fn score(pod: &Pod, snapshot: &Snapshot, candidates: &[Candidate<'_>]
             (most + least - crowding) * 100 / most
         }
     };
+
     crowding
         .iter()
         .map(|crowding| crowding.map_or(0, points))
@@ -160,6 +167,7 @@ fn crowding_by_rules(
         .iter()
         .map(|candidate| has_keys(rules, candidate.node).then_some(0.0))
         .collect();
+
     let scored: Vec<_> = candidates
         .iter()
         .copied()
@@ -181,6 +189,7 @@ fn crowding_by_rules(
             let each = domains().map(|domain| counts.get(domain).copied().unwrap_or(0));
             (each.collect(), domains().collect::<HashSet<_>>().len())
         };
+
         let cost = cost(domains, rule.max_skew);
         crowding
             .iter_mut()
@@ -188,6 +197,7 @@ fn crowding_by_rules(
             .zip(counts)
             .for_each(|(total, count)| *total += cost(count));
     }
+
     crowding
 }
 
@@ -202,6 +212,7 @@ fn crowding_by_default<'a>(
     if selector.0.is_none() {
         return Vec::new();
     }
+
     let peers = snapshot.pod_index.peers(&pod.metadata.namespace, &selector);
     let mut by_zone = HashMap::<&str, i64>::default();
     if rules.accepts_any_node() {
@@ -214,6 +225,7 @@ fn crowding_by_default<'a>(
             node.label(ZONE).filter(|_| rules.accepts(node))
         });
     }
+
     // Zones are few, so a list finds them faster than a map. The nodes without one count as one more.
     let mut zones = Vec::<(Option<&str>, i64)>::new();
     let peers_in_zone = |candidate: &Candidate<'a>| {
@@ -231,6 +243,7 @@ fn crowding_by_default<'a>(
                 pods
             })
     };
+
     let in_zone: Vec<_> = candidates.iter().map(peers_in_zone).collect();
     let node_cost = cost(candidates.len(), NODE_SKEW);
     let zone_cost = cost(zones.len(), ZONE_SKEW);
@@ -240,14 +253,14 @@ fn crowding_by_default<'a>(
         } else {
             0.0
         };
-        Some(
-            zone + if candidate.node.has_hostname {
-                node_cost(here)
-            } else {
-                0.0
-            },
-        )
+        let node = if candidate.node.has_hostname {
+            node_cost(here)
+        } else {
+            0.0
+        };
+        Some(zone + node)
     };
+
     candidates
         .iter()
         .zip(on_each(&peers, candidates))
@@ -273,6 +286,7 @@ fn on_each(peers: &[&PodCounts], candidates: &[Candidate<'_>]) -> Vec<i64> {
     lone.into_iter()
         .flatten()
         .for_each(|(slot, pods)| *merged.entry(*slot).or_default() += pods);
+
     let mut counts = vec![0; candidates.len()];
     for slots in wide
         .into_iter()
@@ -283,5 +297,6 @@ fn on_each(peers: &[&PodCounts], candidates: &[Candidate<'_>]) -> Vec<i64> {
             *count += slots.get(&candidate.info.slot).unwrap_or(&0);
         }
     }
+
     counts
 }

@@ -45,11 +45,13 @@ impl<'a> Volumes<'a> {
             unbound: Vec::new(),
             exclusive: Vec::new(),
         };
+
         let mut missing_volume = None;
         for (key, claim) in usable_claims(pod, storage)? {
             volumes
                 .exclusive
                 .extend(claim.is_for_one_pod().then_some(key));
+
             let name = &claim.spec.volume_name;
             match (
                 storage.volumes.get(name),
@@ -74,6 +76,7 @@ impl<'a> Volumes<'a> {
                 _ => return Err("pod has unbound immediate PersistentVolumeClaims".into()),
             }
         }
+
         volumes.unbound.sort_by_key(|unbound| unbound.claim.size());
         missing_volume.map_or(Ok(volumes), |name| {
             Err(format!("persistentvolume {name:?} not found"))
@@ -84,6 +87,7 @@ impl<'a> Volumes<'a> {
         if self.bound.is_empty() && self.unbound.is_empty() {
             return true;
         }
+
         let is_in_use = |claim: &&Key| {
             let uses = |other: &Pod| {
                 other
@@ -95,79 +99,97 @@ impl<'a> Volumes<'a> {
             };
             self.storage.users(claim) + simulation.shift(|other| uses(other).into()) > 0
         };
+
         let node = simulation.candidate.node;
-        passes(
-            self.exclusive
-                .iter()
-                .any(is_in_use)
-                .then_some(Reason::ClaimInUse),
-            report,
-        ) && passes(
-            attachments::exceed_limit(self.pod, simulation, self.storage)
-                .then_some(Reason::VolumeCount),
-            report,
-        ) && {
-            let is_out_of_reach = self
-                .bound
-                .iter()
-                .any(|volume| !volume.is_reachable_from(node));
-            passes(is_out_of_reach.then_some(Reason::VolumeAffinity), report)
-                & passes(self.bindings(node).err(), report)
-        } && passes(
-            self.bound
-                .iter()
-                .any(|volume| !shares_zone(volume, node))
-                .then_some(Reason::VolumeZone),
-            report,
-        )
+
+        if self.exclusive.iter().any(is_in_use) {
+            report(Reason::ClaimInUse);
+            return false;
+        }
+        if attachments::exceed_limit(self.pod, simulation, self.storage) {
+            report(Reason::VolumeCount);
+            return false;
+        }
+
+        // These two are one plugin in Kubernetes, so a node can be reported for both.
+        let is_out_of_reach = self
+            .bound
+            .iter()
+            .any(|volume| !volume.is_reachable_from(node));
+        let bound_pass = passes(is_out_of_reach.then_some(Reason::VolumeAffinity), report);
+
+        let unbound_pass = passes(self.bindings(node).err(), report);
+        if !bound_pass || !unbound_pass {
+            return false;
+        }
+
+        let is_in_other_zone = self.bound.iter().any(|volume| !shares_zone(volume, node));
+        passes(is_in_other_zone.then_some(Reason::VolumeZone), report)
     }
 
     /// An existing volume for each unbound claim where there is one, else a new one.
     pub(super) fn bindings(&self, node: &Node) -> Result<Vec<Binding>, Reason<'static>> {
         let mut bindings = Vec::<Binding>::new();
-        for Unbound {
-            claim,
-            class,
-            selected_node,
-            matching_volumes,
-        } in &self.unbound
-        {
+        for unbound in &self.unbound {
             let is_taken = |offer| {
                 bindings
                     .iter()
                     .flat_map(|it| &it.volume)
                     .any(|taken| Arc::ptr_eq(taken, offer))
             };
-            let volume = matching_volumes
+            let volume = unbound
+                .matching_volumes
                 .iter()
                 .copied()
                 .find(|offer| offer.is_reachable_from(node) && !is_taken(offer))
                 .cloned();
+
             if volume.is_none() {
-                if selected_node.is_some_and(|name| *name != node.metadata.name)
-                    || !class.provisions_for(node)
-                {
-                    return Err(Reason::NoVolume);
-                }
-                let is_tracked = self
-                    .storage
-                    .drivers
-                    .get(&class.provisioner)
-                    .is_some_and(|it| it.spec.storage_capacity);
-                let mut capacities = self.storage.capacities.under(&class.metadata.name);
-                if is_tracked && !capacities.any(|(_, capacity)| capacity.has_room(claim, node)) {
-                    return Err(Reason::NoCapacity);
-                }
+                self.check_provisioning(unbound, node)?;
             }
+
             bindings.push(Binding {
-                claim: Arc::clone(claim),
+                claim: Arc::clone(unbound.claim),
                 volume,
             });
         }
+
         Ok(bindings)
+    }
+
+    /// Whether a new volume can be made for the claim where the node reaches it.
+    fn check_provisioning(
+        &self,
+        unbound: &Unbound<'_>,
+        node: &Node,
+    ) -> Result<(), Reason<'static>> {
+        let Unbound {
+            claim,
+            class,
+            selected_node,
+            ..
+        } = unbound;
+        if selected_node.is_some_and(|name| *name != node.metadata.name)
+            || !class.provisions_for(node)
+        {
+            return Err(Reason::NoVolume);
+        }
+
+        let is_tracked = self
+            .storage
+            .drivers
+            .get(&class.provisioner)
+            .is_some_and(|it| it.spec.storage_capacity);
+        let mut capacities = self.storage.capacities.under(&class.metadata.name);
+        if is_tracked && !capacities.any(|(_, capacity)| capacity.has_room(claim, node)) {
+            return Err(Reason::NoCapacity);
+        }
+
+        Ok(())
     }
 }
 
+/// The pod's claims, or why one of them keeps it off every node.
 fn usable_claims<'a>(
     pod: &'a Pod,
     storage: &'a Storage,
@@ -175,41 +197,38 @@ fn usable_claims<'a>(
     let mut claims = Vec::new();
     for mount in &pod.needs.mounts().claims {
         let key = &mount.claim;
-        let name = &mount.claim.name;
-        let is_own = |claim: &Claim| {
-            claim
-                .metadata
-                .controller()
-                .is_some_and(|owner| owner.uid == pod.metadata.uid)
-        };
-        return Err(match storage.claims.get(key) {
-            None if mount.is_ephemeral => {
+        let name = &key.name;
+        let Some(claim) = storage.claims.get(key) else {
+            return Err(if mount.is_ephemeral {
                 format!(
                     "waiting for ephemeral volume controller to create the persistentvolumeclaim {name:?}"
                 )
-            }
-            None => format!("persistentvolumeclaim {name:?} not found"),
-            Some(claim) if claim.is_lost() => {
-                format!(
-                    "persistentvolumeclaim {name:?} bound to non-existent persistentvolume {:?}",
-                    claim.spec.volume_name
-                )
-            }
-            Some(claim) if claim.metadata.is_deleting() => {
-                format!("persistentvolumeclaim {name:?} is being deleted")
-            }
-            Some(claim) if mount.is_ephemeral && !is_own(claim) => {
-                format!(
-                    "PVC {key} was not created for pod {} (pod is not owner)",
-                    pod.metadata.key()
-                )
-            }
-            Some(claim) => {
-                claims.push((key, claim));
-                continue;
-            }
-        });
+            } else {
+                format!("persistentvolumeclaim {name:?} not found")
+            });
+        };
+
+        if claim.is_lost() {
+            return Err(format!(
+                "persistentvolumeclaim {name:?} bound to non-existent persistentvolume {:?}",
+                claim.spec.volume_name
+            ));
+        }
+        if claim.metadata.is_deleting() {
+            return Err(format!("persistentvolumeclaim {name:?} is being deleted"));
+        }
+
+        let owner = claim.metadata.controller();
+        if mount.is_ephemeral && owner.is_none_or(|owner| owner.uid != pod.metadata.uid) {
+            return Err(format!(
+                "PVC {key} was not created for pod {} (pod is not owner)",
+                pod.metadata.key()
+            ));
+        }
+
+        claims.push((key, claim));
     }
+
     Ok(claims)
 }
 

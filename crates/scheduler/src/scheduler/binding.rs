@@ -40,10 +40,12 @@ impl Scheduler {
         else {
             return Ok(None);
         };
+
         let candidate = self
             .snapshot
             .named(&placement.node)
             .ok_or_else(|| format!("node {:?} not found", placement.node))?;
+
         let mut is_complete = true;
         for binding in &placement.bindings {
             is_complete &= self.snapshot.storage.is_complete(binding, candidate.node)?;
@@ -86,6 +88,7 @@ impl Scheduler {
         else {
             return;
         };
+
         if let Some(placement) = placement
             .take()
             .filter(|placement| !placement.bindings.is_empty())

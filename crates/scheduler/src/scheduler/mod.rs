@@ -11,10 +11,11 @@ use foldhash::HashMap;
 use skiff_runtime::{ApiError, Key, Text, Time};
 use tokio::time::Instant;
 
-use crate::cycle::{self, FitError, Nomination, NominationChange, ScheduleResult};
+use crate::cycle::{self, NominationChange, ScheduleResult};
 use crate::metrics::SchedulerMetrics;
 use crate::model::Pod;
 use crate::plugins::{self, Dependencies};
+use crate::preemption::Nomination;
 use crate::snapshot::{Candidate, Index, Snapshot};
 
 /// Explanations follow pods that leave only while that takes no more looks at a node than this.
@@ -49,6 +50,7 @@ pub(crate) struct Decision {
 /// Highest priority first, then first come.
 type Rank = (Reverse<i32>, Option<Time>, u64);
 
+/// A pod from when it is first seen without a node until the watch shows it bound.
 struct QueuedPod {
     pod: Arc<Pod>,
     rank: Rank,
@@ -66,20 +68,27 @@ struct QueuedPod {
 }
 
 impl QueuedPod {
+    /// Whether it has fitted nowhere, and no node that has changed since is worth a full attempt.
+    fn still_fits_nowhere(&self, snapshot: &Snapshot) -> bool {
+        self.refused_at.is_some_and(|since| {
+            !snapshot
+                .loosened_since(since)
+                .any(|candidate| self.may_fit_on(candidate))
+        })
+    }
+
     /// Whether a change to this node is worth a full attempt.
     fn may_fit_on(&self, candidate: Candidate<'_>) -> bool {
         let nominated = self.nomination.as_ref().map(|nomination| &nomination.node);
         let preempts = nominated.is_none() && !self.pod.unbound().never_preempts;
+        let evicts_below = if preempts {
+            self.pod.needs.priority
+        } else {
+            i32::MIN
+        };
+
         nominated == Some(&candidate.node.metadata.name)
-            || plugins::might_fit(
-                &self.pod,
-                candidate,
-                if preempts {
-                    self.pod.needs.priority
-                } else {
-                    i32::MIN
-                },
-            )
+            || plugins::might_fit(&self.pod, candidate, evicts_below)
     }
 }
 
@@ -93,6 +102,7 @@ struct ClusterChanges {
     room: bool,
 }
 
+/// The scheduling queue, and the cluster that it schedules onto.
 #[derive(Default)]
 pub(crate) struct Scheduler {
     snapshot: Snapshot,
@@ -124,9 +134,12 @@ impl Scheduler {
 
     /// Makes up to `budget` full attempts, and returns the pods that have a new decision.
     pub(crate) fn attempt(&mut self, mut budget: usize) -> Vec<Key> {
-        if std::mem::replace(&mut self.woken_at, self.snapshot.clock()) != self.woken_at {
+        // Some node has changed in a way that may let a pod in.
+        if self.woken_at != self.snapshot.clock() {
+            self.woken_at = self.snapshot.clock();
             self.active.append(&mut self.unschedulable);
         }
+
         let mut decided = Vec::new();
         while budget > 0
             && let Some((rank, key)) = self.active.pop_first()
@@ -134,67 +147,71 @@ impl Scheduler {
             let Some(waiting) = self.waiting.get_mut(&key) else {
                 continue;
             };
-            let pod = waiting.pod.clone();
-            let snapshot = &mut self.snapshot;
-            let hopeless = |since| {
-                !snapshot
-                    .loosened_since(since)
-                    .any(|candidate| waiting.may_fit_on(candidate))
-            };
-            if waiting.refused_at.is_some_and(hopeless) {
-                waiting.refused_at = Some(snapshot.clock());
+            if waiting.still_fits_nowhere(&self.snapshot) {
+                waiting.refused_at = Some(self.snapshot.clock());
                 self.unschedulable.insert(rank, key);
                 continue;
             }
+
             budget -= 1;
-            let start = snapshot.random_start();
-            let began = Instant::now();
-            let outcome = cycle::place(
-                &pod,
-                waiting.nomination.as_ref(),
-                snapshot,
-                start,
-                self.explains,
-            );
-            self.metrics
-                .iter()
-                .for_each(|metrics| metrics.attempted(outcome.is_ok(), began.elapsed()));
-            match outcome {
-                Ok(placement) => {
-                    snapshot.place(&pod, &placement.node);
-                    snapshot.storage.assume(
-                        &pod.metadata.uid,
-                        &placement.node,
-                        &placement.bindings,
-                        1,
-                    );
-                    waiting.state = PodState::Assumed(placement.clone());
-                    waiting.placement = Some(placement);
-                    self.nominate(&key, None);
-                    self.ask_review(|changed| changed.pods = true);
-                }
-                Err(FitError {
-                    message,
-                    dependencies,
-                    nomination_change,
-                }) => {
-                    waiting.state = PodState::Unschedulable(message.into());
-                    waiting.refused_at = Some(snapshot.clock());
-                    waiting.dependencies = dependencies;
-                    self.unschedulable.insert(rank, key.clone());
-                    match nomination_change {
-                        NominationChange::Clear => self.nominate(&key, None),
-                        NominationChange::Keep => {}
-                        NominationChange::Nominate(nomination) => {
-                            self.preempt(&key, pod.needs.priority, nomination)
-                        }
+            self.schedule_one(&key);
+            decided.push(key);
+        }
+
+        decided.extend(std::mem::take(&mut self.decided));
+        decided
+    }
+
+    /// Runs a scheduling cycle for a waiting pod, and takes its outcome into the state.
+    fn schedule_one(&mut self, key: &Key) {
+        let Some(waiting) = self.waiting.get_mut(key) else {
+            return;
+        };
+
+        let pod = waiting.pod.clone();
+        let snapshot = &mut self.snapshot;
+
+        let start = snapshot.random_start();
+        let began = Instant::now();
+        let outcome = cycle::place(
+            &pod,
+            waiting.nomination.as_ref(),
+            snapshot,
+            start,
+            self.explains,
+        );
+
+        if let Some(metrics) = &self.metrics {
+            metrics.attempted(outcome.is_ok(), began.elapsed());
+        }
+
+        match outcome {
+            Ok(placement) => {
+                snapshot.place(&pod, &placement.node);
+                snapshot
+                    .storage
+                    .assume(&pod.metadata.uid, &placement.node, &placement.bindings, 1);
+                waiting.state = PodState::Assumed(placement.clone());
+                waiting.placement = Some(placement);
+
+                self.nominate(key, None);
+                self.ask_review(|changed| changed.pods = true);
+            }
+            Err(error) => {
+                waiting.state = PodState::Unschedulable(error.message.into());
+                waiting.refused_at = Some(snapshot.clock());
+                waiting.dependencies = error.dependencies;
+                self.unschedulable.insert(waiting.rank, key.clone());
+
+                match error.nomination_change {
+                    NominationChange::Clear => self.nominate(key, None),
+                    NominationChange::Keep => {}
+                    NominationChange::Nominate(nomination) => {
+                        self.preempt(key, pod.needs.priority, nomination)
                     }
                 }
             }
-            decided.push(key);
         }
-        decided.extend(std::mem::take(&mut self.decided));
-        decided
     }
 
     /// How many pods wait, by the name of Kubernetes' queue for them.
@@ -220,6 +237,7 @@ impl Scheduler {
         self.review != ClusterChanges::default()
     }
 
+    /// Requeues the unschedulable pods that the changes since the last review concern.
     pub(crate) fn review(&mut self) {
         let changed = std::mem::take(&mut self.review);
         let is_cheap = self
@@ -233,6 +251,7 @@ impl Scheduler {
             matches!(waiting.state, PodState::Unschedulable(_))
                 && (all || (changed.pods && pods) || (changed.storage && storage))
         };
+
         let due: Vec<_> = self
             .waiting
             .iter()
@@ -253,11 +272,13 @@ impl Scheduler {
         let nominated = nomination
             .as_ref()
             .map(|nomination| nomination.node.clone());
+
         let victims = evictions
             .iter()
             .filter(|victim| self.snapshot.is_placed(victim))
             .cloned()
             .collect();
+
         Some(Decision {
             pod: pod.clone(),
             state: state.clone(),
@@ -271,6 +292,7 @@ impl Scheduler {
         let Some(waiting) = self.waiting.get_mut(key) else {
             return;
         };
+
         match waiting.state {
             PodState::Queued | PodState::Unschedulable(_) => {
                 waiting.refused_at = None;
@@ -293,9 +315,11 @@ impl Scheduler {
             .filter(|it| it.needs.priority < priority)
             .map(|it| it.metadata.key())
             .collect();
-        self.metrics
-            .iter()
-            .for_each(|metrics| metrics.victims.observe(nomination.victims.len() as f64));
+
+        if let Some(metrics) = &self.metrics {
+            metrics.victims.observe(nomination.victims.len() as f64);
+        }
+
         self.nominate(key, Some(nomination));
         for other in outbid {
             self.nominate(&other, None);
@@ -307,6 +331,7 @@ impl Scheduler {
         let Some(waiting) = self.waiting.get_mut(key) else {
             return;
         };
+
         let node = nomination.as_ref().map(|new| &new.node);
         if let Some(old) = waiting
             .nomination
@@ -315,9 +340,11 @@ impl Scheduler {
         {
             self.snapshot.end_nomination(&waiting.pod, &old.node);
         }
+
         if let Some(node) = node {
             self.snapshot.nominate(&waiting.pod, node);
         }
+
         waiting.evictions = nomination
             .iter()
             .flat_map(|new| new.victims.clone())
@@ -325,6 +352,7 @@ impl Scheduler {
         waiting.nomination = nomination;
     }
 
+    /// Notes a change for the next [`Self::review`].
     fn ask_review(&mut self, note: impl FnOnce(&mut ClusterChanges)) {
         if !self.waiting.is_empty() {
             note(&mut self.review);

@@ -7,25 +7,28 @@ use foldhash::HashMap;
 use skiff_runtime::{Key, MetadataOnly, Object, Text};
 
 use super::{PodState, QueuedPod, Scheduler};
-use crate::cycle::Nomination;
 use crate::model::{
     Attachment, Budget, Capacity, Claim, Class, CsiDriver, CsiNode, Group, Node, Pod, Volume,
 };
 use crate::plugins::Dependencies;
+use crate::preemption::Nomination;
 use crate::snapshot::{Storage, set};
 
 /// An object before or after a change.
-type Side<'a, T> = Option<&'a Arc<T>>;
+type State<'a, T> = Option<&'a Arc<T>>;
 
 /// What to take out, and then what to put in.
-fn steps<'a, T>(old: Side<'a, T>, new: Side<'a, T>) -> impl Iterator<Item = (&'a Arc<T>, bool)> {
+fn removal_then_addition<'a, T>(
+    old: State<'a, T>,
+    new: State<'a, T>,
+) -> impl Iterator<Item = (&'a Arc<T>, bool)> {
     old.map(|old| (old, false))
         .into_iter()
         .chain(new.map(|new| (new, true)))
 }
 
 impl Scheduler {
-    pub(crate) fn pod_changed(&mut self, old: Side<'_, Pod>, new: Side<'_, Pod>) {
+    pub(crate) fn pod_changed(&mut self, old: State<'_, Pod>, new: State<'_, Pod>) {
         let Some(pod) = new.or(old) else { return };
         let key = pod.metadata.key();
         match (new, &pod.node) {
@@ -43,10 +46,11 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn node_changed(&mut self, old: Side<'_, Node>, new: Side<'_, Node>) {
+    pub(crate) fn node_changed(&mut self, old: State<'_, Node>, new: State<'_, Node>) {
         let Some(name) = new.or(old).map(|node| &node.metadata.name) else {
             return;
         };
+
         if let Some(candidate) = self.snapshot.named(name).filter(|_| new.is_none()) {
             let assumed = candidate
                 .info
@@ -55,6 +59,7 @@ impl Scheduler {
                 .filter(|pod| pod.node.is_none());
             self.decided.extend(assumed.map(|pod| pod.metadata.key()));
         }
+
         if self.snapshot.set_node(name, new.cloned()) {
             self.ask_review(|changed| changed.nodes = true);
         }
@@ -62,8 +67,8 @@ impl Scheduler {
 
     pub(crate) fn namespace_changed(
         &mut self,
-        old: Side<'_, MetadataOnly>,
-        new: Side<'_, MetadataOnly>,
+        old: State<'_, MetadataOnly>,
+        new: State<'_, MetadataOnly>,
     ) {
         let Some(name) = new.or(old).map(|namespace| namespace.metadata.name.clone()) else {
             return;
@@ -76,16 +81,16 @@ impl Scheduler {
         self.ask_review(|changed| changed.pods = true);
     }
 
-    pub(crate) fn service_changed(&mut self, old: Side<'_, Group>, new: Side<'_, Group>) {
-        steps(old, new)
+    pub(crate) fn service_changed(&mut self, old: State<'_, Group>, new: State<'_, Group>) {
+        removal_then_addition(old, new)
             .for_each(|(service, exists)| self.snapshot.pod_index.set_service(service, exists));
     }
 
     pub(crate) fn controller_changed(
         &mut self,
         kind: &str,
-        old: Side<'_, Group>,
-        new: Side<'_, Group>,
+        old: State<'_, Group>,
+        new: State<'_, Group>,
     ) {
         if let Some(controller) = new.or(old) {
             self.snapshot
@@ -94,13 +99,13 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn budget_changed(&mut self, old: Side<'_, Budget>, new: Side<'_, Budget>) {
+    pub(crate) fn budget_changed(&mut self, old: State<'_, Budget>, new: State<'_, Budget>) {
         if let Some(Key { namespace, name }) = new.or(old).map(|budget| budget.metadata.key()) {
             self.snapshot.budgets.set(namespace, name, new.cloned());
         }
     }
 
-    pub(crate) fn claim_changed(&mut self, old: Side<'_, Claim>, new: Side<'_, Claim>) {
+    pub(crate) fn claim_changed(&mut self, old: State<'_, Claim>, new: State<'_, Claim>) {
         let Some(key) = new.or(old).map(|claim| claim.metadata.key()) else {
             return;
         };
@@ -108,28 +113,28 @@ impl Scheduler {
         set(&mut self.snapshot.storage.claims, key, new.cloned());
     }
 
-    pub(crate) fn volume_changed(&mut self, old: Side<'_, Volume>, new: Side<'_, Volume>) {
-        for (volume, exists) in steps(old, new) {
+    pub(crate) fn volume_changed(&mut self, old: State<'_, Volume>, new: State<'_, Volume>) {
+        for (volume, exists) in removal_then_addition(old, new) {
             self.snapshot.storage.set_volume(volume, exists);
             volume.claim().inspect(|claim| self.wake_users_of(claim));
         }
         self.ask_review(|changed| changed.storage = true);
     }
 
-    pub(crate) fn class_changed(&mut self, old: Side<'_, Class>, new: Side<'_, Class>) {
+    pub(crate) fn class_changed(&mut self, old: State<'_, Class>, new: State<'_, Class>) {
         self.store(|storage| &mut storage.classes, old, new);
     }
 
-    pub(crate) fn driver_changed(&mut self, old: Side<'_, CsiDriver>, new: Side<'_, CsiDriver>) {
+    pub(crate) fn driver_changed(&mut self, old: State<'_, CsiDriver>, new: State<'_, CsiDriver>) {
         self.store(|storage| &mut storage.drivers, old, new);
     }
 
-    pub(crate) fn csi_node_changed(&mut self, old: Side<'_, CsiNode>, new: Side<'_, CsiNode>) {
+    pub(crate) fn csi_node_changed(&mut self, old: State<'_, CsiNode>, new: State<'_, CsiNode>) {
         self.store(|storage| &mut storage.nodes, old, new);
     }
 
-    pub(crate) fn capacity_changed(&mut self, old: Side<'_, Capacity>, new: Side<'_, Capacity>) {
-        for (it, exists) in steps(old, new) {
+    pub(crate) fn capacity_changed(&mut self, old: State<'_, Capacity>, new: State<'_, Capacity>) {
+        for (it, exists) in removal_then_addition(old, new) {
             let capacities = &mut self.snapshot.storage.capacities;
             capacities.set(
                 it.storage_class_name.clone(),
@@ -142,10 +147,10 @@ impl Scheduler {
 
     pub(crate) fn attachment_changed(
         &mut self,
-        old: Side<'_, Attachment>,
-        new: Side<'_, Attachment>,
+        old: State<'_, Attachment>,
+        new: State<'_, Attachment>,
     ) {
-        for (it, exists) in steps(old, new) {
+        for (it, exists) in removal_then_addition(old, new) {
             let attachments = &mut self.snapshot.storage.attachments;
             attachments.set(
                 it.spec.node_name.clone(),
@@ -159,8 +164,8 @@ impl Scheduler {
     fn store<T: Object>(
         &mut self,
         map: fn(&mut Storage) -> &mut HashMap<Text, Arc<T>>,
-        old: Side<'_, T>,
-        new: Side<'_, T>,
+        old: State<'_, T>,
+        new: State<'_, T>,
     ) {
         if let Some(object) = new.or(old) {
             set(
@@ -196,6 +201,7 @@ impl Scheduler {
             }
             return;
         }
+
         self.arrivals += 1;
         let waiting = QueuedPod {
             pod: pod.clone(),
@@ -212,12 +218,14 @@ impl Scheduler {
             dependencies: Dependencies::default(),
             bind_failures: 0,
         };
+
         self.active.insert(waiting.rank, key.clone());
         self.waiting.insert(key.clone(), Box::new(waiting));
         for mount in &pod.needs.mounts().claims {
             self.pods_by_claim
                 .set(mount.claim.clone(), key.clone(), Some(()));
         }
+
         // The room that an earlier run of the scheduler made for it is still its own.
         if let Some(node) = pod.unbound().nominated.clone() {
             self.nominate(

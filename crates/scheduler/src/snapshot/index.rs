@@ -106,6 +106,7 @@ pub(super) fn anchors_of_selector(
     let Some(selector) = &selector.0 else {
         return Vec::new();
     };
+
     let anchors = |rule: &Requirement| {
         let mut anchors: Vec<_> = rule
             .values
@@ -116,10 +117,12 @@ pub(super) fn anchors_of_selector(
         anchors.dedup();
         anchors
     };
+
     let lists = selector
         .requirements
         .iter()
         .filter(|rule| matches!(rule.operator, Operator::In | Operator::Equals));
+
     lists
         .map(anchors)
         .min_by_key(|anchors| anchors.iter().map(&cost).sum::<usize>())

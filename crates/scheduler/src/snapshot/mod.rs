@@ -142,21 +142,17 @@ impl Snapshot {
         let slot = self.slot(name);
         let old = self.infos[slot].node.clone();
         if old.as_ref().map(|old| &old.images) != node.as_ref().map(|new| &new.images) {
-            for (node, sign) in [(&old, -1), (&node, 1)] {
-                for (image, size) in node.iter().flat_map(|node| &node.images) {
-                    edit(&mut self.images, image.clone(), |known| {
-                        *known = (known.0 + sign, if known.0 == 0 { *size } else { known.1 });
-                        known.0 > 0
-                    });
-                }
-            }
+            self.count_images(old.as_deref(), -1);
+            self.count_images(node.as_deref(), 1);
         }
+
         match (&old, &node) {
             (Some(old), Some(new)) if old.is_like(new) => {
                 self.infos[slot].node = node;
                 return false;
             }
             (None, Some(_)) => {
+                // A new node takes a random place, which keeps the order shuffled.
                 self.order.push(slot);
                 let last = self.order.len() - 1;
                 let other = self.random.usize(..self.order.len());
@@ -168,13 +164,28 @@ impl Snapshot {
             }
             _ => {}
         }
+
         // The node's labels are part of how its pods are counted.
         let pods: Vec<_> = self.infos[slot].pods.values().cloned().collect();
         pods.iter().for_each(|pod| self.count(pod, slot, -1));
         self.infos[slot].node = node;
         pods.iter().for_each(|pod| self.count(pod, slot, 1));
         self.loosen(slot);
+
         true
+    }
+
+    /// Adds a node's images, or with a `sign` of -1 takes them out.
+    fn count_images(&mut self, node: Option<&Node>, sign: i64) {
+        for (image, size) in node.iter().flat_map(|node| &node.images) {
+            edit(&mut self.images, image.clone(), |(nodes, known_size)| {
+                if *nodes == 0 {
+                    *known_size = *size;
+                }
+                *nodes += sign;
+                *nodes > 0
+            });
+        }
     }
 
     /// Keeps room on a node for a waiting pod, against those of no higher priority.
@@ -215,6 +226,7 @@ impl Snapshot {
             }
             return false;
         }
+
         self.unplace(uid);
         let slot = self.slot(node);
         self.placed.insert(uid.clone(), slot);
@@ -275,19 +287,23 @@ impl Snapshot {
         let info = &mut self.infos[slot];
         let needs = &pod.needs;
         info.requested.add_signed(&needs.requests, sign);
+
         for (total, own) in info.estimated.iter_mut().zip(needs.estimated) {
             *total = total.saturating_add(own.saturating_mul(sign));
         }
+
         for port in &needs.ports {
             match info.ports.iter().position(|taken| taken == port) {
                 Some(index) if sign < 0 => drop(info.ports.swap_remove(index)),
                 _ => info.ports.push(port.clone()),
             }
         }
+
         tally(&mut info.priorities, needs.priority, sign);
         for mount in &needs.mounts().claims {
             tally(&mut self.storage.users, mount.claim.clone(), sign);
         }
+
         if let Some(node) = &info.node {
             self.pod_index.count(pod, slot, node, sign);
         }

@@ -87,6 +87,7 @@ impl PodIndex {
         let services = near
             .map(|(_, service)| service)
             .filter(|service| service.selector.matches(labels));
+
         let controller = pod
             .metadata
             .controller()
@@ -97,6 +98,7 @@ impl PodIndex {
                 Key::new(namespace.clone(), it.name.clone()),
             )
         });
+
         let groups = services.chain(controller.and_then(|owner| self.controllers.get(&owner)));
         let requirements = groups
             .flat_map(|group| &group.selector.0)
@@ -127,6 +129,7 @@ impl PodIndex {
             labels,
             terminating: pod.metadata.is_deleting(),
         });
+
         let groups_before = self.groups.len();
         edit(&mut self.groups, group.clone(), |pod_counts| {
             if let Some(zone) = &node.zone {
@@ -134,12 +137,14 @@ impl PodIndex {
             }
             tally(&mut pod_counts.by_slot, slot, sign)
         });
+
         if self.groups.len() != groups_before {
             for anchor in anchors_of_labels(&group.labels) {
                 self.groups_by_label
                     .set(anchor, group.clone(), (sign > 0).then_some(()));
             }
         }
+
         for term in &pod.needs.rules().terms {
             let Some(domain) = node.label(&term.topology_key) else {
                 continue;

@@ -83,6 +83,7 @@ impl Storage {
         {
             return vec![own];
         }
+
         let free = self
             .unclaimed
             .under(claim.class())
@@ -92,6 +93,7 @@ impl Storage {
             .filter(|volume| volume.suits(claim))
             .collect();
         matching_volumes.sort_by_key(|volume| (volume.size(), &volume.metadata.name));
+
         matching_volumes
     }
 
@@ -118,6 +120,7 @@ impl Storage {
             .claims
             .get(&planned.key())
             .filter(|claim| claim.metadata.uid == planned.uid);
+
         let claim =
             claim.ok_or_else(|| format!("persistentvolumeclaim {:?} not found", planned.name))?;
         if let Some(volume) = self
@@ -133,6 +136,7 @@ impl Storage {
                 .then_some(true)
                 .ok_or_else(complaint);
         }
+
         // The write named the planned version, so any other version comes after it.
         match binding.volume.as_ref().map(|volume| &volume.metadata) {
             Some(planned) => match self.volumes.get(&planned.name) {

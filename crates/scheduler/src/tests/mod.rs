@@ -11,8 +11,7 @@ use serde_json::{Value, json};
 use skiff_runtime::{ApiError, Key};
 use tokio::time::Instant;
 
-use crate::model::SCHEDULER_NAME;
-use crate::model::{Node, Pod};
+use crate::model::{Node, Pod, SCHEDULER_NAME};
 use crate::scheduler::{PodState, Scheduler};
 use crate::snapshot::Snapshot;
 
@@ -40,10 +39,12 @@ fn pod(name: &str, mut spec: Value) -> Arc<Pod> {
         .remove("status")
         .unwrap_or(json!({}));
     let app = &name[..1];
+
     spec.as_object_mut()
         .unwrap()
         .entry("schedulerName")
         .or_insert(json!(SCHEDULER_NAME));
+
     let metadata = json!({"name": name, "uid": name, "namespace": "n", "labels": {"app": app},
         "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "controller": true}]});
     read(json!({"metadata": metadata, "spec": spec, "status": status}))
@@ -109,6 +110,7 @@ fn a_pod_lands_where_its_rules_allow_or_is_told_why_not() {
             "0/4 nodes are available: 1 node(s) had untolerated taint(s), 1 node(s) were unschedulable, 2 {why}."
         )
     };
+
     let affinity =
         |kind: &str, rule: Value| json!({"containers": [cpu("1")], "affinity": {kind: rule}});
     let terms = |term| {
@@ -117,12 +119,14 @@ fn a_pod_lands_where_its_rules_allow_or_is_told_why_not() {
             json!({REQUIRED: {"nodeSelectorTerms": [{}, term]}}),
         )
     };
+
     let near = |kind, app| affinity(kind, json!({REQUIRED: [app_term(app)]}));
     let spread = |domains| {
         json!({"topologySpreadConstraints": [{"topologyKey": "zone", "maxSkew": 1, "minDomains": domains,
         "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": "x"}}}]})
     };
     let port = |address| json!({"containers": [{"ports": [{"hostPort": 80, "hostIP": address}]}]});
+
     let sidecar = json!({"restartPolicy": "Always", "resources": {"requests": {"cpu": "2"}}});
     let in_b = json!({"matchExpressions": [{"key": "zone", "operator": "In", "values": ["b"]}]});
     let preferred = json!({PREFERRED: [{"weight": 1, "preference": in_b}]});
@@ -133,6 +137,7 @@ fn a_pod_lands_where_its_rules_allow_or_is_told_why_not() {
             json!({"containers": [cpu(wanted)], "status": {"containerStatuses": [cpu(held)], "conditions": [condition]}}),
         )
     };
+
     let across = |namespaces| {
         let mut term = app_term("o");
         term["namespaceSelector"] = namespaces;
@@ -286,6 +291,7 @@ fn a_pod_lands_where_its_rules_allow_or_is_told_why_not() {
         ),
         (json!({"schedulerName": "other"}), vec![], "ignored".into()),
     ];
+
     for (spec, others, expected) in cases {
         let pods: Vec<_> = others
             .into_iter()
@@ -309,6 +315,7 @@ fn freed_room_goes_at_once_to_the_highest_priority() {
         &[holder.clone(), pod("low", whole(0))],
     );
     scheduler.attempt(usize::MAX);
+
     scheduler.pod_changed(None, Some(&pod("top", whole(9))));
     assert!(outcome(&mut scheduler, "top").contains("1 Insufficient cpu") && !scheduler.has_work());
     scheduler.pod_changed(Some(&holder), None);
@@ -317,6 +324,7 @@ fn freed_room_goes_at_once_to_the_highest_priority() {
         [Key::new("n", "top")],
         "the other is not even tried"
     );
+
     assert_eq!(outcome(&mut scheduler, "top"), "a");
 }
 
@@ -372,10 +380,12 @@ fn no_history_overcommits_a_node_or_strands_a_pod_that_fits() {
                     scheduler.pod_changed(None, pods.last().map(|(pod, ..)| pod));
                 }
             }
+
             for (pod, _, node) in pods.iter_mut().filter(|(_, _, node)| node.is_none()) {
                 *node = Some(outcome(&mut scheduler, &pod.metadata.name))
                     .filter(|node| NODES.contains(&&**node));
             }
+
             for name in NODES {
                 let sizes = || {
                     pods.iter()
@@ -383,11 +393,13 @@ fn no_history_overcommits_a_node_or_strands_a_pod_that_fits() {
                         .map(|(_, size, _)| size)
                 };
                 let count = sizes().count();
+
                 let free = 4 - sizes().sum::<i64>();
                 assert!(
                     count <= 3 && free >= 0,
                     "seed {seed}: {name} is overcommitted"
                 );
+
                 let stranded = pods
                     .iter()
                     .any(|(_, size, node)| node.is_none() && count < 3 && *size <= free);
@@ -406,6 +418,7 @@ fn the_snapshot_keeps_nothing_of_what_has_left() {
         json!({"affinity": {"podAntiAffinity": {REQUIRED: [app_term("x")]}}, "volumes": [{"ephemeral": {}}]}),
     );
     snapshot.place(&pod, &name);
+
     for zone in [Some("one"), Some("two"), None] {
         snapshot.set_node(&name, zone.map(|zone| node("a", zone, "4", json!({}))));
         let zones = snapshot
@@ -418,6 +431,7 @@ fn the_snapshot_keeps_nothing_of_what_has_left() {
             zone.as_slice()
         );
     }
+
     snapshot.unplace(&pod.metadata.uid);
     assert!(snapshot.is_empty());
 }

@@ -38,12 +38,14 @@ fn the_least_harmful_victims_are_chosen() {
             ),
         )
     };
+
     let full_b = || candidate("z", "b", "4", 99);
     let shuns = with(
         sized("1", 9),
         "affinity",
         json!({"podAntiAffinity": {REQUIRED: [app_term("o")]}}),
     );
+
     let port = |spec| {
         with(
             spec,
@@ -51,9 +53,11 @@ fn the_least_harmful_victims_are_chosen() {
             json!([{"ports": [{"hostPort": 80}]}, cpu("1")]),
         )
     };
+
     let mut spread = app_term("x");
     spread["maxSkew"] = json!(1);
     spread["whenUnsatisfiable"] = json!("DoNotSchedule");
+
     for (spec, others, expected) in [
         (
             sized("4", 9),
@@ -175,6 +179,7 @@ fn room_is_kept_for_its_nominee_until_a_higher_pod_wants_it() {
         &[victim.clone(), pod("x", sized("4", 5))],
     );
     assert_eq!(plan(&mut scheduler, "x"), "a -o");
+
     scheduler.pod_changed(None, Some(&pod("small", sized("1", 0))));
     assert!(outcome(&mut scheduler, "small").contains("Insufficient cpu"));
     scheduler.node_changed(None, Some(&node("b", "b", "0", json!({}))));
@@ -183,12 +188,14 @@ fn room_is_kept_for_its_nominee_until_a_higher_pod_wants_it() {
         plan(&mut scheduler, "x"),
         "not eligible due to a terminating pod on the nominated node."
     );
+
     scheduler.pod_changed(None, Some(&pod("top", sized("4", 9))));
     assert_eq!(plan(&mut scheduler, "top"), "a -o");
     assert_eq!(
         scheduler.decision(&Key::new("n", "x")).unwrap().nominated,
         None
     );
+
     scheduler.pod_changed(Some(&victim), None);
     assert_eq!(outcome(&mut scheduler, "top"), "a");
 }

@@ -12,6 +12,7 @@ fn points(spec: &Value, others: &[(&str, Value)]) -> [i64; 3] {
             .extend((name == "c").then(|| ("big:latest".into(), 1536 << 20)));
         snapshot.set_node(&name.into(), Some(Arc::new(node)));
     }
+
     let group =
         |selector| read(json!({"metadata": {"namespace": "n"}, "spec": {"selector": selector}}));
     snapshot.pod_index.set_controller(
@@ -19,12 +20,15 @@ fn points(spec: &Value, others: &[(&str, Value)]) -> [i64; 3] {
         Key::new("n", "r"),
         Some(group(json!({"matchLabels": {"app": "r"}}))),
     );
+
     snapshot
         .pod_index
         .set_service(&group(json!({"app": "s"})), true);
+
     for other in others.iter().map(|(name, spec)| pod(name, spec.clone())) {
         snapshot.place(&other, other.node.as_ref().unwrap());
     }
+
     let pod = pod(spec["name"].as_str().unwrap_or("x"), spec.clone());
     let totals = CycleState::new(&pod, &snapshot)
         .unwrap()
@@ -40,6 +44,7 @@ fn nodes_get_the_points_that_kubernetes_formulas_give() {
             "labelSelector": {}, "matchLabelKeys": ["app"]}]})
     };
     let candidate = |name, node| (name, on(node, json!({})));
+
     let needs = json!({"affinity": {"podAffinity": {REQUIRED: [app_term("x")]}}});
     for (spec, others, expected) in [
         (json!({}), vec![candidate("x2", "a")], [0, 0, 0]),

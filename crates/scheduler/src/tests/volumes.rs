@@ -77,9 +77,9 @@ fn world(objects: Vec<Value>) -> Scheduler {
         ],
         &[],
     );
-    objects
-        .into_iter()
-        .for_each(|object| add(&mut scheduler, object));
+    for object in objects {
+        add(&mut scheduler, object);
+    }
     scheduler
 }
 
@@ -91,6 +91,7 @@ fn a_pod_goes_where_its_claims_can_be_served() {
     let allowed = |zone| json!([{"matchLabelExpressions": [{"key": "zone", "values": [zone]}]}]);
     let fixed = || class("kubernetes.io/no-provisioner", json!([]));
     let dynamic = || class("d", json!([]));
+
     let waiting = || claim("v", none());
     let ready = || bound("v", "ReadWriteOnce");
     let user = |name, claim| object("pod", name, using(&[claim]), none());
@@ -103,6 +104,7 @@ fn a_pod_goes_where_its_claims_can_be_served() {
             json!({"storageClassName": "c", "capacity": size, "nodeTopology": {"matchLabels": {"zone": "b"}}}),
         )
     };
+
     let limit = || {
         object(
             "limit",
@@ -111,12 +113,14 @@ fn a_pod_goes_where_its_claims_can_be_served() {
             none(),
         )
     };
+
     let attached = object(
         "attachment",
         "t",
         json!({"nodeName": "big", "source": {"persistentVolumeName": "w"}}),
         none(),
     );
+
     let plain = |name| volume(name, "5", none());
     let cases = [
         (vec![], "persistentvolumeclaim \"v\" not found"),
@@ -246,6 +250,7 @@ fn a_pod_goes_where_its_claims_can_be_served() {
             "small",
         ),
     ];
+
     for (index, (mut objects, expected)) in cases.into_iter().enumerate() {
         objects.push(user("x", "v"));
         let mut scheduler = world(objects);
@@ -262,6 +267,7 @@ fn a_pod_goes_where_its_claims_can_be_served() {
                 );
             }
         }
+
         assert!(
             found == expected
                 || (found.starts_with("0/2") && expected.len() > 9 && found.contains(expected)),
@@ -292,9 +298,9 @@ fn a_pod_is_bound_only_once_its_volume_is_there() {
         assert_eq!(outcome(&mut scheduler, "x"), "big");
         scheduler.await_volumes(&pod, Instant::now());
         let wakes = !later.is_empty();
-        later
-            .into_iter()
-            .for_each(|object| add(&mut scheduler, object));
+        for object in later {
+            add(&mut scheduler, object);
+        }
         let node = scheduler
             .node_with_volumes(&pod.metadata.key())
             .map(|ready| ready.map(|it| it.node));

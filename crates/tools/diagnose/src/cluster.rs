@@ -40,6 +40,7 @@ impl Cluster {
             qps: None,
             burst: None,
         };
+
         Ok(Self {
             connection: Connection::from_config(config, options).await?,
             namespace,
@@ -93,6 +94,7 @@ impl Cluster {
             self.skew
                 .store(if skew.abs() > 2 { skew } else { 0 }, Ordering::Relaxed);
         }
+
         Ok(response)
     }
 

@@ -67,12 +67,14 @@ impl Subject {
         if let Some(kind) = known.find(|kind| kind.answers_to(&self.kind)) {
             return Ok(kind);
         }
+
         let unknown = || {
             format!(
                 "the server has no kind {:?}; `kubectl api-resources` lists them",
                 self.kind
             )
         };
+
         discover(cluster)
             .await?
             .into_iter()
@@ -124,6 +126,7 @@ impl Kind {
             plural,
         } = &self.resource;
         let (name, rest) = word.split_once('.').unwrap_or((word, ""));
+
         let group = self.resource.group();
         let version = api_version.rsplit('/').next().unwrap_or_default();
         (name == plural

@@ -19,6 +19,7 @@ pub fn plain(text: &str) -> String {
             _ => out.push(c),
         }
     }
+
     out
 }
 
@@ -35,6 +36,7 @@ pub(crate) fn json(value: &impl serde::Serialize) -> String {
             let _ = write!(out, "\\u{:04x}", c as u32);
         }
     }
+
     out + "\n"
 }
 

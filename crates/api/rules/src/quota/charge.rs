@@ -77,15 +77,18 @@ impl<'a> Charge<'a> {
     pub fn against(&self, quota: &Value) -> Result<Option<Amounts>, Refusal> {
         let mut hard = amounts(&quota["status"]["hard"]);
         hard.retain(|name, _| counted_resource(name) == Some(self.resource));
+
         let scopes = Scope::all_of(&quota["spec"]);
         if hard.is_empty() || !self.new.is_in(&scopes) {
             return Ok(None);
         }
+
         let mut used = amounts(&quota["status"]["used"]);
         let quota = quota["metadata"]["name"]
             .as_str()
             .unwrap_or_default()
             .to_owned();
+
         let missing = self.unspecified(&hard);
         if !missing.is_empty() {
             return Err(Refusal::Unspecified {
@@ -93,12 +96,14 @@ impl<'a> Charge<'a> {
                 missing: missing.join("; "),
             });
         }
+
         if hard.keys().any(|name| !used.contains_key(name)) {
             return Err(Refusal::Uncounted {
                 quota,
                 names: hard.into_keys().collect::<Vec<_>>().join(","),
             });
         }
+
         let paid = self.old.as_ref().filter(|old| old.is_in(&scopes));
         let mut grows = false;
         let mut excess = Vec::new();
@@ -116,9 +121,11 @@ impl<'a> Charge<'a> {
             *total = charged;
             grows = true;
         }
+
         if excess.is_empty() {
             return Ok(grows.then_some(used));
         }
+
         let [requested, used, limited] = [0, 1, 2].map(|column| {
             excess
                 .iter()
@@ -126,6 +133,7 @@ impl<'a> Charge<'a> {
                 .collect::<Vec<_>>()
                 .join(",")
         });
+
         Err(Refusal::Exceeded {
             quota,
             requested,

@@ -41,6 +41,7 @@ impl Footprint {
                 .iter()
                 .for_each(|request| footprint.add_devices(request));
         }
+
         if resource.0.is_empty() && BARE_COUNTS.contains(&resource.1) {
             footprint.count(resource.1, 1);
         }
@@ -84,6 +85,7 @@ impl Footprint {
     fn add_claim(&mut self, claim: &Value) {
         let spec = &claim["spec"];
         let status = &claim["status"];
+
         // A claim that shrinks after a failed expansion still holds what it was given.
         let storage = quantity(&spec["resources"]["requests"]["storage"])
             .max(quantity(&status["allocatedResources"]["storage"]))
@@ -93,6 +95,7 @@ impl Footprint {
                 .clone()
                 .map(|amount| ("requests.storage".to_owned(), amount)),
         );
+
         let annotated =
             claim["metadata"]["annotations"].get("volume.beta.kubernetes.io/storage-class");
         if let Some(class) = non_empty(annotated.unwrap_or(&spec["storageClassName"])) {
@@ -105,6 +108,7 @@ impl Footprint {
                     .map(|amount| (format!("{class}{OF_STORAGE_CLASS}requests.storage"), amount)),
             );
         }
+
         let classes = [
             &spec["volumeAttributesClassName"],
             &status["currentVolumeAttributesClassName"],
@@ -136,6 +140,7 @@ impl Footprint {
             let most = largest.entry(class).or_insert(0);
             *most = count.unwrap_or(0).max(*most);
         }
+
         largest
             .into_iter()
             .for_each(|(class, count)| self.count(format!("{class}{OF_DEVICE_CLASS}"), count));
@@ -160,6 +165,7 @@ impl Scope {
             operator: "Exists".into(),
             values: Vec::new(),
         });
+
         let selected = items(&spec["scopeSelector"]["matchExpressions"])
             .iter()
             .map(|term| Scope {
@@ -183,12 +189,14 @@ mod tests {
         let cpu = |name, cpu| json!({"name": name, "resources": {"requests": {"cpu": cpu}}});
         let mut sidecar = cpu("s", "1");
         sidecar["restartPolicy"] = json!("Always");
+
         let shrinking = json!({"containerStatuses": [cpu("a", "3")]});
         let gpu = json!({"resources": {"requests": {"example.com/gpu": "1"}, "limits": {"example.com/gpu": "1"}}});
         let devices =
             |count| json!({"deviceClassName": "d", "allocationMode": "ExactCount", "count": count});
         let all = json!({"deviceClassName": "d", "allocationMode": "All"});
         let requests = json!([{"exactly": all}, {"firstAvailable": [devices(2), devices(5)]}]);
+
         let ports = json!([{"nodePort": 30000}, {}]);
         let storage =
             json!({"storageClassName": "gold", "resources": {"requests": {"storage": "1Gi"}}});
@@ -240,6 +248,7 @@ mod tests {
             (Value::Null, "count/widgets.example.com=1"),
             (Value::Null, "secrets=1 count/secrets=1"),
         ];
+
         for (object, expected) in cases {
             let expected: Vec<_> = expected
                 .split(' ')
@@ -265,6 +274,7 @@ mod tests {
         let term = json!({"podAffinityTerm": {"namespaceSelector": {}}});
         let reaching =
             json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}});
+
         let limited = json!([{"resources": {"limits": {"memory": "1"}}}]);
         for (resource, spec, quota, expected) in [
             (

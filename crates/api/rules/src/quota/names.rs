@@ -32,6 +32,7 @@ pub fn counted_resource(name: &str) -> Option<GroupResource<'_>> {
         return (!matches!(counted, "events" | "events.events.k8s.io"))
             .then_some(GroupResource(group, resource));
     }
+
     let of_class = name.split_once(OF_STORAGE_CLASS).map(|(_, rest)| rest);
     let requested = name.strip_prefix("requests.");
     match name {

@@ -17,6 +17,7 @@ pub(super) fn usage(pod: &Value) -> Amounts {
             .chain([spec])
             .map(|holder| &holder["resources"][side])
             .chain([&spec["overhead"]]);
+
         let resources: BTreeSet<_> = lists
             .filter_map(Value::as_object)
             .flat_map(|list| list.keys())
@@ -35,6 +36,7 @@ pub(super) fn usage(pod: &Value) -> Amounts {
             }
         }
     }
+
     usage
 }
 
@@ -48,6 +50,7 @@ fn total(pod: &Value, side: &str, resource: &str) -> Option<BigQuantity> {
         }
         (lifetime, amount)
     });
+
     let pod_level = quantity(&spec["resources"][side][resource]);
     let mut total = requests::effective(containers, &pod_level, &None);
 
@@ -123,6 +126,7 @@ pub(super) fn scopes(pod: &Value) -> Vec<(&'static str, Vec<String>)> {
         }),
         crosses_namespaces(&spec["affinity"]).then_some("CrossNamespacePodAffinity"),
     ];
+
     let class = non_empty(&spec["priorityClassName"]).map(str::to_owned);
     let plain = plain
         .into_iter()

@@ -48,12 +48,14 @@ impl Bench {
             burst: None,
         };
         let connection = Connection::from_yaml(KUBECONFIG, options).await.unwrap();
+
         let runtime = Simulated::new(
             &NodeSet::simulated("node", 1, &[]),
             Profile::parse("test", profile).unwrap(),
             clock,
         );
         let woken = Arc::<(Notify, Mutex<Option<Moment>>)>::default();
+
         let events = Arc::<Mutex<Vec<_>>>::default();
         let alarm = woken.clone();
         let reported = events.clone();
@@ -63,6 +65,7 @@ impl Bench {
             alarm.0.notify_one();
         });
         runtime.watch(wake.clone()).now_or_never();
+
         let sources = Sources::by_name(
             &connection,
             Feed::new(&connection, NODES, View::All).informer(),
@@ -77,6 +80,7 @@ impl Bench {
             wake,
             clock,
         });
+
         Self {
             dependencies,
             worker: PodWorker::default(),
@@ -104,16 +108,19 @@ impl Bench {
                 host_address,
                 is_gone: false,
             };
+
             *self.woken.1.lock() = None;
             let sync = self
                 .worker
                 .sync(&self.dependencies, &admitted)
                 .await
                 .unwrap();
+
             self.turns += 1;
             if self.worker.is_at_rest() {
                 self.worker = PodWorker::default();
             }
+
             if let Some(status) = sync.patch {
                 pod["status"] = status;
                 story.push(format!(
@@ -124,9 +131,11 @@ impl Bench {
                 story.dedup();
                 continue;
             }
-            sync.rest
+
+            sync.resync_after
                 .into_iter()
                 .for_each(|rest| (self.dependencies.wake)(&Text::default(), rest));
+
             while self.woken.1.lock().is_none_or(|due| due > clock()) {
                 if clock() >= end {
                     return story.join("; ");
@@ -162,6 +171,7 @@ pub(super) fn summary(status: &Value) -> String {
                 .as_i64()
                 .filter(|code| *code > 0)
                 .map(|code| format!("({code})"));
+
             let restarts = container["restartCount"]
                 .as_u64()
                 .filter(|count| *count > 0)
@@ -170,16 +180,19 @@ pub(super) fn summary(status: &Value) -> String {
                 .as_str()
                 .or(ended["reason"].as_str())
                 .unwrap_or("up");
+
             format!(
                 "{state}{}{}",
                 code.unwrap_or_default(),
                 restarts.unwrap_or_default()
             )
         });
+
     let ready = (status["conditions"][2]["status"] == "True").then_some("ready");
     let heads = [status["phase"].as_str(), status["reason"].as_str(), ready]
         .into_iter()
         .flatten();
+
     heads
         .filter(|word| !word.is_empty())
         .map(String::from)
@@ -222,6 +235,7 @@ pub(super) type Act<'a> = (&'a str, u64, &'a str);
 pub(super) async fn check(profile: &str, acts: &[Act<'_>]) -> Bench {
     let mut bench = Bench::new(profile).await;
     let mut pod = pod("");
+
     // Each story begins on a whole second.
     tokio::time::sleep(clock().until(clock().time().plus(1).into())).await;
     for (changes, seconds, expected) in acts {
@@ -232,5 +246,6 @@ pub(super) async fn check(profile: &str, acts: &[Act<'_>]) -> Bench {
             "after {changes:?} in {acts:?}"
         );
     }
+
     bench
 }

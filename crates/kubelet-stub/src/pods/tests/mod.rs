@@ -77,6 +77,7 @@ async fn pods_follow_their_spec() {
             ("delete: 30", 9, "4: Succeeded Completed"),
         ],
     ];
+
     for acts in stories {
         check("", acts).await;
     }
@@ -165,9 +166,11 @@ async fn faults_show_and_mend() {
             "0: Failed Error(1) PodInitializing PodInitializing",
         )],
     ];
+
     for acts in stories {
         check("", acts).await;
     }
+
     let typo = check("", &[("simulate: crush", 60, "0: Running ready up")]).await;
     assert_eq!(
         typo.events
@@ -259,14 +262,17 @@ async fn a_profile_gives_steps_their_time() {
             )],
         ),
     ];
+
     for (profile, acts) in stories {
         check(profile, acts).await;
     }
+
     let turns = async |seconds| {
         check(slow, &[(probes, seconds, stories[1].1[0].2)])
             .await
             .turns
     };
+
     assert_eq!(
         turns(20).await,
         turns(2000).await,
@@ -292,8 +298,10 @@ async fn a_seed_picks_the_same_pods_to_fail() {
                     .then_some(number),
             );
         }
+
         failed
     };
+
     let first = failures(1).await;
     assert!((30..70).contains(&first.len()), "{first:?}");
     assert_eq!(first, failures(1).await);
@@ -311,12 +319,14 @@ async fn a_restart_changes_no_pod_and_doubles_no_address() {
             ))
         })
         .collect();
+
     let mut before = Bench::new("").await;
     let mut after = Bench::new("").await;
     for pod in pods.iter_mut().step_by(2) {
         before.live(pod, 0).await;
         before.worker = PodWorker::default();
     }
+
     let seen: Vec<_> = pods.iter().map(decode).collect();
     after
         .dependencies
@@ -324,6 +334,7 @@ async fn a_restart_changes_no_pod_and_doubles_no_address() {
         .adopt(&seen.iter().map(|pod| &**pod).collect::<Vec<_>>())
         .await
         .unwrap();
+
     for (number, pod) in pods.iter_mut().enumerate() {
         assert_eq!(
             after.live(pod, 0).await.is_empty(),
@@ -332,6 +343,7 @@ async fn a_restart_changes_no_pod_and_doubles_no_address() {
         );
         after.worker = PodWorker::default();
     }
+
     let addresses: foldhash::HashSet<_> = pods
         .iter()
         .map(|pod| pod["status"]["podIP"].as_str().unwrap())
@@ -358,6 +370,7 @@ async fn a_log_is_cut_as_asked_and_followed_to_its_end() {
     let mut bench = Bench::new("pods: [{logs: [a, b], logEvery: 2s, delays: {run: 9s}}]").await;
     let mut job = pod(JOB);
     bench.live(&mut job, 5).await;
+
     let runtime = bench.dependencies.runtime.clone();
     let seen = decode(&job);
     let run = runtime
@@ -377,6 +390,7 @@ async fn a_log_is_cut_as_asked_and_followed_to_its_end() {
             .unwrap();
         String::from_utf8(chunks.concat()).unwrap()
     };
+
     let all = LogOptions::default();
     let since = skiff_meta::time::Timestamp::from_second(EPOCH + 2).ok();
     for (options, expected) in [
@@ -400,6 +414,7 @@ async fn a_log_is_cut_as_asked_and_followed_to_its_end() {
     ] {
         assert_eq!(read(options).await, expected);
     }
+
     let (followed, _) = tokio::join!(
         read(LogOptions {
             follow: true,

@@ -7,11 +7,10 @@ use http::Request;
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
 use serde_json::Value;
 use skiff_files::Manifest;
-use skiff_runtime::{ApiError, if_found};
+use skiff_runtime::{ApiError, Resource, if_found};
 
 use super::manifests::Manifests;
-use super::timeline::{Entry, milliseconds};
-use super::watches::now;
+use super::timeline::{Entry, milliseconds, now};
 use crate::cluster::{JSON, with_query};
 use crate::kinds::{Kind, label, object_path, served_in};
 use crate::{Cluster, Error};
@@ -54,6 +53,7 @@ impl Kinds {
                 .find(|kind| kind.resource.kind == name)
                 .cloned()
         };
+
         for look in 0..if all.define(manifest) { LOOKS } else { 1 } {
             if let Some(kind) = self.0.get(api_version).and_then(|kinds| pick(kinds)) {
                 return Ok(kind);
@@ -65,6 +65,7 @@ impl Kinds {
                 if_found(served_in(cluster, api_version).await)?.unwrap_or_default(),
             );
         }
+
         let unknown = format!(
             "the server has no kind {name} in {api_version}; correct it, or install its definition"
         );
@@ -93,36 +94,7 @@ pub(super) async fn apply(
 ) -> Result<Applied, ApiError> {
     let resource = &kind.resource;
     let name = manifest.text("/metadata/name");
-    // Under kubectl's name, the server hands over the fields that a plain `kubectl apply` has set.
-    let options = [
-        ("fieldManager", "kubectl"),
-        ("fieldValidation", "Strict"),
-        (
-            "force",
-            if conflicts == Conflicts::Force {
-                "true"
-            } else {
-                ""
-            },
-        ),
-    ];
-    let (verb, request) = match name {
-        "" => (
-            "create",
-            Request::post(with_query(
-                &resource.collection_path(namespace),
-                &options[..2],
-            ))
-            .header(CONTENT_TYPE, JSON),
-        ),
-        _ => {
-            let path = with_query(&object_path(resource, namespace, name), &options);
-            (
-                "apply",
-                Request::patch(path).header(CONTENT_TYPE, "application/apply-patch+yaml"),
-            )
-        }
-    };
+    let (verb, request) = request(resource, namespace, name, conflicts);
     let start = now();
     let mut warnings = Vec::new();
     let answer = async {
@@ -138,16 +110,19 @@ pub(super) async fn apply(
             .get_all(WARNING)
             .iter()
             .map(|warning| String::from_utf8_lossy(warning.as_bytes()));
+
         warnings.extend(texts.map(|text| {
             text.trim_start_matches("299 - ")
                 .trim_matches('"')
                 .replace("\\\"", "\"")
         }));
+
         Ok((
             head.status.as_u16(),
             serde_json::from_slice::<Value>(&body)?,
         ))
     };
+
     let (code, object, detail) = match answer.await {
         Ok((code, object)) => (
             code,
@@ -168,6 +143,7 @@ pub(super) async fn apply(
         }
         Err(error) => return Err(error),
     };
+
     let [stored, uid, version] = ["name", "uid", "resourceVersion"].map(|it| {
         object["metadata"][it]
             .as_str()
@@ -179,6 +155,7 @@ pub(super) async fn apply(
     } else {
         stored
     };
+
     let shown = if name.is_empty() {
         format!("{}*", manifest.text("/metadata/generateName"))
     } else {
@@ -196,6 +173,7 @@ pub(super) async fn apply(
         is_request: true,
         ..Entry::default()
     };
+
     Ok(Applied {
         entry,
         name,
@@ -203,4 +181,36 @@ pub(super) async fn apply(
         version,
         warnings,
     })
+}
+
+/// The verb and the request. An object that has only a `generateName` cannot be applied, and is created.
+fn request(
+    resource: &Resource,
+    namespace: &str,
+    name: &str,
+    conflicts: Conflicts,
+) -> (&'static str, http::request::Builder) {
+    let force = if conflicts == Conflicts::Force {
+        "true"
+    } else {
+        ""
+    };
+
+    // Under kubectl's name, the server hands over the fields that a plain `kubectl apply` has set.
+    let options = [
+        ("fieldManager", "kubectl"),
+        ("fieldValidation", "Strict"),
+        ("force", force),
+    ];
+
+    if name.is_empty() {
+        let path = with_query(&resource.collection_path(namespace), &options[..2]);
+        return ("create", Request::post(path).header(CONTENT_TYPE, JSON));
+    }
+
+    let path = with_query(&object_path(resource, namespace, name), &options);
+    (
+        "apply",
+        Request::patch(path).header(CONTENT_TYPE, "application/apply-patch+yaml"),
+    )
 }

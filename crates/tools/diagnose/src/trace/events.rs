@@ -30,6 +30,7 @@ pub(super) fn adds_something(event: &Value) -> bool {
     ]
     .iter()
     .any(|it| event["reason"] == *it);
+
     !repeats
         && !event["message"]
             .as_str()

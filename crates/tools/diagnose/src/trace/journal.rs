@@ -100,7 +100,7 @@ impl<'j> Journal<'j> {
     pub(super) async fn open(cluster: &'j Cluster) -> Result<Option<Self>, ApiError> {
         match cluster.get::<Answer>(PATH).await {
             Ok(answer) => {
-                let opened = (answer.now, super::watches::now());
+                let opened = (answer.now, super::timeline::now());
                 Ok(Some(Self {
                     cluster,
                     opened,
@@ -150,6 +150,7 @@ impl<'j> Journal<'j> {
             }),
             other => other,
         };
+
         let answers = try_join_all(roots.iter().map(ask)).await?;
         for (root, answer) in roots.iter_mut().zip(answers) {
             let mut own = self.entries(root, answer, timeline).await;
@@ -165,8 +166,10 @@ impl<'j> Journal<'j> {
                     }),
                 }
             }
+
             entries.extend(own);
         }
+
         self.roots = roots.into_iter().filter(|root| root.is_live).collect();
         timeline.extend(entries);
         Ok(())
@@ -203,9 +206,11 @@ impl<'j> Journal<'j> {
         if answer.withheld {
             timeline.note("writes to objects that you may not get are left out".into());
         }
+
         answer
             .entries
             .retain(|record| self.seen.insert(record.number));
+
         // The journal says to the microsecond when an Event was stored, and the Event says what it is.
         let mut events = Value::Null;
         if answer
@@ -222,6 +227,7 @@ impl<'j> Journal<'j> {
                 Err(error) => timeline.note(format!("Events are left out: {error}")),
             }
         }
+
         let events = events["items"].as_array().into_iter().flatten();
         let events: HashMap<_, _> = events
             .filter_map(|event| Some((event["metadata"]["name"].as_str()?, event)))
@@ -232,11 +238,13 @@ impl<'j> Journal<'j> {
             {
                 return Some(record.into_entry(&root.resource));
             }
+
             let event = events
                 .get(&*record.name)
                 .filter(|event| record.code < 300 && super::events::adds_something(event))?;
             let mut entry = record.into_entry(&root.resource);
             entry.describe_event(event);
+
             Some(Entry {
                 took_ms: None,
                 ..entry
@@ -254,6 +262,7 @@ impl Record {
             "" => self.resource.strip_suffix('s').unwrap_or(&self.resource),
             kind => kind,
         };
+
         let name = if self.name.is_empty() {
             format!("{}*", self.prefix)
         } else {
@@ -283,35 +292,18 @@ impl Record {
             fields: self.fields,
             ..Entry::default()
         };
+
         entry.describe_fields();
         if entry.refused {
             entry.detail = format!("refused with {}", status(self.code));
-        } else if let Some(Choice {
-            ranking,
-            fitting_nodes,
-            nodes,
-        }) = &entry.choice
-        {
-            let [chosen, rest] = [&ranking[..1], &ranking[1..]].map(|it| {
-                some(
-                    it.iter().map(|(node, score)| format!("{node} ({score})")),
-                    3,
-                )
-            });
-            let rest = if rest.is_empty() {
-                rest
-            } else {
-                format!("; runners-up {rest}")
-            };
-            entry.detail = format!(
-                "to {chosen}{rest}; {fitting_nodes} of {} fit",
-                count(nodes, "node")
-            );
+        } else if let Some(choice) = &entry.choice {
+            entry.detail = describe_choice(choice);
         } else if self.code == 201 && entry.verb != "create" {
             entry.detail = "created".into();
         } else if entry.fields.is_empty() && matches!(&*entry.verb, "update" | "patch") {
             entry.detail = "unchanged".into();
         }
+
         entry
     }
 
@@ -335,6 +327,7 @@ impl Record {
             _ if paths.is_empty() => paths,
             _ => format!("changed {paths}"),
         };
+
         Step {
             stage: recorded.stage.clone(),
             name: recorded.name.clone(),
@@ -362,9 +355,35 @@ fn choice(remark: &str) -> Option<Choice> {
     };
     let ranking =
         Some(words.map_while(ranked).collect::<Vec<_>>()).filter(|ranking| !ranking.is_empty())?;
+
     Some(Choice {
         ranking,
         fitting_nodes: fitting.parse().ok()?,
         nodes: nodes.parse().ok()?,
     })
+}
+
+fn describe_choice(choice: &Choice) -> String {
+    let Choice {
+        ranking,
+        fitting_nodes,
+        nodes,
+    } = choice;
+    let [chosen, rest] = [&ranking[..1], &ranking[1..]].map(|it| {
+        some(
+            it.iter().map(|(node, score)| format!("{node} ({score})")),
+            3,
+        )
+    });
+
+    let rest = if rest.is_empty() {
+        rest
+    } else {
+        format!("; runners-up {rest}")
+    };
+
+    format!(
+        "to {chosen}{rest}; {fitting_nodes} of {} fit",
+        count(nodes, "node")
+    )
 }

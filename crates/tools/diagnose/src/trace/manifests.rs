@@ -31,6 +31,7 @@ impl Manifests {
                     .into());
             }
         }
+
         Ok(Self(all))
     }
 

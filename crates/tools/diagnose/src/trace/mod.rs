@@ -40,6 +40,7 @@ pub async fn trace(cluster: &Cluster, subject: &Subject) -> Result<Timeline, Err
             "{NO_JOURNAL}, so a past change cannot be traced; `skiff trace -f FILE` follows a new one"
         )));
     };
+
     let current = if_found(
         cluster
             .get::<Value>(&object_path(&kind.resource, namespace, &subject.name))
@@ -49,6 +50,7 @@ pub async fn trace(cluster: &Cluster, subject: &Subject) -> Result<Timeline, Err
         .as_ref()
         .and_then(|it| it["metadata"]["uid"].as_str())
         .unwrap_or_default();
+
     let mut timeline = Timeline::new(Source::Journal, vec![object.clone()]);
     journal
         .latest(
@@ -56,6 +58,7 @@ pub async fn trace(cluster: &Cluster, subject: &Subject) -> Result<Timeline, Err
             &mut timeline,
         )
         .await?;
+
     if timeline.entries.is_empty() {
         return Err(Error::Input(match current {
             Some(_) => format!(
@@ -66,6 +69,7 @@ pub async fn trace(cluster: &Cluster, subject: &Subject) -> Result<Timeline, Err
             ),
         }));
     }
+
     timeline.end_at_rest();
     Ok(timeline)
 }
@@ -85,6 +89,22 @@ enum Feed<'f> {
     Watches(Watches<'f>),
 }
 
+impl<'f> Feed<'f> {
+    /// The journal, if the server keeps one.
+    async fn open(cluster: &'f Cluster, timeline: &mut Timeline) -> Result<Self, Error> {
+        if let Some(journal) = Journal::open(cluster).await? {
+            return Ok(Self::Journal(journal));
+        }
+
+        timeline.source = Source::Watches;
+        timeline.note(format!(
+                    "{NO_JOURNAL}, so the times are when watches reported each write. Missing: who wrote, authorization, \
+                     admission plugins and webhooks, validation, the store, and the scheduler's runners-up"
+                ));
+        Ok(Self::Watches(Watches::new(cluster)))
+    }
+}
+
 impl Follower<'_> {
     /// Ends when all is healthy, or something will not be. `grown` is called whenever the timeline may have. If the
     /// future is dropped or fails, the timeline holds what was seen until then.
@@ -97,57 +117,12 @@ impl Follower<'_> {
         let cluster = self.cluster;
         let mut kinds = apply::Kinds::default();
         kinds.check(cluster, manifests).await?;
-        let mut feed = match Journal::open(cluster).await? {
-            Some(journal) => Feed::Journal(journal),
-            None => {
-                timeline.source = Source::Watches;
-                timeline.note(format!(
-                    "{NO_JOURNAL}, so the times are when watches reported each write. Missing: who wrote, authorization, \
-                     admission plugins and webhooks, validation, the store, and the scheduler's runners-up"
-                ));
-                Feed::Watches(Watches::new(cluster))
-            }
-        };
-        let mut targets = Vec::new();
-        for manifest in &manifests.0 {
-            let kind = kinds.find(cluster, manifest, manifests).await?;
-            let namespace = kind
-                .scope(manifest.namespace().unwrap_or(&cluster.namespace))
-                .to_owned();
-            if let Feed::Watches(watches) = &mut feed {
-                watches
-                    .cover(
-                        kind.has_status.then_some(&kind.resource),
-                        &namespace,
-                        timeline,
-                    )
-                    .await;
-            }
-            let applied =
-                apply::apply(cluster, &kind, &namespace, manifest, self.conflicts).await?;
-            timeline.objects.push(applied.entry.object.clone());
-            applied
-                .warnings
-                .iter()
-                .for_each(|warning| timeline.note(format!("{}: {warning}", applied.entry.object)));
-            if applied.entry.refused {
-                timeline.refusals.push(applied.entry.detail.clone());
-            } else if kind.has_status && kind.resource != NAMESPACES {
-                targets.push(why::Target::awaiting(
-                    kind.clone(),
-                    &namespace,
-                    &applied.name,
-                ));
-            }
-            match &mut feed {
-                Feed::Journal(journal) => journal.add(
-                    Root::new(&kind.resource, &namespace, &applied.name, &applied.uid),
-                    applied.entry,
-                    kind.has_status,
-                ),
-                Feed::Watches(watches) => watches.add(applied),
-            }
-        }
+
+        let mut feed = Feed::open(cluster, timeline).await?;
+        let targets = self
+            .apply_all(manifests, &mut kinds, &mut feed, timeline)
+            .await?;
+
         let mut waits: FuturesUnordered<_> = targets
             .iter()
             .map(|it| why::await_health(cluster, it, self.timeout, |_| {}))
@@ -160,6 +135,7 @@ impl Follower<'_> {
             }
             Ok::<_, Error>(None)
         };
+
         let mut verdict = std::pin::pin!(verdict);
         let mut outcome = None;
         loop {
@@ -169,15 +145,73 @@ impl Follower<'_> {
                 ended = &mut verdict, if !is_last => outcome = Some(ended),
                 () = tokio::time::sleep(TICK) => {}
             }
+
             match &mut feed {
                 Feed::Journal(journal) => journal.poll(timeline).await?,
                 Feed::Watches(watches) => watches.poll(timeline),
             }
+
             grown(timeline);
             if let Some(ended) = outcome.take_if(|_| is_last) {
                 timeline.diagnosis = ended?;
                 return Ok(());
             }
         }
+    }
+
+    /// Returns the objects whose health is worth waiting for.
+    async fn apply_all(
+        &self,
+        manifests: &Manifests,
+        kinds: &mut apply::Kinds,
+        feed: &mut Feed<'_>,
+        timeline: &mut Timeline,
+    ) -> Result<Vec<why::Target>, Error> {
+        let cluster = self.cluster;
+        let mut targets = Vec::new();
+        for manifest in &manifests.0 {
+            let kind = kinds.find(cluster, manifest, manifests).await?;
+            let namespace = kind
+                .scope(manifest.namespace().unwrap_or(&cluster.namespace))
+                .to_owned();
+            if let Feed::Watches(watches) = feed {
+                watches
+                    .cover(
+                        kind.has_status.then_some(&kind.resource),
+                        &namespace,
+                        timeline,
+                    )
+                    .await;
+            }
+
+            let applied =
+                apply::apply(cluster, &kind, &namespace, manifest, self.conflicts).await?;
+            timeline.objects.push(applied.entry.object.clone());
+            applied
+                .warnings
+                .iter()
+                .for_each(|warning| timeline.note(format!("{}: {warning}", applied.entry.object)));
+
+            if applied.entry.refused {
+                timeline.refusals.push(applied.entry.detail.clone());
+            } else if kind.has_status && kind.resource != NAMESPACES {
+                targets.push(why::Target::awaiting(
+                    kind.clone(),
+                    &namespace,
+                    &applied.name,
+                ));
+            }
+
+            match feed {
+                Feed::Journal(journal) => journal.add(
+                    Root::new(&kind.resource, &namespace, &applied.name, &applied.uid),
+                    applied.entry,
+                    kind.has_status,
+                ),
+                Feed::Watches(watches) => watches.add(applied),
+            }
+        }
+
+        Ok(targets)
     }
 }

@@ -38,6 +38,7 @@ impl Timeline {
             escaped(&self.summary()),
             escaped(&self.started),
         );
+
         out.extend(ACTORS.map(|actor| format!(" <b class=\"{actor}\">{actor}</b>")));
         out += " <b class=\"ready\">Ready</b> <b class=\"fault\">refusal or warning</b> Open a row for its steps.</p>\n";
         out.extend(self.refusals.iter().map(|it| {
@@ -46,30 +47,25 @@ impl Timeline {
                 escaped(it)
             )
         }));
+
         out.extend(
             self.notes
                 .iter()
                 .map(|it| format!("<p class=\"note\">Note: {}</p>\n", escaped(it))),
         );
+
         if let Some(diagnosis) = &self.diagnosis {
             let lines: Vec<_> = diagnosis.text(Style::Plain).lines().map(escaped).collect();
             let _ = writeln!(out, "<pre>{}</pre>", lines.join("\n"));
         }
-        out += "<main><div class=\"row head\"><span>At, ms</span><span>Took</span><span>Who</span><span>What</span><span class=\"axis\">";
-        let label = |ms: f64| {
-            if step < 1000.0 {
-                format!("{} ms", (ms * 1000.0).round() / 1000.0)
-            } else {
-                format!("{} s", ms / 1000.0)
-            }
-        };
-        out.extend((0..ticks).map(|tick| format!("<i>{}</i>", label(step * tick as f64))));
-        out += "</span></div>\n";
+
+        write_axis(step, ticks, &mut out);
         let groups = self.by_object();
         groups
             .iter()
             .take(MOST_OBJECTS)
             .for_each(|entries| section(entries, span, &mut out));
+
         if groups.len() > MOST_OBJECTS {
             let _ = writeln!(
                 out,
@@ -77,6 +73,7 @@ impl Timeline {
                 count(groups.len() - MOST_OBJECTS, "more object")
             );
         }
+
         out + "</main></body></html>\n"
     }
 
@@ -105,6 +102,20 @@ fn axis(end: f64) -> (f64, usize) {
     (step, (end / step) as usize + 1)
 }
 
+/// The head of the table, with the scale.
+fn write_axis(step: f64, ticks: usize, out: &mut String) {
+    *out += "<main><div class=\"row head\"><span>At, ms</span><span>Took</span><span>Who</span><span>What</span><span class=\"axis\">";
+    let label = |ms: f64| {
+        if step < 1000.0 {
+            format!("{} ms", (ms * 1000.0).round() / 1000.0)
+        } else {
+            format!("{} s", ms / 1000.0)
+        }
+    };
+    out.extend((0..ticks).map(|tick| format!("<i>{}</i>", label(step * tick as f64))));
+    *out += "</span></div>\n";
+}
+
 fn bar(from: f64, took: f64, span: f64) -> String {
     format!(
         "<i class=\"bar\" style=\"left:{:.2}%;width:{:.2}%\"></i>",
@@ -123,6 +134,7 @@ fn section(entries: &[&Entry], span: f64, out: &mut String) {
         duration(to - from),
         bar(from, to - from, span)
     );
+
     for (index, entry) in entries.iter().enumerate() {
         if index < MOST_ROWS - 1 || index + 1 == entries.len() {
             row(entry, span, out);
@@ -134,6 +146,7 @@ fn section(entries: &[&Entry], span: f64, out: &mut String) {
             );
         }
     }
+
     *out += "</section>\n";
 }
 
@@ -151,6 +164,7 @@ fn row(entry: &Entry, span: f64, out: &mut String) {
             }
         }
     };
+
     let cells = format!(
         "<span>{:.3}</span><span>{}</span><span title=\"{}\">{}</span><span><em>{}</em> {}</span><span class=\"lane\">{}</span>",
         entry.at_ms,
@@ -164,10 +178,12 @@ fn row(entry: &Entry, span: f64, out: &mut String) {
         escaped(&entry.detail),
         bar(entry.at_ms, entry.took_ms.unwrap_or(0.0), span)
     );
+
     if entry.steps.is_empty() && entry.fields.is_empty() {
         let _ = writeln!(out, "<div class=\"row {class}\">{cells}</div>");
         return;
     }
+
     let open = if entry.is_request { " open" } else { "" };
     let _ = writeln!(
         out,
@@ -181,6 +197,7 @@ fn row(entry: &Entry, span: f64, out: &mut String) {
         } else {
             " changed"
         };
+
         let _ = writeln!(
             out,
             "<div class=\"row step{mood}\"><span>{:.3}</span><span>{:.3}</span><span></span><span><em>{}</em> {}</span><span class=\"lane\">{}</span></div>",
@@ -191,6 +208,7 @@ fn row(entry: &Entry, span: f64, out: &mut String) {
             bar(entry.at_ms + step.after_ms, step.took_ms, span)
         );
     }
+
     if !entry.fields.is_empty() {
         let fields: Vec<_> = entry
             .fields
@@ -203,5 +221,6 @@ fn row(entry: &Entry, span: f64, out: &mut String) {
             fields.join(" ")
         );
     }
+
     *out += "</details>\n";
 }

@@ -39,14 +39,13 @@ pub(super) fn short(actor: &str) -> &str {
 impl Printer {
     /// With `all`, every write and every step gets a line.
     pub fn new(style: Style, all: bool) -> Self {
-        let (pods, said) = Default::default();
         Self {
             style,
             all,
             printed: 0,
             width: 0,
-            pods,
-            said,
+            pods: HashMap::new(),
+            said: HashSet::new(),
             last_ready: None,
             omitted: 0,
         }
@@ -56,6 +55,7 @@ impl Printer {
     pub fn more(&mut self, timeline: &Timeline) -> String {
         let mut out = String::new();
         let new = &timeline.entries[self.printed..];
+
         // A pod's name is mostly its workload's and 17 characters, so later lines seldom need a wider column.
         let width = |entry: &Entry| {
             entry.object.len()
@@ -66,6 +66,7 @@ impl Printer {
                 }
         };
         self.width = new.iter().map(width).fold(self.width, usize::max).min(60);
+
         if self.printed == 0 && !new.is_empty() {
             let head = self.line(["AT ms", "TOOK ms", "WHO", "DID", "OBJECT"]);
             let _ = writeln!(
@@ -74,6 +75,7 @@ impl Printer {
                 self.style.paint(Colour::Faint, &format!("{head}RESULT"))
             );
         }
+
         for (index, entry) in new.iter().enumerate() {
             if self.shows(entry) {
                 self.entry(entry, &mut out);
@@ -86,6 +88,7 @@ impl Printer {
                 };
             }
         }
+
         self.printed = timeline.entries.len();
         out
     }
@@ -103,6 +106,7 @@ impl Printer {
             self.entry(&timeline.entries[index], &mut out);
             self.omitted -= 1;
         }
+
         let _ = writeln!(
             out,
             "\n{}",
@@ -116,6 +120,7 @@ impl Printer {
                     .paint(Colour::Red, &format!("the server said: {refusal}"))
             );
         }
+
         let omitted =
             (self.omitted > 0).then(|| format!("--all shows {}", count(self.omitted, "more line")));
         for note in timeline.notes.iter().chain(&omitted) {
@@ -125,12 +130,14 @@ impl Printer {
                 self.style.paint(Colour::Faint, &format!("note: {note}"))
             );
         }
+
         out.extend(
             timeline
                 .diagnosis
                 .iter()
                 .map(|diagnosis| format!("\n{}", diagnosis.text(self.style))),
         );
+
         out
     }
 
@@ -138,9 +145,11 @@ impl Printer {
         if self.all || entry.is_request {
             return true;
         }
+
         let next = self.pods.len();
         let is_followed =
             !entry.is_pod() || *self.pods.entry(entry.object.clone()).or_insert(next) < PODS;
+
         let Entry { object, detail, .. } = entry;
         match entry.is_fault() {
             true => {
@@ -171,12 +180,14 @@ impl Printer {
             entry.action(),
             &entry.object,
         ]);
+
         let colour = if entry.is_fault() {
             Some(Colour::Red)
         } else {
             entry.makes_ready().then_some(Colour::Green)
         };
         self.write(line, colour, &entry.detail, out);
+
         for step in &entry.steps {
             let is_news = |said: &mut HashSet<String>, step: &Step| {
                 step.refused || said.insert(step.title() + &step.detail)
@@ -189,11 +200,13 @@ impl Printer {
                     step.took_ms,
                     plain(&step.title())
                 );
+
                 let colour = if step.refused {
                     Some(Colour::Red)
                 } else {
                     (!step.fields.is_empty()).then_some(Colour::Yellow)
                 };
+
                 self.write(
                     self.style.paint(Colour::Faint, &line),
                     colour,

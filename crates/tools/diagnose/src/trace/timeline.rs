@@ -96,6 +96,11 @@ pub(super) struct Choice {
     pub(super) nodes: u64,
 }
 
+/// In microseconds since 1970.
+pub(super) fn now() -> i64 {
+    Timestamp::now().as_microsecond()
+}
+
 pub(super) fn milliseconds(micros: i64) -> f64 {
     micros as f64 / 1000.0
 }
@@ -176,6 +181,7 @@ impl Timeline {
             }
             unready.is_empty() && pair[1].at_ms - pair[0].at_ms > REST
         };
+
         if let Some(last) = self.entries.windows(2).position(is_end) {
             let later = self.entries.split_off(last + 1);
             self.note(format!(
@@ -201,6 +207,7 @@ impl Timeline {
             .filter(|it| it.is_request && it.refused)
             .map(refusal)
             .collect();
+
         let mut made = HashSet::new();
         let mut ready = HashMap::new();
         for entry in self
@@ -214,6 +221,7 @@ impl Timeline {
                 ready.entry(&entry.object).or_insert(entry.end());
             }
         }
+
         let waiting = made.iter().filter(|pod| !ready.contains_key(*pod)).count();
         if let Some(last) = ready.values().copied().reduce(f64::max) {
             parts.push(format!(
@@ -222,6 +230,7 @@ impl Timeline {
                 duration(last)
             ));
         }
+
         parts.extend((waiting > 0).then(|| format!("{} not Ready", count(waiting, "new pod"))));
         if made.is_empty() {
             parts.extend(
@@ -231,6 +240,7 @@ impl Timeline {
                     .map(refusal),
             );
         }
+
         if parts.is_empty() {
             let writes = self
                 .entries
@@ -243,6 +253,7 @@ impl Timeline {
                 duration(self.end())
             ));
         }
+
         some(parts, 5)
     }
 
@@ -301,16 +312,19 @@ impl Entry {
                 }
                 _ => continue,
             };
+
             if !steps.contains(&step) {
                 steps.push(step);
             }
         }
+
         // Of a pod's conditions, these two follow from the rest.
         steps.retain(|step| {
             !["ContainersReady", "PodReadyToStartContainers"]
                 .iter()
                 .any(|it| step.ends_with(it))
         });
+
         steps.sort_by_key(|step| (step.ends_with("Ready"), !step.starts_with("init ")));
         let paths = self
             .fields
@@ -321,6 +335,7 @@ impl Entry {
                 .filter(|_| self.subresource == "status")
                 .unwrap_or(path)
         });
+
         self.detail = if steps.is_empty() {
             some(paths, 3)
         } else {

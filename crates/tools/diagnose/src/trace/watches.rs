@@ -4,13 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use futures::future::join_all;
 use serde_json::Value;
-use skiff_meta::time::Timestamp;
 use skiff_runtime::{ApiError, Body, Resource};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::apply::Applied;
-use super::timeline::{Entry, Timeline};
+use super::timeline::{Entry, Timeline, now};
 use crate::Cluster;
 use crate::cluster::with_query;
 use crate::kinds::{EVENTS, KNOWN, label};
@@ -43,11 +42,6 @@ struct WatchEvent {
     entry: Entry,
 }
 
-/// In microseconds since 1970.
-pub(super) fn now() -> i64 {
-    Timestamp::now().as_microsecond()
-}
-
 fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().into()
 }
@@ -63,18 +57,17 @@ fn owner(object: &Value) -> String {
 impl<'w> Watches<'w> {
     pub(super) fn new(cluster: &'w Cluster) -> Self {
         let (sender, events) = mpsc::channel(QUEUE);
-        let (covered, unattributed, owners, family, applied, requests, tasks) = Default::default();
         Self {
             cluster,
-            covered,
+            covered: HashSet::new(),
             sender,
             events,
-            unattributed,
-            owners,
-            family,
-            applied,
-            requests,
-            tasks,
+            unattributed: Vec::new(),
+            owners: HashMap::new(),
+            family: HashSet::new(),
+            applied: HashSet::new(),
+            requests: Vec::new(),
+            tasks: JoinSet::new(),
         }
     }
 
@@ -95,6 +88,7 @@ impl<'w> Watches<'w> {
             .chain(resource)
             .filter(|it| self.covered.insert(((*it).clone(), namespace.into())))
             .collect();
+
         let opened = join_all(
             new.iter()
                 .map(|resource| open(self.cluster, resource, namespace)),
@@ -109,6 +103,7 @@ impl<'w> Watches<'w> {
                             .iter()
                             .map(|(uid, object)| (uid.clone(), owner(object))),
                     );
+
                     let resource = resource.clone();
                     let sender = self.sender.clone();
                     self.tasks.spawn(async move {
@@ -142,7 +137,25 @@ impl<'w> Watches<'w> {
                 Err(why) => timeline.note(why),
             }
         }
+
         let mut entries = std::mem::take(&mut self.requests);
+        self.extend_family();
+
+        let own = self
+            .unattributed
+            .extract_if(.., |event| self.family.contains(&event.uid));
+        entries.extend(
+            own.filter(|it| !self.applied.contains(&(it.uid.clone(), it.version.clone())))
+                .map(|it| it.entry),
+        );
+
+        self.unattributed
+            .retain(|event| now() - event.entry.start < OWNER_TIMEOUT);
+        timeline.extend(entries);
+    }
+
+    /// Adds everything that is owned, at any depth, by what has been applied.
+    fn extend_family(&mut self) {
         loop {
             let before = self.family.len();
             let links = self
@@ -158,16 +171,6 @@ impl<'w> Watches<'w> {
                 break;
             }
         }
-        let own = self
-            .unattributed
-            .extract_if(.., |event| self.family.contains(&event.uid));
-        entries.extend(
-            own.filter(|it| !self.applied.contains(&(it.uid.clone(), it.version.clone())))
-                .map(|it| it.entry),
-        );
-        self.unattributed
-            .retain(|event| now() - event.entry.start < OWNER_TIMEOUT);
-        timeline.extend(entries);
     }
 }
 
@@ -194,12 +197,14 @@ async fn open(
             ),
         ],
     );
+
     let body = cluster.watch(&watch).await?;
     let objects = list
         .get_mut("items")
         .and_then(Value::as_array_mut)
         .map(std::mem::take)
         .unwrap_or_default();
+
     Ok((
         objects
             .into_iter()
@@ -219,6 +224,7 @@ async fn read(
     while let Some(chunk) = body.chunk().await? {
         let at = now();
         buffer.extend_from_slice(&chunk);
+
         let whole = buffer
             .iter()
             .rposition(|byte| *byte == b'\n')
@@ -230,9 +236,11 @@ async fn read(
             if kind == "ERROR" {
                 return Err(ApiError::Interrupted(text(&object["message"])));
             }
+
             let uid = text(&object["metadata"]["uid"]);
             let version = text(&object["metadata"]["resourceVersion"]);
             let keeps = kind != "DELETED" && *resource != EVENTS;
+
             let old = if keeps {
                 objects.insert(uid.clone(), object.clone())
             } else {
@@ -249,8 +257,10 @@ async fn read(
                     .await;
             }
         }
+
         buffer.drain(..whole);
     }
+
     Ok(())
 }
 
@@ -268,6 +278,7 @@ fn entry(resource: &Resource, kind: &str, old: Option<&Value>, new: &Value) -> O
         );
         return (kind != "DELETED" && super::events::adds_something(new)).then_some(entry);
     }
+
     let Some(old) = old.filter(|_| kind == "MODIFIED") else {
         let (verb, detail) = if kind == "DELETED" {
             ("delete", "gone")
@@ -280,6 +291,7 @@ fn entry(resource: &Resource, kind: &str, old: Option<&Value>, new: &Value) -> O
             ..entry
         });
     };
+
     // The items of a list lack their kind.
     skiff_schema::changes(
         &old.clone().into(),
@@ -291,6 +303,7 @@ fn entry(resource: &Resource, kind: &str, old: Option<&Value>, new: &Value) -> O
             );
         },
     );
+
     entry.verb = "update".into();
     if entry
         .fields
@@ -299,6 +312,7 @@ fn entry(resource: &Resource, kind: &str, old: Option<&Value>, new: &Value) -> O
     {
         entry.subresource = "status".into();
     }
+
     entry.describe_fields();
     if entry.fields.iter().any(|field| field == "+spec.nodeName") {
         entry.subresource = "binding".into();

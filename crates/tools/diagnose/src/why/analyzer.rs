@@ -74,6 +74,7 @@ impl<'f> Analyzer<'f> {
             notes: Vec::new(),
             is_incomplete: false,
         };
+
         let Target {
             kind: Kind { resource, .. },
             namespace,
@@ -90,6 +91,7 @@ impl<'f> Analyzer<'f> {
                 .get(resource, namespace, name)
                 .map(|object| analyzer.examine(object))
         };
+
         let Analyzer {
             mut causes,
             mut notes,
@@ -97,12 +99,14 @@ impl<'f> Analyzer<'f> {
             ..
         } = analyzer;
         notes.extend(cache.gaps());
+
         order(&mut causes);
         let health = match found {
             Ok(()) if !causes.is_empty() => Health::Unhealthy,
             Ok(()) if !is_incomplete => Health::Healthy,
             _ => Health::Unknown,
         };
+
         let place = if namespace.is_empty() {
             String::new()
         } else {
@@ -130,6 +134,7 @@ impl<'f> Analyzer<'f> {
             }
             _ => {}
         }
+
         Diagnosis {
             health,
             object,
@@ -147,6 +152,7 @@ impl<'f> Analyzer<'f> {
                 if object.metadata.is_deleting() {
                     return analyzer.deletion(object);
                 }
+
                 match (object.resource.group(), &*object.resource.kind) {
                     ("apps", "Deployment") => analyzer.deployment(object),
                     ("apps", "ReplicaSet") | ("", "ReplicationController") => {
@@ -229,6 +235,7 @@ impl<'f> Analyzer<'f> {
             });
             self.causes.len() - 1
         });
+
         let cause = &mut self.causes[index];
         cause.count += 1;
         cause.tops.extend(
@@ -237,6 +244,7 @@ impl<'f> Analyzer<'f> {
                 .filter(|top| !cause.tops.contains(*top))
                 .cloned(),
         );
+
         self.finding_count.all += 1;
         self.finding_count.faults += usize::from(cause.recovery != Recovery::Underway);
     }
@@ -289,6 +297,7 @@ impl<'f> Analyzer<'f> {
                 .iter()
                 .any(|(known, _)| known.group() == group && *known.kind == *owner.kind)
         };
+
         let counts =
             |meta: &Meta| !has_rules(meta) || meta.is_deleting() && !meta.finalizers.is_empty();
         let listed = || {
@@ -297,6 +306,7 @@ impl<'f> Analyzer<'f> {
                 .iter()
                 .filter(|kind| kind.namespaced && kind.is_listed)
         };
+
         for kind in listed().filter(|kind| kind.is_custom()) {
             let objects = cache.list(&kind.resource, namespace).unwrap_or_default();
             objects
@@ -305,6 +315,7 @@ impl<'f> Analyzer<'f> {
                 .for_each(|it| self.examine(it));
             objects.iter().for_each(|object| self.examine(object));
         }
+
         for (resource, _) in &KNOWN {
             let read = if *resource == PODS {
                 let pods = cache.pods(namespace, "");
@@ -324,6 +335,7 @@ impl<'f> Analyzer<'f> {
             };
             self.is_incomplete |= read == Err(ReadError::Unknown);
         }
+
         let is_known = |kind: &Kind| KNOWN.iter().any(|(known, _)| *known == kind.resource);
         for kind in listed().filter(|it| {
             !it.is_custom() && !is_known(it) && !UNINTERESTING.contains(&&*it.resource.plural)
@@ -349,6 +361,7 @@ fn order(causes: &mut Vec<Cause>) {
         .flat_map(|cause| cause.tops.iter().cloned().chain([top(cause)]))
         .collect();
     causes.retain(|cause| cause.recovery != Recovery::Underway || !faulty.contains(&top(cause)));
+
     causes.sort_by_key(|it| {
         (
             it.recovery == Recovery::Underway,

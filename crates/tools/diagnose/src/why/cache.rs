@@ -158,6 +158,7 @@ impl ReadCache {
         let Ok(Answer::Events(events)) = self.ask(Form::Events, &EVENTS, path) else {
             return &[];
         };
+
         events.get(&about.uid).map_or(&[], Vec::as_slice)
     }
 
@@ -254,6 +255,7 @@ impl ReadCache {
                 } else {
                     &resource.plural
                 };
+
                 self.gaps
                     .borrow_mut()
                     .entry(why)
@@ -262,6 +264,7 @@ impl ReadCache {
             }
             None => drop(self.wanted.borrow_mut().insert(key, resource.clone())),
         }
+
         Err(ReadError::Unknown)
     }
 
@@ -271,6 +274,7 @@ impl ReadCache {
         if wanted.is_empty() {
             return Ok(false);
         }
+
         self.gaps.take();
         let reads = stream::iter(wanted).map(|((form, path), resource)| {
             let cluster = cluster.clone();
@@ -285,6 +289,7 @@ impl ReadCache {
                 )
             }
         });
+
         for (key, answer) in reads.buffer_unordered(IN_FLIGHT).collect::<Vec<_>>().await {
             match answer {
                 Err(error @ (ApiError::Unreachable(_) | ApiError::Credentials(_))) => {
@@ -294,6 +299,7 @@ impl ReadCache {
                 _ => drop(self.answers.insert(key, answer)),
             }
         }
+
         self.now = cluster.now();
         Ok(true)
     }
@@ -340,6 +346,7 @@ fn parse(form: Form, resource: &Resource, body: &[u8]) -> Result<Answer, ApiErro
             .items
             .unwrap_or_default())
     }
+
     let pods = |all: Vec<Pod>| {
         let mut by_owner = HashMap::<_, Vec<_>>::new();
         for (index, pod) in all.iter().enumerate() {
@@ -350,6 +357,7 @@ fn parse(form: Form, resource: &Resource, body: &[u8]) -> Result<Answer, ApiErro
         }
         Answer::Pods(Pods { all, by_owner })
     };
+
     let object = |value: Value| Object::new(resource, value);
     Ok(match form {
         Form::Object | Form::Name => Answer::Objects(vec![object(serde_json::from_slice(body)?)]),

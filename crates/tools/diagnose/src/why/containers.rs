@@ -39,6 +39,7 @@ impl Analyzer<'_> {
                 status,
             };
             let name = &status.name;
+
             let controller_uid = pod.controller_uid();
             let waiting = status.state.waiting.as_deref();
             match waiting.map_or("", |state| &*state.reason) {
@@ -61,24 +62,12 @@ impl Analyzer<'_> {
                 | "CreateContainerError"
                 | "RunContainerError"
                 | "PostStartHookError") => {
-                    let message = waiting.map_or("", |state| &*state.message);
-                    if !message.ends_with("\" not found") && !message.contains("find key") {
-                        let phase = if reason.starts_with("Create") {
-                            Phase::Kubelet
-                        } else {
-                            Phase::Runtime
-                        };
-                        let fix = match message.contains("runAsNonRoot") {
-                            true => "set securityContext.runAsUser to a number other than 0",
-                            false => "correct the container's spec as the message says",
-                        };
-                        let cause = || {
-                            phase
-                                .cause(reason, format!("container {name}: {message}"), fix)
-                                .with_recovery(Recovery::Unlikely)
-                        };
-                        self.report_shared(format!("{reason} {name} {controller_uid}"), cause);
-                    }
+                    self.creation_error(
+                        pod,
+                        name,
+                        reason,
+                        waiting.map_or("", |state| &state.message),
+                    );
                 }
                 _ => {
                     if let Some(end) = check.bad_end() {
@@ -96,6 +85,31 @@ impl Analyzer<'_> {
                 }
             }
         }
+    }
+
+    /// A ConfigMap or Secret that is missing is left to [`Self::references`].
+    fn creation_error(&mut self, pod: &Pod, name: &str, reason: &str, message: &str) {
+        if message.ends_with("\" not found") || message.contains("find key") {
+            return;
+        }
+
+        let phase = if reason.starts_with("Create") {
+            Phase::Kubelet
+        } else {
+            Phase::Runtime
+        };
+        let fix = if message.contains("runAsNonRoot") {
+            "set securityContext.runAsUser to a number other than 0"
+        } else {
+            "correct the container's spec as the message says"
+        };
+
+        let key = format!("{reason} {name} {}", pod.controller_uid());
+        self.report_shared(key, || {
+            phase
+                .cause(reason, format!("container {name}: {message}"), fix)
+                .with_recovery(Recovery::Unlikely)
+        });
     }
 }
 
@@ -138,6 +152,7 @@ impl<'c> ContainerCheck<'c> {
             })
     }
 
+    /// For a container that cannot get its image.
     fn pull(self, state: &State) -> Cause {
         let image = text(&self.spec()["image"]);
         let namespace = &self.pod.metadata.namespace;
@@ -148,12 +163,14 @@ impl<'c> ContainerCheck<'c> {
                 event.message.trim_start_matches(&start)
             });
         let said = said.rsplit("desc = ").next().unwrap_or(said);
+
         let mut secrets = items(&self.pod.spec()["imagePullSecrets"])
             .iter()
             .map(|secret| text(&secret["name"]));
         let missing = secrets.find(|name| {
             self.cache.find(&SECRETS, namespace, name).err() == Some(ReadError::NotFound)
         });
+
         let is_transient = TRANSIENT
             .iter()
             .any(|words| said.replace(image, "").contains(words));
@@ -174,11 +191,13 @@ impl<'c> ContainerCheck<'c> {
                 "correct the image's name and tag, or add imagePullSecrets if it is private".into()
             }
         };
+
         let cause = Phase::Kubelet.cause(
             &state.reason,
             format!("{} cannot get image {image}: {said}", self.title()),
             fix,
         );
+
         cause.with_recovery(if is_transient {
             Recovery::Maybe
         } else {
@@ -203,6 +222,7 @@ impl<'c> ContainerCheck<'c> {
             };
             return ((end.exit_code != 0 || must_stay()) && !was_stopped()).then_some(end);
         }
+
         let Some(run) = &state.running else {
             return last.filter(|end| {
                 end.exit_code != 0
@@ -212,12 +232,14 @@ impl<'c> ContainerCheck<'c> {
                         .is_some_and(|it| it.reason == "CrashLoopBackOff")
             });
         };
+
         // A container in a crash loop runs, and may be ready, between its crashes. It is well once it outlives its last run.
         let lasted = last.and_then(|end| Some(end.finished_at?.0 - end.started_at?.0))?;
         let has_run = self.cache.now.0 - run.started_at?.0;
         let is_young = *restart_count >= if self.status.ready { 2 } else { 1 }
             && lasted < 600
             && has_run <= lasted + 2;
+
         let lately = run.started_at.max(Some(self.cache.now.plus(-30)));
         last.filter(|end| {
             is_young
@@ -226,7 +248,144 @@ impl<'c> ContainerCheck<'c> {
         })
     }
 
+    /// Explains the exit that [`Self::bad_end`] has found.
     fn exit(self, end: &State) -> Cause {
+        let Self { pod, status, .. } = self;
+        let log = self.log_tail();
+        let restarts = if status.restart_count > 0 {
+            format!(" ({})", count(status.restart_count, "restart"))
+        } else {
+            String::new()
+        };
+
+        let title = self.title();
+        let code = end.exit_code;
+        let may_be_killed = matches!(code, 0 | 2 | 137 | 143);
+        let probe = may_be_killed
+            .then(|| self.warning(&["Liveness probe", "Startup probe"], end.started_at))
+            .flatten();
+        let cause = if end.reason == "OOMKilled" {
+            self.out_of_memory(code, &restarts)
+        } else if let Some(event) = probe {
+            self.killed_by_probe(event, &restarts)
+        } else if let Some(refusal) = log.iter().rev().find_map(|line| refusals::forbidden(line)) {
+            Cause {
+                detail: format!(
+                    "{title} exits with code {code}{restarts}: {}",
+                    refusal.detail
+                ),
+                ..refusal
+            }
+        } else {
+            self.crash(end, &restarts)
+        };
+
+        // A first crash may be a dependency that is still starting, and a Job retries.
+        let is_final = if pod.has_ended() {
+            pod.controller_uid().is_empty()
+        } else {
+            status.restart_count >= 2
+        };
+
+        Cause {
+            log,
+            ..cause.with_recovery(if is_final {
+                Recovery::Never
+            } else {
+                Recovery::Maybe
+            })
+        }
+    }
+
+    fn crash(self, end: &State, restarts: &str) -> Cause {
+        let Self { pod, status, .. } = self;
+        let code = end.exit_code;
+        let title = self.title();
+
+        let flag = if status.state.terminated.is_some() {
+            ""
+        } else {
+            " --previous"
+        };
+        let read = format!(
+            "kubectl logs {} -n {} -c {}{flag}",
+            pod.metadata.name, pod.metadata.namespace, status.name
+        );
+        let (meaning, fix) = match code {
+            0 => (
+                ", though it should keep running",
+                "give it a command that stays in the foreground, or run it as a Job".into(),
+            ),
+            126..=128 => (
+                ", so its command cannot be run",
+                "correct the command, or the image".into(),
+            ),
+            137 => (", killed by SIGKILL", format!("find what kills it: {read}")),
+            139 => (
+                ", a segmentation fault",
+                format!("mend the program: {read}"),
+            ),
+            _ => ("", format!("mend what its log says: {read}")),
+        };
+
+        let loops = !pod.has_ended()
+            && (status.restart_count > 0 || pod.spec()["restartPolicy"] != "Never");
+        let detail = format!(
+            "{title} ended with exit code {code}{meaning}{restarts}: {}",
+            end.message
+        );
+
+        Phase::Runtime.cause(
+            if loops {
+                "CrashLoopBackOff"
+            } else {
+                "ContainerFailed"
+            },
+            detail,
+            fix,
+        )
+    }
+
+    fn killed_by_probe(self, event: &Event, restarts: &str) -> Cause {
+        let title = self.title();
+        let kind = if event.message.contains("Startup probe") {
+            "Startup"
+        } else {
+            "Liveness"
+        };
+        let field = format!("{}Probe", kind.to_lowercase());
+        let detail = format!(
+            "{title} is killed by its {field}{}{restarts}: {}",
+            action(&self.spec()[&field]),
+            outcome(event)
+        );
+
+        let fix = format!("correct the {field}, or give it more time with failureThreshold");
+        Phase::Probes.cause(&format!("{kind}ProbeFailed"), detail, fix)
+    }
+
+    fn out_of_memory(self, code: i64, restarts: &str) -> Cause {
+        let title = self.title();
+        let (at, fix) = match self.spec()["resources"]["limits"]["memory"].as_str() {
+            Some(limit) => (
+                format!("at its limit of {limit}"),
+                "raise resources.limits.memory, or make it use less",
+            ),
+            None => (
+                "with its node".into(),
+                "set resources.requests.memory to what it uses",
+            ),
+        };
+
+        Phase::Runtime.cause(
+            "OOMKilled",
+            format!("{title} ran out of memory {at}, exit code {code}{restarts}"),
+            fix,
+        )
+    }
+
+    /// The last lines of the run that has ended.
+    fn log_tail(self) -> Vec<String> {
         let Self { cache, pod, status } = self;
         let previous = if status.state.terminated.is_some() {
             ""
@@ -242,118 +401,14 @@ impl<'c> ContainerCheck<'c> {
                 ("limitBytes", "65536"),
             ],
         );
-        let log: Vec<_> = log
-            .lines()
+
+        log.lines()
             .filter(|line| !line.trim().is_empty())
             .map(|line| clipped(line, 300))
-            .collect();
-        let restarts = if status.restart_count > 0 {
-            format!(" ({})", count(status.restart_count, "restart"))
-        } else {
-            String::new()
-        };
-        let title = self.title();
-        let code = end.exit_code;
-        let may_be_killed = matches!(code, 0 | 2 | 137 | 143);
-        let probe = may_be_killed
-            .then(|| self.warning(&["Liveness probe", "Startup probe"], end.started_at))
-            .flatten();
-        let cause = if end.reason == "OOMKilled" {
-            let (at, fix) = match self.spec()["resources"]["limits"]["memory"].as_str() {
-                Some(limit) => (
-                    format!("at its limit of {limit}"),
-                    "raise resources.limits.memory, or make it use less",
-                ),
-                None => (
-                    "with its node".into(),
-                    "set resources.requests.memory to what it uses",
-                ),
-            };
-            Phase::Runtime.cause(
-                "OOMKilled",
-                format!("{title} ran out of memory {at}, exit code {code}{restarts}"),
-                fix,
-            )
-        } else if let Some(event) = probe {
-            let kind = if event.message.contains("Startup probe") {
-                "Startup"
-            } else {
-                "Liveness"
-            };
-            let field = format!("{}Probe", kind.to_lowercase());
-            let detail = format!(
-                "{title} is killed by its {field}{}{restarts}: {}",
-                action(&self.spec()[&field]),
-                outcome(event)
-            );
-            let fix = format!("correct the {field}, or give it more time with failureThreshold");
-            Phase::Probes.cause(&format!("{kind}ProbeFailed"), detail, fix)
-        } else if let Some(refusal) = log.iter().rev().find_map(|line| refusals::forbidden(line)) {
-            Cause {
-                detail: format!(
-                    "{title} exits with code {code}{restarts}: {}",
-                    refusal.detail
-                ),
-                ..refusal
-            }
-        } else {
-            let flag = if previous.is_empty() {
-                ""
-            } else {
-                " --previous"
-            };
-            let read = format!(
-                "kubectl logs {} -n {} -c {}{flag}",
-                pod.metadata.name, pod.metadata.namespace, status.name
-            );
-            let (meaning, fix) = match code {
-                0 => (
-                    ", though it should keep running",
-                    "give it a command that stays in the foreground, or run it as a Job".into(),
-                ),
-                126..=128 => (
-                    ", so its command cannot be run",
-                    "correct the command, or the image".into(),
-                ),
-                137 => (", killed by SIGKILL", format!("find what kills it: {read}")),
-                139 => (
-                    ", a segmentation fault",
-                    format!("mend the program: {read}"),
-                ),
-                _ => ("", format!("mend what its log says: {read}")),
-            };
-            let loops = !pod.has_ended()
-                && (status.restart_count > 0 || pod.spec()["restartPolicy"] != "Never");
-            let detail = format!(
-                "{title} ended with exit code {code}{meaning}{restarts}: {}",
-                end.message
-            );
-            Phase::Runtime.cause(
-                if loops {
-                    "CrashLoopBackOff"
-                } else {
-                    "ContainerFailed"
-                },
-                detail,
-                fix,
-            )
-        };
-        // A first crash may be a dependency that is still starting, and a Job retries.
-        let is_final = if pod.has_ended() {
-            pod.controller_uid().is_empty()
-        } else {
-            status.restart_count >= 2
-        };
-        Cause {
-            log,
-            ..cause.with_recovery(if is_final {
-                Recovery::Never
-            } else {
-                Recovery::Maybe
-            })
-        }
+            .collect()
     }
 
+    /// For a container that runs and is not ready.
     fn unready(self) -> Option<Cause> {
         let run = self
             .status
@@ -361,6 +416,7 @@ impl<'c> ContainerCheck<'c> {
             .running
             .as_ref()
             .filter(|_| !self.status.ready)?;
+
         let spec = self.spec();
         let title = self.title();
         let has_run = (self.cache.now.0 - run.started_at.unwrap_or(self.cache.now).0).max(0);
@@ -370,10 +426,9 @@ impl<'c> ContainerCheck<'c> {
         } else {
             ("Readiness", "readinessProbe")
         };
-        let (probe, failure) = (
-            &spec[field],
-            self.warning(&[&format!("{kind} probe")], run.started_at),
-        );
+        let probe = &spec[field];
+
+        let failure = self.warning(&[&format!("{kind} probe")], run.started_at);
         let running = format!("{title} has run for {}", human_duration(has_run));
         if self.is_init() && spec["restartPolicy"] != "Always" {
             let fix = format!(
@@ -385,12 +440,14 @@ impl<'c> ContainerCheck<'c> {
             } else {
                 Recovery::Maybe
             };
+
             return Some(
                 Phase::Runtime
                     .cause("Initializing", format!("{running} and has not ended"), fix)
                     .with_recovery(recovery),
             );
         }
+
         let first_verdict =
             number(&probe["initialDelaySeconds"]) + number(&probe["periodSeconds"]) + 2;
         if failure.is_none() && has_run <= first_verdict {
@@ -398,11 +455,13 @@ impl<'c> ContainerCheck<'c> {
                 Phase::Probes.underway("AwaitingProbe", format!("{running} and is not ready yet")),
             );
         }
+
         let said = failure.map(outcome).unwrap_or_default();
         let detail = format!("{running} and fails its {field}{}: {said}", action(probe));
         let fix = format!(
             "check the {field}'s port and path, and what the program needs before it is ready"
         );
+
         Some(
             Phase::Probes
                 .cause(&format!("{kind}ProbeFailed"), detail, fix)

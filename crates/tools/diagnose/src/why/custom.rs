@@ -5,10 +5,10 @@ use skiff_meta::time::human_duration;
 use skiff_runtime::Meta;
 
 use super::analyzer::Analyzer;
+use super::components::GRACE_SECONDS;
 use super::diagnosis::{Phase, Recovery};
 use super::model::{Object, items, text};
 use super::refusals;
-use super::workloads::GRACE_SECONDS;
 use crate::kinds::{KNOWN, PODS, is_events};
 
 /// Conditions that should be True.
@@ -31,12 +31,14 @@ impl<'f> Analyzer<'f> {
             .chain([status])
             .filter_map(|it| it["observedGeneration"].as_i64())
             .max();
+
         // Many kinds are mere settings, with a status that nothing is meant to write.
         let is_untouched = self.is_named()
             && self.target.kind.is_custom()
             && self.target.kind.has_status
             && owns == 0
             && status.as_object().is_none_or(|fields| fields.is_empty());
+
         if is_untouched || observed.is_some_and(|observed| observed < generation) {
             let waited = self.age(object.changed());
             let detail = format!(
@@ -47,6 +49,7 @@ impl<'f> Analyzer<'f> {
                 "check that the operator for {} runs, and read its log",
                 object.resource.group()
             );
+
             return self.report(match waited < GRACE_SECONDS {
                 true => Phase::Controller.underway("AwaitingController", detail),
                 false => Phase::Controller
@@ -58,6 +61,7 @@ impl<'f> Analyzer<'f> {
                     }),
             });
         }
+
         let is_bad = |it: &&Value| {
             it["status"] == "True" && BAD.iter().any(|ending| text(&it["type"]).ends_with(ending))
         };
@@ -83,6 +87,7 @@ impl<'f> Analyzer<'f> {
             }
             return;
         };
+
         let [kind, truth, reason, message] =
             ["type", "status", "reason", "message"].map(|field| text(&condition[field]));
         let recovery = match (kind, truth) {
@@ -111,6 +116,7 @@ impl<'f> Analyzer<'f> {
             .kinds()
             .iter()
             .filter(|kind| kind.is_listed && (kind.namespaced || namespace.is_empty()));
+
         let mut count = 0;
         for kind in kinds.filter(|kind| {
             kind.resource != PODS && !is_events(kind.resource.group(), &kind.resource.plural)
@@ -134,6 +140,7 @@ impl<'f> Analyzer<'f> {
                 }
             }
         }
+
         let pods = cache
             .pods(namespace, "")
             .map(|pods| pods.owned_by(&owner.uid))

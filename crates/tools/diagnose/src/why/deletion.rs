@@ -5,9 +5,9 @@ use skiff_runtime::Meta;
 
 use super::analyzer::Analyzer;
 use super::cache::ReadError;
+use super::components::GRACE_SECONDS;
 use super::diagnosis::{Phase, Recovery};
 use super::model::{Object, Pod, items, text};
-use super::workloads::GRACE_SECONDS;
 use crate::kinds::{NAMESPACES, NODES, PODS, is_events};
 use crate::wording::some;
 
@@ -44,6 +44,7 @@ impl<'f> Analyzer<'f> {
     pub(super) fn pod_deletion(&mut self, pod: &'f Pod) {
         let meta = &pod.metadata;
         let address = format!("{} -n {}", pod.label(), meta.namespace);
+
         // A pod's deletionTimestamp is the end of its grace period.
         let overdue = self.age(meta.deletion_timestamp);
         let node = &pod.requests().node;
@@ -51,10 +52,12 @@ impl<'f> Analyzer<'f> {
         if meta.deletion_grace_period_seconds == Some(0) && found.all > 0 {
             return;
         }
+
         let state = self
             .cache
             .get(&NODES, "", node)
             .map(|node| node.condition("Ready")["status"] == "True");
+
         let is_dead = matches!(state, Ok(false) | Err(ReadError::NotFound));
         if is_dead || overdue > 2 * GRACE_SECONDS {
             let detail = match is_dead {
@@ -66,6 +69,7 @@ impl<'f> Analyzer<'f> {
                     human_duration(overdue)
                 ),
             };
+
             let fix = format!(
                 "mend the node, or once the containers are surely dead: kubectl delete {address} --force"
             );
@@ -110,6 +114,7 @@ impl<'f> Analyzer<'f> {
                 | "batch.kubernetes.io/job-tracking" => true,
                 _ => false,
             };
+
             let remove = format!(
                 r#"kubectl patch {address} --type=json -p '[{{"op":"remove","path":"/metadata/finalizers/{index}"}}]'"#
             );
@@ -142,6 +147,7 @@ impl<'f> Analyzer<'f> {
         let (leaving, staying): (Vec<_>, Vec<_>) = pods
             .filter(mounts)
             .partition(|pod| pod.metadata.is_deleting());
+
         leaving.iter().for_each(|pod| self.pod(pod));
         if !staying.is_empty() {
             let names = some(staying.iter().map(|pod| pod.label()), 3);
@@ -151,6 +157,7 @@ impl<'f> Analyzer<'f> {
                 format!("delete {names}"),
             ));
         }
+
         leaving.len() + staying.len() > 0
     }
 
@@ -162,6 +169,7 @@ impl<'f> Analyzer<'f> {
         let objects = resource
             .and_then(|resource| self.cache.list_metadata(resource, "").ok())
             .unwrap_or_default();
+
         self.count_findings(|analyzer| {
             objects
                 .iter()
@@ -176,33 +184,21 @@ impl<'f> Analyzer<'f> {
         let name = &*namespace.metadata.name;
         let mut left = Vec::new();
         let found = self.count_findings(|analyzer| {
-            for (kind, fix) in FAILURES
-                .iter()
-                .filter(|(kind, _)| namespace.condition(kind)["status"] == "True")
-            {
-                let condition = namespace.condition(kind);
-                // It also says so while it merely waits for pods to end.
-                if !text(&condition["message"]).contains("unexpected items still remain") {
-                    let cause = Phase::Deletion.cause(
-                        text(&condition["reason"]),
-                        text(&condition["message"]),
-                        fix,
-                    );
-                    analyzer.report(cause.with_recovery(Recovery::Unlikely));
-                }
-            }
+            analyzer.deletion_failures(namespace);
             for pod in cache.pods(name, "").map_or(&[][..], |pods| &pods.all) {
                 left.push(pod.label());
                 if pod.metadata.is_deleting() {
                     analyzer.pod(pod);
                 }
             }
+
             let kinds = cache.kinds().iter().filter(|it| {
                 it.namespaced
                     && it.is_listed
                     && it.resource != PODS
                     && !is_events(it.resource.group(), &it.resource.plural)
             });
+
             for object in kinds.flat_map(|kind| {
                 cache
                     .list_metadata(&kind.resource, name)
@@ -214,6 +210,7 @@ impl<'f> Analyzer<'f> {
                 }
             }
         });
+
         let mut finalizers = items(&namespace["spec"]["finalizers"]).iter().map(text);
         if let Some(finalizer) = finalizers.clone().find(|name| *name != "kubernetes") {
             let fix = format!(
@@ -229,6 +226,7 @@ impl<'f> Analyzer<'f> {
                     .with_recovery(Recovery::Unlikely),
             );
         }
+
         let remaining = namespace.condition("NamespaceFinalizersRemaining");
         let waited = self.age(namespace.metadata.deletion_timestamp);
         if found.faults > 0 && !left.is_empty() {
@@ -251,6 +249,24 @@ impl<'f> Analyzer<'f> {
             && finalizers.any(|it| it == "kubernetes")
         {
             self.idle_controller(namespace.metadata.deletion_timestamp, "emptied it");
+        }
+    }
+
+    fn deletion_failures(&mut self, namespace: &Object) {
+        for (kind, fix) in FAILURES
+            .iter()
+            .filter(|(kind, _)| namespace.condition(kind)["status"] == "True")
+        {
+            let condition = namespace.condition(kind);
+            // It also says so while it merely waits for pods to end.
+            if !text(&condition["message"]).contains("unexpected items still remain") {
+                let cause = Phase::Deletion.cause(
+                    text(&condition["reason"]),
+                    text(&condition["message"]),
+                    fix,
+                );
+                self.report(cause.with_recovery(Recovery::Unlikely));
+            }
         }
     }
 }

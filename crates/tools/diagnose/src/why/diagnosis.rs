@@ -56,13 +56,13 @@ pub(super) struct Cause {
     /// The tops of the chains of all that share it.
     #[serde(skip)]
     pub(super) tops: BTreeSet<String>,
-    /// What tells it from other causes, from one look to the next.
+    /// What tells it from other causes, from one diagnosis to the next.
     #[serde(skip)]
     pub(super) key: String,
 }
 
 impl Phase {
-    /// A cause that does not mend by itself.
+    /// A cause that does not go away by itself.
     pub(super) fn cause(self, reason: &str, detail: impl Display, fix: impl Display) -> Cause {
         Cause {
             phase: self,
@@ -153,15 +153,18 @@ impl Diagnosis {
             }
             Health::Unhealthy => (Colour::Red, " is not healthy"),
         };
+
         let mut out = style.paint(colour, &format!("{}{verdict}", self.object)) + "\n";
         for cause in self.causes.iter().take(SHOWN) {
             cause.write(style, &mut out);
         }
+
         let hidden = self
             .causes
             .len()
             .checked_sub(SHOWN)
             .filter(|more| *more > 0);
+
         let hidden =
             hidden.map(|more| format!("-o json shows {}", wording::count(more, "more cause")));
         for (index, note) in hidden.iter().chain(&self.notes).enumerate() {
@@ -176,6 +179,7 @@ impl Diagnosis {
                 style.paint(Colour::Faint, &format!("note: {note}"))
             );
         }
+
         out
     }
 }
@@ -197,12 +201,15 @@ impl Cause {
             .cloned()
             .collect::<Vec<_>>()
             .join(" > ");
+
         if self.count > 1 {
             let _ = write!(place, " and {} more", self.count - 1);
         }
+
         if self.tops.len() > 1 {
             let _ = write!(place, ", of {}", some(&self.tops, 4));
         }
+
         let role = if self.symptom { " (a consequence)" } else { "" };
         let _ = writeln!(
             out,
@@ -215,6 +222,7 @@ impl Cause {
             plain(&place),
             plain(&self.detail)
         );
+
         for (index, line) in self.log.iter().enumerate() {
             let _ = writeln!(
                 out,
@@ -223,6 +231,7 @@ impl Cause {
                 style.paint(Colour::Faint, line)
             );
         }
+
         if self.recovery == Recovery::Never || self.recovery != Recovery::Underway && !self.symptom
         {
             let _ = writeln!(out, "  fix: {}", style.paint(Colour::Green, &self.fix));

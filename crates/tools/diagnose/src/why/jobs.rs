@@ -27,6 +27,7 @@ impl<'f> Analyzer<'f> {
         if holding(["Complete", "SuccessCriteriaMet"]).is_some() {
             return;
         }
+
         let pods = self.pods_of(job).unwrap_or_default();
         let mut failed: Vec<&Pod> = pods
             .iter()
@@ -35,43 +36,13 @@ impl<'f> Analyzer<'f> {
             .collect();
         failed.sort_by_key(|pod| std::cmp::Reverse(pod.metadata.creation_timestamp));
         if let Some(failure) = holding(["Failed", "FailureTarget"]) {
-            let reason = text(&failure["reason"]);
-            let message = text(&failure["message"]);
-            // The pods of a Job that ran out of time were stopped by it, and are no cause.
-            let is_late = reason == "DeadlineExceeded";
-            let found = self.count_findings(|analyzer| {
-                failed
-                    .iter()
-                    .filter(|_| !is_late)
-                    .for_each(|pod| analyzer.pod(pod))
-            });
-            let (detail, fix) = if is_late {
-                (
-                    format!(
-                        "it ran for longer than {}s",
-                        number(&spec["activeDeadlineSeconds"])
-                    ),
-                    "raise activeDeadlineSeconds",
-                )
-            } else {
-                (
-                    format!(
-                        "{message} ({} failed)",
-                        count(number(&status["failed"]), "pod")
-                    ),
-                    "mend what made its pods fail",
-                )
-            };
-            let fix = format!("{fix}, then delete the Job and create it again");
-            return self.report(
-                Phase::Controller
-                    .cause(reason, detail, fix)
-                    .symptom(found.faults > 0),
-            );
+            return self.failed_job(job, failure, &failed);
         }
+
         if spec["suspend"] == true {
             return self.suspended(job);
         }
+
         let active: Vec<&Pod> = pods.iter().copied().filter(|pod| pod.is_active()).collect();
         let found = self.count_findings(|analyzer| {
             active.iter().for_each(|pod| analyzer.pod(pod));
@@ -86,8 +57,12 @@ impl<'f> Analyzer<'f> {
                 failed.iter().for_each(|pod| analyzer.pod(pod));
             }
         });
+
         if found.all > 0 {
-        } else if status.get("startTime").is_none() && pods.is_empty() {
+            return;
+        }
+
+        if status.get("startTime").is_none() && pods.is_empty() {
             match spec["managedBy"]
                 .as_str()
                 .filter(|manager| *manager != "kubernetes.io/job-controller")
@@ -118,6 +93,48 @@ impl<'f> Analyzer<'f> {
         }
     }
 
+    /// `failure` is the condition that says so, and `failed` are its failed pods, the latest first.
+    fn failed_job(&mut self, job: &Object, failure: &serde_json::Value, failed: &[&'f Pod]) {
+        let spec = &job["spec"];
+        let status = &job["status"];
+        let reason = text(&failure["reason"]);
+        let message = text(&failure["message"]);
+
+        // The pods of a Job that ran out of time were stopped by it, and are no cause.
+        let is_late = reason == "DeadlineExceeded";
+        let found = self.count_findings(|analyzer| {
+            failed
+                .iter()
+                .filter(|_| !is_late)
+                .for_each(|pod| analyzer.pod(pod))
+        });
+
+        let (detail, fix) = if is_late {
+            (
+                format!(
+                    "it ran for longer than {}s",
+                    number(&spec["activeDeadlineSeconds"])
+                ),
+                "raise activeDeadlineSeconds",
+            )
+        } else {
+            (
+                format!(
+                    "{message} ({} failed)",
+                    count(number(&status["failed"]), "pod")
+                ),
+                "mend what made its pods fail",
+            )
+        };
+
+        let fix = format!("{fix}, then delete the Job and create it again");
+        self.report(
+            Phase::Controller
+                .cause(reason, detail, fix)
+                .symptom(found.faults > 0),
+        );
+    }
+
     pub(super) fn cron_job(&mut self, cron_job: &'f Object) {
         let spec = &cron_job["spec"];
         let meta = &cron_job.metadata;
@@ -131,9 +148,11 @@ impl<'f> Analyzer<'f> {
                 .controller()
                 .is_some_and(|owner| owner.uid == meta.uid)
         });
+
         if spec["suspend"] == true {
             return self.suspended(cron_job);
         }
+
         // Only the latest run counts, and one that has ended only if the template is still the one that it ran.
         let template = |job: &'f serde_json::Value| &job["spec"]["template"]["spec"];
         let latest = jobs
@@ -145,6 +164,13 @@ impl<'f> Analyzer<'f> {
             });
         let found = self
             .count_findings(|analyzer| latest.into_iter().for_each(|job| analyzer.examine(job)));
+        self.check_schedule(cron_job, found.faults > 0);
+    }
+
+    /// Reports a run that should have started and has not. `has_faulty_job` is whether the latest run has a fault.
+    fn check_schedule(&mut self, cron_job: &Object, has_faulty_job: bool) {
+        let spec = &cron_job["spec"];
+        let meta = &cron_job.metadata;
         let zone = spec["timeZone"]
             .as_str()
             .map_or(Some(TimeZone::UTC), cron::time_zone);
@@ -153,6 +179,7 @@ impl<'f> Analyzer<'f> {
         else {
             return;
         };
+
         let last = time(&cron_job["status"]["lastScheduleTime"])
             .max(cron_job.changed())
             .unwrap_or_default();
@@ -164,6 +191,7 @@ impl<'f> Analyzer<'f> {
                 "correct spec.schedule",
             ));
         };
+
         let refused = self.count_findings(|analyzer| {
             let latest = analyzer
                 .cache
@@ -174,6 +202,7 @@ impl<'f> Analyzer<'f> {
                 analyzer.refusal(cron_job, &event.message);
             }
         });
+
         // Without a zone, the schedule is read in the controller's, which may be up to a day from UTC.
         let is_hourly = text(&spec["schedule"])
             .split_whitespace()
@@ -184,14 +213,16 @@ impl<'f> Analyzer<'f> {
         } else {
             86_400
         };
+
         if refused.all > 0 || self.age(Some(due)) <= slack {
             return;
         }
+
         let missed = format!("a run was due {} ago", human_duration(self.age(Some(due))));
-        if let (Some(running), "Forbid") = (
-            items(&cron_job["status"]["active"]).first(),
-            text(&spec["concurrencyPolicy"]),
-        ) {
+        let active = items(&cron_job["status"]["active"]);
+        if let Some(running) = active.first()
+            && spec["concurrencyPolicy"] == "Forbid"
+        {
             let name = text(&running["name"]);
             let detail =
                 format!("{missed}, but job/{name} has not ended and concurrencyPolicy is Forbid");
@@ -203,7 +234,7 @@ impl<'f> Analyzer<'f> {
                 Phase::Controller
                     .cause("RunSkipped", detail, fix)
                     .with_recovery(Recovery::Maybe)
-                    .symptom(found.faults > 0),
+                    .symptom(has_faulty_job),
             );
         } else if let Some(deadline) = spec["startingDeadlineSeconds"].as_i64() {
             let detail =
@@ -224,10 +255,12 @@ impl<'f> Analyzer<'f> {
         if !self.is_named() {
             return self.note("is suspended");
         }
+
         let fix = format!(
             r#"kubectl patch {} -p '{{"spec":{{"suspend":false}}}}'"#,
             object.address()
         );
+
         self.report(Phase::Controller.cause(
             "Suspended",
             "spec.suspend is true, so it starts nothing",

@@ -2,6 +2,7 @@
 
 mod analyzer;
 mod cache;
+mod components;
 mod containers;
 mod custom;
 mod deletion;
@@ -27,8 +28,8 @@ use tokio::time::Instant;
 use self::analyzer::Analyzer;
 pub(crate) use self::analyzer::Target;
 use self::cache::ReadCache;
+use self::diagnosis::{Cause, Phase, Recovery};
 pub use self::diagnosis::{Diagnosis, Health};
-use self::diagnosis::{Phase, Recovery};
 use crate::kinds::{Kind, NAMESPACES};
 use crate::{Cluster, Error, Subject, plain};
 
@@ -41,7 +42,7 @@ pub async fn why(cluster: &Cluster, subject: Option<&Subject>) -> Result<Diagnos
     diagnose_once(cluster, &target(cluster, subject).await?).await
 }
 
-/// Looks until the object is healthy, a cause stays that will not mend by itself, or the time is up. `progress` is
+/// Looks until the object is healthy, a cause stays that will not go away by itself, or the time is up. `progress` is
 /// told each new thing that is waited for.
 pub async fn wait(
     cluster: &Cluster,
@@ -66,6 +67,7 @@ pub(crate) async fn await_health(
     let mut since = HashMap::new();
     let mut told = String::new();
     let mut has_answered = false;
+
     let mut was_deleting = false;
     loop {
         let began = Instant::now();
@@ -85,19 +87,7 @@ pub(crate) async fn await_health(
             }
             Ok(diagnosis) if diagnosis.health != Health::Unhealthy => return Ok(diagnosis),
             Ok(mut diagnosis) => {
-                let lasting = diagnosis
-                    .causes
-                    .iter()
-                    .filter(|cause| time_to_give_up(cause.recovery).is_some());
-                since = lasting
-                    .map(|it| (it.key.clone(), *since.get(&it.key).unwrap_or(&began)))
-                    .collect();
-                let hopeless = diagnosis.causes.iter().find(|cause| {
-                    time_to_give_up(cause.recovery)
-                        .zip(since.get(&cause.key))
-                        .is_some_and(|(most, since)| began - *since >= most)
-                });
-                let end = match hopeless {
+                let end = match hopeless_cause(&diagnosis, &mut since, began) {
                     Some(cause) => Some(format!(
                         "gave up waiting: {} will not mend by itself",
                         cause.reason
@@ -105,15 +95,40 @@ pub(crate) async fn await_health(
                     None => (start.elapsed() >= timeout)
                         .then(|| format!("gave up waiting after {timeout:?}")),
                 };
+
+                /// A cause that has stayed for too long. `since` is when each lasting cause was first seen, and is brought up to date.
+                fn hopeless_cause<'d>(
+                    diagnosis: &'d Diagnosis,
+                    since: &mut HashMap<String, Instant>,
+                    now: Instant,
+                ) -> Option<&'d Cause> {
+                    let lasting = diagnosis
+                        .causes
+                        .iter()
+                        .filter(|cause| time_to_give_up(cause.recovery).is_some());
+                    *since = lasting
+                        .map(|cause| (cause.key.clone(), *since.get(&cause.key).unwrap_or(&now)))
+                        .collect();
+
+                    diagnosis.causes.iter().find(|cause| {
+                        let limit = time_to_give_up(cause.recovery);
+                        limit
+                            .zip(since.get(&cause.key))
+                            .is_some_and(|(limit, since)| now - *since >= limit)
+                    })
+                }
+
                 if let Some(end) = end {
                     diagnosis.notes.push(end);
                     return Ok(diagnosis);
                 }
+
                 has_answered = true;
                 was_deleting = diagnosis
                     .causes
                     .iter()
                     .any(|cause| cause.phase == Phase::Deletion);
+
                 if let Some(first) = diagnosis
                     .causes
                     .first()
@@ -124,6 +139,7 @@ pub(crate) async fn await_health(
                 }
             }
         }
+
         // The longer it takes, and the more a look costs the server, the rarer the looks.
         let pause = (start.elapsed() / 10)
             .min(Duration::from_secs(2))
@@ -133,7 +149,7 @@ pub(crate) async fn await_health(
     }
 }
 
-/// How long a cause must be seen before waiting ends. Even a hopeless one may be the state just before its cure lands.
+/// How long a cause must be seen before waiting ends. Even a hopeless one may be the state just before its remedy takes effect.
 fn time_to_give_up(recovery: Recovery) -> Option<Duration> {
     match recovery {
         Recovery::Never => Some(Duration::from_secs(3)),
@@ -155,6 +171,7 @@ async fn target(cluster: &Cluster, subject: Option<&Subject>) -> Result<Target, 
     })
 }
 
+/// Runs the rules again and again, until they have missed nothing in the cache.
 async fn diagnose_once(cluster: &Cluster, target: &Target) -> Result<Diagnosis, Error> {
     let mut cache = ReadCache::new(target.kind.resource == NAMESPACES || target.kind.is_custom());
     for _ in 1..MOST_ROUNDS {

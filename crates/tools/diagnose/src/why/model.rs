@@ -259,6 +259,7 @@ impl ResourceSpec {
                 container,
             )
         });
+
         let regular = self
             .containers
             .iter()

@@ -13,6 +13,7 @@ impl Analyzer<'_> {
         if let Some(cause) = self.outage(node) {
             return self.report(cause);
         }
+
         for trouble in items(&node["status"]["conditions"])
             .iter()
             .filter(|it| it["status"] == "True")
@@ -27,6 +28,7 @@ impl Analyzer<'_> {
                 );
             }
         }
+
         if node["spec"]["unschedulable"] == true {
             self.note("is cordoned");
         }
@@ -49,6 +51,7 @@ impl Analyzer<'_> {
                 Some(cause.with_recovery(Recovery::Unlikely))
             }
         };
+
         cause
             .map(|cause| self.report_shared(format!("node {name}"), || cause))
             .is_some()
@@ -60,6 +63,7 @@ impl Analyzer<'_> {
         if ready["status"] == "True" {
             return None;
         }
+
         let since = human_duration(
             self.age(time(&ready["lastTransitionTime"]).or(node.metadata.creation_timestamp)),
         );
@@ -67,6 +71,7 @@ impl Analyzer<'_> {
             "node {name} has not been ready for {since}: {}",
             text(&ready["message"])
         );
+
         let fix = format!(
             "bring its kubelet back, or if the machine is gone: kubectl delete node {name}"
         );

@@ -4,9 +4,9 @@ use skiff_meta::time::human_duration;
 use skiff_runtime::Condition;
 
 use super::analyzer::Analyzer;
+use super::components::GRACE_SECONDS;
 use super::diagnosis::{Phase, Recovery};
 use super::model::{Pod, items, text};
-use super::workloads::GRACE_SECONDS;
 
 /// The kubelet's warnings that keep a pod from getting its containers.
 const SET_UP: [(&str, &str); 5] = [
@@ -33,6 +33,7 @@ impl<'f> Analyzer<'f> {
         if is_settled && !pod.metadata.is_deleting() {
             return;
         }
+
         self.visit(
             &pod.metadata,
             || pod.label(),
@@ -58,6 +59,7 @@ impl<'f> Analyzer<'f> {
         if reason.is_empty() && self.count_findings(|analyzer| analyzer.containers(pod)).all > 0 {
             return;
         }
+
         let (phase, fix) = match reason {
             "Evicted" => (
                 Phase::Kubelet,
@@ -70,6 +72,7 @@ impl<'f> Analyzer<'f> {
                 "leave the choice of the node to the scheduler, or make room on that node",
             ),
         };
+
         let reason = if reason.is_empty() { "Failed" } else { reason };
         let recovery = if pod.controller_uid().is_empty() {
             Recovery::Never
@@ -104,11 +107,11 @@ impl<'f> Analyzer<'f> {
             }
             analyzer.containers(pod);
         });
+
         if found.all > 0 {
             return;
         }
-        let node = &pod.requests().node;
-        let controller_uid = pod.controller_uid();
+
         if is_creating
             && (self
                 .count_findings(|analyzer| analyzer.claims_of(pod))
@@ -118,6 +121,7 @@ impl<'f> Analyzer<'f> {
         {
             return;
         }
+
         let mut gates = items(&pod.spec()["readinessGates"])
             .iter()
             .map(|gate| text(&gate["conditionType"]));
@@ -132,8 +136,17 @@ impl<'f> Analyzer<'f> {
                     .with_recovery(Recovery::Maybe)
             });
         }
+
+        self.slow_start(pod, is_creating);
+    }
+
+    /// Nothing is known to be wrong, so only the time that it has taken can tell.
+    fn slow_start(&mut self, pod: &Pod, is_creating: bool) {
+        let node = &pod.requests().node;
+        let controller_uid = pod.controller_uid();
         let bound = Condition::find(&pod.status.conditions, "PodScheduled")
             .and_then(|it| it.last_transition_time);
+
         let waited = self.age(bound.or(pod.metadata.creation_timestamp));
         if pod.containers().next().is_none() && waited >= 2 * GRACE_SECONDS {
             let detail = format!(
@@ -166,6 +179,7 @@ impl<'f> Analyzer<'f> {
                     human_duration(waited)
                 )
             };
+
             let reason = if is_creating {
                 "ContainerCreating"
             } else {
@@ -190,6 +204,7 @@ impl<'f> Analyzer<'f> {
             .warnings(&pod.metadata)
             .iter()
             .filter(|it| !has_sandbox && !is_checked(&it.message));
+
         let found = SET_UP.iter().find_map(|(reason, fix)| {
             Some((warnings.clone().find(|it| it.reason == *reason)?, fix))
         });
@@ -201,6 +216,7 @@ impl<'f> Analyzer<'f> {
             };
             self.report_shared(format!("{} {}", event.reason, pod.controller_uid()), cause);
         }
+
         found.is_some()
     }
 }

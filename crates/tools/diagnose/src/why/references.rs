@@ -46,6 +46,7 @@ impl Analyzer<'_> {
                     .chain(mounts.map(|it| &it.message))
                     .any(|said| words.iter().any(|words| said.contains(words)))
             };
+
             let read = if keys.is_empty() {
                 cache.find(&resource, namespace, name)
             } else {
@@ -61,6 +62,7 @@ impl Analyzer<'_> {
                     format!(" key: {key}"),
                 ]),
             };
+
             let is_missing = read.is_err_and(|error| {
                 error == ReadError::NotFound
                     || kubelet_says(&[format!("{lower} \"{name}\" not found")])
@@ -87,6 +89,7 @@ impl Analyzer<'_> {
             } else {
                 continue;
             };
+
             let key = format!("{} {namespace}/{name}", cause.reason);
             if !reported.contains(&key) {
                 reported.push(key.clone());
@@ -102,6 +105,7 @@ fn required(pod: &Pod) -> Vec<Reference<'_>> {
         pod.container_specs()
             .flat_map(|container| items(&container["volumeMounts"]))
     };
+
     // A kubelet leaves a volume alone that no container mounts.
     for volume in items(&pod.spec()["volumes"])
         .iter()
@@ -118,6 +122,7 @@ fn required(pod: &Pod) -> Vec<Reference<'_>> {
             ]);
         }
     }
+
     for container in pod.container_specs() {
         let user = ("container", text(&container["name"]));
         for from in items(&container["envFrom"]) {
@@ -126,6 +131,7 @@ fn required(pod: &Pod) -> Vec<Reference<'_>> {
                 (SECRETS, &from["secretRef"], user),
             ]);
         }
+
         for from in items(&container["env"])
             .iter()
             .map(|variable| &variable["valueFrom"])
@@ -136,6 +142,7 @@ fn required(pod: &Pod) -> Vec<Reference<'_>> {
             ]);
         }
     }
+
     let needed = sources
         .into_iter()
         .filter(|(_, source, _)| source["optional"] != true);

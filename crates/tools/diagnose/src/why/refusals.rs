@@ -63,6 +63,7 @@ pub(super) fn explain(cache: &ReadCache, namespace: &str, message: &str) -> Opti
         namespace,
         message,
     };
+
     // Webhooks and policies come first, since they can say anything.
     let rules = [
         Refusal::webhook,
@@ -72,6 +73,7 @@ pub(super) fn explain(cache: &ReadCache, namespace: &str, message: &str) -> Opti
         Refusal::pod_security,
         Refusal::named,
     ];
+
     rules
         .iter()
         .find_map(|rule| rule(&refusal))
@@ -103,11 +105,13 @@ pub(super) fn forbidden(message: &str) -> Option<Cause> {
     let resource = between(rest, "resource \"", "\"")?;
     let group = between(rest, "API group \"", "\"").filter(|group| !group.is_empty());
     let resource = group.map_or(resource.into(), |group| format!("{resource}.{group}"));
+
     let (place, binding) = match between(rest, "in the namespace \"", "\"") {
         Some(namespace) => (format!("in namespace {namespace}"), "RoleBinding"),
         None => ("at the cluster scope".into(), "ClusterRoleBinding"),
     };
     let fix = format!("give {user} a {binding} to a role that allows {verb} on {resource}");
+
     Some(Phase::Authorization.cause(
         "Forbidden",
         format!("{user} may not {verb} {resource} {place}"),
@@ -135,24 +139,11 @@ impl Refusal<'_> {
                 "a new ResourceQuota has not been counted yet",
             ));
         }
+
         if let Some(name) = between(message, "failed quota: ", ":") {
-            let lacking = message.split_once("must specify ")?.1;
-            let is_demanded = |hard: &Value| {
-                lacking
-                    .split([' ', ','])
-                    .any(|word| hard.get(word).is_some())
-            };
-            let quota = cache.get(&QUOTAS, namespace, name);
-            if quota.map_or_else(
-                |error| error == ReadError::NotFound,
-                |quota| !is_demanded(&quota["spec"]["hard"]),
-            ) {
-                return Some(resolved());
-            }
-            let detail = format!("resourcequota/{name} demands that pods specify {lacking}");
-            let fix = "set these in the containers' resources, or add a LimitRange with defaults";
-            return Some(Phase::Admission.cause("QuotaNeedsResources", detail, fix));
+            return self.unspecified_resources(name);
         }
+
         let name = between(message, "exceeded quota: ", ",")?;
         let requested = between(message, "requested: ", ", used")?
             .split(',')
@@ -173,9 +164,11 @@ impl Refusal<'_> {
                 requested.filter_map(excess).collect()
             }
         };
+
         if over.is_empty() {
             return Some(resolved());
         }
+
         let is_freeing = cache
             .pods(namespace, "")
             .is_ok_and(|pods| pods.all.iter().any(|pod| pod.metadata.is_deleting()));
@@ -187,11 +180,39 @@ impl Refusal<'_> {
             format!("exceeded quota {name}: {}", over.join("; ")),
             fix,
         );
+
         Some(cause.with_recovery(if is_freeing {
             Recovery::Maybe
         } else {
             Recovery::Never
         }))
+    }
+
+    /// The quota of this name limits a resource that the pods leave open.
+    fn unspecified_resources(&self, name: &str) -> Option<Cause> {
+        let Self {
+            cache,
+            namespace,
+            message,
+        } = *self;
+        let lacking = message.split_once("must specify ")?.1;
+        let is_demanded = |hard: &Value| {
+            lacking
+                .split([' ', ','])
+                .any(|word| hard.get(word).is_some())
+        };
+
+        let quota = cache.get(&QUOTAS, namespace, name);
+        if quota.map_or_else(
+            |error| error == ReadError::NotFound,
+            |quota| !is_demanded(&quota["spec"]["hard"]),
+        ) {
+            return Some(resolved());
+        }
+
+        let detail = format!("resourcequota/{name} demands that pods specify {lacking}");
+        let fix = "set these in the containers' resources, or add a LimitRange with defaults";
+        Some(Phase::Admission.cause("QuotaNeedsResources", detail, fix))
     }
 
     fn limit_range(&self) -> Option<Cause> {
@@ -224,6 +245,7 @@ impl Refusal<'_> {
                 _ => None,
             })
             .collect();
+
         bounds.first()?;
         let is_broken = |limit: &Value| {
             bounds.iter().any(|(field, resource, kind, bound)| {
@@ -241,6 +263,7 @@ impl Refusal<'_> {
             },
             Err(_) => "a LimitRange".into(),
         };
+
         let fix = format!("bring the resources within the range, or widen {range}");
         Some(Phase::Admission.cause("LimitRange", format!("{range} refuses it: {why}"), fix))
     }
@@ -263,6 +286,7 @@ impl Refusal<'_> {
             }
             _ => {}
         }
+
         let detail = format!(
             "the pods {}",
             &self.message[self.message.find("violates")?..].replacen("violates", "violate", 1)
@@ -292,14 +316,17 @@ impl Refusal<'_> {
                         .find(|hook| hook["name"] == name)?,
                 ))
             });
+
         let is_ignored =
             found.is_some_and(|(_, hook)| denier.is_none() && hook["failurePolicy"] == "Ignore");
         if is_ignored || found.is_none() && lists.iter().all(Result::is_ok) {
             return Some(resolved());
         }
+
         let home = found.map_or("its configuration".into(), |(configuration, _)| {
             configuration.label()
         });
+
         let said = self
             .message
             .split_once(&format!("{name}\""))?
@@ -313,6 +340,7 @@ impl Refusal<'_> {
                 fix,
             ));
         }
+
         let service = found.and_then(|(_, hook)| hook["clientConfig"].get("service"));
         let look = service.map(|it| {
             format!(
@@ -325,6 +353,7 @@ impl Refusal<'_> {
             "bring its server back{}, or remove it from {home}",
             look.unwrap_or_default()
         );
+
         let detail = format!("webhook {name} cannot be called: {said}");
         Some(
             Phase::Admission
@@ -345,10 +374,12 @@ impl Refusal<'_> {
         {
             return Some(resolved());
         }
+
         let detail = format!(
             "ValidatingAdmissionPolicy {name} denies it: {}",
             self.message.split_once("denied request: ")?.1
         );
+
         Some(Phase::Admission.cause(
             "PolicyDenied",
             detail,
@@ -368,10 +399,12 @@ impl Refusal<'_> {
         } else {
             ""
         };
+
         let kind = &resource.kind;
         if self.cache.find(resource, namespace, name).is_ok() {
             return Some(resolved());
         }
+
         let fix = match namespace {
             "" => format!(
                 "create it, or name one that `kubectl get {}` lists",
@@ -379,6 +412,7 @@ impl Refusal<'_> {
             ),
             _ => format!("kubectl create serviceaccount {name} -n {namespace}"),
         };
+
         Some(Phase::Admission.cause(
             &format!("{kind}Missing"),
             format!("the pods need {kind} {name}, which does not exist"),

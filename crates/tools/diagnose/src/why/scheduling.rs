@@ -77,14 +77,17 @@ impl<'f> Analyzer<'f> {
                 cause.with_recovery(Recovery::Maybe)
             });
         }
+
         let Some(Condition { message, .. }) = verdict else {
             return self.unseen(pod);
         };
         if self.count_findings(|analyzer| analyzer.claims_of(pod)).all > 0 {
             return;
         }
+
         let cache = self.cache;
-        // Pods with the same wishes are told different things as the cluster changes, so the message cannot group them.
+
+        // Pods with the same constraints are told different things as the cluster changes, so the message cannot group them.
         let constraints = match pod.controller_uid() {
             "" => {
                 let rules = [
@@ -101,6 +104,7 @@ impl<'f> Analyzer<'f> {
                 pod.metadata.labels.get("controller-revision-hash")
             ),
         };
+
         let key = format!(
             "unschedulable {constraints} {}",
             pod.status.nominated_node_name.is_empty()
@@ -114,6 +118,7 @@ impl<'f> Analyzer<'f> {
         if self.count_findings(|analyzer| analyzer.claims_of(pod)).all > 0 {
             return;
         }
+
         let name = text(&pod.spec()["schedulerName"]);
         let is_usual = matches!(name, "default-scheduler" | "");
         let lease = if is_usual { "kube-scheduler" } else { name };
@@ -123,6 +128,7 @@ impl<'f> Analyzer<'f> {
             pod.metadata.creation_timestamp,
             "looked at it",
         );
+
         if !is_usual {
             cause.detail = format!("it asks for the scheduler {name}; {}", cause.detail);
             cause.fix = format!("start {name}, or remove spec.schedulerName");
@@ -134,6 +140,7 @@ impl<'f> Analyzer<'f> {
     pub(super) fn unwanted_daemon(&mut self, set: &Object) {
         let spec = &set["spec"]["template"]["spec"];
         let nodes = self.cache.list(&NODES, "").unwrap_or_default();
+
         // One for a kind of node that this cluster lacks is common, and no fault of the namespace.
         match nearest(
             nodes
@@ -164,6 +171,7 @@ fn unschedulable(cache: &ReadCache, pod: &Pod, message: &str) -> Cause {
         );
         return Phase::Scheduling.underway("Preempting", detail);
     }
+
     let reasons = reasons(message);
     let mut detail = match between(message, "0/", " nodes are available") {
         Some(total) => format!("0/{total} nodes are available: {}", reasons.join(", ")),
@@ -178,27 +186,15 @@ fn unschedulable(cache: &ReadCache, pod: &Pod, message: &str) -> Cause {
             |(_, fix)| fix,
         )
         .to_owned();
+
     let bound_pods = if message.contains("Insufficient") || message.contains("Too many") {
         cache.bound_pods().map(Some)
     } else {
         Ok(None)
     };
-    let mut used = HashMap::<&str, BTreeMap<&str, i64>>::new();
-    for requests in bound_pods
-        .iter()
-        .flatten()
-        .flat_map(|pods| &pods.all)
-        .map(Pod::requests)
-    {
-        for (resource, amount) in &requests.amounts {
-            let sum = used
-                .entry(&requests.node)
-                .or_default()
-                .entry(resource)
-                .or_default();
-            *sum = sum.saturating_add(*amount);
-        }
-    }
+    let used = requested_by_node(bound_pods.iter().flatten().flat_map(|pods| &pods.all));
+
+    // The scheduler's message may be out of date, so each node is checked again as it is now.
     let judged = cache
         .list(&NODES, "")
         .unwrap_or_default()
@@ -208,6 +204,7 @@ fn unschedulable(cache: &ReadCache, pod: &Pod, message: &str) -> Cause {
             misses.extend(room_misses(pod, node, used.get(&*node.metadata.name)));
             (node, misses)
         });
+
     let is_checked = |reason: &&str| CHECKED.iter().any(|phrase| reason.contains(phrase));
     let is_about_claims = reasons
         .iter()
@@ -245,6 +242,7 @@ fn unschedulable(cache: &ReadCache, pod: &Pod, message: &str) -> Cause {
         }
         _ => {}
     }
+
     let is_growing = ["TriggeredScaleUp", "Nominated"].iter().any(|it| {
         !cache
             .events(&pod.metadata, &format!("reason={it}"))
@@ -254,9 +252,11 @@ fn unschedulable(cache: &ReadCache, pod: &Pod, message: &str) -> Cause {
         .iter()
         .flatten()
         .any(|pods| pods.all.iter().any(|pod| pod.metadata.is_deleting()));
+
     if is_growing {
         detail += "; an autoscaler is adding a node";
     }
+
     Phase::Scheduling
         .cause("Unschedulable", detail, fix)
         .with_recovery(if is_growing || is_freeing {
@@ -266,6 +266,21 @@ fn unschedulable(cache: &ReadCache, pod: &Pod, message: &str) -> Cause {
         })
 }
 
+/// By node, then by resource.
+fn requested_by_node<'p>(
+    pods: impl Iterator<Item = &'p Pod>,
+) -> HashMap<&'p str, BTreeMap<&'p str, i64>> {
+    let mut used = HashMap::<&str, BTreeMap<&str, i64>>::new();
+    for requests in pods.map(Pod::requests) {
+        let on_node = used.entry(&requests.node).or_default();
+        for (resource, amount) in &requests.amounts {
+            let sum = on_node.entry(resource).or_default();
+            *sum = sum.saturating_add(*amount);
+        }
+    }
+    used
+}
+
 fn nearest<'n>(
     judged: impl Iterator<Item = (&'n Object, Vec<Miss>)>,
 ) -> Option<(&'n Object, Vec<Miss>)> {
@@ -273,7 +288,7 @@ fn nearest<'n>(
     judged.min_by(|(_, one), (_, other)| distance(one).total_cmp(&distance(other)))
 }
 
-/// The nearest miss in words, and its cure.
+/// The nearest miss in words, and its remedy.
 fn describe(node: &Object, misses: &[Miss]) -> (String, String) {
     let join =
         |part: fn(&Miss) -> &str, by| misses.iter().take(3).map(part).collect::<Vec<_>>().join(by);
@@ -287,6 +302,7 @@ fn describe(node: &Object, misses: &[Miss]) -> (String, String) {
     )
 }
 
+/// What keeps a pod with this spec off the node, whatever runs there.
 fn placement_misses(spec: &Value, node: &Object) -> Vec<Miss> {
     let name = &node.metadata.name;
     let mut misses = Vec::new();
@@ -306,6 +322,7 @@ fn placement_misses(spec: &Value, node: &Object) -> Vec<Miss> {
             Some(_) => {}
         }
     }
+
     let affinity = NodeSelector::deserialize(
         &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"],
     );
@@ -325,6 +342,7 @@ fn placement_misses(spec: &Value, node: &Object) -> Vec<Miss> {
             "correct the nodeAffinity, or label a node to match".into(),
         );
     }
+
     let tolerations = Vec::<Toleration>::deserialize(&spec["tolerations"]).unwrap_or_default();
     if node["spec"]["unschedulable"] == true
         && !Taint::no_schedule(Taint::UNSCHEDULABLE).is_tolerated(&tolerations)
@@ -335,9 +353,11 @@ fn placement_misses(spec: &Value, node: &Object) -> Vec<Miss> {
             format!("kubectl uncordon {name}"),
         );
     }
+
     let mut taints = Vec::<Taint>::deserialize(&node["spec"]["taints"]).unwrap_or_default();
     taints.retain(|it| &*it.key != Taint::UNSCHEDULABLE && it.forbids_scheduling(&tolerations));
     taints.dedup_by(|one, other| one.key == other.key);
+
     for Taint {
         key, value, effect, ..
     } in taints
@@ -355,9 +375,11 @@ fn placement_misses(spec: &Value, node: &Object) -> Vec<Miss> {
             ),
         }
     }
+
     misses
 }
 
+/// The resources of which the node has too little free.
 fn room_misses(pod: &Pod, node: &Object, used: Option<&BTreeMap<&str, i64>>) -> Vec<Miss> {
     let miss = |(resource, &wanted): (&String, &i64)| {
         let all = quantity(&node["status"]["allocatable"][resource]).map_or(0, Quantity::milli);
@@ -369,6 +391,7 @@ fn room_misses(pod: &Pod, node: &Object, used: Option<&BTreeMap<&str, i64>>) -> 
             )
             .max(0);
         let has = amount(resource, free);
+
         let needs = amount(resource, wanted);
         let (what, fix) = match &**resource {
             _ if wanted <= free => return None,
@@ -385,6 +408,7 @@ fn room_misses(pod: &Pod, node: &Object, used: Option<&BTreeMap<&str, i64>>) -> 
                 format!("request at most {has} {resource}, or add a node with {needs} free"),
             ),
         };
+
         Some(Miss {
             what,
             fix,

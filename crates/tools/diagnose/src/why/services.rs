@@ -4,7 +4,7 @@ use serde::Deserialize;
 use skiff_runtime::{Labels, Resource};
 
 use super::analyzer::Analyzer;
-use super::diagnosis::{Phase, Recovery};
+use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Object, Pod, items};
 use super::workloads::selector;
 use crate::kinds::{DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS};
@@ -20,11 +20,13 @@ impl<'f> Analyzer<'f> {
         if spec["type"] == "ExternalName" {
             return;
         }
+
         if spec["type"] == "LoadBalancer"
             && items(&service["status"]["loadBalancer"]["ingress"]).is_empty()
         {
             self.note("has no address from a load balancer");
         }
+
         let has_endpoint = self
             .cache
             .list_labelled(&SLICES, &meta.namespace, &format!("{OWNER}={}", meta.name))
@@ -35,25 +37,18 @@ impl<'f> Analyzer<'f> {
                 own.flat_map(|slice| items(&slice["endpoints"]))
                     .any(|endpoint| endpoint["conditions"]["ready"] != false)
             });
+
         let wanted = Labels::deserialize(&spec["selector"]).unwrap_or_default();
         if wanted.iter().next().is_none() {
             // An apiserver on loopback, or behind a tunnel, publishes no address of its own.
             if has_endpoint == Ok(false)
                 && (&*meta.namespace, &*meta.name) != ("default", "kubernetes")
             {
-                let fix = format!(
-                    "add a selector, or an EndpointSlice with the label {OWNER}={}",
-                    meta.name
-                );
-                let cause = Phase::Controller.cause(
-                    "NoEndpoints",
-                    "it has neither a selector nor a ready endpoint",
-                    fix,
-                );
-                self.report(cause.with_recovery(Recovery::Unlikely));
+                self.report(no_selector(&meta.name));
             }
             return;
         }
+
         let Ok(pods) = self.cache.pods(&meta.namespace, &selector(service)) else {
             if has_endpoint == Ok(false) {
                 let detail = "it has no ready endpoint; the pods would say why";
@@ -66,6 +61,7 @@ impl<'f> Analyzer<'f> {
             }
             return;
         };
+
         let chosen: Vec<_> = pods
             .all
             .iter()
@@ -74,11 +70,13 @@ impl<'f> Analyzer<'f> {
         if chosen.is_empty() {
             return self.unmatched_service(service, &wanted);
         }
+
         let names = |pod: &'f Pod| {
             pod.container_specs()
                 .flat_map(|it| items(&it["ports"]))
                 .filter_map(|port| port["name"].as_str())
         };
+
         let mut named = items(&spec["ports"])
             .iter()
             .filter_map(|port| port["targetPort"].as_str());
@@ -142,12 +140,14 @@ impl<'f> Analyzer<'f> {
                     .unwrap_or_default(),
             )
         };
+
         let workloads: Vec<_> = lists
             .into_iter()
             .flatten()
             .flatten()
             .map(template)
             .collect();
+
         if let Some((workload, _)) = workloads
             .iter()
             .find(|(_, labels)| labels.contains_all(wanted))
@@ -168,8 +168,10 @@ impl<'f> Analyzer<'f> {
                     workload.label()
                 ));
             }
+
             return;
         }
+
         let pods = cache
             .pods(namespace, "")
             .map_or(&[][..], |pods| &pods.all)
@@ -178,29 +180,10 @@ impl<'f> Analyzer<'f> {
         let candidates = pods
             .map(|pod| (pod.label(), &pod.metadata.labels))
             .chain(workloads.iter().map(|(it, labels)| (it.label(), labels)));
-        let likeness = |labels: &Labels| -> usize {
-            let shared = |one: &str, other: &str| {
-                one.bytes()
-                    .zip(other.bytes())
-                    .take_while(|(a, b)| a == b)
-                    .count()
-            };
-            wanted
-                .iter()
-                .filter_map(|(key, value)| {
-                    labels.get(key).map(|it| {
-                        if it == value {
-                            100
-                        } else {
-                            1 + shared(it, value)
-                        }
-                    })
-                })
-                .sum()
-        };
+
         let nearest = candidates
-            .max_by_key(|(_, labels)| likeness(labels))
-            .filter(|(_, labels)| likeness(labels) > 0);
+            .max_by_key(|(_, labels)| likeness(wanted, labels))
+            .filter(|(_, labels)| likeness(wanted, labels) > 0);
         let miss = nearest.map(|(name, labels)| {
             let differing = wanted
                 .iter()
@@ -212,6 +195,7 @@ impl<'f> Analyzer<'f> {
             });
             format!("; nearest miss: {name} has {}", some(words, 3))
         });
+
         let detail = format!(
             "no pod has the labels {}{}",
             selector(service),
@@ -221,10 +205,37 @@ impl<'f> Analyzer<'f> {
             "correct the selector, or start its pods: kubectl edit {}",
             service.address()
         );
+
         self.report(
             Phase::Controller
                 .cause("NoMatchingPods", detail, fix)
                 .with_recovery(Recovery::Unlikely),
         );
     }
+}
+
+fn no_selector(service: &str) -> Cause {
+    let fix = format!("add a selector, or an EndpointSlice with the label {OWNER}={service}");
+    let cause = Phase::Controller.cause(
+        "NoEndpoints",
+        "it has neither a selector nor a ready endpoint",
+        fix,
+    );
+    cause.with_recovery(Recovery::Unlikely)
+}
+
+/// How near `labels` come to `wanted`. A right value counts most, then the length of a common prefix.
+fn likeness(wanted: &Labels, labels: &Labels) -> usize {
+    let score = |(key, value): (&str, &str)| match labels.get(key) {
+        None => 0,
+        Some(own) if own == value => 100,
+        Some(own) => {
+            1 + own
+                .bytes()
+                .zip(value.bytes())
+                .take_while(|(a, b)| a == b)
+                .count()
+        }
+    };
+    wanted.iter().map(score).sum()
 }

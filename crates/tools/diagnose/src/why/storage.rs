@@ -9,9 +9,9 @@ use skiff_runtime::{Resource, Selector};
 
 use super::analyzer::Analyzer;
 use super::cache::ReadError;
+use super::components::GRACE_SECONDS;
 use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Object, Pod, items, quantity, text};
-use super::workloads::GRACE_SECONDS;
 use crate::kinds::CLAIMS;
 
 const VOLUMES: Resource = Resource::new("v1", "PersistentVolume", "persistentvolumes");
@@ -82,6 +82,7 @@ impl<'f> Analyzer<'f> {
                 return Some(Phase::Scheduling.cause("StorageClassMissing", detail, fix));
             }
         };
+
         if class["volumeBindingMode"] == "WaitForFirstConsumer"
             && claim
                 .annotation("volume.kubernetes.io/selected-node")
@@ -100,16 +101,19 @@ impl<'f> Analyzer<'f> {
             }
             return None;
         }
+
         let provisioner = class["provisioner"]
             .as_str()
             .unwrap_or(claim.annotation("volume.kubernetes.io/storage-provisioner"));
         if provisioner == "kubernetes.io/no-provisioner" {
             return Some(self.unmatched(claim));
         }
+
         let fix = format!(
             "check that the provisioner {provisioner} of StorageClass {name} runs, and read its log"
         );
         let is_current = |message: &str| !message.contains(&format!("\"{name}\" not found"));
+
         let mut warnings = self.cache.warnings(&claim.metadata).iter();
         if let Some(event) = warnings
             .find(|event| event.reason == "ProvisioningFailed" && is_current(&event.message))
@@ -120,11 +124,13 @@ impl<'f> Analyzer<'f> {
                     .with_recovery(Recovery::Unlikely),
             );
         }
+
         let waited = self.age(claim.metadata.creation_timestamp);
         let detail = format!(
             "it has waited {} for the provisioner {provisioner} to make a volume",
             human_duration(waited)
         );
+
         Some(match waited < GRACE_SECONDS {
             true => Phase::Scheduling.underway("Provisioning", detail),
             false => Phase::Scheduling
@@ -158,6 +164,7 @@ impl<'f> Analyzer<'f> {
             ),
             None => String::new(),
         };
+
         let (error, fix) = match text(&spec["storageClassName"]) {
             _ if !named.is_empty() => (
                 format!("it names PersistentVolume {named}, which is missing or does not fit"),
@@ -172,6 +179,7 @@ impl<'f> Analyzer<'f> {
                 "create a PersistentVolume that fits",
             ),
         };
+
         Phase::Scheduling
             .cause("NoMatchingVolume", error + &miss, fix)
             .with_recovery(Recovery::Unlikely)
@@ -188,6 +196,7 @@ fn misses(claim: &Object, volume: &Object) -> Vec<String> {
         name: text(&holder["name"]),
         uid: text(&holder["uid"]),
     };
+
     let meta = &claim.metadata;
     if !holder.is_null() && !reference.refers_to(&meta.namespace, &meta.name, &meta.uid) {
         misses.push(format!("is held for claim {}", reference.name));
@@ -203,6 +212,7 @@ fn misses(claim: &Object, volume: &Object) -> Vec<String> {
             *mismatch == Mismatch::VolumeMode,
         )
     });
+
     misses.extend(mismatches.into_iter().map(|mismatch| match mismatch {
         Mismatch::Class => format!("is of class {:?}", offered.class),
         Mismatch::Deleting => "is being deleted".into(),

@@ -34,12 +34,14 @@ fn first_cause(mut container: Value, event: &Value, log: &str) -> String {
         json!("app"),
         container.get("image").cloned().unwrap_or(json!("app:2")),
     );
+
     let spec = json!({"name": "app", "image": "app:2", "envFrom": [{"secretRef": {"name": "db"}}], "livenessProbe": {"tcpSocket": {"port": 80}}});
     let ready = json!({"type": "Ready", "status": if container["ready"] == true { "True" } else { "False" }});
     let pod = json!({"metadata": {"name": "p", "namespace": "n", "uid": "u", "creationTimestamp": ago(60)},
         "spec": {"nodeName": "a", "restartPolicy": "Always", "containers": [spec]},
         "status": {"phase": "Running", "conditions": [ready], "containerStatuses": [container]}});
     let target = Target::awaiting(Kind::known(&PODS, "po"), "n", "p");
+
     let mut cache = ReadCache::new(false);
     cache.now = Time(NOW);
     loop {
@@ -52,6 +54,7 @@ fn first_cause(mut container: Value, event: &Value, log: &str) -> String {
             Form::Log => Ok(log.into()),
             _ => Err(ApiError::Refused(Status::new(403, "Forbidden", ""))),
         });
+
         if !has_learnt {
             let words = diagnosis.causes.first().map(|it| {
                 format!(
@@ -81,6 +84,7 @@ fn a_real_kubelets_words_lead_to_the_cause_and_stale_ones_do_not() {
             "Liveness probe failed: connection refused",
         )
     };
+
     let pull = |why| {
         warning(
             "u",
@@ -89,9 +93,11 @@ fn a_real_kubelets_words_lead_to_the_cause_and_stale_ones_do_not() {
             &format!("Failed to pull image \"app:2\": rpc error: code = Unknown desc = {why}"),
         )
     };
+
     let backing_off = waiting("ImagePullBackOff", "Back-off pulling image \"app:2\"");
     let mut of_old_image = waiting("ImagePullBackOff", "Back-off pulling image \"app:1\"");
     of_old_image["image"] = json!("app:1");
+
     let forbidden = r#"E: pods is forbidden: User \"robot\" cannot list resource \"pods\" in API group \"\" at the cluster scope"#;
     for (container, event, log, want) in [
         (

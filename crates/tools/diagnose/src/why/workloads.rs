@@ -1,21 +1,19 @@
-//! The rules for Deployments, ReplicaSets, StatefulSets and DaemonSets, and for controllers that do not act.
+//! The rules for Deployments, ReplicaSets, StatefulSets and DaemonSets.
 
 use serde::Deserialize;
 use serde_json::Value;
-use skiff_meta::time::human_duration;
-use skiff_runtime::{Labels, Selector, Time};
+use skiff_runtime::{Labels, Selector};
 
-use super::analyzer::Analyzer;
+use super::analyzer::{Analyzer, FindingCount};
 use super::cache::Read;
+use super::components::GRACE_SECONDS;
 use super::diagnosis::{Cause, Phase, Recovery};
-use super::model::{Object, Pod, items, number, text, time};
+use super::model::{Object, Pod, items, number, text};
 use super::refusals;
-use crate::kinds::{LEASES, REPLICA_SETS};
+use crate::kinds::REPLICA_SETS;
 use crate::wording::count;
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
-/// A component that has not acted for so many seconds is taken for absent.
-pub(super) const GRACE_SECONDS: i64 = 5;
 
 impl<'f> Analyzer<'f> {
     pub(super) fn deployment(&mut self, deployment: &'f Object) {
@@ -28,6 +26,7 @@ impl<'f> Analyzer<'f> {
         if self.is_unobserved(deployment) {
             return;
         }
+
         let wanted = number(&spec["replicas"]);
         let [all, updated, available] =
             ["replicas", "updatedReplicas", "availableReplicas"].map(|it| number(&status[it]));
@@ -36,6 +35,7 @@ impl<'f> Analyzer<'f> {
             "{updated} of {} updated, {available} available",
             count(wanted, "pod")
         );
+
         let is_own = |set: &&Object| {
             set.metadata
                 .controller()
@@ -46,20 +46,13 @@ impl<'f> Analyzer<'f> {
             .iter()
             .copied()
             .max_by_key(|set| set.annotation(REVISION).parse::<i64>().ok());
+
         let current =
             current.filter(|set| set["spec"]["template"]["spec"] == spec["template"]["spec"]);
         if spec["paused"] == true {
-            if updated < wanted || all > wanted {
-                let fix = format!("kubectl rollout resume {}", deployment.address());
-                self.report(Phase::Controller.cause(
-                    "Paused",
-                    format!("the rollout is paused with {progress}"),
-                    fix,
-                ));
-            } else {
-                self.note("is paused: the next change will not roll out");
-            }
+            self.paused(deployment, updated < wanted || all > wanted, &progress);
         }
+
         let failure = deployment.condition("ReplicaFailure");
         let progressing = deployment.condition("Progressing");
         let found = self.count_findings(|analyzer| {
@@ -72,19 +65,11 @@ impl<'f> Analyzer<'f> {
                     analyzer.refusal(deployment, text(&failure["message"]))
                 }
                 None if analyzer.cache.is_closed(&REPLICA_SETS) && !is_done => {
-                    let chosen = Selector::deserialize(&spec["selector"]).unwrap_or_default();
-                    let pods = analyzer.cache.pods(&meta.namespace, &selector(deployment));
-                    match pods.map(|pods| {
-                        pods.all
-                            .iter()
-                            .filter(|pod| chosen.matches(&pod.metadata.labels))
-                    }) {
-                        Ok(pods) => analyzer.examine_pods(&pods.collect::<Vec<_>>()),
-                        Err(error) => analyzer.shortfall(&Err(error), progress.clone()),
-                    }
+                    analyzer.pods_by_selector(deployment, &progress);
                 }
                 None => {}
             }
+
             // Of the older pods, only one that will not leave can hold the rollout up.
             if !is_done && spec["strategy"]["type"] == "Recreate" {
                 let pods = analyzer.cache.pods(&meta.namespace, &selector(deployment));
@@ -96,30 +81,13 @@ impl<'f> Analyzer<'f> {
                     .for_each(|pod| analyzer.pod(pod));
             }
         });
+
         if is_done {
             return;
         }
+
         if progressing["reason"] == "ProgressDeadlineExceeded" {
-            let detail = format!(
-                "no progress for {}s, with {progress}",
-                number(&spec["progressDeadlineSeconds"])
-            );
-            let fix = format!(
-                "raise progressDeadlineSeconds, or go back: kubectl rollout undo {}",
-                deployment.address()
-            );
-            // The condition stays until there is progress, also when what held it up has been mended.
-            let recovery = if found.faults == 0 && found.all > 0 {
-                Recovery::Maybe
-            } else {
-                Recovery::Never
-            };
-            self.report(
-                Phase::Controller
-                    .cause("ProgressDeadlineExceeded", detail, fix)
-                    .with_recovery(recovery)
-                    .symptom(found.faults > 0),
-            );
+            self.deadline_exceeded(deployment, &progress, found);
         } else if found.faults == 0 {
             let old = if all > updated {
                 format!(", {} still there", count(all - updated, "old pod"))
@@ -130,6 +98,64 @@ impl<'f> Analyzer<'f> {
         }
     }
 
+    fn deadline_exceeded(&mut self, deployment: &Object, progress: &str, found: FindingCount) {
+        let spec = &deployment["spec"];
+        let detail = format!(
+            "no progress for {}s, with {progress}",
+            number(&spec["progressDeadlineSeconds"])
+        );
+        let fix = format!(
+            "raise progressDeadlineSeconds, or go back: kubectl rollout undo {}",
+            deployment.address()
+        );
+
+        // The condition stays until there is progress, also when what held it up has been mended.
+        let recovery = if found.faults == 0 && found.all > 0 {
+            Recovery::Maybe
+        } else {
+            Recovery::Never
+        };
+
+        self.report(
+            Phase::Controller
+                .cause("ProgressDeadlineExceeded", detail, fix)
+                .with_recovery(recovery)
+                .symptom(found.faults > 0),
+        );
+    }
+
+    /// For a user who may not read ReplicaSets.
+    fn pods_by_selector(&mut self, deployment: &Object, progress: &str) {
+        let chosen = Selector::deserialize(&deployment["spec"]["selector"]).unwrap_or_default();
+        match self
+            .cache
+            .pods(&deployment.metadata.namespace, &selector(deployment))
+        {
+            Ok(pods) => {
+                let own = pods
+                    .all
+                    .iter()
+                    .filter(|pod| chosen.matches(&pod.metadata.labels));
+                self.examine_pods(&own.collect::<Vec<_>>());
+            }
+            Err(error) => self.shortfall(&Err(error), progress.into()),
+        }
+    }
+
+    /// A pause is a cause only if it holds up a rollout.
+    fn paused(&mut self, deployment: &Object, is_rolling_out: bool, progress: &str) {
+        if is_rolling_out {
+            let fix = format!("kubectl rollout resume {}", deployment.address());
+            self.report(Phase::Controller.cause(
+                "Paused",
+                format!("the rollout is paused with {progress}"),
+                fix,
+            ));
+        } else {
+            self.note("is paused: the next change will not roll out");
+        }
+    }
+
     pub(super) fn replica_set(&mut self, set: &'f Object) {
         let wanted = number(&set["spec"]["replicas"]);
         let failure = set.condition("ReplicaFailure");
@@ -137,12 +163,14 @@ impl<'f> Analyzer<'f> {
         if self.is_unobserved(set) {
             return;
         }
+
         let found = self.count_findings(|analyzer| {
             if failure["status"] == "True" && number(&set["status"]["replicas"]) != wanted {
                 analyzer.refusal(set, text(&failure["message"]));
             }
             analyzer.examine_pods(pods.as_deref().unwrap_or_default());
         });
+
         let available = number(&set["status"]["availableReplicas"]);
         if found.all == 0 && available < wanted {
             self.shortfall(
@@ -162,10 +190,12 @@ impl<'f> Analyzer<'f> {
         } else {
             number(&strategy["rollingUpdate"]["partition"])
         };
+
         let pods = self.pods_of(set);
         if self.is_unobserved(set) {
             return;
         }
+
         // Under OrderedReady the controller waits for a broken pod even when the template has been mended since.
         let waits = spec["podManagementPolicy"] != "Parallel" || strategy["type"] == "OnDelete";
         let revision = |pod: &Pod| {
@@ -183,16 +213,12 @@ impl<'f> Analyzer<'f> {
                 && held == 0
                 && revision.as_deref() != status["updateRevision"].as_str()
         };
+
         let own = pods.as_deref().unwrap_or_default();
         let found = self.count_findings(|analyzer| {
             for pod in own.iter().copied().filter(is_outdated) {
                 if analyzer.consequences(|analyzer| analyzer.pod(pod)).faults > 0 {
-                    let detail = format!(
-                        "{} is broken and runs an earlier template, and the update waits for it to be ready",
-                        pod.label()
-                    );
-                    let fix = format!("kubectl delete {} -n {}", pod.label(), pod.metadata.namespace);
-                    analyzer.report(Phase::Controller.cause("StuckOnOldRevision", detail, fix));
+                    analyzer.report(stuck_on_old_revision(pod));
                 }
             }
             analyzer.terminating_pods(own);
@@ -201,6 +227,7 @@ impl<'f> Analyzer<'f> {
                 analyzer.failed_create(set, own);
             }
         });
+
         let [all, available, updated] =
             ["replicas", "availableReplicas", "updatedReplicas"].map(|it| number(&status[it]));
         if found.all == 0 && (available < wanted || all > wanted || updated < wanted - held) {
@@ -227,6 +254,7 @@ impl<'f> Analyzer<'f> {
             "updatedNumberScheduled",
         ]
         .map(|field| number(&set["status"][field]));
+
         let pods = self.pods_of(set);
         if self.is_unobserved(set) {
             return;
@@ -234,6 +262,7 @@ impl<'f> Analyzer<'f> {
         if wanted == 0 {
             return self.unwanted_daemon(set);
         }
+
         let own = pods.as_deref().unwrap_or_default();
         let found = self.count_findings(|analyzer| {
             analyzer.examine_pods(own);
@@ -244,6 +273,7 @@ impl<'f> Analyzer<'f> {
                 analyzer.failed_create(set, own);
             }
         });
+
         let is_rolling = updated < wanted && set["spec"]["updateStrategy"]["type"] != "OnDelete";
         if found.all == 0 && (available < wanted || is_rolling) {
             self.shortfall(
@@ -275,6 +305,7 @@ impl<'f> Analyzer<'f> {
             .copied()
             .filter(|pod| pod.status.phase == "Failed")
             .collect();
+
         let life = |pod: &&Pod| {
             let ends = pod
                 .containers()
@@ -283,6 +314,7 @@ impl<'f> Analyzer<'f> {
             let since_start = self.age(pod.metadata.creation_timestamp);
             (since_end, since_start - since_end)
         };
+
         let is_recurring = failed
             .iter()
             .map(life)
@@ -321,6 +353,7 @@ impl<'f> Analyzer<'f> {
             .max()
             .flatten()
             .max(owner.changed());
+
         let latest = self
             .cache
             .warnings(&owner.metadata)
@@ -337,73 +370,6 @@ impl<'f> Analyzer<'f> {
         let key = format!("{} {}", cause.reason, cause.detail);
         self.report_shared(key, || cause);
     }
-
-    /// Reports it if the controller has not seen the spec as it stands.
-    fn is_unobserved(&mut self, object: &Object) -> bool {
-        let is_behind =
-            number(&object["status"]["observedGeneration"]) < object.metadata.generation;
-        if is_behind {
-            self.idle_controller(object.changed(), "acted on the spec");
-        }
-        is_behind
-    }
-
-    pub(super) fn idle_controller(&mut self, since: Option<Time>, task: &str) {
-        let cause =
-            self.inactive_component(Phase::Controller, "kube-controller-manager", since, task);
-        self.report_shared(cause.reason.clone(), || cause);
-    }
-
-    /// A component has not done its `task` since `since`. Its Lease, if it has one, says whether it runs.
-    pub(super) fn inactive_component(
-        &self,
-        phase: Phase,
-        component: &str,
-        since: Option<Time>,
-        task: &str,
-    ) -> Cause {
-        let (noun, reason) = if phase == Phase::Scheduling {
-            ("scheduler", "NoScheduler")
-        } else {
-            ("controller", "NoController")
-        };
-        let waited = self.age(since);
-        if waited < GRACE_SECONDS {
-            return phase.underway(
-                &format!("Awaiting{}", &reason[2..]),
-                format!("no {noun} has {task} yet"),
-            );
-        }
-        let detail = format!("no {noun} has {task} for {}", human_duration(waited));
-        let start = format!("start {component}, or read its log");
-        let Ok(lease) = self.cache.get(&LEASES, "kube-system", component) else {
-            return phase
-                .cause(reason, detail, start)
-                .with_recovery(Recovery::Unlikely);
-        };
-        let (spec, renewed) = (&lease["spec"], self.age(time(&lease["spec"]["renewTime"])));
-        if renewed > number(&spec["leaseDurationSeconds"])
-            || text(&spec["holderIdentity"]).is_empty()
-        {
-            let detail = format!(
-                "{detail}; the Lease {component} was last renewed {} ago",
-                human_duration(renewed)
-            );
-            return phase
-                .cause(reason, detail, start)
-                .with_recovery(Recovery::Unlikely);
-        }
-        let detail = format!(
-            "{detail}, though {} holds the Lease {component}",
-            text(&spec["holderIdentity"])
-        );
-        let fix = format!(
-            "read the log of {component}: it is behind, lacks a permission, or has this part switched off"
-        );
-        phase
-            .cause(reason, detail, fix)
-            .with_recovery(Recovery::Maybe)
-    }
 }
 
 /// The selector of a workload or a Service, as a list takes it.
@@ -419,7 +385,21 @@ pub(super) fn selector(object: &Object) -> String {
             .ok()
             .and_then(|labels| labels.to_selector().0),
     };
+
     parsed
         .map(|selector| selector.to_string())
         .unwrap_or_default()
+}
+
+fn stuck_on_old_revision(pod: &Pod) -> Cause {
+    let detail = format!(
+        "{} is broken and runs an earlier template, and the update waits for it to be ready",
+        pod.label()
+    );
+    let fix = format!(
+        "kubectl delete {} -n {}",
+        pod.label(),
+        pod.metadata.namespace
+    );
+    Phase::Controller.cause("StuckOnOldRevision", detail, fix)
 }
