@@ -11,6 +11,7 @@
 mod clock;
 mod cri;
 mod identity;
+mod image;
 mod nodes;
 mod pods;
 mod port;

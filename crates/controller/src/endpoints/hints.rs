@@ -92,7 +92,7 @@ pub(super) fn balance(cpu: &BTreeMap<Text, f64>, mut ready: Vec<&mut Endpoint>) 
             .min_by(|a, b| a.1.total_cmp(b.1))
             .filter(|(_, lack)| own >= 0.5 && **lack <= -0.5)
         {
-            *lack = *lack + 1.0;
+            *lack += 1.0;
             zone = neediest.clone();
             surplus.insert(endpoint.zone.clone(), own - 1.0);
         }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::Cri;
 use super::client::{answer, answer_within, wire};
+use crate::image::split_registry;
 use crate::runtime::RuntimeError;
 
 const PULL_TIMEOUT: Duration = Duration::from_hours(1);
@@ -69,10 +70,7 @@ fn fits(registry: &str, image: &str) -> bool {
         }
     };
 
-    let named = image
-        .split_once('/')
-        .filter(|(first, _)| first.contains(['.', ':']) || *first == "localhost");
-    let (host, repository) = named.unwrap_or(("docker.io", image));
+    let (host, repository) = split_registry(image).unwrap_or(("docker.io", image));
     let registry = registry
         .split_once("://")
         .map_or(registry, |(_, rest)| rest)

@@ -14,6 +14,7 @@ use super::spec::PullPolicy;
 use super::worker::Dependencies;
 use super::{Container, Pod};
 use crate::clock::seconds;
+use crate::image::flaw_in_name;
 use crate::runtime::{Attempt, Purpose, Run, RunOptions, Runtime, RuntimeError};
 use crate::sources::{Consumer, PodAddresses};
 
@@ -454,34 +455,6 @@ impl<R: Runtime> StepRunner<R> {
             .record_event(&self.pod, container, Event::warning(reason, message));
         failure
     }
-}
-
-/// What follows "invalid reference format", if the name is no image's.
-fn flaw_in_name(image: &str) -> Option<&'static str> {
-    let name = image.split('@').next().unwrap_or(image);
-    let (path, tag) = name
-        .rsplit_once(':')
-        .filter(|(_, tag)| !tag.contains('/'))
-        .unwrap_or((name, "latest"));
-    let is_registry = |first: &str| first.contains(['.', ':']) || first == "localhost";
-    let repository = path
-        .split_once('/')
-        .filter(|(first, _)| is_registry(first))
-        .map_or(path, |(_, rest)| rest);
-
-    let is_word = |word: &str| {
-        !word.is_empty()
-            && word
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-    };
-    if !repository.split('/').chain([tag]).all(is_word) {
-        return Some("");
-    }
-
-    repository
-        .contains(char::is_uppercase)
-        .then_some(": repository name must be lowercase")
 }
 
 /// As Go writes a duration, to the millisecond.

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_saphyr::Spanned;
 use skiff_rules::taints::Taint;
 
-pub(crate) use self::rules::{Delays, Rule, repository};
+pub(crate) use self::rules::{Delays, Rule};
 use self::values::{Amount, Base, Effect, LabelKey, LabelValue};
 pub(crate) use self::values::{Bytes, Cores, Delay, Fault, PoolName};
 use crate::nodes::{NodeTemplate, Pool};

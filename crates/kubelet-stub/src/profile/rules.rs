@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::values::{Bytes, Cores, Delay, Fault, LabelKey, LabelValue, Rate};
+use crate::image::repository;
 use crate::pods::{Container, Pod, Role};
 
 /// All rules that match a container apply, and of each setting the last one counts.
@@ -119,14 +120,6 @@ impl Rule {
             Ok(rule)
         }))
     }
-}
-
-/// The image without its tag and digest.
-pub(crate) fn repository(image: &str) -> &str {
-    let name = image.split('@').next().unwrap_or(image);
-    name.rsplit_once(':')
-        .filter(|(_, tag)| !tag.contains('/'))
-        .map_or(name, |(name, _)| name)
 }
 
 /// In a pattern, `*` stands for any text.

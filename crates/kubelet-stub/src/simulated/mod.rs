@@ -19,9 +19,10 @@ pub(crate) use self::addresses::MAX_NODES;
 use self::behaviour::Behaviour;
 use self::sandboxes::{Process, Sandboxes};
 use crate::clock::Clock;
+use crate::image::repository;
 use crate::nodes::{Membership, NodeSet};
 use crate::pods::{Container, Pod};
-use crate::profile::{Fault, Profile, Rule, repository};
+use crate::profile::{Fault, Profile, Rule};
 use crate::runtime::{
     Action, Attempt, Log, LogOptions, MachineInfo, Purpose, Run, RunOptions, Runtime, RuntimeError,
     Sandbox, Usage, Volume, Waker,
