@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use skiff_audit::Config as AuditConfig;
 use skiff_auth::{FrontProxyConfig, Mode, OidcConfig, WebhookConfig};
+use skiff_flow_control::Config as FlowConfig;
 use skiff_metrics::Metrics;
 use skiff_serving::{Certificate, KeyPair};
 use skiff_store::Backend;
@@ -130,25 +132,6 @@ impl Default for KubeletConfig {
     }
 }
 
-/// How many requests run at once.
-#[derive(Clone, Copy)]
-pub struct FlowConfig {
-    /// Whether priority levels share the sum of the two limits.
-    pub fairness: bool,
-    /// Without fairness, 0 is no limit.
-    pub most_reads: u32,
-    /// The same for writes.
-    pub most_writes: u32,
-}
-
-/// What is audited, and where to.
-pub struct AuditConfig {
-    /// An `audit.k8s.io/v1` Policy.
-    pub policy_file: PathBuf,
-    /// The file to append to; `-` is standard output.
-    pub log_path: PathBuf,
-}
-
 impl Config {
     /// With the Node and RBAC authorizers, and no way to authenticate yet.
     pub fn new(bind: SocketAddr, store: Backend, serving: impl Into<Certificate>) -> Self {
@@ -178,8 +161,8 @@ impl Config {
             admission: skiff_admission::Config::default(),
             flow: FlowConfig {
                 fairness: true,
-                most_reads: 400,
-                most_writes: 200,
+                max_reads: 400,
+                max_writes: 200,
             },
             allow_privileged: false,
             service_ranges: vec![IpNet::new_assert([10, 0, 0, 0].into(), 24)],

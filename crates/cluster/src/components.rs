@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use skiff_apiserver::Companions;
+use skiff_apiserver::InProcessClients;
 use skiff_controller::Selection;
 use skiff_runtime::resources::SERVICE_ACCOUNTS;
 use skiff_runtime::{Api, Connection, Key, Resource};
@@ -41,7 +41,7 @@ pub(crate) struct Running {
     ended: JoinHandle<()>,
 }
 
-impl Companions for Components {
+impl InProcessClients for Components {
     fn stop(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
             if let Some(Running { stop, ended }) = self.running.lock().await.take() {

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use skiff_apiserver::{Companions, Server};
+use skiff_apiserver::{InProcessClients, Server};
 use skiff_controller::Selection;
 use skiff_pki::Identity;
 use skiff_runtime::{ClientOptions, Connection};
@@ -117,7 +117,7 @@ impl ControlPlane {
             shutdown: shutdown.clone(),
             running: Default::default(),
         });
-        server.accompany(Arc::<Components>::downgrade(&components));
+        server.set_in_process_clients(Arc::<Components>::downgrade(&components));
 
         Ok(Self {
             server,

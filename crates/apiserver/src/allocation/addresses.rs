@@ -7,19 +7,19 @@ use skiff_kinds::Holding;
 use skiff_meta::Status;
 use skiff_value::{Value, json};
 
-use super::{Owner, Reservation, search_order};
-use crate::api::Api;
-use crate::notes::Notes;
-use crate::registry::Served;
-use crate::storage;
-use crate::verbs::{self, Call, Failure};
+use super::{Allocator, Owner, Reservation, search_order};
+use crate::registry::ServedResource;
+use crate::storage::{self, WriteError};
 
 const GROUP: &str = "networking.k8s.io";
 pub(super) const MANAGED_BY: (&str, &str) =
     ("ipaddress.kubernetes.io/managed-by", "ipallocator.k8s.io");
 
-pub(super) fn records(api: &Api) -> Result<&Served, Status> {
-    api.builtin(GROUP, "ipaddresses").map(|served| &**served)
+pub(super) fn records(allocator: Allocator<'_>) -> Result<&ServedResource, Status> {
+    allocator
+        .cache
+        .builtin(GROUP, "ipaddresses")
+        .map(|served| &**served)
 }
 
 pub(super) fn choose(
@@ -27,13 +27,16 @@ pub(super) fn choose(
     ipv6: bool,
     wanted: Option<IpAddr>,
 ) -> Result<IpAddr, String> {
-    let api = reservation.api;
-    let records = records(api).map_err(|status| status.message)?;
-    let ranges = ranges(api, ipv6).map_err(|status| status.message)?;
+    let allocator = reservation.allocator;
+    let records = records(allocator).map_err(|status| status.message)?;
+    let ranges = ranges(allocator, ipv6).map_err(|status| status.message)?;
     let is_free = |address: &IpAddr| {
         !reservation.offered.contains(&Holding::Address(*address))
             && matches!(
-                api.store.try_get(&records.key("", &address.to_string())),
+                allocator
+                    .cache
+                    .store
+                    .try_get(&records.key("", &address.to_string())),
                 Ok(None)
             )
     };
@@ -75,8 +78,10 @@ pub(super) fn choose(
 }
 
 /// The ranges of the ServiceCIDRs that are not being deleted, or else the server's own.
-fn ranges(api: &Api, ipv6: bool) -> Result<Vec<IpNet>, Status> {
-    let entries = api.cached(api.builtin(GROUP, "servicecidrs")?, "")?;
+fn ranges(allocator: Allocator<'_>, ipv6: bool) -> Result<Vec<IpNet>, Status> {
+    let entries = allocator
+        .cache
+        .entries(allocator.cache.builtin(GROUP, "servicecidrs")?, "")?;
     let objects: Vec<_> = entries
         .iter()
         .map(|entry| storage::parse_shared(entry))
@@ -87,7 +92,7 @@ fn ranges(api: &Api, ipv6: bool) -> Result<Vec<IpNet>, Status> {
     let texts = live.flat_map(|object| object["spec"]["cidrs"].as_array().into_iter().flatten());
     let ranges = texts
         .filter_map(|text| text.as_str()?.parse::<IpNet>().ok())
-        .chain(api.service_ranges.iter().copied());
+        .chain(allocator.ranges.cluster_ips.iter().copied());
     let mut ranges: Vec<_> = ranges
         .filter(|range| range.addr().is_ipv6() == ipv6)
         .map(|range| range.trunc())
@@ -110,28 +115,44 @@ pub(crate) fn nth(range: &IpNet, offset: u128) -> IpAddr {
     }
 }
 
-pub(super) async fn claim(api: &Api, owner: Owner<'_>, address: IpAddr) -> Result<(), Failure> {
-    let records = records(api)?;
-    let notes = Notes::default();
+pub(super) async fn claim(
+    allocator: Allocator<'_>,
+    owner: Owner<'_>,
+    address: IpAddr,
+) -> Result<(), WriteError> {
+    let records = records(allocator)?;
+
     let family = if address.is_ipv6() { "IPv6" } else { "IPv4" };
     let mut record = json!({
         "metadata": {"name": address.to_string(), "labels": {(MANAGED_BY.0): MANAGED_BY.1, "ipaddress.kubernetes.io/ip-family": family}},
         "spec": {"parentRef": reference(owner)},
     });
     records.kind.stamp(&mut record);
-    match verbs::create_boxed(&Call::internal(api, records, "", "", &notes), &record).await {
+    match allocator.creator.create(records, &record).await {
         Ok(()) => Ok(()),
-        Err(status) if status.code == 409 => Err(Failure::Stale),
-        Err(status) => Err(Failure::Final(status)),
+        Err(status) if status.code == 409 => Err(WriteError::Stale),
+        Err(status) => Err(WriteError::Final(status)),
     }
 }
 
-pub(super) async fn release(api: &Api, owner: Owner<'_>, address: IpAddr) -> Result<(), Failure> {
-    let Some(entry) = api.store.get(&records(api)?.key("", &address.to_string())) else {
+pub(super) async fn release(
+    allocator: Allocator<'_>,
+    owner: Owner<'_>,
+    address: IpAddr,
+) -> Result<(), WriteError> {
+    let Some(entry) = allocator
+        .cache
+        .store
+        .get(&records(allocator)?.key("", &address.to_string()))
+    else {
         return Ok(());
     };
     if storage::parse(&entry)["spec"]["parentRef"] == reference(owner) {
-        api.store.delete(&entry.key, entry.revision).await?;
+        allocator
+            .cache
+            .store
+            .delete(&entry.key, entry.revision)
+            .await?;
     }
     Ok(())
 }

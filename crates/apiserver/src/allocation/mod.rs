@@ -7,21 +7,48 @@ mod repair;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 
-pub(crate) use addresses::nth as nth_address;
-pub(crate) use repair::Repair;
+use futures::future::BoxFuture;
+use ipnet::IpNet;
 use skiff_kinds::{Cursor, Holding, Pool, Trait};
+use skiff_meta::Status;
 use skiff_store::Error;
 use skiff_value::Value;
 
-use crate::api::Api;
-use crate::registry::Served;
-use crate::verbs::Failure;
+use crate::cache::Cache;
+use crate::registry::ServedResource;
+use crate::storage::WriteError;
+
+pub(crate) use addresses::nth as nth_address;
+pub(crate) use repair::Repair;
+
+/// Where cluster IPs and node ports come from.
+pub(crate) struct ServiceRanges {
+    pub(crate) cluster_ips: Vec<IpNet>,
+    pub(crate) node_ports: RangeInclusive<u16>,
+}
+
+/// Creates a cluster-scoped object as the server itself. An address is claimed that way, in the middle of another write.
+pub(crate) trait ObjectCreator: Sync {
+    fn create<'a>(
+        &'a self,
+        served: &'a ServedResource,
+        object: &'a Value,
+    ) -> BoxFuture<'a, Result<(), Status>>;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Allocator<'a> {
+    pub(crate) cache: &'a Cache,
+    pub(crate) ranges: &'a ServiceRanges,
+    pub(crate) creator: &'a dyn ObjectCreator,
+}
 
 /// What one write takes and gives back.
 pub(crate) struct Reservation<'a> {
-    api: &'a Api,
-    served: &'a Served,
+    allocator: Allocator<'a>,
+    served: &'a ServedResource,
     dry_run: bool,
     /// Handed to the strategy so far, and so not to be handed out twice.
     offered: BTreeSet<Holding>,
@@ -30,9 +57,9 @@ pub(crate) struct Reservation<'a> {
 }
 
 impl<'a> Reservation<'a> {
-    pub(crate) fn new(api: &'a Api, served: &'a Served, dry_run: bool) -> Self {
+    pub(crate) fn new(allocator: Allocator<'a>, served: &'a ServedResource, dry_run: bool) -> Self {
         Self {
-            api,
+            allocator,
             served,
             dry_run,
             offered: BTreeSet::new(),
@@ -55,13 +82,13 @@ impl<'a> Reservation<'a> {
         self,
         key: &str,
         write: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, WriteError> {
         let owner = Owner {
             served: self.served,
             key,
         };
         if !self.gained.is_empty() {
-            Box::pin(claim(self.api, owner, &self.gained)).await?;
+            Box::pin(claim(self.allocator, owner, &self.gained)).await?;
         }
         let written = write.await;
         let freed: &[_] = match &written {
@@ -70,7 +97,7 @@ impl<'a> Reservation<'a> {
             Err(_) => &self.gained,
         };
         if !freed.is_empty() {
-            Box::pin(release(self.api, owner, freed)).await;
+            Box::pin(release(self.allocator, owner, freed)).await;
         }
         Ok(written?)
     }
@@ -93,11 +120,11 @@ impl Pool for Reservation<'_> {
 /// The object that holds something.
 #[derive(Clone, Copy)]
 struct Owner<'a> {
-    served: &'a Served,
+    served: &'a ServedResource,
     key: &'a str,
 }
 
-fn holdings(served: &Served, object: Option<&Value>) -> BTreeSet<Holding> {
+fn holdings(served: &ServedResource, object: Option<&Value>) -> BTreeSet<Holding> {
     object
         .into_iter()
         .flat_map(|object| {
@@ -122,34 +149,41 @@ fn split(holdings: &[Holding]) -> (Vec<IpAddr>, Vec<u16>) {
 }
 
 /// All or nothing.
-async fn claim(api: &Api, owner: Owner<'_>, holdings: &[Holding]) -> Result<(), Failure> {
+async fn claim(
+    allocator: Allocator<'_>,
+    owner: Owner<'_>,
+    holdings: &[Holding],
+) -> Result<(), WriteError> {
     let (addresses, ports) = split(holdings);
     let mut claimed = Vec::new();
     let outcome = async {
         for address in addresses {
-            addresses::claim(api, owner, address).await?;
+            addresses::claim(allocator, owner, address).await?;
             claimed.push(Holding::Address(address));
         }
-        node_ports::change(api, |taken| ports.iter().all(|port| taken.insert(*port))).await
+        node_ports::change(allocator, |taken| {
+            ports.iter().all(|port| taken.insert(*port))
+        })
+        .await
     };
     let outcome = outcome.await;
     if outcome.is_err() {
-        release(api, owner, &claimed).await;
+        release(allocator, owner, &claimed).await;
     }
     outcome
 }
 
 /// What cannot be freed now is left to the repair.
-async fn release(api: &Api, owner: Owner<'_>, holdings: &[Holding]) {
+async fn release(allocator: Allocator<'_>, owner: Owner<'_>, holdings: &[Holding]) {
     let (addresses, ports) = split(holdings);
     for address in addresses {
-        let _ = addresses::release(api, owner, address).await;
+        let _ = addresses::release(allocator, owner, address).await;
     }
     let free = |taken: &mut BTreeSet<u16>| {
         taken.retain(|port| !ports.contains(port));
         true
     };
-    let _ = node_ports::change(api, free).await;
+    let _ = node_ports::change(allocator, free).await;
 }
 
 /// Offsets into a range of `size`, from a random start. The low band comes last: it is left to those who name a value.

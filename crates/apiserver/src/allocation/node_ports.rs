@@ -3,21 +3,20 @@
 use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use skiff_formats::{RANGES, range_kind};
 use skiff_kinds::Holding;
 use skiff_value::json;
 
-use super::{Reservation, search_order};
-use crate::api::Api;
-use crate::storage::{self, Entry, RANGES, Stored, range_kind};
-use crate::verbs::Failure;
+use super::{Allocator, Reservation, search_order};
+use crate::storage::{self, Entry, Stored, WriteError};
 
 fn key() -> String {
     [RANGES, "servicenodeports"].concat()
 }
 
 pub(super) fn choose(reservation: &Reservation, wanted: Option<i64>) -> Result<u16, String> {
-    let range = &reservation.api.node_port_range;
-    let taken = read(reservation.api.store.get(&key()).as_deref());
+    let range = &reservation.allocator.ranges.node_ports;
+    let taken = read(reservation.allocator.cache.store.get(&key()).as_deref());
     let is_free = |port: &u16| {
         !taken.contains(port) && !reservation.offered.contains(&Holding::NodePort(*port))
     };
@@ -46,31 +45,39 @@ pub(super) fn choose(reservation: &Reservation, wanted: Option<i64>) -> Result<u
 
 /// Edits the set of taken ports by compare-and-swap. `edit` returns false if what it relied on has changed.
 pub(super) async fn change(
-    api: &Api,
+    allocator: Allocator<'_>,
     edit: impl Fn(&mut BTreeSet<u16>) -> bool,
-) -> Result<(), Failure> {
+) -> Result<(), WriteError> {
     let key = key();
     loop {
-        let current = api.store.get(&key);
+        let current = allocator.cache.store.get(&key);
         let before = read(current.as_deref());
         let mut taken = before.clone();
         if !edit(&mut taken) {
-            return Err(Failure::Stale);
+            return Err(WriteError::Stale);
         }
         if taken == before {
             return Ok(());
         }
         let written = match current {
             Some(current) => {
-                api.store
-                    .update(&key, current.revision, encode(api, &taken))
+                allocator
+                    .cache
+                    .store
+                    .update(&key, current.revision, encode(allocator, &taken))
                     .await
             }
-            None => api.store.create(&key, encode(api, &taken)).await,
+            None => {
+                allocator
+                    .cache
+                    .store
+                    .create(&key, encode(allocator, &taken))
+                    .await
+            }
         };
-        match written.map_err(Failure::from) {
-            Err(Failure::Stale) => match storage::unreadable(&api.store, &key) {
-                Some(status) => return Err(Failure::Final(status)),
+        match written.map_err(WriteError::from) {
+            Err(WriteError::Stale) => match storage::unreadable(&allocator.cache.store, &key) {
+                Some(status) => return Err(WriteError::Final(status)),
                 None => tokio::task::yield_now().await,
             },
             done => return done.map(drop),
@@ -100,8 +107,8 @@ fn read(entry: Option<&Entry>) -> BTreeSet<u16> {
         .collect()
 }
 
-fn encode(api: &Api, taken: &BTreeSet<u16>) -> Stored {
-    let range = &api.node_port_range;
+fn encode(allocator: Allocator<'_>, taken: &BTreeSet<u16>) -> Stored {
+    let range = &allocator.ranges.node_ports;
     let mut bitmap = vec![0_u8; range.len().div_ceil(8)];
     for offset in taken
         .range(range.clone())

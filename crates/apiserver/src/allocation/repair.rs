@@ -1,12 +1,15 @@
 //! Makes the claims agree with what objects hold, after a crash or a cancelled request.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use skiff_kinds::{Holding, Trait};
+use skiff_meta::Status;
 
-use super::{Owner, addresses, holdings, node_ports, split};
-use crate::api::Api;
-use crate::verbs::Failure;
+use super::{Allocator, Owner, addresses, holdings, node_ports, split};
+use crate::cache::Cache;
+use crate::registry::ServedResource;
+use crate::storage::{Entry, WriteError};
 
 /// A claim that nothing holds may belong to a write in flight, so it is freed only when two rounds in a row find it.
 #[derive(Default)]
@@ -16,82 +19,112 @@ pub(crate) struct Repair {
     suspect_records: BTreeSet<u64>,
 }
 
-impl Repair {
-    pub(crate) async fn round(&mut self, api: &Api) -> Result<(), Failure> {
-        api.barrier().await?;
-        let mut held = BTreeMap::new();
-        for served in api
-            .registry
-            .all()
-            .iter()
-            .filter(|served| served.has(Trait::Allocates))
-        {
-            for entry in api.cached(served, "")? {
-                let found = holdings(served, Some(&served.read(&entry)));
-                held.extend(
-                    found
-                        .into_iter()
-                        .map(|holding| (holding, (served, entry.clone()))),
-                );
-            }
-        }
+/// Each address and port that an object holds, with that object.
+type Holders<'a> = BTreeMap<Holding, (&'a ServedResource, Arc<Entry>)>;
 
-        let records = addresses::records(api)?;
+impl Repair {
+    pub(crate) async fn round(&mut self, allocator: Allocator<'_>) -> Result<(), WriteError> {
+        allocator.cache.barrier().await?;
+        let holders = holders(allocator.cache)?;
+
+        self.free_leaked_addresses(allocator, &holders).await?;
+        claim_missing_addresses(allocator, &holders).await?;
+        self.repair_node_ports(allocator, holders).await
+    }
+
+    async fn free_leaked_addresses(
+        &mut self,
+        allocator: Allocator<'_>,
+        holders: &Holders<'_>,
+    ) -> Result<(), WriteError> {
+        let records = addresses::records(allocator)?;
+        let (label, manager) = addresses::MANAGED_BY;
+
         let mut suspects = BTreeSet::new();
-        for record in api.cached(records, "")? {
-            let is_ours =
-                record.object.label(addresses::MANAGED_BY.0) == Some(addresses::MANAGED_BY.1);
-            let is_held = records
-                .split_key(&record.key)
-                .1
+        for record in allocator.cache.entries(records, "")? {
+            let (_, name) = records.split_key(&record.key);
+            let is_held = name
                 .parse()
-                .is_ok_and(|address| held.contains_key(&Holding::Address(address)));
-            if is_ours
-                && !is_held
-                && suspects.insert(record.revision)
-                && self.suspect_records.contains(&record.revision)
-            {
-                api.store.delete(&record.key, record.revision).await?;
+                .is_ok_and(|address| holders.contains_key(&Holding::Address(address)));
+            if is_held || record.object.label(label) != Some(manager) {
+                continue;
+            }
+
+            suspects.insert(record.revision);
+            if self.suspect_records.contains(&record.revision) {
+                allocator
+                    .cache
+                    .store
+                    .delete(&record.key, record.revision)
+                    .await?;
             }
         }
         self.suspect_records = suspects;
-        for (holding, (served, entry)) in &held {
-            let Holding::Address(address) = holding else {
-                continue;
-            };
-            if api
-                .store
-                .get(&records.key("", &address.to_string()))
-                .is_none()
-                && api.store.get(&entry.key).is_some()
-            {
-                addresses::claim(
-                    api,
-                    Owner {
-                        served,
-                        key: &entry.key,
-                    },
-                    *address,
-                )
-                .await?;
-            }
-        }
+        Ok(())
+    }
 
-        let (_, mut ports) = split(&held.into_keys().collect::<Vec<_>>());
-        ports.retain(|port| api.node_port_range.contains(port));
+    async fn repair_node_ports(
+        &mut self,
+        allocator: Allocator<'_>,
+        holders: Holders<'_>,
+    ) -> Result<(), WriteError> {
+        let (_, mut held) = split(&holders.into_keys().collect::<Vec<_>>());
+        held.retain(|port| allocator.ranges.node_ports.contains(port));
+
         let unheld = parking_lot::Mutex::new(BTreeSet::new());
-        let mend = |taken: &mut BTreeSet<u16>| {
+        let repair = |taken: &mut BTreeSet<u16>| {
             taken.retain(|port| !self.suspect_ports.contains(port));
             *unheld.lock() = taken
                 .iter()
                 .copied()
-                .filter(|port| ports.binary_search(port).is_err())
+                .filter(|port| held.binary_search(port).is_err())
                 .collect();
-            taken.extend(&ports);
+            taken.extend(&held);
             true
         };
-        node_ports::change(api, mend).await?;
+        node_ports::change(allocator, repair).await?;
+
         self.suspect_ports = unheld.into_inner();
         Ok(())
     }
+}
+
+fn holders(cache: &Cache) -> Result<Holders<'_>, Status> {
+    let mut holders = BTreeMap::new();
+    for served in cache
+        .registry
+        .all()
+        .iter()
+        .filter(|served| served.has(Trait::Allocates))
+    {
+        for entry in cache.entries(served, "")? {
+            for holding in holdings(served, Some(&served.read(&entry))) {
+                holders.insert(holding, (&**served, entry.clone()));
+            }
+        }
+    }
+    Ok(holders)
+}
+
+async fn claim_missing_addresses(
+    allocator: Allocator<'_>,
+    holders: &Holders<'_>,
+) -> Result<(), WriteError> {
+    let store = &allocator.cache.store;
+    let records = addresses::records(allocator)?;
+
+    for (holding, (served, entry)) in holders {
+        let Holding::Address(address) = holding else {
+            continue;
+        };
+        let is_claimed = store.get(&records.key("", &address.to_string())).is_some();
+        if !is_claimed && store.get(&entry.key).is_some() {
+            let owner = Owner {
+                served,
+                key: &entry.key,
+            };
+            addresses::claim(allocator, owner, *address).await?;
+        }
+    }
+    Ok(())
 }

@@ -8,12 +8,16 @@ use parking_lot::Mutex;
 use skiff_admission::ServiceReference;
 use skiff_auth::json::text;
 use skiff_callout::{Credentials, Endpoint};
+use skiff_serving::KeyPair;
 use skiff_value::Value;
 use tokio::sync::Notify;
 
-use super::establish::MANAGED;
-use super::naming::holds;
-use crate::KeyPair;
+use crate::conditions::is_condition_true;
+
+/// The group's and the version's, in the APIService of a custom API.
+pub(crate) const CUSTOM_PRIORITIES: (i64, i64) = (1000, 100);
+
+pub(crate) const MANAGED: &str = "kube-aggregator.kubernetes.io/automanaged";
 
 pub(crate) struct ApiService {
     pub(crate) group: String,
@@ -23,40 +27,38 @@ pub(crate) struct ApiService {
     /// Made for a definition, and to go with it.
     pub(crate) is_managed: bool,
     pub(crate) is_available: bool,
-    pub(crate) remote: Option<Arc<Remote>>,
+    pub(crate) remote: Option<Arc<ExtensionServer>>,
 }
 
 /// It lasts as long as the spec stays the same.
-pub(crate) struct Remote {
-    pub(super) spec: Value,
-    pub(super) service: ServiceReference,
-    pub(super) endpoint: Result<Endpoint, skiff_callout::Error>,
+pub(crate) struct ExtensionServer {
+    pub(crate) spec: Value,
+    pub(crate) service: ServiceReference,
+    pub(crate) endpoint: Result<Endpoint, skiff_callout::Error>,
     /// What the stored status says.
     is_available: AtomicBool,
     /// What the last check found, if it passed.
-    pub(super) offer: Mutex<Option<Offer>>,
-    pub(super) recheck: Notify,
-    /// What the keys of its Service, Endpoints and EndpointSlices start with.
-    backing: String,
+    pub(crate) discovery: Mutex<Option<RemoteDiscovery>>,
+    pub(crate) recheck: Notify,
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Offer {
+pub(crate) struct RemoteDiscovery {
     /// Canonical `APIResource`s. `None` if what it said cannot be read.
-    pub(super) resources: Option<Vec<Value>>,
-    pub(super) openapi_url: Option<String>,
+    pub(crate) resources: Option<Vec<Value>>,
+    pub(crate) openapi_url: Option<String>,
 }
 
 impl ApiService {
     pub(super) fn read(object: &Value, old: Option<&Self>, proxy_client: Option<&KeyPair>) -> Self {
         let spec = &object["spec"];
-        let is_available = holds(object, "Available");
+        let is_available = is_condition_true(object, "Available");
         let kept = old
             .and_then(|old| old.remote.clone())
             .filter(|remote| remote.spec == *spec);
         let remote = spec
             .get("service")
-            .map(|_| kept.unwrap_or_else(|| Arc::new(Remote::new(spec, proxy_client))));
+            .map(|_| kept.unwrap_or_else(|| Arc::new(ExtensionServer::new(spec, proxy_client))));
         if let Some(remote) = remote
             .as_ref()
             .filter(|remote| remote.is_available() != is_available)
@@ -79,7 +81,7 @@ impl ApiService {
     }
 }
 
-impl Remote {
+impl ExtensionServer {
     fn new(spec: &Value, proxy_client: Option<&KeyPair>) -> Self {
         let service = ServiceReference::new(&spec["service"]);
         let credentials = Credentials {
@@ -95,28 +97,25 @@ impl Remote {
             endpoint: Endpoint::new(&service.url(), &credentials),
             service,
             is_available: AtomicBool::default(),
-            offer: Mutex::default(),
+            discovery: Mutex::default(),
             recheck: Notify::new(),
-            backing: format!(
-                "{}/{}",
-                text(&spec["service"]["namespace"]),
-                text(&spec["service"]["name"])
-            ),
         }
     }
 
-    pub(super) fn is_available(&self) -> bool {
+    pub(crate) fn is_available(&self) -> bool {
         self.is_available.load(Ordering::Acquire)
     }
 
-    pub(super) fn note_backing(&self, key: &str) {
-        if key.starts_with(&self.backing) {
+    /// A Service, an Endpoints or an EndpointSlice has changed. The name of a slice starts with that of its Service.
+    pub(super) fn note_endpoints_changed(&self, namespace: &str, name: &str) {
+        let service = &self.spec["service"];
+        if namespace == text(&service["namespace"]) && name.starts_with(text(&service["name"])) {
             self.recheck.notify_one();
         }
     }
 
     /// Such as `apis/metrics.k8s.io/v1beta1`.
-    pub(super) fn root(&self) -> String {
+    pub(crate) fn root(&self) -> String {
         format!(
             "apis/{}/{}",
             text(&self.spec["group"]),
@@ -126,14 +125,14 @@ impl Remote {
 
     /// Nothing while it does not answer, or not with a list of resources.
     pub(crate) fn resources(&self) -> Option<Vec<Value>> {
-        self.offer.lock().as_ref()?.resources.clone()
+        self.discovery.lock().as_ref()?.resources.clone()
     }
 
     /// Its root and its URL, for the index of OpenAPI v3 documents.
     pub(crate) fn openapi_entry(&self) -> Option<(String, String)> {
         Some((
             self.root(),
-            self.offer.lock().as_ref()?.openapi_url.clone()?,
+            self.discovery.lock().as_ref()?.openapi_url.clone()?,
         ))
     }
 }

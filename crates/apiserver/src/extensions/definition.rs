@@ -8,16 +8,14 @@ use skiff_auth::json::text;
 use skiff_value::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::ConversionWebhook;
-use super::naming::holds;
-use crate::conversion::{Custom, Family};
-use crate::registry::{Registry, Served};
+use crate::conditions::is_condition_true;
+use crate::registry::{ConversionWebhook, CustomVersions, Registry, ServedResource, VersionSet};
 use crate::storage::{self, Entry};
 
 pub(crate) struct Definition {
     entry: Arc<Entry>,
     /// The object without its schemas, and with little metadata.
-    pub(super) outline: Value,
+    pub(crate) outline: Value,
     /// Nothing is served until the names have been accepted.
     serving: Option<Arc<Serving>>,
 }
@@ -32,8 +30,8 @@ struct Serving {
 
 #[derive(Default)]
 struct Versions {
-    served: Vec<Arc<Served>>,
-    storage: Option<Arc<Served>>,
+    served: Vec<Arc<ServedResource>>,
+    storage: Option<Arc<ServedResource>>,
 }
 
 impl Definition {
@@ -41,7 +39,7 @@ impl Definition {
         entry: &Arc<Entry>,
         old: Option<&Self>,
         builtin: &Registry,
-        era: u64,
+        restore_count: u64,
     ) -> Option<Self> {
         let outline = json!(serde_json::from_slice::<Outline>(entry.object.json()).ok()?);
         let metadata = &outline["metadata"];
@@ -50,7 +48,7 @@ impl Definition {
             metadata["uid"],
             metadata["generation"],
             outline["status"]["acceptedNames"],
-            era
+            restore_count
         ])
         .to_string();
         // Its objects would be another resource's.
@@ -61,8 +59,9 @@ impl Definition {
                 text(&spec["names"]["plural"])
             ))
             .is_some();
-        let is_served =
-            !overlaps && (holds(&outline, "NamesAccepted") || holds(&outline, "Established"));
+        let is_served = !overlaps
+            && (is_condition_true(&outline, "NamesAccepted")
+                || is_condition_true(&outline, "Established"));
         let kept = old
             .and_then(|old| old.serving.clone())
             .filter(|serving| serving.stamp == stamp);
@@ -92,11 +91,11 @@ impl Definition {
         }
     }
 
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         text(&self.outline["metadata"]["name"])
     }
 
-    pub(super) fn uid(&self) -> &str {
+    pub(crate) fn uid(&self) -> &str {
         text(&self.outline["metadata"]["uid"])
     }
 
@@ -104,12 +103,12 @@ impl Definition {
         &self.entry.key
     }
 
-    pub(super) fn revision(&self) -> u64 {
+    pub(crate) fn revision(&self) -> u64 {
         self.entry.revision
     }
 
     pub(crate) fn is_established(&self) -> bool {
-        holds(&self.outline, "Established")
+        is_condition_true(&self.outline, "Established")
     }
 
     pub(crate) fn is_terminating(&self) -> bool {
@@ -127,7 +126,7 @@ impl Definition {
     }
 
     /// The served versions with their names and subresources, but without schemas: enough to describe them.
-    pub(crate) fn outlines(&self) -> &[Arc<Served>] {
+    pub(crate) fn outlines(&self) -> &[Arc<ServedResource>] {
         let Some(serving) = &self.serving else {
             return &[];
         };
@@ -137,7 +136,7 @@ impl Definition {
             .served
     }
 
-    pub(super) fn served(&self, version: &str) -> Option<Arc<Served>> {
+    pub(super) fn served(&self, version: &str) -> Option<Arc<ServedResource>> {
         self.compiled()?
             .served
             .iter()
@@ -146,7 +145,7 @@ impl Definition {
     }
 
     /// The storage version, which need not be served.
-    pub(super) fn storage(&self) -> Option<Arc<Served>> {
+    pub(crate) fn storage(&self) -> Option<Arc<ServedResource>> {
         self.compiled()?.storage.clone()
     }
 
@@ -154,7 +153,7 @@ impl Definition {
         static STATES: AtomicU64 = AtomicU64::new(0);
         let serving = self.serving.as_ref()?;
         Some(serving.compiled.get_or_init(|| {
-            let custom = Custom {
+            let custom = CustomVersions {
                 id: STATES.fetch_add(1, Ordering::Relaxed),
                 definition_uid: self.uid().into(),
                 webhook: ConversionWebhook::of(&self.outline["spec"]["conversion"]),
@@ -166,7 +165,7 @@ impl Definition {
 }
 
 impl Versions {
-    fn new(definition: &Value, custom: Option<Custom>) -> Self {
+    fn new(definition: &Value, custom: Option<CustomVersions>) -> Self {
         let declared = skiff_kinds::custom_versions(definition).into_iter();
         let declared: Vec<_> = declared
             .map(|version| (Arc::new(version.resource), version.served, version.storage))
@@ -174,15 +173,15 @@ impl Versions {
         let Some((stored, ..)) = declared.iter().find(|version| version.2) else {
             return Self::default();
         };
-        let family = Arc::new(Family {
+        let version_set = Arc::new(VersionSet {
             versions: declared.iter().map(|version| version.0.clone()).collect(),
             custom,
         });
         let serve = |resource: &Arc<skiff_kinds::Resource>| {
-            Arc::new(Served {
+            Arc::new(ServedResource {
                 resource: resource.clone(),
                 stored: stored.clone(),
-                family: family.clone(),
+                version_set: version_set.clone(),
             })
         };
         let served = declared

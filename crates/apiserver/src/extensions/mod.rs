@@ -1,41 +1,31 @@
 //! The APIs that users add: CustomResourceDefinitions and APIServices, kept in step with the cache.
 
 mod api_service;
-mod availability;
-mod cleanup;
 mod definition;
-mod establish;
-mod leftovers;
-mod naming;
 mod proxy;
-mod webhook;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub(crate) use api_service::Remote;
-pub(crate) use availability::keep_availability;
-pub(crate) use establish::{CUSTOM_PRIORITIES, edit_status, keep_definitions};
-pub(crate) use leftovers::{Leftovers, drop_dead_series};
-pub(crate) use naming::set_condition;
 use parking_lot::{Mutex, RwLock};
-pub(crate) use proxy::proxy;
+use skiff_serving::KeyPair;
 use skiff_store::Guard;
 use tokio::sync::Notify;
-pub(crate) use webhook::ConversionWebhook;
 
 use self::api_service::ApiService;
-use self::definition::Definition;
-use crate::KeyPair;
-use crate::api::Api;
-use crate::registry::{Registry, Served};
-use crate::storage::{self, Entry};
-use crate::web::Head;
-use crate::web::route::{Route, Verb};
+use crate::cache::Cache;
+use crate::registry::{Registry, ServedResource, is_builtin};
+use crate::storage::{self, Entry, Store};
+use crate::web::{Request, Verb};
 
-const DEFINITIONS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
-const SERVICES: (&str, &str) = ("apiregistration.k8s.io", "apiservices");
+pub(crate) use proxy::proxy;
+
+pub(crate) use self::api_service::{CUSTOM_PRIORITIES, ExtensionServer, MANAGED, RemoteDiscovery};
+pub(crate) use self::definition::Definition;
+
+pub(crate) const DEFINITIONS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
+pub(crate) const SERVICES: (&str, &str) = ("apiregistration.k8s.io", "apiservices");
 
 pub(crate) struct Extensions {
     builtin: Arc<Registry>,
@@ -47,58 +37,17 @@ pub(crate) struct Extensions {
     /// Rises with every change that discovery may show.
     epoch: AtomicU64,
     /// Rises with every restore, after which a uid and a generation may stand for another schema.
-    era: AtomicU64,
+    restore_count: AtomicU64,
     /// The groups whose definitions need looking at.
-    unsettled: Mutex<BTreeSet<String>>,
-    definitions_changed: Notify,
-    services_changed: Notify,
+    pub(crate) unsettled: Mutex<BTreeSet<String>>,
+    pub(crate) definitions_changed: Notify,
+    pub(crate) services_changed: Notify,
 }
 
 /// Where a request goes that no built-in resource takes.
 pub(crate) enum Location {
-    Custom(Arc<Served>),
-    Remote(Arc<Remote>),
-}
-
-/// Before saying that there is no such API, this catches up with what other apiservers have stored.
-pub(crate) async fn locate(
-    api: &Api,
-    head: &Head<'_>,
-    route: Option<&Route<'_>>,
-) -> Option<Location> {
-    let path = head.path.strip_prefix("/openapi/v3").unwrap_or(head.path);
-    if !path.starts_with("/apis") && !head.path.starts_with("/openapi") {
-        return None;
-    }
-    let find = || {
-        let mut segments = path.strip_prefix("/apis/")?.split('/');
-        let group = segments.next()?;
-        let version = segments.next()?;
-        if let Some(remote) = api
-            .extensions
-            .services
-            .read()
-            .get(&format!("{version}.{group}"))
-            .and_then(|it| it.remote.clone())
-        {
-            return Some(Location::Remote(remote));
-        }
-        let route = route?;
-        let served = api
-            .extensions
-            .definition(group, route.resource)?
-            .served(version)?;
-        let spans_namespaces = served.namespaced
-            && route.name.is_empty()
-            && matches!(route.verb, Verb::List | Verb::Watch);
-        (served.namespaced == route.in_namespace || spans_namespaces)
-            .then_some(Location::Custom(served))
-    };
-    if let found @ Some(_) = find() {
-        return found;
-    }
-    api.catch_up_briefly().await;
-    find()
+    Custom(Arc<ServedResource>),
+    Remote(Arc<ExtensionServer>),
 }
 
 impl Extensions {
@@ -109,7 +58,7 @@ impl Extensions {
             definitions: RwLock::default(),
             services: RwLock::default(),
             epoch: AtomicU64::default(),
-            era: AtomicU64::default(),
+            restore_count: AtomicU64::default(),
             unsettled: Mutex::default(),
             definitions_changed: Notify::new(),
             services_changed: Notify::new(),
@@ -117,40 +66,108 @@ impl Extensions {
     }
 
     /// From here on, a change shows before its write is acknowledged.
-    pub(crate) fn connect(api: &Api) {
-        let follow = |(group, plural), note: fn(&Self, &str, Option<&Arc<Entry>>)| {
-            let (extensions, Some(served)) = (
-                api.extensions.clone(),
-                api.registry.find_stored(group, plural),
-            ) else {
-                return;
-            };
-            let skipped = served.collection().len();
-            api.store.observe(served.collection(), move |old, new| {
-                new.or(old).into_iter().for_each(|entry| {
-                    note(
-                        &extensions,
-                        entry.key.get(skipped..).unwrap_or_default(),
-                        new,
-                    )
-                });
-            });
-        };
-        follow(DEFINITIONS, Self::note_definition);
-        follow(SERVICES, Self::note_service);
-        for backing in [
+    pub(crate) fn follow(self: &Arc<Self>, cache: &Cache) {
+        let this = self.clone();
+        cache.follow(DEFINITIONS.0, DEFINITIONS.1, move |_, name, entry| {
+            this.note_definition(name, entry)
+        });
+        let this = self.clone();
+        cache.follow(SERVICES.0, SERVICES.1, move |_, name, entry| {
+            this.note_service(name, entry)
+        });
+
+        for (group, plural) in [
             ("", "services"),
             ("", "endpoints"),
             ("discovery.k8s.io", "endpointslices"),
         ] {
-            follow(backing, |extensions, key, _| {
-                let services = extensions.services.read();
-                services
+            let this = self.clone();
+            cache.follow(group, plural, move |namespace, name, _| {
+                for remote in this
+                    .services
+                    .read()
                     .values()
                     .filter_map(|service| service.remote.as_ref())
-                    .for_each(|remote| remote.note_backing(key));
+                {
+                    remote.note_endpoints_changed(namespace, name);
+                }
             });
         }
+    }
+
+    /// Before saying that there is no such API, this catches up with what other apiservers have stored.
+    pub(crate) async fn locate(&self, cache: &Cache, request: &Request<'_>) -> Option<Location> {
+        if !request.path.starts_with("/apis") && !request.path.starts_with("/openapi") {
+            return None;
+        }
+        if let Some(found) = self.locate_now(request) {
+            return Some(found);
+        }
+
+        cache.catch_up_briefly().await;
+        self.locate_now(request)
+    }
+
+    fn locate_now(&self, request: &Request) -> Option<Location> {
+        let path = request
+            .path
+            .strip_prefix("/openapi/v3")
+            .unwrap_or(request.path);
+        let mut segments = path.strip_prefix("/apis/")?.split('/');
+        let group = segments.next()?;
+        let version = segments.next()?;
+
+        let service_name = format!("{version}.{group}");
+        if let Some(remote) = self
+            .services
+            .read()
+            .get(&service_name)
+            .and_then(|service| service.remote.clone())
+        {
+            return Some(Location::Remote(remote));
+        }
+
+        let info = request.info.as_ref()?;
+        let served = self.definition(group, info.resource)?.served(version)?;
+        let spans_namespaces = served.namespaced
+            && info.name.is_empty()
+            && matches!(info.verb, Verb::List | Verb::Watch);
+        (served.namespaced == info.in_namespace || spans_namespaces)
+            .then_some(Location::Custom(served))
+    }
+
+    /// What the store must check when it creates an object of `served`: that its definition is still as this server
+    /// knows it. The clean-up of a definition would miss an object that is stored after it has looked.
+    pub(crate) fn creation_guard(
+        &self,
+        store: &Store,
+        served: &ServedResource,
+    ) -> Result<Option<Guard>, Terminating> {
+        if served.version_set.custom.is_none() {
+            return Ok(None);
+        }
+        let seen = store.revision();
+        let definition = self.definition_in_force(served).ok_or(Terminating)?;
+
+        let key = definition.key().clone();
+        Ok(Some(match store.try_get(&key) {
+            Ok(_) => Guard::At(key, definition.revision()),
+            // A definition stays in force when its stored value is damaged, which gave the key another revision.
+            Err(_) => Guard::NotWrittenSince(key, seen),
+        }))
+    }
+
+    /// Whether a built-in or a custom resource has this plural.
+    pub(crate) fn knows_plural(&self, plural: &str) -> bool {
+        let definitions = self.definitions(None);
+        let custom = definitions
+            .iter()
+            .flat_map(|definition| definition.outlines());
+        self.builtin
+            .all()
+            .iter()
+            .chain(custom)
+            .any(|served| served.plural == plural)
     }
 
     fn note_definition(&self, name: &str, entry: Option<&Arc<Entry>>) {
@@ -158,9 +175,9 @@ impl Extensions {
             return;
         };
         let old = self.definition(group, plural);
-        let era = self.era.load(Ordering::Acquire);
+        let restore_count = self.restore_count.load(Ordering::Acquire);
         let new = entry
-            .and_then(|entry| Definition::read(entry, old.as_deref(), &self.builtin, era))
+            .and_then(|entry| Definition::read(entry, old.as_deref(), &self.builtin, restore_count))
             .map(Arc::new);
         let mut definitions = self.definitions.write();
         let members = definitions.entry(group.into()).or_default();
@@ -180,7 +197,7 @@ impl Extensions {
     fn note_service(&self, name: &str, entry: Option<&Arc<Entry>>) {
         let Some((_, group)) = name
             .split_once('.')
-            .filter(|(version, group)| !crate::paths::is_builtin(group, version))
+            .filter(|(version, group)| !is_builtin(group, version))
         else {
             return;
         };
@@ -200,16 +217,16 @@ impl Extensions {
     }
 
     fn unsettle(&self, group: &str) {
-        self.advance();
+        self.invalidate_discovery();
         self.unsettled.lock().insert(group.into());
         self.definitions_changed.notify_one();
     }
 
-    pub(crate) fn begin_era(&self) {
-        self.era.fetch_add(1, Ordering::AcqRel);
+    pub(crate) fn note_restore(&self) {
+        self.restore_count.fetch_add(1, Ordering::AcqRel);
     }
 
-    pub(crate) fn advance(&self) {
+    pub(crate) fn invalidate_discovery(&self) {
         self.epoch.fetch_add(1, Ordering::AcqRel);
     }
 
@@ -217,7 +234,7 @@ impl Extensions {
         self.epoch.load(Ordering::Acquire)
     }
 
-    fn definition(&self, group: &str, plural: &str) -> Option<Arc<Definition>> {
+    pub(crate) fn definition(&self, group: &str, plural: &str) -> Option<Arc<Definition>> {
         self.definitions.read().get(group)?.get(plural).cloned()
     }
 
@@ -243,7 +260,7 @@ impl Extensions {
         self.services.read().values().cloned().collect()
     }
 
-    pub(crate) fn find_kind(&self, api_version: &str, kind: &str) -> Option<Arc<Served>> {
+    pub(crate) fn find_kind(&self, api_version: &str, kind: &str) -> Option<Arc<ServedResource>> {
         let (group, version) = api_version.split_once('/')?;
         let has_kind = |definition: &&Arc<Definition>| {
             definition
@@ -258,36 +275,16 @@ impl Extensions {
     }
 
     /// Whether this is a custom resource whose definition is being deleted, or is gone.
-    pub(crate) fn is_withdrawn(&self, served: &Served) -> bool {
-        served.family.custom.is_some() && self.definition_in_force(served).is_none()
+    pub(crate) fn is_terminating(&self, served: &ServedResource) -> bool {
+        served.version_set.custom.is_some() && self.definition_in_force(served).is_none()
     }
 
-    fn definition_in_force(&self, served: &Served) -> Option<Arc<Definition>> {
-        let uid = &served.family.custom.as_ref()?.definition_uid;
+    fn definition_in_force(&self, served: &ServedResource) -> Option<Arc<Definition>> {
+        let uid = &served.version_set.custom.as_ref()?.definition_uid;
         let current = self.definition(&served.kind.group, &served.plural);
         current.filter(|current| !current.is_terminating() && current.uid() == uid)
     }
 }
 
 /// A custom resource's definition is being deleted, or is gone.
-pub(crate) struct Withdrawn;
-
-/// What the store must check when it creates an object of `served`: that its definition is still as this server
-/// knows it. The clean-up of a definition would miss an object that is stored after it has looked.
-pub(crate) fn creation_guard(api: &Api, served: &Served) -> Result<Option<Guard>, Withdrawn> {
-    if served.family.custom.is_none() {
-        return Ok(None);
-    }
-    let seen = api.store.revision();
-    let definition = api
-        .extensions
-        .definition_in_force(served)
-        .ok_or(Withdrawn)?;
-
-    let key = definition.key().clone();
-    Ok(Some(match api.store.try_get(&key) {
-        Ok(_) => Guard::At(key, definition.revision()),
-        // A definition stays in force when its stored value is damaged, which gave the key another revision.
-        Err(_) => Guard::NotWrittenSince(key, seen),
-    }))
-}
+pub(crate) struct Terminating;

@@ -1,41 +1,43 @@
 //! Passes an authorized request on to an extension server, naming the user in headers.
 
 use http::header::LOCATION;
+use skiff_admission::Cluster;
 use skiff_auth::User;
 use skiff_meta::Status;
 
-use super::Remote;
-use crate::api::Api;
+use super::ExtensionServer;
+use crate::web::relay::Relay;
 use crate::web::reply::{self, Response};
-use crate::web::{Head, RequestBody, relay};
+use crate::web::{Request, RequestBody};
 
 pub(crate) async fn proxy(
-    api: &Api,
-    remote: &Remote,
+    relay: &Relay,
+    cluster: &dyn Cluster,
+    remote: &ExtensionServer,
     user: &User,
-    head: &Head<'_>,
+    request: &Request<'_>,
     body: &mut RequestBody,
 ) -> Result<Response, Status> {
     let unavailable =
         |why: &dyn std::fmt::Display| reply::text(503, format!("service unavailable: {why}\n"));
-    let (endpoint, address) = match (&remote.endpoint, remote.service.resolve(api)) {
+    let (endpoint, address) = match (&remote.endpoint, remote.service.resolve(cluster)) {
         (Err(why), _) => return Ok(unavailable(why)),
         (_, Err(why)) => return Ok(unavailable(&why)),
         _ if !remote.is_available() => return Ok(unavailable(&"its APIService is not Available")),
         (Ok(endpoint), Ok(address)) => (endpoint, address),
     };
-    let target = head
+    let target = request
         .parts
         .uri
         .path_and_query()
         .map_or("/", |target| target.as_str());
-    let mut request = relay::request(api, head, target, body.read().await?)?;
+    let mut outgoing = relay.outgoing(request, target, body.read().await?)?;
     let identity = skiff_auth::identity_headers(user);
-    request
+    outgoing
         .headers_mut()
         .extend(identity.ok_or_else(|| Status::bad_request("the user does not fit in headers"))?);
 
-    let response = match endpoint.forward(request, &address).await {
+    let response = match endpoint.forward(outgoing, &address).await {
         Ok(response) => response,
         Err(why) => {
             remote.recheck.notify_one();
@@ -49,5 +51,5 @@ pub(crate) async fn proxy(
             "the extension server answered with a redirect, which is not passed on\n",
         ));
     }
-    Ok(relay::response(api, head, response))
+    Ok(relay.response(request, response))
 }

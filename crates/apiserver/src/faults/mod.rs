@@ -1,24 +1,21 @@
 //! Fault injection: holds the rules, and lets them fire on authorized requests and open watches.
 
-mod control;
+mod route;
 mod rule;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use skiff_auth::User;
 use skiff_meta::{GroupResource, Status};
 use tokio::sync::{Notify, oneshot};
 
-pub(crate) use self::control::serve;
+pub(crate) use self::route::FaultRoute;
+pub(crate) use self::rule::FaultTarget;
 pub use self::rule::{Effect, Fault};
-use crate::notes::Notes;
-use crate::web::Head;
-use crate::web::route::Route;
 
 /// Spent ones count too: they are kept for their tally.
-const MOST_RULES: usize = 256;
+const MAX_RULES: usize = 256;
 const INJECTED: &str = "this is an injected fault";
 
 #[derive(Default)]
@@ -31,29 +28,25 @@ pub(crate) struct Faults {
 struct State {
     rules: Vec<Rule>,
     /// In the order in which they began.
-    watches: BTreeMap<u64, (Request, oneshot::Sender<Effect>)>,
+    watches: BTreeMap<u64, (FaultTarget, oneshot::Sender<Effect>)>,
     watches_begun: u64,
     restores: u64,
 }
 
 struct Rule {
     fault: Fault,
-    random: fastrand::Rng,
+    rng: fastrand::Rng,
 }
 
-/// What rules match on.
-pub(crate) struct Request {
-    user: String,
-    verb: &'static str,
-    group: String,
-    resource: String,
-    subresource: String,
-    namespace: String,
-    pub(crate) name: String,
+/// What becomes of the reply to a request that is served.
+#[derive(PartialEq)]
+pub(crate) enum Delivery {
+    Sent,
+    Lost,
 }
 
 /// A watch that rules can end, for as long as this lives.
-pub(crate) struct Exposure {
+pub(crate) struct WatchFault {
     faults: Arc<Faults>,
     number: u64,
     effect: oneshot::Receiver<Effect>,
@@ -61,21 +54,21 @@ pub(crate) struct Exposure {
 
 impl Faults {
     /// Applies the first rule that fires on a request.
-    pub(crate) async fn strike(&self, request: Request, notes: &Notes) -> Result<(), Status> {
+    pub(crate) async fn inject(&self, target: FaultTarget) -> Result<Delivery, Status> {
         let cleared = self.cleared.notified();
         let restores = self.state.lock().restores;
-        let effect = first_to_fire(&mut self.state.lock().rules, &request, |effect| {
+        let effect = first_to_fire(&mut self.state.lock().rules, &target, |effect| {
             !effect.ends_a_watch()
         });
-        let resource = GroupResource(&request.group, &request.resource);
+        let resource = GroupResource(&target.group, &target.resource);
         match effect {
             Some(Effect::Fail(code)) => {
                 let message = format!(
                     "{} of {resource} failed with {code}: {INJECTED}",
-                    request.verb
+                    target.verb
                 );
-                let status = Status::new(code, reason(code, request.verb), message)
-                    .about(resource, &request.name);
+                let status = Status::new(code, reason(code, target.verb), message)
+                    .about(resource, &target.name);
                 return Err(if code == 429 {
                     status.retry_after(1)
                 } else {
@@ -84,7 +77,7 @@ impl Faults {
             }
             Some(Effect::Conflict) => {
                 let why = format!("the object has been modified; {INJECTED}");
-                return Err(Status::conflict(resource, &request.name, why));
+                return Err(Status::conflict(resource, &target.name, why));
             }
             Some(Effect::Delay(time)) => {
                 let _ = tokio::time::timeout(time, cleared).await;
@@ -96,22 +89,22 @@ impl Faults {
                     )));
                 }
             }
-            Some(Effect::LoseReply) => notes.lose_reply(),
+            Some(Effect::LoseReply) => return Ok(Delivery::Lost),
             Some(Effect::DropWatch | Effect::ExpireWatch) | None => {}
         }
-        Ok(())
+        Ok(Delivery::Sent)
     }
 
     /// Lets the present rules, and those that are added later, end a watch.
-    pub(crate) fn expose(self: &Arc<Self>, request: Request) -> Exposure {
+    pub(crate) fn register_watch(self: &Arc<Self>, target: FaultTarget) -> WatchFault {
         let state = &mut *self.state.lock();
         let (end, effect) = oneshot::channel();
         state.watches_begun += 1;
-        match first_to_fire(&mut state.rules, &request, Effect::ends_a_watch) {
+        match first_to_fire(&mut state.rules, &target, Effect::ends_a_watch) {
             Some(effect) => drop(end.send(effect)),
-            None => drop(state.watches.insert(state.watches_begun, (request, end))),
+            None => drop(state.watches.insert(state.watches_begun, (target, end))),
         }
-        Exposure {
+        WatchFault {
             faults: self.clone(),
             number: state.watches_begun,
             effect,
@@ -120,20 +113,20 @@ impl Faults {
 
     fn add(&self, fault: Fault) -> Result<(), String> {
         let state = &mut *self.state.lock();
-        if state.rules.len() >= MOST_RULES {
+        if state.rules.len() >= MAX_RULES {
             return Err(format!(
-                "there are {MOST_RULES} rules already; clear them first"
+                "there are {MAX_RULES} rules already; clear them first"
             ));
         }
         let effect = fault.effect;
         let mut rule = Rule {
-            random: fastrand::Rng::with_seed(fault.seed),
+            rng: fastrand::Rng::with_seed(fault.seed),
             fault: Fault { fired: 0, ..fault },
         };
         if effect.ends_a_watch() {
             for (_, (_, end)) in state
                 .watches
-                .extract_if(.., |_, (request, _)| rule.fires(request))
+                .extract_if(.., |_, (target, _)| rule.fires(target))
             {
                 let _ = end.send(effect);
             }
@@ -165,53 +158,34 @@ impl Faults {
 
 fn first_to_fire(
     rules: &mut [Rule],
-    request: &Request,
+    target: &FaultTarget,
     is_due: impl Fn(Effect) -> bool,
 ) -> Option<Effect> {
     rules.iter_mut().find_map(|rule| {
-        (is_due(rule.fault.effect) && rule.fires(request)).then_some(rule.fault.effect)
+        (is_due(rule.fault.effect) && rule.fires(target)).then_some(rule.fault.effect)
     })
 }
 
 impl Rule {
-    fn fires(&mut self, request: &Request) -> bool {
-        let Self { fault, random } = self;
+    fn fires(&mut self, target: &FaultTarget) -> bool {
+        let Self { fault, rng } = self;
         let fires = fault.times.is_none_or(|times| fault.fired < times)
-            && fault.matches(request)
-            && fault.rate.is_none_or(|rate| random.f64() < rate);
+            && fault.matches(target)
+            && fault.rate.is_none_or(|rate| rng.f64() < rate);
         fault.fired += u64::from(fires);
         fires
     }
 }
 
-impl Request {
-    pub(crate) fn new(user: &User, head: &Head, route: &Route) -> Self {
-        Self {
-            user: user.name.clone(),
-            verb: route.verb.as_str(),
-            group: route.group.into(),
-            resource: route.resource.into(),
-            subresource: route.subresource.into(),
-            namespace: route.namespace.into(),
-            name: route
-                .selected_name(head)
-                .unwrap_or_else(|| route.name.into()),
-        }
-    }
-}
-
-impl Exposure {
+impl WatchFault {
     /// Resolves when a rule ends the watch, with the error that its client is to get, if any.
-    pub(crate) async fn ended(exposure: &mut Option<Box<Self>>) -> Option<Status> {
-        let Some(exposure) = exposure else {
-            return std::future::pending().await;
-        };
-        let has_expired = (&mut exposure.effect).await == Ok(Effect::ExpireWatch);
+    pub(crate) async fn ended(&mut self) -> Option<Status> {
+        let has_expired = (&mut self.effect).await == Ok(Effect::ExpireWatch);
         has_expired.then(|| Status::expired(format!("too old resource version: {INJECTED}")))
     }
 }
 
-impl Drop for Exposure {
+impl Drop for WatchFault {
     fn drop(&mut self) {
         self.faults.state.lock().watches.remove(&self.number);
     }

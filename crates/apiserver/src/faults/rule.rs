@@ -3,6 +3,9 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use skiff_auth::User;
+
+use crate::web::RequestInfo;
 
 const WRITES: &[&str] = &["create", "update", "patch", "delete", "deletecollection"];
 const VERBS: &[&str] = &[
@@ -15,8 +18,8 @@ const VERBS: &[&str] = &[
     "delete",
     "deletecollection",
 ];
-const LONGEST_TEXT: usize = 512;
-const LONGEST_DELAY: Duration = Duration::from_hours(1);
+const MAX_TEXT_BYTES: usize = 512;
+const MAX_DELAY: Duration = Duration::from_hours(1);
 
 /// A rule that makes requests for resources go wrong. What it leaves open matches any request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -168,7 +171,7 @@ impl Fault {
             ));
         }
         let texts = [&self.user, &self.resource, &self.namespace, &self.name];
-        let is_bad = |text: &String| text.is_empty() || text.len() > LONGEST_TEXT || text == "*";
+        let is_bad = |text: &String| text.is_empty() || text.len() > MAX_TEXT_BYTES || text == "*";
         let flaws = [
             (self.verbs.len() > VERBS.len(), "name each verb once"),
             (
@@ -185,7 +188,7 @@ impl Fault {
                 "the code must be from 400 to 599",
             ),
             (
-                matches!(self.effect, Effect::Delay(time) if time > LONGEST_DELAY),
+                matches!(self.effect, Effect::Delay(time) if time > MAX_DELAY),
                 "a delay lasts an hour at most",
             ),
         ];
@@ -205,19 +208,19 @@ impl Fault {
         })
     }
 
-    pub(super) fn matches(&self, request: &super::Request) -> bool {
+    pub(super) fn matches(&self, target: &FaultTarget) -> bool {
         let is = |wanted: &Option<String>, given: &str| {
             wanted.as_ref().is_none_or(|wanted| wanted == given)
         };
-        self.effect.verbs().contains(&request.verb)
-            && (self.verbs.is_empty() || self.verbs.iter().any(|verb| verb == request.verb))
-            && is(&self.user, &request.user)
-            && is(&self.namespace, &request.namespace)
-            && is(&self.name, &request.name)
+        self.effect.verbs().contains(&target.verb)
+            && (self.verbs.is_empty() || self.verbs.iter().any(|verb| verb == target.verb))
+            && is(&self.user, &target.user)
+            && is(&self.namespace, &target.namespace)
+            && is(&self.name, &target.name)
             && self.target().is_none_or(|(plural, group, subresource)| {
-                plural == request.resource
-                    && subresource == request.subresource
-                    && group.is_none_or(|group| group == request.group)
+                plural == target.resource
+                    && subresource == target.subresource
+                    && group.is_none_or(|group| group == target.group)
             })
     }
 }
@@ -247,5 +250,30 @@ mod milliseconds {
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
         u64::deserialize(input).map(Duration::from_millis)
+    }
+}
+
+/// What rules match on.
+pub(crate) struct FaultTarget {
+    user: String,
+    pub(super) verb: &'static str,
+    pub(super) group: String,
+    pub(super) resource: String,
+    subresource: String,
+    namespace: String,
+    pub(super) name: String,
+}
+
+impl FaultTarget {
+    pub(crate) fn new(user: &User, info: &RequestInfo, name: String) -> Self {
+        Self {
+            user: user.name.clone(),
+            verb: info.verb.as_str(),
+            group: info.group.into(),
+            resource: info.resource.into(),
+            subresource: info.subresource.into(),
+            namespace: info.namespace.into(),
+            name,
+        }
     }
 }

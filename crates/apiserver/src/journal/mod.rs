@@ -2,34 +2,30 @@
 //!
 //! It holds names, field paths and times. It holds no value of a field and no message, since messages quote values.
 
-mod draft;
-mod observer;
-mod query;
+mod pending;
 mod record;
 mod ring;
+mod route;
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use http::{HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use skiff_meta::Status;
 use skiff_meta::time::Timestamp;
 
-pub(crate) use self::draft::Draft;
-pub(crate) use self::observer::Admission;
-pub(crate) use self::query::{PATH, serve};
-use self::record::{Kept, Record};
+use self::record::{Record, StoredRecord};
 use self::ring::{Page, Ring};
-use crate::web::Head;
-use crate::web::reply::Response;
+use crate::web::Request;
+
+pub(crate) use self::pending::PendingRecord;
+pub(crate) use self::record::Stage;
+pub(crate) use self::route::JournalRoute;
 
 /// The oldest records make way beyond this.
-const MOST_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;
 /// Requests without credentials have this much to themselves, so that they cannot push the others out.
-const MOST_BYTES_OF_STRANGERS: usize = 128 << 10;
-/// On the answer to a binding, it tells a scheduler that its remarks are kept.
-const ANNOUNCEMENT: HeaderName = HeaderName::from_static("skiff-journal");
+const MAX_ANONYMOUS_BYTES: usize = 128 << 10;
 
 pub(crate) struct Journal {
     /// One moment by both clocks. Records go by the monotonic one.
@@ -40,7 +36,7 @@ pub(crate) struct Journal {
 #[derive(Default)]
 struct Rings {
     known: Ring,
-    strangers: Ring,
+    anonymous: Ring,
     count: u64,
 }
 
@@ -52,24 +48,15 @@ impl Journal {
         }
     }
 
-    /// Takes in a request that has been answered.
-    pub(crate) fn close(
+    /// Takes in a request that has been answered with `code`.
+    pub(crate) fn add(
         &self,
-        draft: Option<Mutex<Draft>>,
-        head: &Head,
-        response: &mut Response,
+        pending: PendingRecord,
+        request: &Request,
+        code: u16,
         failure: Option<&Status>,
     ) {
-        if head.path.ends_with("/binding") {
-            response
-                .headers_mut()
-                .insert(ANNOUNCEMENT, HeaderValue::from_static("on"));
-        }
-        if let Some(record) = draft.and_then(|draft| {
-            draft
-                .into_inner()
-                .finish(head, response.status().as_u16(), failure)
-        }) {
+        if let Some(record) = pending.finish(request, code, failure) {
             self.keep(&record);
         }
     }
@@ -77,17 +64,17 @@ impl Journal {
     fn keep(&self, record: &Record) {
         let rings = &mut *self.rings.lock();
         rings.count += 1;
-        match record.is_of_stranger() {
+        match record.is_anonymous() {
             true => rings
-                .strangers
-                .push(rings.count, record, MOST_BYTES_OF_STRANGERS),
-            false => rings.known.push(rings.count, record, MOST_BYTES),
+                .anonymous
+                .push(rings.count, record, MAX_ANONYMOUS_BYTES),
+            false => rings.known.push(rings.count, record, MAX_BYTES),
         }
     }
 
     fn pages(&self) -> Vec<Arc<Page>> {
         let rings = self.rings.lock();
-        rings.known.pages().chain(rings.strangers.pages()).collect()
+        rings.known.pages().chain(rings.anonymous.pages()).collect()
     }
 
     /// In microseconds since 1970.
@@ -98,7 +85,7 @@ impl Journal {
 }
 
 /// Every record with its number, in the order in which the requests began.
-fn in_order(pages: &[Arc<Page>]) -> Vec<(u64, Kept<'_>)> {
+fn in_order(pages: &[Arc<Page>]) -> Vec<(u64, StoredRecord<'_>)> {
     let mut all: Vec<_> = pages.iter().flat_map(|page| page.records()).collect();
     all.sort_by_key(|(_, record)| record.start);
     all
@@ -106,7 +93,7 @@ fn in_order(pages: &[Arc<Page>]) -> Vec<(u64, Kept<'_>)> {
 
 #[cfg(test)]
 mod tests {
-    use super::record::Word;
+    use super::record::TextField;
     use super::*;
 
     #[test]
@@ -115,8 +102,8 @@ mod tests {
         for user in ["alice", ""] {
             for _ in 0..40_000 {
                 let mut record = Record::new("create", Instant::now());
-                record.set(Word::User, user);
-                record.set(Word::Name, &"n".repeat(10_000));
+                record.set(TextField::User, user);
+                record.set(TextField::Name, &"n".repeat(10_000));
                 journal.keep(&record);
             }
         }
@@ -124,7 +111,7 @@ mod tests {
         let records = in_order(&pages);
         let bytes = pages.iter().map(|page| page.bytes()).sum::<usize>();
         assert!(
-            (MOST_BYTES..=MOST_BYTES + MOST_BYTES_OF_STRANGERS).contains(&bytes),
+            (MAX_BYTES..=MAX_BYTES + MAX_ANONYMOUS_BYTES).contains(&bytes),
             "{bytes}"
         );
         let has = |wanted| records.iter().any(|(number, _)| *number == wanted);
@@ -132,8 +119,9 @@ mod tests {
             [1, 40_000, 40_001, 80_000].map(has),
             [false, true, false, true]
         );
-        let is_whole = |(number, it): &(u64, Kept)| {
-            it.is_of_stranger() == (*number > 40_000) && it.word(Word::Name) == "n".repeat(320)
+        let is_whole = |(number, it): &(u64, StoredRecord)| {
+            it.is_anonymous() == (*number > 40_000)
+                && it.text_field(TextField::Name) == "n".repeat(320)
         };
         assert!(records.iter().all(is_whole));
     }

@@ -8,12 +8,12 @@ use skiff_meta::GroupResource;
 use skiff_value::{Value, json};
 
 /// Longer names and paths are cut.
-const LONGEST_TEXT: usize = 320;
+const MAX_TEXT_BYTES: usize = 320;
 
-/// The part of the pipeline that a step belongs to.
+/// The part of the request path that a step belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Stage {
+pub(crate) enum Stage {
     Authentication,
     Authorization,
     Decoding,
@@ -25,7 +25,7 @@ pub(super) enum Stage {
 
 /// The texts that every record has.
 #[derive(Clone, Copy)]
-pub(super) enum Word {
+pub(super) enum TextField {
     Group,
     Resource,
     Subresource,
@@ -78,11 +78,11 @@ pub(super) struct Record<Steps = Vec<Step>, Text = String> {
     pub(super) fields: Span,
     pub(super) steps: Steps,
     pub(super) text: Text,
-    words: [Span; Word::Remark as usize + 1],
+    texts: [Span; TextField::Remark as usize + 1],
 }
 
 /// A record as it is read from a page.
-pub(super) type Kept<'p> = Record<&'p [Step], &'p str>;
+pub(super) type StoredRecord<'p> = Record<&'p [Step], &'p str>;
 
 pub(super) fn digest(uid: &str) -> u64 {
     if uid.is_empty() {
@@ -96,7 +96,7 @@ impl Record {
     pub(super) fn new(verb: &'static str, start: Instant) -> Self {
         let steps = Vec::with_capacity(24);
         let text = String::with_capacity(512);
-        let (fields, words) = Default::default();
+        let (fields, texts) = Default::default();
         Self {
             start,
             verb,
@@ -107,14 +107,14 @@ impl Record {
             fields,
             steps,
             text,
-            words,
+            texts,
         }
     }
 
     /// Once the text is as long as a span can say, nothing more is kept.
     pub(super) fn write(&mut self, text: &str) -> Span {
         let start = self.text.len();
-        let text = &text[..text.floor_char_boundary(LONGEST_TEXT)];
+        let text = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
         let Ok(end) = u16::try_from(start + text.len()) else {
             return Span::default();
         };
@@ -125,9 +125,9 @@ impl Record {
         }
     }
 
-    pub(super) fn set(&mut self, word: Word, text: &str) {
-        if self.word(word) != text {
-            self.words[word as usize] = self.write(text);
+    pub(super) fn set(&mut self, text_field: TextField, text: &str) {
+        if self.text_field(text_field) != text {
+            self.texts[text_field as usize] = self.write(text);
         }
     }
 }
@@ -143,7 +143,7 @@ impl<Steps, Text> Record<Steps, Text> {
             uid,
             owner,
             fields,
-            words,
+            texts,
             ..
         } = *self;
         Record {
@@ -156,14 +156,14 @@ impl<Steps, Text> Record<Steps, Text> {
             fields,
             steps,
             text,
-            words,
+            texts,
         }
     }
 }
 
 impl<Steps, Text: AsRef<str>> Record<Steps, Text> {
-    pub(super) fn word(&self, word: Word) -> &str {
-        self.read(self.words[word as usize])
+    pub(super) fn text_field(&self, text_field: TextField) -> &str {
+        self.read(self.texts[text_field as usize])
     }
 
     pub(super) fn read(&self, span: Span) -> &str {
@@ -174,7 +174,10 @@ impl<Steps, Text: AsRef<str>> Record<Steps, Text> {
     }
 
     pub(super) fn resource(&self) -> GroupResource<'_> {
-        GroupResource(self.word(Word::Group), self.word(Word::Resource))
+        GroupResource(
+            self.text_field(TextField::Group),
+            self.text_field(TextField::Resource),
+        )
     }
 
     pub(super) fn is_event(&self) -> bool {
@@ -184,12 +187,12 @@ impl<Steps, Text: AsRef<str>> Record<Steps, Text> {
         )
     }
 
-    pub(super) fn is_of_stranger(&self) -> bool {
-        matches!(self.word(Word::User), "" | "system:anonymous")
+    pub(super) fn is_anonymous(&self) -> bool {
+        matches!(self.text_field(TextField::User), "" | "system:anonymous")
     }
 }
 
-impl Kept<'_> {
+impl StoredRecord<'_> {
     /// `start` is in microseconds since 1970.
     pub(super) fn to_value(&self, number: u64, start: i64) -> Value {
         let fields = |span| self.read(span).lines().collect::<Vec<_>>();
@@ -201,13 +204,13 @@ impl Kept<'_> {
                 "webhook": !webhook.is_empty(), "from": step.from, "to": step.to, "refused": step.refused,
                 "fields": fields(step.fields)})
             });
-        let word = |word| self.word(word);
+        let text_field = |text_field| self.text_field(text_field);
         json!({
             "number": number, "start": start, "verb": self.verb, "code": self.code, "attempts": self.attempts,
-            "group": word(Word::Group), "resource": word(Word::Resource), "subresource": word(Word::Subresource),
-            "kind": word(Word::Kind), "name": word(Word::Name), "prefix": word(Word::Prefix),
-            "user": word(Word::User), "caller": word(Word::Caller), "agent": word(Word::Agent),
-            "grant": word(Word::Grant), "remark": word(Word::Remark),
+            "group": text_field(TextField::Group), "resource": text_field(TextField::Resource), "subresource": text_field(TextField::Subresource),
+            "kind": text_field(TextField::Kind), "name": text_field(TextField::Name), "prefix": text_field(TextField::Prefix),
+            "user": text_field(TextField::User), "caller": text_field(TextField::Caller), "agent": text_field(TextField::Agent),
+            "grant": text_field(TextField::Grant), "remark": text_field(TextField::Remark),
             "fields": fields(self.fields), "steps": steps.collect::<Vec<_>>(),
         })
     }

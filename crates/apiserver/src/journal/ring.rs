@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::record::{Kept, Record, Step};
+use super::record::{Record, Step, StoredRecord};
 
 const PAGE_BYTES: usize = 16 << 10;
 
@@ -28,8 +28,8 @@ pub(super) struct Page {
 type Placed = Record<Range<usize>, Range<usize>>;
 
 impl Ring {
-    /// The oldest pages make way if the ring would hold over `most` bytes.
-    pub(super) fn push(&mut self, number: u64, record: &Record, most: usize) {
+    /// The oldest pages make way if the ring would hold over `limit` bytes.
+    pub(super) fn push(&mut self, number: u64, record: &Record, limit: usize) {
         self.open.push(number, record);
         if self.open.bytes() >= PAGE_BYTES {
             // The copy has no spare room, and the original is still in the cache.
@@ -37,7 +37,7 @@ impl Ring {
             self.full.push_back(Arc::new(self.open.clone()));
             self.open.clear();
         }
-        while self.bytes + self.open.bytes() > most
+        while self.bytes + self.open.bytes() > limit
             && let Some(oldest) = self.full.pop_front()
         {
             self.bytes -= oldest.bytes();
@@ -53,7 +53,7 @@ impl Ring {
 }
 
 impl Page {
-    pub(super) fn records(&self) -> impl Iterator<Item = (u64, Kept<'_>)> {
+    pub(super) fn records(&self) -> impl Iterator<Item = (u64, StoredRecord<'_>)> {
         let kept =
             |it: &Placed| it.with(&self.steps[it.steps.clone()], &self.text[it.text.clone()]);
         self.records

@@ -2,26 +2,27 @@
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Request, StatusCode};
+use http::{HeaderValue, StatusCode};
 use http_body_util::{BodyExt, Limited};
+use skiff_admission::Cluster;
 use skiff_auth::json::text;
 use skiff_meta::{FieldError, GroupResource, Problem, Status, time};
 use skiff_value::Value;
 
-use super::{container_path, node_of};
-use crate::api::Api;
+use super::Kubelets;
+use super::pods::{container_path, node_of};
+use crate::web::Request;
 use crate::web::reply::{self, Response};
-use crate::web::{Head, relay};
 
-const MAX_COMPLAINT_BYTES: usize = 50_000;
+const MAX_ERROR_BYTES: usize = 50_000;
 
 /// Checks the options, and writes those that the kubelet needs.
-pub(crate) fn log_query(head: &Head, pod: &str) -> Result<String, Status> {
+pub(crate) fn log_query(request: &Request, pod: &str) -> Result<String, Status> {
     let mut query = form_urlencoded::Serializer::new(String::new());
     let mut errors = Vec::new();
     for flag in ["follow", "previous", "timestamps"]
         .into_iter()
-        .filter(|flag| head.query.flag(flag) == Some(true))
+        .filter(|flag| request.query.flag(flag) == Some(true))
     {
         query.append_pair(flag, "true");
     }
@@ -32,7 +33,7 @@ pub(crate) fn log_query(head: &Head, pod: &str) -> Result<String, Status> {
         ("sinceSeconds", 1, positive),
     ];
     for (name, least, rule) in numbers {
-        let Some(number) = head.query.integer(name)? else {
+        let Some(number) = request.query.integer(name)? else {
             continue;
         };
         errors.extend(
@@ -40,12 +41,12 @@ pub(crate) fn log_query(head: &Head, pod: &str) -> Result<String, Status> {
         );
         query.append_pair(name, &number.to_string());
     }
-    let since = head.query.text("sinceTime");
+    let since = request.query.text("sinceTime");
     if !since.is_empty() {
         let parsed = time::parse(since)
             .ok_or_else(|| Status::bad_request(format!("sinceTime: {since:?} is no time")))?;
         query.append_pair("sinceTime", &time::format(parsed));
-        if head.query.all("sinceSeconds").next().is_some() {
+        if request.query.all("sinceSeconds").next().is_some() {
             let rule = "at most one of `sinceTime` or `sinceSeconds` may be specified";
             errors.push(FieldError::new("[]", Problem::Forbidden, rule));
         }
@@ -62,27 +63,28 @@ pub(crate) fn log_query(head: &Head, pod: &str) -> Result<String, Status> {
 }
 
 pub(crate) async fn log(
-    api: &Api,
-    head: &Head<'_>,
+    kubelets: &Kubelets,
+    cluster: &dyn Cluster,
+    request: &Request<'_>,
     pod: &Value,
     query: &str,
 ) -> Result<Response, Status> {
-    let path = container_path(pod, head.query.text("container"))?;
-    let kubelets = &api.kubelets;
-    let Some(node) = node_of(api, pod)? else {
+    let path = container_path(pod, request.query.text("container"))?;
+    let client = &kubelets.client;
+    let Some(node) = node_of(cluster, pod)? else {
         return Ok(reply::text(204, ""));
     };
-    let request = Request::get(format!("/containerLogs/{path}?{query}"))
+    let outgoing = http::Request::get(format!("/containerLogs/{path}?{query}"))
         .body(Bytes::new())
         .map_err(Status::bad_request)?;
-    let is_checked = head.query.flag("insecureSkipTLSVerifyBackend") != Some(true);
+    let is_checked = request.query.flag("insecureSkipTLSVerifyBackend") != Some(true);
     let caller = if is_checked {
-        &kubelets.checked
+        &client.checked
     } else {
-        &kubelets.unchecked
+        &client.unchecked
     };
-    let mut response = kubelets
-        .send_as(caller, kubelets.address(&node)?, request)
+    let mut response = client
+        .send_as(caller, client.address(&node)?, outgoing)
         .await?;
     let code = response.status();
     if code.is_success() {
@@ -90,25 +92,25 @@ pub(crate) async fn log(
         response
             .headers_mut()
             .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
-        return Ok(relay::response(api, head, response));
+        return Ok(kubelets.relay.response(request, response));
     }
-    let body = Limited::new(response.into_body(), MAX_COMPLAINT_BYTES)
+    let body = Limited::new(response.into_body(), MAX_ERROR_BYTES)
         .collect()
         .await
         .map(|body| body.to_bytes());
-    let complaint = String::from_utf8_lossy(&body.unwrap_or_default())
+    let message = String::from_utf8_lossy(&body.unwrap_or_default())
         .trim_end()
         .to_owned();
     Err(match code {
-        StatusCode::BAD_REQUEST => Status::bad_request(complaint),
-        StatusCode::NOT_FOUND => Status::new(404, "NotFound", complaint).about(
+        StatusCode::BAD_REQUEST => Status::bad_request(message),
+        StatusCode::NOT_FOUND => Status::new(404, "NotFound", message).about(
             GroupResource("", "pods/log"),
             text(&pod["metadata"]["name"]),
         ),
         // Passed on, these would read as if the caller's own credentials were at fault.
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Status::internal(format!(
-            "the kubelet refused the apiserver ({complaint}); check --kubelet-client-certificate and the kubelet's --client-ca-file"
+            "the kubelet refused the apiserver ({message}); check --kubelet-client-certificate and the kubelet's --client-ca-file"
         )),
-        _ => Status::internal(complaint),
+        _ => Status::internal(message),
     })
 }

@@ -2,26 +2,20 @@
 //!
 //! The API exists while such a kubelet has a node. An APIService or a definition for it goes first.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use http::Request;
 use http_body_util::{BodyExt, Limited};
-use parking_lot::RwLock;
 use skiff_auth::json::{items, text};
 use skiff_callout::Address;
 use skiff_meta::{FieldSelector, GroupResource, LabelSelector, Quantity, Status};
 use skiff_value::{Value, json};
 
-use crate::api::Api;
-use crate::storage;
-use crate::web::Head;
+use super::Kubelets;
 use crate::web::media::{self, Encoding, Format, Shape};
 use crate::web::reply::{self, Response};
-use crate::web::route::{Route, Verb};
+use crate::web::{Request, RequestInfo, Verb};
 
 pub(crate) const GROUP: &str = "metrics.k8s.io";
 pub(crate) const VERSION: &str = "v1beta1";
@@ -30,48 +24,9 @@ const RESOURCES: [(&str, &str, bool); 2] = [
     ("nodes", "NodeMetrics", false),
     ("pods", "PodMetrics", true),
 ];
-/// Either marks a node as one of skiff's kubelet.
-const LABELS: [&str; 2] = ["skiff/simulated", "skiff/kubelet"];
 const MAX_ANSWER_BYTES: usize = 256 << 20;
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const CALLS_AT_ONCE: usize = 32;
-
-/// Where each such node's kubelet listens, by the node's key.
-#[derive(Default)]
-pub(crate) struct Reporters(RwLock<BTreeMap<Arc<str>, Address>>);
-
-impl Reporters {
-    pub(crate) fn connect(api: &Arc<Api>) {
-        let (Some(nodes), observer) = (api.registry.find_stored("", "nodes"), Arc::downgrade(api))
-        else {
-            return;
-        };
-        api.store.observe(nodes.collection(), move |old, new| {
-            let (Some(api), Some(entry)) = (observer.upgrade(), new.or(old)) else {
-                return;
-            };
-            let own = new.filter(|node| {
-                LABELS
-                    .iter()
-                    .any(|label| node.object.label(label).is_some())
-            });
-            let address = own.and_then(|node| api.kubelets.address(&storage::parse(node)).ok());
-            let mut known = api.kubelets.reporters.0.write();
-            let was_empty = known.is_empty();
-            match address {
-                Some(address) => known.insert(entry.key.clone(), address),
-                None => known.remove(&entry.key),
-            };
-            if known.is_empty() != was_empty {
-                api.extensions.advance();
-            }
-        });
-    }
-}
-
-pub(crate) fn is_served(api: &Api) -> bool {
-    !api.kubelets.reporters.0.read().is_empty()
-}
 
 /// For discovery.
 pub(crate) fn resources() -> Vec<Value> {
@@ -80,38 +35,38 @@ pub(crate) fn resources() -> Vec<Value> {
 }
 
 pub(crate) async fn serve(
-    api: &Api,
-    head: &Head<'_>,
-    route: &Route<'_>,
+    kubelets: &Kubelets,
+    request: &Request<'_>,
+    info: &RequestInfo<'_>,
 ) -> Result<Response, Status> {
     let fits =
-        |namespaced: bool| namespaced == route.in_namespace || namespaced && route.name.is_empty();
+        |namespaced: bool| namespaced == info.in_namespace || namespaced && info.name.is_empty();
     let known = RESOURCES
         .into_iter()
-        .find(|(plural, _, namespaced)| *plural == route.resource && fits(*namespaced));
+        .find(|(plural, _, namespaced)| *plural == info.resource && fits(*namespaced));
     let (_, kind, _) = known
-        .filter(|_| route.version == VERSION && route.subresource.is_empty())
+        .filter(|_| info.version == VERSION && info.subresource.is_empty())
         .ok_or_else(reply::no_such_path)?;
-    if !matches!(route.verb, Verb::Get | Verb::List) {
+    if !matches!(info.verb, Verb::Get | Verb::List) {
         return Err(reply::method_not_allowed());
     }
     let offered = |format: &Format| {
         format.encoding != Encoding::Protobuf && matches!(format.shape, Shape::Plain | Shape::Table)
     };
     let (format, api_version) = (
-        media::negotiate(head, offered)?,
+        media::negotiate(request, offered)?,
         format!("{GROUP}/{VERSION}"),
     );
-    let mut found = gather(api, head, route).await?;
-    if route.verb == Verb::Get && found.is_empty() {
+    let mut found = gather(kubelets, request, info).await?;
+    if info.verb == Verb::Get && found.is_empty() {
         return Err(Status::not_found(
-            GroupResource(GROUP, route.resource),
-            route.name,
+            GroupResource(GROUP, info.resource),
+            info.name,
         ));
     }
     let document = if format.shape == Shape::Table {
         table(&found, format)
-    } else if route.verb == Verb::Get {
+    } else if info.verb == Verb::Get {
         let mut object = found.swap_remove(0);
         object["kind"] = kind.into();
         object["apiVersion"] = api_version.into();
@@ -130,10 +85,14 @@ pub(crate) async fn serve(
 }
 
 /// In the order of their names. A kubelet that does not answer is left out, unless none answers.
-async fn gather(api: &Api, head: &Head<'_>, route: &Route<'_>) -> Result<Vec<Value>, Status> {
-    let labels = head.query.text("labelSelector");
+async fn gather(
+    kubelets: &Kubelets,
+    request: &Request<'_>,
+    info: &RequestInfo<'_>,
+) -> Result<Vec<Value>, Status> {
+    let labels = request.query.text("labelSelector");
     LabelSelector::parse(labels).map_err(Status::bad_request)?;
-    let fields = FieldSelector::parse(head.query.text("fieldSelector"))
+    let fields = FieldSelector::parse(request.query.text("fieldSelector"))
         .map_err(Status::bad_request)?
         .requirements;
     if let Some(odd) = fields
@@ -145,18 +104,18 @@ async fn gather(api: &Api, head: &Head<'_>, route: &Route<'_>) -> Result<Vec<Val
             odd.field
         )));
     }
-    let wishes = [
-        ("namespace", route.namespace),
-        ("name", route.name),
+    let parameters = [
+        ("namespace", info.namespace),
+        ("name", info.name),
         ("labelSelector", labels),
     ];
     let query = form_urlencoded::Serializer::new(String::new())
-        .extend_pairs(wishes)
+        .extend_pairs(parameters)
         .finish();
-    let path = &format!("/usage/{}?{query}", route.resource);
-    let addresses: BTreeSet<_> = api.kubelets.reporters.0.read().values().cloned().collect();
+    let path = &format!("/usage/{}?{query}", info.resource);
+    let addresses = kubelets.metrics_sources();
     let calls = stream::iter(addresses)
-        .map(|address| tokio::time::timeout(PATIENCE, ask(api, address, path)));
+        .map(|address| tokio::time::timeout(TIMEOUT, ask(kubelets, address, path)));
     let answers = calls
         .buffer_unordered(CALLS_AT_ONCE)
         .map(|answer| answer.unwrap_or(Err("timed out".into())));
@@ -189,13 +148,13 @@ async fn gather(api: &Api, head: &Head<'_>, route: &Route<'_>) -> Result<Vec<Val
     Ok(found)
 }
 
-async fn ask(api: &Api, address: Address, path: &str) -> Result<Vec<Value>, String> {
-    let request = Request::get(path)
+async fn ask(kubelets: &Kubelets, address: Address, path: &str) -> Result<Vec<Value>, String> {
+    let outgoing = http::Request::get(path)
         .body(Bytes::new())
         .map_err(|error| error.to_string())?;
-    let response = api
-        .kubelets
-        .send(address, request)
+    let response = kubelets
+        .client
+        .send(address, outgoing)
         .await
         .map_err(|status| status.message)?;
     if !response.status().is_success() {

@@ -4,16 +4,16 @@ use http::HeaderValue;
 use http::header::LOCATION;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use skiff_admission::reach::{self, Kubelet, Unreachable};
-use skiff_admission::{ServiceReference, Unresolved};
+use skiff_admission::{Cluster, ServiceReference, Unresolved};
 use skiff_auth::json::{items, text};
 use skiff_callout::{Address, Credentials, Endpoint};
 use skiff_meta::Status;
 use skiff_value::{Value, json};
 
-use super::simulated;
-use crate::api::Api;
+use super::Kubelets;
+use super::pods::simulated;
 use crate::web::reply::{self, Response};
-use crate::web::{Head, RequestBody, relay};
+use crate::web::{Request, RequestBody};
 
 const PATH: &AsciiSet = &CONTROLS
     .add(b' ')
@@ -81,19 +81,20 @@ impl<'a> ProxyTarget<'a> {
 
 /// `options` are those that admission has seen.
 pub(crate) async fn proxy(
-    api: &Api,
-    head: &Head<'_>,
+    kubelets: &Kubelets,
+    cluster: &dyn Cluster,
+    request: &Request<'_>,
     body: &mut RequestBody,
     object: &Value,
     target: &ProxyTarget<'_>,
     options: &Value,
 ) -> Result<Response, Status> {
     let (address, is_kubelet) = match text(&object["kind"]) {
-        "Node" => of_node(api, object, target).await?,
-        "Service" => (of_service(api, object, target)?, false),
-        _ => (of_pod(api, object, target)?, false),
+        "Node" => of_node(kubelets, object, target).await?,
+        "Service" => (of_service(cluster, object, target)?, false),
+        _ => (of_pod(cluster, object, target)?, false),
     };
-    let query = head
+    let query = request
         .parts
         .uri
         .query()
@@ -101,16 +102,19 @@ pub(crate) async fn proxy(
         .unwrap_or_default();
     let prefix = utf8_percent_encode(target.prefix, PATH).to_string();
     if target.path.is_empty()
-        && head.parts.method.is_safe()
-        && !head.parts.headers.contains_key("upgrade")
+        && request.parts.method.is_safe()
+        && !request.parts.headers.contains_key("upgrade")
     {
         // A page's relative links need the slash.
         return redirect(reply::text(301, ""), &format!("{prefix}/{query}"));
     }
     let path = text(&options["path"]);
     let path = utf8_percent_encode(path.strip_prefix('/').unwrap_or(path), PATH);
-    let mut request = relay::request(api, head, &format!("/{path}{query}"), body.read().await?)?;
-    request.headers_mut().extend(
+    let mut outgoing =
+        kubelets
+            .relay
+            .outgoing(request, &format!("/{path}{query}"), body.read().await?)?;
+    outgoing.headers_mut().extend(
         HeaderValue::try_from(format!("{prefix}/{path}"))
             .ok()
             .map(|uri| (FORWARDED_URI, uri)),
@@ -120,7 +124,7 @@ pub(crate) async fn proxy(
         format!("https://{}:{}", address.0, address.1),
     ];
     let answer = if is_kubelet {
-        api.kubelets.send(address, request).await
+        kubelets.client.send(address, outgoing).await
     } else {
         // As in Kubernetes, a pod's certificate is not checked, and it is shown none.
         let url = if target.scheme == "https" {
@@ -135,11 +139,12 @@ pub(crate) async fn proxy(
                 ..Credentials::default()
             },
         );
-        api.kubelets
-            .send_as(&caller.map_err(Status::internal)?, address, request)
+        kubelets
+            .client
+            .send_as(&caller.map_err(Status::internal)?, address, outgoing)
             .await
     };
-    let response = relay::response(api, head, answer?);
+    let response = kubelets.relay.response(request, answer?);
     let Some(location) = response
         .headers()
         .get(LOCATION)
@@ -193,8 +198,8 @@ fn not_allowed() -> Status {
     Status::bad_request("address not allowed")
 }
 
-fn of_pod(api: &Api, pod: &Value, target: &ProxyTarget) -> Result<Address, Status> {
-    let address = reach::pod_address(api, pod).map_err(|why| match why {
+fn of_pod(cluster: &dyn Cluster, pod: &Value, target: &ProxyTarget) -> Result<Address, Status> {
+    let address = reach::pod_address(cluster, pod).map_err(|why| match why {
         Unreachable::Simulated => simulated("pod", pod, "proxy"),
         Unreachable::Address => not_allowed(),
     })?;
@@ -211,7 +216,11 @@ fn of_pod(api: &Api, pod: &Value, target: &ProxyTarget) -> Result<Address, Statu
     ))
 }
 
-fn of_service(api: &Api, service: &Value, target: &ProxyTarget) -> Result<Address, Status> {
+fn of_service(
+    cluster: &dyn Cluster,
+    service: &Value,
+    target: &ProxyTarget,
+) -> Result<Address, Status> {
     let ProxyTarget { name, port, .. } = *target;
     let is_meant = |offered: &&Value| {
         text(&offered["name"]) == port
@@ -225,7 +234,7 @@ fn of_service(api: &Api, service: &Value, target: &ProxyTarget) -> Result<Addres
     })?;
     let reference = json!({"namespace": service["metadata"]["namespace"], "name": name, "port": offered["port"]});
     ServiceReference::new(&reference)
-        .resolve_to_pod(api)
+        .resolve_to_pod(cluster)
         .map_err(|why| match why {
             Unresolved::Simulated(_) => simulated("service", service, "proxy"),
             _ => Status::unavailable(format!("no endpoints available for service {name:?}")),
@@ -234,14 +243,14 @@ fn of_service(api: &Api, service: &Value, target: &ProxyTarget) -> Result<Addres
 
 /// With whether that is the kubelet's own port, the only one that is shown the apiserver's certificate.
 async fn of_node(
-    api: &Api,
+    kubelets: &Kubelets,
     node: &Value,
     target: &ProxyTarget<'_>,
 ) -> Result<(Address, bool), Status> {
     if matches!(Kubelet::of(node), Kubelet::Simulated(_)) {
         return Err(simulated("node", node, "proxy"));
     }
-    let (host, kubelet_port) = api.kubelets.address(node)?;
+    let (host, kubelet_port) = kubelets.client.address(node)?;
     let port = target.port_number()?.unwrap_or(kubelet_port);
     let found = tokio::net::lookup_host((host.as_str(), port)).await;
     let found: Vec<_> = found

@@ -2,20 +2,22 @@
 
 use bytes::Bytes;
 use http::header::UPGRADE;
+use skiff_admission::Cluster;
 use skiff_admission::reach::Kubelet;
 use skiff_auth::json::{items, text};
 use skiff_meta::Status;
 use skiff_value::Value;
 
-use super::{container_path, node_of, simulated};
-use crate::api::Api;
+use super::Kubelets;
+use super::pods::{container_path, node_of, simulated};
+use crate::web::Request;
 use crate::web::reply::Response;
-use crate::web::{Head, relay};
 
 /// `options` are those that admission has seen.
 pub(crate) async fn stream(
-    api: &Api,
-    head: &Head<'_>,
+    kubelets: &Kubelets,
+    cluster: &dyn Cluster,
+    request: &Request<'_>,
     pod: &Value,
     subresource: &str,
     options: &Value,
@@ -31,25 +33,23 @@ pub(crate) async fn stream(
             container_path(pod, text(&options["container"]))?
         ),
     };
-    let node = node_of(api, pod)?
+    let node = node_of(cluster, pod)?
         .ok_or_else(|| Status::bad_request(format!("pod {name} does not have a host assigned")))?;
     if matches!(Kubelet::of(&node), Kubelet::Simulated(_)) {
         return Err(simulated("pod", pod, subresource));
     }
-    if !head.parts.headers.contains_key(UPGRADE) {
+    if !request.parts.headers.contains_key(UPGRADE) {
         return Err(Status::bad_request("Upgrade request required"));
     }
-    let request = relay::request(
-        api,
-        head,
-        &format!("{path}?{}", query(options)),
-        Bytes::new(),
-    )?;
-    Ok(relay::response(
-        api,
-        head,
-        api.kubelets
-            .send(api.kubelets.address(&node)?, request)
+    let outgoing =
+        kubelets
+            .relay
+            .outgoing(request, &format!("{path}?{}", query(options)), Bytes::new())?;
+    Ok(kubelets.relay.response(
+        request,
+        kubelets
+            .client
+            .send(kubelets.client.address(&node)?, outgoing)
             .await?,
     ))
 }

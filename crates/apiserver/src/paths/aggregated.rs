@@ -6,16 +6,15 @@ use parking_lot::Mutex;
 use skiff_kinds::Kind;
 use skiff_value::{Value, json};
 
-use super::catalog::{self, ApiGroup, ApiVersion, Source};
-use super::discovery;
-use crate::api::Api;
-use crate::web::Head;
+use super::catalog::{self, ApiGroup, ApiVersion, Catalog, Source};
+use crate::registry::is_builtin;
+use crate::web::Request;
 use crate::web::media::Encoding;
 use crate::web::reply::{self, Response};
 
 /// The documents of `/api` and of `/apis`, in each encoding that was asked for.
 #[derive(Default)]
-pub(crate) struct Cached(Mutex<HashMap<(bool, &'static str), Document>>);
+pub(crate) struct AggregatedDiscovery(Mutex<HashMap<(bool, &'static str), Document>>);
 
 #[derive(Clone)]
 struct Document {
@@ -24,23 +23,23 @@ struct Document {
     body: Bytes,
 }
 
-impl Cached {
+impl AggregatedDiscovery {
     pub(super) fn serve(
         &self,
-        api: &Api,
-        head: &Head,
+        catalog: &Catalog,
+        request: &Request,
         is_core: bool,
         encoding: Encoding,
     ) -> Response {
         let key = (is_core, media_type(encoding));
-        let epoch = api.extensions.epoch();
+        let epoch = catalog.extensions.epoch();
 
         let mut kept = self.0.lock();
         let current = kept
             .remove(&key)
             .filter(|document| document.epoch >= epoch)
             .unwrap_or_else(|| {
-                let groups = catalog::groups(api, None);
+                let groups = catalog.groups(None);
                 let body = encode(
                     groups
                         .iter()
@@ -55,7 +54,7 @@ impl Cached {
             });
         kept.insert(key, current.clone());
 
-        reply::tagged(head, media_type(encoding), &current.hash, current.body)
+        reply::tagged(request, media_type(encoding), &current.hash, current.body)
     }
 }
 
@@ -99,12 +98,11 @@ fn encode<'g>(groups: impl Iterator<Item = &'g ApiGroup>, encoding: Encoding) ->
 /// An extension server that does not answer is marked stale: no client ever waits for it here.
 fn version(group: &str, version: &ApiVersion) -> Value {
     let entries = match &version.source {
-        Source::Local(listed) => Some(listed.iter().flat_map(discovery::entries).collect()),
+        Source::Local(listed) => Some(listed.iter().flat_map(catalog::entries).collect()),
         Source::Remote(remote) => remote.resources(),
         Source::Metrics => Some(crate::kubelets::metrics::resources()),
     };
-    let is_builtin = catalog::is_builtin(group, &version.name);
-    let home = if is_builtin {
+    let home = if is_builtin(group, &version.name) {
         ("", "")
     } else {
         (group, &*version.name)

@@ -4,47 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use skiff_kinds::compare_versions;
+use skiff_value::{Value, json};
 
-use crate::api::Api;
-use crate::extensions::{CUSTOM_PRIORITIES, Remote};
-use crate::kubelets::metrics;
-use crate::registry::Served;
-
-/// A name and its priority, then the same for each of its versions.
-type Group = (&'static str, i64, &'static [(&'static str, i64)]);
-
-/// Best first. Clients resolve a bare resource name in this order.
-pub(crate) const GROUPS: &[Group] = &[
-    ("", 18000, &[("v1", 1)]),
-    ("apiregistration.k8s.io", 18000, &[("v1", 15)]),
-    ("apps", 17800, &[("v1", 15)]),
-    ("events.k8s.io", 17750, &[("v1", 15)]),
-    ("authentication.k8s.io", 17700, &[("v1", 15)]),
-    ("authorization.k8s.io", 17600, &[("v1", 15)]),
-    ("autoscaling", 17500, &[("v2", 30), ("v1", 15)]),
-    ("batch", 17400, &[("v1", 15)]),
-    ("certificates.k8s.io", 17300, &[("v1", 15)]),
-    ("networking.k8s.io", 17200, &[("v1", 15)]),
-    ("policy", 17100, &[("v1", 15)]),
-    ("rbac.authorization.k8s.io", 17000, &[("v1", 15)]),
-    ("storage.k8s.io", 16800, &[("v1", 15)]),
-    ("admissionregistration.k8s.io", 16700, &[("v1", 15)]),
-    ("apiextensions.k8s.io", 16700, &[("v1", 15)]),
-    ("scheduling.k8s.io", 16600, &[("v1", 15)]),
-    ("coordination.k8s.io", 16500, &[("v1", 15)]),
-    ("node.k8s.io", 16300, &[("v1", 15)]),
-    ("discovery.k8s.io", 16200, &[("v1", 15)]),
-    ("resource.k8s.io", 16200, &[("v1", 21)]),
-    ("flowcontrol.apiserver.k8s.io", 16100, &[("v1", 21)]),
-];
-
-/// Whether every apiserver serves this version of a group. The core group is `""`.
-pub fn is_builtin(group: &str, version: &str) -> bool {
-    GROUPS
-        .iter()
-        .any(|known| known.0 == group && known.2.iter().any(|known| known.0 == version))
-}
+use crate::extensions::{CUSTOM_PRIORITIES, ExtensionServer, Extensions};
+use crate::kubelets::{Kubelets, metrics};
+use crate::registry::{GROUPS, Registry, ServedResource};
 
 pub(super) struct ApiGroup {
     pub(super) name: String,
@@ -60,85 +26,108 @@ pub(super) struct ApiVersion {
 
 pub(super) enum Source {
     Local(Vec<Listed>),
-    Remote(Arc<Remote>),
+    Remote(Arc<ExtensionServer>),
     /// `metrics.k8s.io`, from the kubelets.
     Metrics,
 }
 
 pub(super) struct Listed {
-    pub(super) served: Arc<Served>,
+    pub(super) served: Arc<ServedResource>,
     /// Its definition is being deleted.
     pub(super) is_terminating: bool,
 }
 
-/// Every group, or the one that is named. A built-in version goes before a remote one, and that before a custom one.
-pub(super) fn groups(api: &Api, only: Option<&str>) -> Vec<ApiGroup> {
-    let is_wanted = |group: &str| only.is_none_or(|only| only == group);
-    let mut found: BTreeMap<(String, String), ((i64, i64), Source)> = BTreeMap::new();
-    for definition in api
-        .extensions
-        .definitions(only)
-        .iter()
-        .filter(|definition| definition.is_established())
-    {
-        for served in definition.outlines() {
-            let key = (served.kind.group.clone(), served.kind.version.clone());
-            if let (_, Source::Local(listed)) = found
-                .entry(key)
-                .or_insert((CUSTOM_PRIORITIES, Source::Local(Vec::new())))
-            {
-                listed.push(Listed {
-                    served: served.clone(),
-                    is_terminating: definition.is_terminating(),
-                });
-            }
+/// Where API versions come from.
+pub(crate) struct Catalog {
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) extensions: Arc<Extensions>,
+    pub(crate) kubelets: Arc<Kubelets>,
+}
+
+/// By group and version, with the priorities of each.
+type Found = BTreeMap<(String, String), ((i64, i64), Source)>;
+
+impl Catalog {
+    /// Every group, or the one that is named. A built-in version replaces a remote one, and that a custom one.
+    pub(super) fn groups(&self, only: Option<&str>) -> Vec<ApiGroup> {
+        let is_wanted = |group: &str| only.is_none_or(|only| only == group);
+
+        let mut found = Found::new();
+        self.add_custom(&mut found, only);
+        self.add_api_services(&mut found, is_wanted);
+        if is_wanted(metrics::GROUP) && self.kubelets.serves_metrics() {
+            let key = (metrics::GROUP.into(), metrics::VERSION.into());
+            found.entry(key).or_insert(((100, 100), Source::Metrics));
         }
+        self.add_builtin(&mut found, is_wanted);
+
+        in_order_of_preference(found)
     }
-    for service in api
-        .extensions
-        .services()
-        .iter()
-        .filter(|service| is_wanted(&service.group))
-    {
-        let key = (service.group.clone(), service.version.clone());
-        match &service.remote {
-            Some(remote) => {
-                drop(found.insert(key, (service.priorities, Source::Remote(remote.clone()))))
-            }
-            None if service.is_managed => {}
-            None => {
-                found
+
+    fn add_custom(&self, found: &mut Found, only: Option<&str>) {
+        let definitions = self.extensions.definitions(only);
+        for definition in definitions
+            .iter()
+            .filter(|definition| definition.is_established())
+        {
+            for served in definition.outlines() {
+                let key = (served.kind.group.clone(), served.kind.version.clone());
+                let (_, source) = found
                     .entry(key)
-                    .or_insert((service.priorities, Source::Local(Vec::new())))
-                    .0 = service.priorities
+                    .or_insert((CUSTOM_PRIORITIES, Source::Local(Vec::new())));
+                if let Source::Local(listed) = source {
+                    listed.push(Listed {
+                        served: served.clone(),
+                        is_terminating: definition.is_terminating(),
+                    });
+                }
             }
-        }
-    }
-    if is_wanted(metrics::GROUP) && metrics::is_served(api) {
-        found
-            .entry((metrics::GROUP.into(), metrics::VERSION.into()))
-            .or_insert(((100, 100), Source::Metrics));
-    }
-    for &(group, priority, versions) in GROUPS.iter().filter(|group| is_wanted(group.0)) {
-        for &(version, own) in versions {
-            let members = api
-                .registry
-                .all()
-                .iter()
-                .filter(|served| served.kind.group == group && served.kind.version == version);
-            let listed = members
-                .map(|served| Listed {
-                    served: served.clone(),
-                    is_terminating: false,
-                })
-                .collect();
-            found.insert(
-                (group.into(), version.into()),
-                ((priority, own), Source::Local(listed)),
-            );
         }
     }
 
+    fn add_api_services(&self, found: &mut Found, is_wanted: impl Fn(&str) -> bool) {
+        for service in self
+            .extensions
+            .services()
+            .iter()
+            .filter(|service| is_wanted(&service.group))
+        {
+            let key = (service.group.clone(), service.version.clone());
+            if let Some(remote) = &service.remote {
+                found.insert(key, (service.priorities, Source::Remote(remote.clone())));
+            } else if !service.is_managed {
+                let (priorities, _) = found
+                    .entry(key)
+                    .or_insert((service.priorities, Source::Local(Vec::new())));
+                *priorities = service.priorities;
+            }
+        }
+    }
+
+    fn add_builtin(&self, found: &mut Found, is_wanted: impl Fn(&str) -> bool) {
+        for &(group, group_priority, versions) in GROUPS.iter().filter(|group| is_wanted(group.0)) {
+            for &(version, version_priority) in versions {
+                let listed = self
+                    .registry
+                    .all()
+                    .iter()
+                    .filter(|served| served.kind.group == group && served.kind.version == version)
+                    .map(|served| Listed {
+                        served: served.clone(),
+                        is_terminating: false,
+                    })
+                    .collect();
+                let priorities = (group_priority, version_priority);
+                found.insert(
+                    (group.into(), version.into()),
+                    (priorities, Source::Local(listed)),
+                );
+            }
+        }
+    }
+}
+
+fn in_order_of_preference(found: Found) -> Vec<ApiGroup> {
     let mut groups: Vec<ApiGroup> = Vec::new();
     for ((group, name), (priorities, source)) in found {
         let version = ApiVersion {
@@ -154,6 +143,7 @@ pub(super) fn groups(api: &Api, only: Option<&str>) -> Vec<ApiGroup> {
             }),
         }
     }
+
     for group in &mut groups {
         group.versions.sort_by(|a, b| {
             b.priorities
@@ -172,4 +162,39 @@ pub(super) fn groups(api: &Api, only: Option<&str>) -> Vec<ApiGroup> {
         )
     });
     groups
+}
+
+/// The `APIResource` of a resource, then those of its subresources.
+pub(super) fn entries(
+    Listed {
+        served,
+        is_terminating,
+    }: &Listed,
+) -> Vec<Value> {
+    let stored = &served.stored.kind;
+    let digest = ring::digest::digest(
+        &ring::digest::SHA256,
+        format!("{}/{}/{}", stored.group, stored.version, stored.name).as_bytes(),
+    );
+    let is_offered =
+        |verb: &&&str| !is_terminating || !matches!(**verb, "create" | "patch" | "update");
+    let mut entries = vec![json!({
+        "name": served.plural, "singularName": served.singular, "namespaced": served.namespaced, "kind": served.kind.name,
+        "verbs": served.verbs().iter().filter(is_offered).collect::<Vec<_>>(),
+        "shortNames": served.short_names, "categories": served.categories,
+        "storageVersionHash": (!served.collection().is_empty()).then(|| BASE64_STANDARD.encode(&digest.as_ref()[..8])),
+    })];
+    let mut subresources: Vec<_> = served.subresources.iter().collect();
+    if !served.kind.is_custom() {
+        subresources.sort_by_key(|subresource| subresource.name);
+    }
+    entries.extend(subresources.into_iter().map(|subresource| {
+        let kind = subresource.kind.as_ref().unwrap_or(&served.kind);
+        let foreign = Some(kind).filter(|kind| kind.api_version != served.kind.api_version);
+        json!({
+            "name": format!("{}/{}", served.plural, subresource.name), "namespaced": served.namespaced, "verbs": subresource.verbs,
+            "group": foreign.map(|kind| &kind.group), "version": foreign.map(|kind| &kind.version), "kind": kind.name,
+        })
+    }));
+    entries
 }

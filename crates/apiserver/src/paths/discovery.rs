@@ -1,86 +1,121 @@
 //! Discovery in its classic form: a document for each group and version.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use std::net::SocketAddr;
+
 use skiff_meta::Status;
 use skiff_value::{Value, json};
 
-use super::catalog::{self, ApiGroup, Listed, Source};
-use crate::api::Api;
-use crate::web::Head;
+use super::aggregated::AggregatedDiscovery;
+use super::catalog::{self, ApiGroup, Catalog, Source};
+use crate::registry::GROUPS;
+use crate::web::Request;
 use crate::web::media::{self, Encoding, Format, Shape};
 use crate::web::reply::{self, Response};
 
-pub(super) fn serve(api: &Api, head: &Head, segments: &[&str]) -> Result<Response, Status> {
-    let is_root = segments.len() == 1;
-    let offered = |format: &Format| match format.shape {
-        Shape::AggregatedDiscovery => is_root,
-        shape => shape == Shape::Plain,
-    };
-    let format = media::negotiate(head, offered)?;
-    let named = |name| {
-        catalog::groups(api, Some(name))
-            .pop()
-            .filter(|_| name.is_empty() == (segments[0] == "api"))
-    };
-    let (kind, mut document) = match *segments {
-        [root] if format.shape == Shape::AggregatedDiscovery => {
-            return Ok(api
-                .discovery
-                .serve(api, head, root == "api", format.encoding));
+pub(crate) struct Discovery {
+    pub(super) catalog: Catalog,
+    aggregated: AggregatedDiscovery,
+    /// Where clients reach this server.
+    advertised: SocketAddr,
+}
+
+impl Discovery {
+    pub(crate) fn new(catalog: Catalog, advertised: SocketAddr) -> Self {
+        Self {
+            catalog,
+            aggregated: AggregatedDiscovery::default(),
+            advertised,
         }
-        ["api"] => {
-            let address =
-                json!({"clientCIDR": "0.0.0.0/0", "serverAddress": api.advertised.to_string()});
-            (
-                "APIVersions",
-                json!({"versions": ["v1"], "serverAddressByClientCIDRs": [address]}),
-            )
-        }
-        ["apis"] => {
-            let groups = catalog::groups(api, None);
-            (
-                "APIGroupList",
-                json!({"groups": groups.iter().filter(|it| !it.name.is_empty()).map(group).collect::<Value>()}),
-            )
-        }
-        ["apis", name] => match named(name) {
-            Some(found) => ("APIGroup", group(&found)),
-            None => return Ok(super::not_found()),
-        },
-        ["api", version] | ["apis", _, version] => {
-            let name = if segments[0] == "api" {
-                ""
-            } else {
-                segments[1]
-            };
-            let found = named(name)
-                .and_then(|group| group.versions.into_iter().find(|it| it.name == version));
-            let resources = match found.map(|version| version.source) {
-                Some(Source::Local(listed)) if !listed.is_empty() => {
-                    listed.iter().flat_map(entries).collect()
-                }
-                Some(Source::Metrics) => crate::kubelets::metrics::resources(),
-                _ => return super::unknown_version(name),
-            };
-            (
-                "APIResourceList",
-                json!({"groupVersion": api_version(name, version), "resources": resources}),
-            )
-        }
-        _ => return Ok(super::not_found()),
-    };
-    document["kind"] = kind.into();
-    // The core group's documents predate versioning.
-    if segments[0] == "apis" || format.encoding == Encoding::Protobuf {
-        document["apiVersion"] = "v1".into();
     }
-    skiff_schema::canonicalize(&mut document, reply::meta_type(kind)).map_err(Status::internal)?;
-    Ok(reply::value(
-        200,
-        format.encoding,
-        &document,
-        reply::meta_type(kind),
-    ))
+
+    /// `segments` start with `api` or `apis`.
+    pub(super) fn serve(&self, request: &Request, segments: &[&str]) -> Result<Response, Status> {
+        let is_core = segments[0] == "api";
+        let offered = |format: &Format| match format.shape {
+            Shape::AggregatedDiscovery => segments.len() == 1,
+            shape => shape == Shape::Plain,
+        };
+        let Format {
+            shape, encoding, ..
+        } = media::negotiate(request, offered)?;
+        if shape == Shape::AggregatedDiscovery {
+            return Ok(self
+                .aggregated
+                .serve(&self.catalog, request, is_core, encoding));
+        }
+
+        let (kind, mut document) = match *segments {
+            ["api"] => ("APIVersions", self.core_versions()),
+            ["apis"] => ("APIGroupList", self.group_list()),
+            ["apis", name] => match self.group(name, is_core) {
+                Some(found) => ("APIGroup", group(&found)),
+                None => return Ok(reply::not_found()),
+            },
+            ["api", version] | ["apis", _, version] => {
+                let name = if is_core { "" } else { segments[1] };
+                match self.resource_list(name, version, is_core) {
+                    Some(list) => ("APIResourceList", list),
+                    None => return unknown_version(name),
+                }
+            }
+            _ => return Ok(reply::not_found()),
+        };
+
+        document["kind"] = kind.into();
+        // The core group's documents predate versioning.
+        if !is_core || encoding == Encoding::Protobuf {
+            document["apiVersion"] = "v1".into();
+        }
+
+        let ty = reply::meta_type(kind);
+        skiff_schema::canonicalize(&mut document, ty).map_err(Status::internal)?;
+        Ok(reply::value(200, encoding, &document, ty))
+    }
+
+    fn core_versions(&self) -> Value {
+        let address =
+            json!({"clientCIDR": "0.0.0.0/0", "serverAddress": self.advertised.to_string()});
+        json!({"versions": ["v1"], "serverAddressByClientCIDRs": [address]})
+    }
+
+    fn group_list(&self) -> Value {
+        let groups = self.catalog.groups(None);
+        let named = groups.iter().filter(|group| !group.name.is_empty());
+        json!({"groups": named.map(group).collect::<Value>()})
+    }
+
+    /// The core group is only under `/api`, and the others only under `/apis`.
+    fn group(&self, name: &str, is_core: bool) -> Option<ApiGroup> {
+        self.catalog
+            .groups(Some(name))
+            .pop()
+            .filter(|_| name.is_empty() == is_core)
+    }
+
+    fn resource_list(&self, group: &str, version: &str, is_core: bool) -> Option<Value> {
+        let versions = self.group(group, is_core)?.versions;
+        let resources = match versions
+            .into_iter()
+            .find(|known| known.name == version)?
+            .source
+        {
+            Source::Local(listed) if !listed.is_empty() => {
+                listed.iter().flat_map(catalog::entries).collect()
+            }
+            Source::Metrics => crate::kubelets::metrics::resources(),
+            _ => return None,
+        };
+        Some(json!({"groupVersion": api_version(group, version), "resources": resources}))
+    }
+}
+
+/// A known group answers with a `Status`; any other path in plain text.
+pub(crate) fn unknown_version(group: &str) -> Result<Response, Status> {
+    if GROUPS.iter().any(|known| known.0 == group) {
+        Err(reply::no_such_path())
+    } else {
+        Ok(reply::not_found())
+    }
 }
 
 fn api_version(group: &str, version: &str) -> String {
@@ -97,39 +132,4 @@ fn group(group: &ApiGroup) -> Value {
         .map(|name| json!({"groupVersion": api_version(&group.name, name), "version": name}))
         .collect();
     json!({"name": group.name, "preferredVersion": versions.first(), "versions": versions})
-}
-
-/// The `APIResource` of a resource, then those of its subresources.
-pub(super) fn entries(
-    Listed {
-        served,
-        is_terminating,
-    }: &Listed,
-) -> Vec<Value> {
-    let stored = &served.stored.kind;
-    let digest = ring::digest::digest(
-        &ring::digest::SHA256,
-        format!("{}/{}/{}", stored.group, stored.version, stored.name).as_bytes(),
-    );
-    let is_offered =
-        |verb: &&&str| !is_terminating || !matches!(**verb, "create" | "patch" | "update");
-    let mut entries = vec![json!({
-        "name": served.plural, "singularName": served.singular, "namespaced": served.namespaced, "kind": served.kind.name,
-        "verbs": served.verbs().iter().filter(is_offered).collect::<Vec<_>>(),
-        "shortNames": served.short_names, "categories": served.categories,
-        "storageVersionHash": (!served.collection().is_empty()).then(|| BASE64_STANDARD.encode(&digest.as_ref()[..8])),
-    })];
-    let mut subresources: Vec<_> = served.subresources.iter().collect();
-    if !served.kind.is_custom() {
-        subresources.sort_by_key(|subresource| subresource.name);
-    }
-    entries.extend(subresources.into_iter().map(|subresource| {
-        let kind = subresource.kind.as_ref().unwrap_or(&served.kind);
-        let foreign = Some(kind).filter(|kind| kind.api_version != served.kind.api_version);
-        json!({
-            "name": format!("{}/{}", served.plural, subresource.name), "namespaced": served.namespaced, "verbs": subresource.verbs,
-            "group": foreign.map(|kind| &kind.group), "version": foreign.map(|kind| &kind.version), "kind": kind.name,
-        })
-    }));
-    entries
 }

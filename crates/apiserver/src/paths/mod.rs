@@ -8,66 +8,73 @@ mod openapi;
 
 use std::sync::Arc;
 
-pub(crate) use aggregated::Cached as CachedDiscovery;
-pub(crate) use catalog::GROUPS;
-pub use catalog::is_builtin;
-pub(crate) use health::HealthMetrics;
 use http::Method;
+use skiff_auth::ServiceAccountTokens;
 use skiff_meta::Status;
 use skiff_metrics::Metrics;
 use skiff_value::{Value, json};
 
-use crate::KUBERNETES_VERSION;
-use crate::api::Api;
+use crate::registry::KUBERNETES_VERSION;
 use crate::web::reply::{self, Response};
-use crate::web::{Head, gzip};
+use crate::web::{Request, gzip};
 
-pub(crate) async fn serve(api: &Arc<Api>, head: &Head<'_>) -> Result<Response, Status> {
-    let segments: Vec<_> = head.path.trim_matches('/').splitn(4, '/').collect();
-    let response = match &segments[..] {
-        [""] => plain_json(&json!({"paths": listed_paths(api)})),
-        ["metrics"] => metrics(&api.measures.all),
-        ["metrics", "slis"] => metrics(&api.health.metrics),
-        ["version"] => plain_json(&version()),
-        [probe @ ("healthz" | "livez" | "readyz"), check @ ..] if check.len() < 2 => {
-            return Ok(health::probe(api, head, probe, check.first().copied()).await);
+pub(crate) use self::catalog::Catalog;
+pub(crate) use self::discovery::{Discovery, unknown_version};
+pub(crate) use self::health::Health;
+pub(crate) use self::openapi::OpenApiRoute;
+
+pub(crate) struct Paths {
+    pub(crate) discovery: Discovery,
+    pub(crate) openapi: Arc<OpenApiRoute>,
+    pub(crate) health: Health,
+    pub(crate) metrics: Metrics,
+    pub(crate) tokens: Option<Arc<ServiceAccountTokens>>,
+    /// Where the OpenID discovery document says that the tokens' keys are.
+    pub(crate) key_set_url: String,
+}
+
+impl Paths {
+    pub(crate) async fn serve(&self, request: &Request<'_>) -> Result<Response, Status> {
+        let segments: Vec<_> = request.path.trim_matches('/').splitn(4, '/').collect();
+        let response = match &segments[..] {
+            [""] => plain_json(&json!({"paths": listed_paths(&self.discovery.catalog)})),
+            ["metrics"] => metrics(&self.metrics),
+            ["metrics", "slis"] => metrics(&self.health.metrics),
+            ["version"] => plain_json(&version()),
+            [probe @ ("healthz" | "livez" | "readyz"), check @ ..] if check.len() < 2 => {
+                return Ok(self
+                    .health
+                    .probe(request, probe, check.first().copied())
+                    .await);
+            }
+            ["api" | "apis", ..] => self.discovery.serve(request, &segments)?,
+            [".well-known", "openid-configuration"] => {
+                self.openid_configuration().unwrap_or_else(reply::not_found)
+            }
+            ["openid", "v1", "jwks"] => self.key_set().unwrap_or_else(reply::not_found),
+            ["openapi", "v2"] => gzip::allow_above(0, self.openapi.serve(request).await?),
+            ["openapi", ..] => self.openapi.serve(request).await?,
+            _ => reply::not_found(),
+        };
+
+        let is_read = matches!(request.parts.method, Method::GET | Method::HEAD);
+        if is_read || response.status() == 404 {
+            Ok(response)
+        } else {
+            Err(reply::method_not_allowed())
         }
-        ["api" | "apis", ..] => discovery::serve(api, head, &segments)?,
-        [".well-known", "openid-configuration"] => api
-            .tokens
-            .as_ref()
-            .and_then(|tokens| tokens.discovery(&api.key_set_url))
-            .map_or_else(not_found, |document| plain_json(&document)),
-        ["openid", "v1", "jwks"] => api.tokens.as_ref().map_or_else(not_found, |tokens| {
-            reply::bytes(
-                200,
-                "application/jwk-set+json",
-                tokens.key_set().to_string(),
-            )
-        }),
-        ["openapi", "v2"] => gzip::allow_above(0, openapi::serve(api, head).await?),
-        ["openapi", ..] => openapi::serve(api, head).await?,
-        _ => not_found(),
-    };
-    let reads = matches!(head.parts.method, Method::GET | Method::HEAD);
-    if reads || response.status() == 404 {
-        Ok(response)
-    } else {
-        Err(reply::method_not_allowed())
     }
-}
 
-/// A known group answers with a `Status`; any other path in plain text.
-pub(crate) fn unknown_version(group: &str) -> Result<Response, Status> {
-    if GROUPS.iter().any(|known| known.0 == group) {
-        Err(reply::no_such_path())
-    } else {
-        Ok(not_found())
+    fn openid_configuration(&self) -> Option<Response> {
+        Some(plain_json(
+            &self.tokens.as_ref()?.discovery(&self.key_set_url)?,
+        ))
     }
-}
 
-pub(crate) fn not_found() -> Response {
-    reply::text(404, "404 page not found\n")
+    fn key_set(&self) -> Option<Response> {
+        let keys = self.tokens.as_ref()?.key_set().to_string();
+        Some(reply::bytes(200, "application/jwk-set+json", keys))
+    }
 }
 
 fn metrics(metrics: &Metrics) -> Response {
@@ -81,7 +88,7 @@ fn plain_json(value: &Value) -> Response {
     reply::bytes(200, "application/json", format!("{value:#}"))
 }
 
-fn listed_paths(api: &Api) -> Vec<String> {
+fn listed_paths(catalog: &Catalog) -> Vec<String> {
     let fixed = [
         "/api",
         "/api/v1",
@@ -96,7 +103,8 @@ fn listed_paths(api: &Api) -> Vec<String> {
         "/version",
     ];
     let mut paths = Vec::from(fixed.map(String::from));
-    for group in catalog::groups(api, None)
+    for group in catalog
+        .groups(None)
         .iter()
         .filter(|group| !group.name.is_empty())
     {

@@ -181,17 +181,17 @@ impl Presenter {
         let (api_version, kind) = self.item_type();
         let meta_type = reply::meta_type("ListMeta");
         if self.format.encoding == Encoding::Protobuf {
-            let mut head = Vec::new();
-            protobuf::write_message(meta, meta_type, &mut head);
+            let mut metadata = Vec::new();
+            protobuf::write_message(meta, meta_type, &mut metadata);
             let messages = items
                 .iter()
                 .map(|entry| self.message(&entry.object, entry.revision).len());
             let length = messages
-                .chain([head.len()])
+                .chain([metadata.len()])
                 .map(protobuf::length_of_bytes)
                 .sum();
             protobuf::write_envelope_start(api_version, &format!("{kind}List"), length, out);
-            return protobuf::write_bytes(LIST_METADATA, &head, out);
+            return protobuf::write_bytes(LIST_METADATA, &metadata, out);
         }
         let (kind, items) = match self.format.shape {
             Shape::Table => (

@@ -6,22 +6,22 @@ mod table;
 
 use std::sync::Arc;
 
-pub(crate) use events::EventWriter;
-pub(crate) use list::ListMeta;
+use skiff_admission::Cluster;
 use skiff_kinds::Kind;
 use skiff_meta::Status;
 use skiff_schema::protobuf;
 use skiff_store::Revision;
 use skiff_value::{Value, json};
-pub(crate) use table::Columns;
 
-use crate::api::Api;
-use crate::registry::Served;
+use crate::registry::ServedResource;
 use crate::storage::{Entry, Stored};
-use crate::web::Head;
 use crate::web::media::{self, Encoding, Format, Shape};
 use crate::web::reply::{self, Response};
-use crate::web::route::{Route, Verb};
+use crate::web::{Request, RequestInfo, Verb};
+
+pub(crate) use events::EventWriter;
+pub(crate) use list::ListMeta;
+pub(crate) use table::Columns;
 
 /// What a verb on one object has to show.
 pub(crate) enum Answer {
@@ -42,29 +42,29 @@ impl From<Arc<Entry>> for Answer {
 
 #[derive(Clone)]
 pub(crate) struct Presenter {
-    pub(crate) served: Arc<Served>,
+    pub(crate) served: Arc<ServedResource>,
     pub(crate) format: Format,
     row_object: table::RowObject,
 }
 
 impl Presenter {
     pub(crate) fn new(
-        head: &Head,
-        served: &Arc<Served>,
+        request: &Request,
+        served: &Arc<ServedResource>,
         kind: &Kind,
-        route: &Route,
+        info: &RequestInfo,
     ) -> Result<Self, Status> {
-        let verb = route.verb;
+        let verb = info.verb;
         let encodes = |format: &Format| {
             !kind.is_custom()
                 || (format.encoding, format.shape) != (Encoding::Protobuf, Shape::Plain)
         };
         let streams = |format: &Format| verb != Verb::Watch || format.encoding != Encoding::Yaml;
-        let format = media::negotiate(head, |format| {
+        let format = media::negotiate(request, |format| {
             format.shape != Shape::AggregatedDiscovery && streams(format) && encodes(format)
         })?;
         let format = Format {
-            keys_only: route.is_for_keys_only(head),
+            keys_only: info.is_for_keys_only(&request.query),
             ..format
         };
         match (
@@ -80,7 +80,7 @@ impl Presenter {
             _ => Ok(Self {
                 served: served.clone(),
                 format,
-                row_object: table::RowObject::of(head, format)?,
+                row_object: table::RowObject::of(request, format)?,
             }),
         }
     }
@@ -88,7 +88,7 @@ impl Presenter {
     /// Brings stored entries into the served version, which the other methods take for granted.
     pub(crate) async fn convert(
         &self,
-        api: &Api,
+        cluster: &dyn Cluster,
         entries: &mut [Arc<Entry>],
     ) -> Result<(), Status> {
         if self.format.keys_only {
@@ -102,13 +102,13 @@ impl Presenter {
         {
             return Ok(());
         }
-        self.served.present(api, entries).await
+        self.served.present(cluster, entries).await
     }
 
     /// `kind` is the kind of an [`Answer::Value`].
     pub(crate) async fn answer(
         &self,
-        api: &Api,
+        cluster: &dyn Cluster,
         code: u16,
         answer: Answer,
         kind: &Kind,
@@ -116,7 +116,8 @@ impl Presenter {
         let encoding = self.format.encoding;
         Ok(match answer {
             Answer::Entry(mut entry, revision) => {
-                self.convert(api, std::slice::from_mut(&mut entry)).await?;
+                self.convert(cluster, std::slice::from_mut(&mut entry))
+                    .await?;
                 let mut body = Vec::with_capacity(entry.object.json_len() + 64);
                 self.write_entry(&entry, revision, Columns::Define, &mut body);
                 reply::encoded(code, encoding, body)

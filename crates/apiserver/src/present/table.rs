@@ -6,7 +6,7 @@ use skiff_meta::time::Timestamp;
 use skiff_value::{Value, json};
 
 use super::Presenter;
-use crate::web::Head;
+use crate::web::Request;
 use crate::web::media::{Format, Shape};
 
 /// A watch defines its columns in the first event only.
@@ -25,8 +25,8 @@ pub(super) enum RowObject {
 }
 
 impl RowObject {
-    pub(super) fn of(head: &Head, format: Format) -> Result<Self, Status> {
-        match head.query.text("includeObject") {
+    pub(super) fn of(request: &Request, format: Format) -> Result<Self, Status> {
+        match request.query.text("includeObject") {
             "None" => Ok(RowObject::None),
             "Object" => Ok(RowObject::Whole),
             other if format.shape != Shape::Table || matches!(other, "" | "Metadata") => {

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Entry;
 
 /// A list that sends nothing for this long has stalled.
-const PATIENCE: Duration = Duration::from_secs(10);
+const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An entry has been replaced, and has left history too.
 #[derive(Debug, PartialEq)]
@@ -87,7 +87,7 @@ async fn weaken_when_stalled(entries: Weak<Mutex<Entries>>) {
             left_before = left.len();
         }
         drop(shared);
-        tokio::time::sleep(PATIENCE).await;
+        tokio::time::sleep(STALL_TIMEOUT).await;
     }
 }
 
@@ -100,8 +100,10 @@ mod tests {
 
     fn entries(count: u64) -> Vec<Arc<Entry>> {
         let object = || {
-            Stored::custom(
+            Stored::encode(
                 &json!({"apiVersion": "a.io/v1", "kind": "A", "metadata": {"name": "a"}}),
+                None,
+                &[],
             )
         };
         (0..count)
@@ -127,11 +129,11 @@ mod tests {
         let mut backlog = Backlog::strong_until_stalled(entries);
 
         for revision in 0..10 {
-            tokio::time::sleep(PATIENCE * 9 / 10).await;
+            tokio::time::sleep(STALL_TIMEOUT * 9 / 10).await;
             assert_eq!(next_revision(&mut backlog), Ok(Some(revision)));
         }
 
-        tokio::time::sleep(PATIENCE * 3).await;
+        tokio::time::sleep(STALL_TIMEOUT * 3).await;
         assert_eq!(replaced.strong_count(), 0);
         assert_eq!(next_revision(&mut backlog), Ok(Some(cached.revision)));
         assert_eq!(next_revision(&mut backlog), Err(Overtaken));

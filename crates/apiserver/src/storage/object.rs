@@ -4,20 +4,20 @@ use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use skiff_kinds::{Editor, Kind, Selectable};
+use skiff_formats::Encoded;
+use skiff_kinds::{Kind, Selectable};
 use skiff_meta::time;
 use skiff_schema::json::Seams;
-use skiff_schema::{Type, json, protobuf, raw};
+use skiff_schema::{Type, protobuf, raw};
 use skiff_store::Revision;
 use skiff_value::Value;
 
-use super::Entry;
-use super::forms::Forms;
+use super::converted::ConversionCache;
 
-/// Escapes can make JSON outgrow what etcd takes, so built-in objects above this size are stored as protobuf.
-const LARGEST_JSON: usize = 1 << 20;
 /// An estimate of what a parsed object takes for each byte of its JSON.
 const PARSED_BYTES_A_BYTE: usize = 4;
+
+pub(crate) type Entry = skiff_store::Entry<Stored>;
 
 /// Holds no resource version: that is unknown before the commit, and is spliced in on the way out.
 pub(crate) struct Stored {
@@ -37,7 +37,7 @@ pub(crate) struct Stored {
     protobuf: OnceLock<(Box<[u8]>, usize)>,
     parsed: OnceLock<Arc<Value>>,
     /// Only a custom object has any.
-    forms: Option<Box<Forms>>,
+    conversions: Option<Box<ConversionCache>>,
 }
 
 pub(crate) fn label_term(key: &str, value: &str) -> u64 {
@@ -75,42 +75,26 @@ impl Stored {
         )
     }
 
-    /// A custom object, whose definition need not be known.
-    pub(crate) fn custom(object: &Value) -> Self {
-        Self::encode(object, None, &[])
-    }
-
-    fn encode(object: &Value, builtin: Option<&Type>, selectable: &[Selectable]) -> Self {
-        let ty = builtin.unwrap_or_else(|| Kind::custom_wire_type());
-        let mut encoded = Vec::with_capacity(8192);
-        let seams = json::write_unversioned(object, ty, &mut encoded);
-        let mut stored = Self::index(
-            Bytes::copy_from_slice(&encoded),
+    pub(super) fn encode(
+        object: &Value,
+        builtin: Option<&Type>,
+        selectable: &[Selectable],
+    ) -> Self {
+        let Encoded {
+            json,
             seams,
-            object,
-            builtin,
-            selectable,
-        );
+            protobuf,
+        } = Encoded::new(object, builtin);
+        let mut stored = Self::index(json, seams, object, builtin, selectable);
+        stored.compact = protobuf;
+
         // The bitmap of node ports has no name, and is always decoded in full.
         debug_assert!(
             object["metadata"]["name"].is_null()
-                || Self::restore(&stored.json, builtin, selectable).is_none_or(|again| (
-                    again.seams,
-                    &again.texts
-                ) == (
-                    seams,
-                    &stored.texts
-                )),
+                || Self::restore(&stored.json, builtin, selectable)
+                    .is_none_or(|again| again.seams == seams && again.texts == stored.texts),
             "a restart would index this object differently"
         );
-        let is_large = encoded.len() > LARGEST_JSON && builtin.is_some();
-        if is_large || stored.has_raw && !raw::survives_json(&mut object.clone(), ty) {
-            let mut object = object.clone();
-            Editor::new(&mut object, ty).clear("metadata.resourceVersion");
-            encoded.clear();
-            protobuf::write(&object, ty, &mut encoded);
-            stored.compact = Some(encoded.into());
-        }
         stored
     }
 
@@ -172,7 +156,7 @@ impl Stored {
             terms: terms.into(),
             protobuf: OnceLock::new(),
             parsed: OnceLock::new(),
-            forms: builtin.is_none().then(Box::default),
+            conversions: builtin.is_none().then(Box::default),
         }
     }
 
@@ -189,8 +173,8 @@ impl Stored {
             .parsed
             .get()
             .map_or(0, |_| self.json.len() * PARSED_BYTES_A_BYTE);
-        let forms = self.forms().map_or(0, Forms::footprint);
-        self.json.len() + index + compact + protobuf + parsed + forms
+        let conversions = self.conversions().map_or(0, ConversionCache::footprint);
+        self.json.len() + index + compact + protobuf + parsed + conversions
     }
 
     pub(crate) fn terms(&self) -> &[u64] {
@@ -202,8 +186,8 @@ impl Stored {
         &self.json
     }
 
-    pub(crate) fn forms(&self) -> Option<&Forms> {
-        self.forms.as_deref()
+    pub(crate) fn conversions(&self) -> Option<&ConversionCache> {
+        self.conversions.as_deref()
     }
 
     pub(crate) fn json_len(&self) -> usize {

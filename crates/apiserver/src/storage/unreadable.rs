@@ -4,30 +4,6 @@ use skiff_meta::Status;
 use skiff_store::{Page, Scope, Unreadable};
 
 use super::Store;
-use crate::registry::Registry;
-
-/// The server goes by what these say without looking them up, so it could not tell which requests one would concern.
-/// kube-apiserver does not become ready without them either.
-const NEEDED_TO_START: [(&str, &str); 6] = [
-    ("apiextensions.k8s.io", "customresourcedefinitions"),
-    ("apiregistration.k8s.io", "apiservices"),
-    (
-        "admissionregistration.k8s.io",
-        "mutatingwebhookconfigurations",
-    ),
-    (
-        "admissionregistration.k8s.io",
-        "validatingwebhookconfigurations",
-    ),
-    (
-        "admissionregistration.k8s.io",
-        "validatingadmissionpolicies",
-    ),
-    (
-        "admissionregistration.k8s.io",
-        "validatingadmissionpolicybindings",
-    ),
-];
 
 /// The reply for a request about `key`, if a value is stored there that cannot be decoded.
 pub(crate) fn unreadable(store: &Store, key: &str) -> Option<Status> {
@@ -53,12 +29,4 @@ pub(crate) fn why_all_is_unreadable(store: &Store) -> Option<String> {
         .list(&Scope::all("namespaces/"), page, |_| true)
         .ok()?;
     readable.items.is_empty().then_some(why)
-}
-
-/// A value without which the server would serve a cluster other than the stored one.
-pub(crate) fn unreadable_configuration(store: &Store, registry: &Registry) -> Option<Unreadable> {
-    let mut needed = NEEDED_TO_START
-        .into_iter()
-        .filter_map(|(group, plural)| registry.find_stored(group, plural));
-    needed.find_map(|served| store.first_unreadable(served.collection()))
 }

@@ -1,114 +1,142 @@
 //! Creates that store nothing of their own: bindings, evictions, tokens and reviews.
 
+use std::sync::Arc;
+
+use skiff_auth::{Authenticator, ServiceAccountTokens};
 use skiff_kinds::{Action, Context, Cursor, Editor, Kind, Strategy};
 use skiff_meta::{GroupResource, Status, time};
 use skiff_value::{Value, json};
 
-use super::body::{Document, check_name, metadata, settle_namespace};
-use super::call::{Admitted, Stage};
+use super::admission::{self, AdmissionOperation};
 use super::commit::{self, Outcome};
+use super::decode::{Document, check_name, ensure_namespace, metadata};
 use super::versions::Converter;
-use super::{Call, evict, read};
+use super::{RequestScope, evict, read};
 use crate::present::Answer;
 
+/// What answers token requests and token reviews.
+pub(crate) struct Identities {
+    pub(crate) authenticator: Arc<Authenticator>,
+    pub(crate) tokens: Option<Arc<ServiceAccountTokens>>,
+}
+
+/// The steps of a create, with the action in place of storage.
 pub(super) async fn perform(
-    call: &Call<'_>,
+    scope: &RequestScope<'_>,
+    identities: &Identities,
     (action, strategy): (Action, &dyn Strategy),
     document: &Document,
 ) -> Result<Answer, Status> {
-    let api = call.api;
-    let kind = call.body_kind();
-    let user = call.user.ok_or_else(Status::unauthorized)?;
-    let mut body = document.decode(call)?;
-    settle_namespace(call, &mut body)?;
-    call.with_writer(&Converter::new(call), |writer| {
+    let mut body = decode(scope, action, document)?;
+    admission::mutate(scope, AdmissionOperation::Create, &mut body).await?;
+    validate(scope, strategy, &body)?;
+
+    let name = match scope.subresource {
+        Some(_) => scope.name.to_owned(),
+        None => metadata(scope, &body).get("name").str().to_owned(),
+    };
+    admission::validate(scope, AdmissionOperation::Create, &name, Some(&body)).await?;
+
+    carry_out(scope, identities, action, &name, body).await
+}
+
+fn decode(scope: &RequestScope, action: Action, document: &Document) -> Result<Value, Status> {
+    let kind = scope.body_kind();
+    let mut body = document.decode(scope)?;
+    ensure_namespace(scope, &mut body)?;
+    scope.with_writer(&Converter::new(scope), |writer| {
         skiff_merge::track_update(&kind.empty(), &mut body, writer)
     });
-    if matches!(action, Action::IssueToken) && !metadata(call, &body).get("name").is_set() {
-        Editor::new(&mut body, &kind.ty).set("metadata.name", call.name);
-    }
-    if call.subresource.is_some() {
-        check_name(call, &body)?;
-    }
-    commit::mutate(call, Admitted::Create, &mut body).await?;
-    let name = if call.subresource.is_some() {
-        call.name
-    } else {
-        metadata(call, &body).get("name").str()
-    }
-    .to_owned();
-    let errors =
-        call.with_context(|context| skiff_kinds::validate_action(strategy, &body, kind, context));
-    if !errors.is_empty() {
-        // As in Kubernetes, the refusal names no object, and that of a review no kind.
-        let named = if call.subresource.is_some() {
-            kind.qualified()
-        } else {
-            GroupResource(&kind.group, "")
-        };
-        return Err(Status::invalid(named, "", &errors));
-    }
-    call.admit(Admitted::Create, &name, Stage::Validate(Some(&body)))
-        .await?;
 
-    let status = match action {
+    if matches!(action, Action::IssueToken) && !metadata(scope, &body).get("name").is_set() {
+        Editor::new(&mut body, &kind.ty).set("metadata.name", scope.name);
+    }
+    if scope.subresource.is_some() {
+        check_name(scope, &body)?;
+    }
+    Ok(body)
+}
+
+fn validate(scope: &RequestScope, strategy: &dyn Strategy, body: &Value) -> Result<(), Status> {
+    let kind = scope.body_kind();
+    let errors =
+        scope.with_context(|context| skiff_kinds::validate_action(strategy, body, kind, context));
+    if errors.is_empty() {
+        return Ok(());
+    }
+
+    // As in Kubernetes, the refusal names no object, and that of a review no kind.
+    let named = match scope.subresource {
+        Some(_) => kind.qualified(),
+        None => GroupResource(&kind.group, ""),
+    };
+    Err(Status::invalid(named, "", &errors))
+}
+
+async fn carry_out(
+    scope: &RequestScope<'_>,
+    identities: &Identities,
+    action: Action,
+    name: &str,
+    mut body: Value,
+) -> Result<Answer, Status> {
+    let user = scope.user.ok_or_else(Status::unauthorized)?;
+    let authorizer = &scope.rest.authorizer;
+    let created = || Ok(Answer::Success(json!({"code": 201})));
+
+    body["status"] = match action {
         Action::Amend(plural, change) => {
-            let served = api.builtin(&call.served.kind.group, plural)?;
-            amend(
-                &Call {
-                    served,
-                    name: &name,
-                    ..call.clone()
-                },
-                &body,
-                kind,
-                change,
-            )
-            .await?;
-            return Ok(Answer::Success(json!({"code": 201})));
+            let served = scope.cache().builtin(&scope.served.kind.group, plural)?;
+            let target = RequestScope {
+                served,
+                name,
+                ..scope.clone()
+            };
+            amend(&target, &body, scope.body_kind(), change).await?;
+            return created();
         }
         Action::Evict(plan) => {
-            evict::evict(call, body["deleteOptions"].take(), plan).await?;
-            return Ok(Answer::Success(json!({"code": 201})));
+            evict::evict(scope, body["deleteOptions"].take(), plan).await?;
+            return created();
         }
-        Action::IssueToken => return issue_token(call, body).await,
+        Action::IssueToken => return issue_token(scope, identities, body).await,
+
         Action::ReviewToken if body["spec"]["token"].is_null() => {
             return Err(Status::bad_request(
                 "token is required for TokenReview in authentication",
             ));
         }
         Action::ReviewToken => {
-            api.barrier().await?;
-            api.authenticator.review_token(&body["spec"], api).await
+            scope.cache().barrier().await?;
+            identities
+                .authenticator
+                .review_token(&body["spec"], scope.cache())
+                .await
         }
-        Action::ReviewSelf => json!({"userInfo": user}),
-        Action::ReviewAccess => api.authorizer.review_access(&body["spec"], None),
-        Action::ReviewSelfAccess => api.authorizer.review_access(&body["spec"], Some(user)),
-        Action::ReviewSelfRules => {
-            let namespace = body["spec"]["namespace"].as_str();
-            api.authorizer.review_rules(
-                user,
-                namespace.ok_or_else(|| Status::bad_request("no namespace on request"))?,
-            )
+        Action::ReviewSelf => {
+            body["metadata"] = json!({"creationTimestamp": time::now()});
+            json!({"userInfo": user})
         }
+        Action::ReviewAccess => authorizer.review_access(&body["spec"], None),
+        Action::ReviewSelfAccess => authorizer.review_access(&body["spec"], Some(user)),
+        Action::ReviewSelfRules => match body["spec"]["namespace"].as_str() {
+            Some(namespace) => authorizer.review_rules(user, namespace),
+            None => return Err(Status::bad_request("no namespace on request")),
+        },
     };
-    if matches!(action, Action::ReviewSelf) {
-        body["metadata"] = json!({"creationTimestamp": time::now()});
-    }
-    body["status"] = status;
     Ok(Answer::Value(body))
 }
 
 async fn amend(
-    call: &Call<'_>,
+    scope: &RequestScope<'_>,
     body: &Value,
     kind: &Kind,
     change: fn(Cursor, &mut Editor, &Context) -> Result<(), Status>,
 ) -> Result<(), Status> {
-    commit::settle(call, |current| async move {
-        let current = current.ok_or_else(|| call.not_found())?;
-        let mut object = call.served.read(&current);
-        let mut editor = Editor::new(&mut object, &call.served.kind.ty);
+    commit::retry_until_current(scope, |current| async move {
+        let current = current.ok_or_else(|| scope.not_found())?;
+        let mut object = scope.served.read(&current);
+        let mut editor = Editor::new(&mut object, &scope.served.kind.ty);
         for path in ["metadata.uid", "metadata.resourceVersion"] {
             let wanted = Cursor::new(body, &kind.ty).at(path).str();
             let stored = editor.at(path).str();
@@ -116,34 +144,38 @@ async fn amend(
                 let why = format!(
                     "Precondition failed: {path} in precondition: {wanted}, in object: {stored}"
                 );
-                return Err(Status::conflict(call.served.qualified(), call.name, why).into());
+                return Err(Status::conflict(scope.served.qualified(), scope.name, why).into());
             }
         }
-        call.with_context(|context| change(Cursor::new(body, &kind.ty), &mut editor, context))?;
-        if call.options.dry_run {
+        scope.with_context(|context| change(Cursor::new(body, &kind.ty), &mut editor, context))?;
+        if scope.options.dry_run {
             return Ok(Outcome::Unwritten(()));
         }
-        commit::replace(call, &current, object)
+        commit::replace(scope, &current, object)
             .await
             .map(|_| Outcome::Written(()))
     })
     .await
 }
 
-async fn issue_token(call: &Call<'_>, mut request: Value) -> Result<Answer, Status> {
-    let account = call.served.read(&*read::entry(call, None).await?);
+async fn issue_token(
+    scope: &RequestScope<'_>,
+    identities: &Identities,
+    mut request: Value,
+) -> Result<Answer, Status> {
+    let account = scope.served.read(&*read::entry(scope, None).await?);
     let unconfigured = || {
         Status::unavailable(
             "no tokens are issued: start the apiserver with --service-account-signing-key-file and --service-account-issuer",
         )
     };
-    call.api
-        .tokens
-        .as_ref()
-        .ok_or_else(unconfigured)?
-        .issue(&account, &mut request, call.api)?;
+    identities.tokens.as_ref().ok_or_else(unconfigured)?.issue(
+        &account,
+        &mut request,
+        scope.cache(),
+    )?;
     request["metadata"]["uid"] = account["metadata"]["uid"].clone();
-    if call.options.dry_run {
+    if scope.options.dry_run {
         request["status"]["token"] = "".into();
     }
     Ok(Answer::Value(request))

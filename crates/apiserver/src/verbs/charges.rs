@@ -12,16 +12,13 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use skiff_meta::{GroupResource, Status};
+use skiff_meta::Status;
 use skiff_store::{Error, Guard, Revision};
 use tokio::sync::Notify;
 
-use super::Call;
-use super::update::MODIFIED;
-use crate::api::Api;
-use crate::present::Answer;
-use crate::storage::{self, store_failure};
-use crate::web::Head;
+use crate::cache::Cache;
+use crate::registry::ServedResource;
+use crate::storage::{self, Entry, MODIFIED, Store, store_error_to_status};
 
 const RENEWAL_INTERVAL: Duration = Duration::from_millis(500);
 /// Quotas share this many fences, so that none has to be removed with its quota. A write that is refused for the sake
@@ -60,13 +57,13 @@ impl Charges {
     /// Runs `write`, and renews the charges that it makes.
     pub(super) async fn renew_during<T>(
         &self,
-        api: &Api,
+        cache: &Cache,
         namespace: &str,
         write: impl Future<Output = T>,
     ) -> T {
         let renewals = async {
             self.first.notified().await;
-            Box::pin(self.keep_renewing(api, namespace)).await
+            Box::pin(self.keep_renewing(cache, namespace)).await
         };
 
         tokio::select! {
@@ -76,14 +73,14 @@ impl Charges {
         }
     }
 
-    async fn keep_renewing(&self, api: &Api, namespace: &str) -> Infallible {
+    async fn keep_renewing(&self, cache: &Cache, namespace: &str) -> Infallible {
         loop {
             tokio::time::sleep(RENEWAL_INTERVAL).await;
 
             let quotas = self.quotas.lock().clone();
             for name in quotas {
                 // A conflict is someone else's change, which does as well.
-                if let Err(status) = rewrite(api, namespace, &name).await {
+                if let Err(status) = rewrite(cache, namespace, &name).await {
                     tracing::debug!(
                         "cannot renew a charge to the quota {namespace}/{name}: {status}"
                     );
@@ -94,48 +91,37 @@ impl Charges {
 }
 
 /// Stores a quota again as it is.
-async fn rewrite(api: &Api, namespace: &str, name: &str) -> Result<(), Status> {
-    let served = api.builtin("", "resourcequotas")?;
-    let Some(quota) = api.store.get(&served.key(namespace, name)) else {
+async fn rewrite(cache: &Cache, namespace: &str, name: &str) -> Result<(), Status> {
+    let served = cache.builtin("", "resourcequotas")?;
+    let Some(quota) = cache.store.get(&served.key(namespace, name)) else {
         return Ok(());
     };
 
     let unchanged = served.encode(storage::parse(&quota));
-    api.store
+    cache
+        .store
         .update(&quota.key, quota.revision, unchanged)
         .await
         .map(drop)
-        .map_err(store_failure)
-}
-
-/// The quota controller asks with a patch of the status that changes nothing.
-pub(super) fn asks_to_expire(call: &Call, head: &Head) -> bool {
-    head.query.flag("expireCharges") == Some(true)
-        && call.served.qualified() == GroupResource("", "resourcequotas")
-        && call.subresource.is_some()
-        && !call.options.dry_run
+        .map_err(store_error_to_status)
 }
 
 /// From here on, no write is stored on a charge that `quota` holds. It is a conflict if the quota has changed since.
-pub(super) async fn expire(call: &Call<'_>, quota: &Answer) -> Result<(), Status> {
-    let Answer::Entry(quota, _) = quota else {
-        return Ok(());
-    };
-
+pub(super) async fn expire(
+    store: &Store,
+    quotas: &ServedResource,
+    quota: &Entry,
+) -> Result<(), Status> {
+    let (namespace, name) = quotas.split_key(&quota.key);
     let is_unchanged = Guard::At(quota.key.clone(), quota.revision);
-    match call
-        .api
-        .store
-        .touch(&fence(call.namespace, call.name), vec![is_unchanged])
+
+    match store
+        .touch(&fence(namespace, name), vec![is_unchanged])
         .await
     {
         Ok(_) => Ok(()),
-        Err(Error::Conflict) => Err(Status::conflict(
-            call.served.qualified(),
-            call.name,
-            MODIFIED,
-        )),
-        Err(error) => Err(store_failure(error)),
+        Err(Error::Conflict) => Err(Status::conflict(quotas.qualified(), name, MODIFIED)),
+        Err(error) => Err(store_error_to_status(error)),
     }
 }
 

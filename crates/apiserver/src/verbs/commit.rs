@@ -1,20 +1,17 @@
-//! What all writes share: the retry loop around the cache, the steps before the store, and the compare-and-swap.
+//! What all writes share: the retry loop around the cache, and the compare-and-swap.
 
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use skiff_kinds::{Cursor, Editor, Trait};
+use skiff_kinds::Editor;
 use skiff_meta::Status;
-use skiff_store::{Error, Guard};
+use skiff_store::Guard;
 use skiff_value::Value;
 
-use super::Call;
-use super::call::{Admitted, Stage};
+use super::RequestScope;
+use super::charges::Charges;
 use crate::allocation::Reservation;
-use crate::storage::{Entry, Stored, store_failure};
-
-/// etcd's words, which clients match on. They are used for every store.
-const TOO_LARGE: &str = "etcdserver: request is too large";
+use crate::storage::{Entry, Stored, TOO_LARGE, WriteError};
 
 /// What a write does with `metadata.managedFields`.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,38 +27,9 @@ impl ManagedFields {
         self == Self::Kept && status.message == TOO_LARGE
     }
 
-    pub(super) fn apply(self, call: &Call, object: &mut Value) {
+    pub(super) fn apply(self, scope: &RequestScope, object: &mut Value) {
         if self == Self::Shed {
-            Editor::new(object, &call.served.kind.ty).clear("metadata.managedFields");
-        }
-    }
-}
-
-/// Why an attempt at a write did not succeed.
-pub(crate) enum Failure {
-    /// The answer, if the cached object was current.
-    Refused(Status),
-    /// The object changed meanwhile. The cache has caught up, so the attempt can be made again.
-    Stale,
-    /// The answer in any case.
-    Final(Status),
-    /// The store did not say whether it wrote.
-    Unknown(Status),
-}
-
-impl From<Status> for Failure {
-    fn from(status: Status) -> Self {
-        Failure::Refused(status)
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Exists | Error::NotFound | Error::Conflict => Failure::Stale,
-            Error::Unknown(_) => Failure::Unknown(store_failure(error)),
-            Error::TooLarge => Failure::Final(Status::new(500, "", TOO_LARGE)),
-            _ => Failure::Final(store_failure(error)),
+            Editor::new(object, &scope.served.kind.ty).clear("metadata.managedFields");
         }
     }
 }
@@ -85,15 +53,15 @@ impl<T> Outcome<T> {
 
 /// Runs `attempt` on the cached object until its result is known to rest on the current one. The request's time-out
 /// bounds the retries.
-pub(super) async fn settle<T, F>(
-    call: &Call<'_>,
+pub(super) async fn retry_until_current<T, F>(
+    scope: &RequestScope<'_>,
     attempt: impl Fn(Option<Arc<Entry>>) -> F,
 ) -> Result<T, Status>
 where
-    F: Future<Output = Result<Outcome<T>, Failure>>,
+    F: Future<Output = Result<Outcome<T>, WriteError>>,
 {
-    let store = &call.api.store;
-    let key = call.key();
+    let store = scope.store();
+    let key = scope.key();
     let mut behind_barrier = false;
     loop {
         let current = store.get(&key);
@@ -101,9 +69,9 @@ where
         let unconfirmed = match attempt(current).await {
             Ok(Outcome::Written(answer)) => return Ok(answer),
             Ok(Outcome::Unwritten(answer)) => Ok(answer),
-            Err(Failure::Refused(status)) => Err(status),
-            Err(Failure::Final(status) | Failure::Unknown(status)) => return Err(status),
-            Err(Failure::Stale) => {
+            Err(WriteError::Refused(status)) => Err(status),
+            Err(WriteError::Final(status) | WriteError::Unknown(status)) => return Err(status),
+            Err(WriteError::Stale) => {
                 tokio::task::yield_now().await;
                 continue;
             }
@@ -111,7 +79,7 @@ where
         if behind_barrier {
             return unconfirmed;
         }
-        call.api.barrier().await?;
+        scope.cache().barrier().await?;
         if store.get(&key).map(|entry| entry.revision) == seen {
             return unconfirmed;
         }
@@ -119,137 +87,50 @@ where
     }
 }
 
-/// Mutating admission. A webhook may change the object, but not its type or its namespace.
-pub(super) async fn mutate(
-    call: &Call<'_>,
-    write: Admitted<'_>,
-    object: &mut Value,
-) -> Result<(), Status> {
-    let name = object["metadata"]["name"]
-        .as_str()
-        .unwrap_or_default()
-        .to_owned();
-    let is_create = matches!(write, Admitted::Create) && call.subresource.is_none();
-    match is_create
-        .then(|| call.rules().strategy.with_deferred_defaults(object))
-        .flatten()
-    {
-        None => {
-            call.admit(write, &name, Stage::Mutate(Some(object)))
-                .await?
-        }
-        Some(shown) => {
-            let mut mutated = shown.clone();
-            call.admit(write, &name, Stage::Mutate(Some(&mut mutated)))
-                .await?;
-            if mutated != shown {
-                *object = mutated;
-            }
-        }
-    }
-    call.body_kind().stamp(object);
-    super::body::settle_namespace(call, object)
-}
-
-/// Allocates, prepares and validates. Returns what must be reserved before the object is stored.
-pub(super) async fn prepare<'a>(
-    call: &Call<'a>,
-    new: &mut Value,
-    old: Option<&Value>,
-) -> Result<Reservation<'a>, Status> {
-    let served = call.served;
-    let rules = call.rules();
-    if let Some(user) = call.user {
-        call.api
-            .authorizer
-            .check_escalation(user, served.qualified(), call.namespace, new, old)?;
-    }
-    if served.has(Trait::Allocates) {
-        call.api.barrier().await?;
-    }
-    Editor::new(new, &served.kind.ty).clear("metadata.selfLink");
-    let owners = |object: &Value| {
-        object["metadata"]["ownerReferences"]
-            .as_array()
-            .map_or(0, Vec::len)
-    };
-    let owners_sent = owners(new);
-    let mut reservation = Reservation::new(call.api, served, call.options.dry_run);
-    let ty = &served.kind.ty;
-    let warnings = call.with_context(|context| {
-        let old_cursor = old.map(|old| Cursor::new(old, ty));
-        rules.strategy.allocate(
-            &mut Editor::new(new, ty),
-            old_cursor,
-            &mut reservation,
-            context,
-        )?;
-        rules.admit(served, new, old, context).map_err(|errors| {
-            call.notes.warn(rules.strategy.warnings_of_refusal(
-                Cursor::new(new, ty),
-                old_cursor,
-                &errors,
-            ));
-            let name = new["metadata"]["name"].as_str().unwrap_or_default();
-            Status::invalid(served.stored.kind.qualified(), name, &errors)
-        })
-    })?;
-    call.notes.warn(warnings);
-    if call.subresource.is_none() && owners(new) < owners_sent {
-        call.notes.warn([
-            ".metadata.ownerReferences contains duplicate entries; only the first of each is kept"
-                .into(),
-        ]);
-    }
-    reservation.note_holdings(Some(new), old);
-    Ok(reservation)
-}
-
 /// Stores `object` in place of `current`, or as a new key, together with its reservation. It is stale unless
 /// `guard` holds and the quotas still have the write's charges.
 pub(super) async fn store(
-    call: &Call<'_>,
+    scope: &RequestScope<'_>,
     key: &str,
     current: Option<&Entry>,
     object: Stored,
     guard: Option<Guard>,
     reservation: Reservation<'_>,
-) -> Result<Arc<Entry>, Failure> {
-    let mut guards = call.notes.charges.take_guards();
+) -> Result<Arc<Entry>, WriteError> {
+    let mut guards = scope.charges.map(Charges::take_guards).unwrap_or_default();
     guards.extend(guard);
 
     // Boxed, or each layer around it would hold a copy of its state.
     let expected = current.map(|current| current.revision);
-    let write: BoxFuture<_> = Box::pin(call.api.store.put(key, expected, object, guards));
+    let write: BoxFuture<_> = Box::pin(scope.store().put(key, expected, object, guards));
     reservation.around(key, write).await
 }
 
 /// Stores a change that the server worked out itself, and that needs no validation.
 pub(super) async fn replace(
-    call: &Call<'_>,
+    scope: &RequestScope<'_>,
     current: &Entry,
     object: Value,
-) -> Result<Arc<Entry>, Failure> {
-    let stored = call.served.store_form(call.api, object).await?;
-    Ok(call
-        .api
-        .store
+) -> Result<Arc<Entry>, WriteError> {
+    let stored = scope.served.to_stored(scope.rest, object).await?;
+    Ok(scope
+        .store()
         .update(&current.key, current.revision, stored)
         .await?)
 }
 
 /// Takes the object out of the store, and frees what it held. Returns the revision of its removal.
 pub(super) async fn remove(
-    call: &Call<'_>,
+    scope: &RequestScope<'_>,
     current: &Entry,
     object: &Value,
-) -> Result<u64, Failure> {
-    let mut reservation = Reservation::new(call.api, call.served, false);
+) -> Result<u64, WriteError> {
+    let mut reservation = Reservation::new(scope.rest.allocator(), scope.served, false);
     reservation.note_holdings(None, Some(object));
     reservation
         .around(
             &current.key,
-            call.api.store.delete(&current.key, current.revision),
+            scope.store().delete(&current.key, current.revision),
         )
         .await
 }

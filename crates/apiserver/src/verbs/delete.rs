@@ -7,13 +7,13 @@ use skiff_meta::time::Timestamp;
 use skiff_meta::{GroupResource, Status};
 use skiff_value::{Value, json};
 
-use super::Call;
-use super::call::{Admitted, Stage};
-use super::commit::{self, Failure, Outcome};
+use super::RequestScope;
+use super::admission::{self, AdmissionOperation};
+use super::commit::{self, Outcome};
 use super::deletion::{self, DeleteOptions, Plan};
 use crate::present::{Answer, Presenter};
-use crate::storage::{self, Entry};
-use crate::web::Head;
+use crate::storage::{self, Entry, WriteError};
+use crate::web::Request;
 use crate::web::reply::Response;
 
 /// Enough for the store to commit many removals at once.
@@ -26,35 +26,35 @@ const ORPHANED_PODS: &str = "child pods are preserved by default when jobs are d
 
 /// Returns the status code with the answer.
 pub(crate) async fn delete(
-    call: &Call<'_>,
+    scope: &RequestScope<'_>,
     options: &DeleteOptions,
 ) -> Result<(u16, Answer), Status> {
-    commit::settle(call, |current| async move {
-        attempt(call, options, current.ok_or_else(|| call.not_found())?).await
+    commit::retry_until_current(scope, |current| async move {
+        attempt(scope, options, current.ok_or_else(|| scope.not_found())?).await
     })
     .await
 }
 
 pub(super) async fn delete_collection(
-    call: &Call<'_>,
-    head: &Head<'_>,
+    scope: &RequestScope<'_>,
+    request: &Request<'_>,
     options: &DeleteOptions,
     presenter: Presenter,
 ) -> Result<Response, Status> {
-    let (items, meta) = super::read::page(call, head, &presenter).await?;
-    delete_all(call, &items, options).await?;
+    let (items, meta) = super::read::page(scope, request, &presenter).await?;
+    delete_all(scope, &items, options).await?;
     Ok(presenter.list(items, &meta).await)
 }
 
 pub(crate) async fn delete_all(
-    call: &Call<'_>,
+    scope: &RequestScope<'_>,
     entries: &[Arc<Entry>],
     options: &DeleteOptions,
 ) -> Result<(), Status> {
     for batch in entries.chunks(CONCURRENT_DELETES) {
         let mut deletes = Vec::new();
         for entry in batch {
-            deletes.push(delete_if_present(call, entry, options));
+            deletes.push(delete_if_present(scope, entry, options));
         }
         futures::future::join_all(deletes)
             .await
@@ -65,16 +65,16 @@ pub(crate) async fn delete_all(
 }
 
 async fn delete_if_present(
-    call: &Call<'_>,
+    scope: &RequestScope<'_>,
     entry: &Entry,
     options: &DeleteOptions,
 ) -> Result<(), Status> {
-    let (namespace, name) = call.served.split_key(&entry.key);
+    let (namespace, name) = scope.served.split_key(&entry.key);
     match delete(
-        &Call {
+        &RequestScope {
             namespace,
             name,
-            ..call.clone()
+            ..scope.clone()
         },
         options,
     )
@@ -86,26 +86,26 @@ async fn delete_if_present(
 }
 
 async fn attempt(
-    call: &Call<'_>,
+    scope: &RequestScope<'_>,
     options: &DeleteOptions,
     current: Arc<Entry>,
-) -> Result<Outcome<(u16, Answer)>, Failure> {
-    let served = call.served;
-    let old = served.load(call.api, &current).await?;
+) -> Result<Outcome<(u16, Answer)>, WriteError> {
+    let served = scope.served;
+    let old = served.load(scope.rest, &current).await?;
     if let Some(why) = served
         .rules
         .strategy
         .protected(Cursor::new(&old, &served.kind.ty))
     {
-        return Err(Status::forbidden(served.qualified(), call.name, why).into());
+        return Err(Status::forbidden(served.qualified(), scope.name, why).into());
     }
     options.check_preconditions(served, &old)?;
-    let write = Admitted::Delete {
+    let write = AdmissionOperation::Delete {
         old: Some(&old),
         options: &options.0,
     };
-    call.admit(write, call.name, Stage::Mutate(None)).await?;
-    call.admit(write, call.name, Stage::Validate(None)).await?;
+    admission::mutate_input(scope, write, scope.name, None).await?;
+    admission::validate(scope, write, scope.name, None).await?;
 
     // Old clients that ask for a cascade this way are told that it has only begun.
     let pending = if options.0["orphanDependents"] == false {
@@ -117,14 +117,14 @@ async fn attempt(
         if served.has(Trait::ReturnsDeleted) {
             object
         } else {
-            Answer::Success(details(call, &old))
+            Answer::Success(details(scope, &old))
         }
     };
     if served.qualified() == JOBS && options.leaves_propagation_open() {
-        call.notes.warn([ORPHANED_PODS.to_owned()]);
+        scope.warn([ORPHANED_PODS.to_owned()]);
     }
 
-    let dry_run = call.options.dry_run;
+    let dry_run = scope.options.dry_run;
     Ok(
         match deletion::plan(served, &old, options, Timestamp::now()) {
             Plan::Wait => Outcome::Unwritten((pending, summary(current.into()))),
@@ -134,16 +134,16 @@ async fn attempt(
             Plan::Mark(marked) if marked == old => Outcome::Unwritten((pending, current.into())),
             Plan::Mark(marked) => Outcome::Written((
                 pending,
-                commit::replace(call, &current, marked).await?.into(),
+                commit::replace(scope, &current, marked).await?.into(),
             )),
             Plan::Remove if dry_run => Outcome::Unwritten((200, summary(current.into()))),
             Plan::Remove => {
-                let revision = commit::remove(call, &current, &old).await?;
+                let revision = commit::remove(scope, &current, &old).await?;
                 Outcome::Written((200, summary(Answer::Entry(current, revision))))
             }
             Plan::MarkAndRemove(marked) => {
-                let marked = commit::replace(call, &current, marked).await?;
-                let revision = remove_marked(call, marked.clone(), &old).await?;
+                let marked = commit::replace(scope, &current, marked).await?;
+                let revision = remove_marked(scope, marked.clone(), &old).await?;
                 Outcome::Written((200, summary(Answer::Entry(marked, revision))))
             }
         },
@@ -152,18 +152,18 @@ async fn attempt(
 
 /// Once it is marked, the delete has succeeded, even if someone else's write comes between and removes the object.
 async fn remove_marked(
-    call: &Call<'_>,
+    scope: &RequestScope<'_>,
     mut entry: Arc<Entry>,
     old: &Value,
-) -> Result<u64, Failure> {
+) -> Result<u64, WriteError> {
     loop {
-        match commit::remove(call, &entry, old).await {
-            Err(Failure::Stale) => {}
+        match commit::remove(scope, &entry, old).await {
+            Err(WriteError::Stale) => {}
             done => return done,
         }
         let is_same_object =
             |entry: &Arc<Entry>| storage::parse(entry)["metadata"]["uid"] == old["metadata"]["uid"];
-        match call.api.store.get(&entry.key).filter(is_same_object) {
+        match scope.store().get(&entry.key).filter(is_same_object) {
             Some(newer) => entry = newer,
             None => return Ok(entry.revision),
         }
@@ -171,28 +171,28 @@ async fn remove_marked(
 }
 
 /// Removes the object if a delete marked it for removal and was interrupted before its second write.
-pub(crate) async fn finish_interrupted(call: &Call<'_>) -> Result<(), Status> {
-    let Some(entry) = call.api.store.get(&call.key()) else {
+pub(crate) async fn finish_interrupted(scope: &RequestScope<'_>) -> Result<(), Status> {
+    let Some(entry) = scope.store().get(&scope.key()) else {
         return Ok(());
     };
-    let object = call.served.read(&entry);
-    if !deletion::is_released(call.served, &object, &object) {
+    let object = scope.served.read(&entry);
+    if !deletion::is_released(scope.served, &object, &object) {
         return Ok(());
     }
 
-    match commit::remove(call, &entry, &object).await {
+    match commit::remove(scope, &entry, &object).await {
         // Its next state is looked at in turn.
-        Ok(_) | Err(Failure::Stale) => Ok(()),
-        Err(Failure::Refused(status) | Failure::Final(status) | Failure::Unknown(status)) => {
-            Err(status)
-        }
+        Ok(_) | Err(WriteError::Stale) => Ok(()),
+        Err(
+            WriteError::Refused(status) | WriteError::Final(status) | WriteError::Unknown(status),
+        ) => Err(status),
     }
 }
 
-fn details(call: &Call, object: &Value) -> Value {
-    let group = Some(&call.served.kind.group).filter(|group| !group.is_empty());
+fn details(scope: &RequestScope, object: &Value) -> Value {
+    let group = Some(&scope.served.kind.group).filter(|group| !group.is_empty());
     let mut status = json!({});
-    let details = json!({"name": call.name, "group": group, "kind": call.served.plural, "uid": object["metadata"]["uid"]});
+    let details = json!({"name": scope.name, "group": group, "kind": scope.served.plural, "uid": object["metadata"]["uid"]});
     skiff_merge::merge_patch(&mut status, &json!({"details": details}));
     status
 }

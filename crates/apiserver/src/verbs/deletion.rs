@@ -8,9 +8,9 @@ use skiff_meta::{FieldError, Problem, Status};
 use skiff_schema::Findings;
 use skiff_value::{Value, json};
 
-use super::body::Document;
-use super::call::{dry_run_error, invalid_options};
-use crate::web::Head;
+use super::decode::Document;
+use super::options::{dry_run_error, invalid_options};
+use crate::web::Request;
 use crate::web::reply::meta_type;
 
 const ORPHAN: &str = "orphan";
@@ -35,14 +35,14 @@ pub(super) enum Plan {
 
 impl DeleteOptions {
     /// From the body, or from the query if there is none.
-    pub(super) fn read(head: &Head, body: &Bytes) -> Result<Self, Status> {
+    pub(super) fn read(request: &Request, body: &Bytes) -> Result<Self, Status> {
         if !body.is_empty() {
-            let parsed = Document::read(head, body.clone(), false)?
+            let parsed = Document::read(request, body.clone(), false)?
                 .parse(meta_type("DeleteOptions"), &mut Findings::default());
             return Self::new(parsed.map_err(Status::bad_request)?);
         }
-        let query = &head.query;
-        let text = |name| head.query.all(name).next();
+        let query = &request.query;
+        let text = |name| request.query.all(name).next();
         let preconditions = json!({"uid": text("uid"), "resourceVersion": text("resourceVersion")});
         Self::new(json!({
             "gracePeriodSeconds": query.integer("gracePeriodSeconds")?,

@@ -6,30 +6,33 @@ use skiff_meta::time::Timestamp;
 use skiff_value::{Value, json};
 
 use super::commit::{self, Outcome};
-use super::{Call, DeleteOptions, delete};
+use super::{DeleteOptions, RequestScope, delete};
 
 pub(super) async fn evict(
-    call: &Call<'_>,
+    scope: &RequestScope<'_>,
     options: Value,
     plan: fn(EvictionFacts) -> Result<EvictionPlan, Status>,
 ) -> Result<(), Status> {
     let mut options = DeleteOptions::new(options)?;
     // Admission has seen the eviction; the writes that follow from it are the server's own.
-    let mut call = Call {
+    let mut scope = RequestScope {
         user: None,
         subresource: None,
-        ..call.clone()
+        ..scope.clone()
     };
-    call.options.dry_run |= options.dry_run();
-    let (call, budgets) = (&call, call.api.builtin("policy", "poddisruptionbudgets")?);
-    call.api.barrier().await?;
+    scope.options.dry_run |= options.dry_run();
+    let (scope, budgets) = (
+        &scope,
+        scope.cache().builtin("policy", "poddisruptionbudgets")?,
+    );
+    scope.cache().barrier().await?;
 
     let asked = &options;
-    let uid = commit::settle(call, |current| async move {
-        let current = current.ok_or_else(|| call.not_found())?;
-        let pod = call.served.read(&current);
-        asked.check_preconditions(call.served, &pod)?;
-        let entries = call.api.cached(budgets, call.namespace)?;
+    let uid = commit::retry_until_current(scope, |current| async move {
+        let current = current.ok_or_else(|| scope.not_found())?;
+        let pod = scope.served.read(&current);
+        asked.check_preconditions(scope.served, &pod)?;
+        let entries = scope.cache().entries(budgets, scope.namespace)?;
         let stored: Vec<_> = entries.iter().map(|entry| budgets.read(entry)).collect();
         let planned = {
             let cursors: Vec<_> = stored
@@ -37,13 +40,13 @@ pub(super) async fn evict(
                 .map(|budget| Cursor::new(budget, &budgets.kind.ty))
                 .collect();
             plan(EvictionFacts {
-                pod: Cursor::new(&pod, &call.served.kind.ty),
+                pod: Cursor::new(&pod, &scope.served.kind.ty),
                 budgets: &cursors,
                 now: Timestamp::now(),
             })?
         };
         let uid = pod["metadata"]["uid"].clone();
-        if call.options.dry_run {
+        if scope.options.dry_run {
             return Ok(Outcome::Unwritten(uid));
         }
         if let Some(spent) = planned.budget {
@@ -55,23 +58,23 @@ pub(super) async fn evict(
                 .find(is_it)
                 .ok_or_else(|| Status::internal("the budget is gone"))?;
             commit::replace(
-                &Call {
+                &RequestScope {
                     served: budgets,
-                    ..call.clone()
+                    ..scope.clone()
                 },
                 entry,
                 spent,
             )
             .await?;
             // The budget is spent once, so a pod that changed meanwhile is deleted without its condition.
-            let _ = commit::replace(call, &current, planned.pod).await;
+            let _ = commit::replace(scope, &current, planned.pod).await;
         } else if planned.pod != pod {
-            commit::replace(call, &current, planned.pod).await?;
+            commit::replace(scope, &current, planned.pod).await?;
         }
         Ok(Outcome::Written(uid))
     })
     .await?;
 
     options.0["preconditions"] = json!({"uid": uid});
-    delete(call, &options).await.map(drop)
+    delete(scope, &options).await.map(drop)
 }

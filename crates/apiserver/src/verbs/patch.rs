@@ -5,12 +5,11 @@ use skiff_meta::{FieldError, GroupResource, Problem, Status};
 use skiff_schema::{Findings, Mismatch, Trail, json, raw, yaml};
 use skiff_value::Value;
 
-use super::Call;
-use super::body::{Decoded, check_type, judge_findings};
+use super::RequestScope;
+use super::decode::{Decoded, apply_field_validation, check_type};
 use super::versions::Converter;
-use crate::web::{Head, media};
-
-pub(super) const APPLY: &str = "application/apply-patch+yaml";
+use crate::observers::Step;
+use crate::web::{Request, media};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Method {
@@ -24,7 +23,7 @@ const METHODS: [(&str, Method); 4] = [
     ("application/json-patch+json", Method::Json),
     ("application/merge-patch+json", Method::Merge),
     ("application/strategic-merge-patch+json", Method::Strategic),
-    (APPLY, Method::Apply),
+    (media::APPLY_PATCH, Method::Apply),
 ];
 
 pub(crate) struct Patch {
@@ -36,8 +35,8 @@ pub(crate) struct Patch {
 }
 
 impl Patch {
-    pub(super) fn read(head: &Head, bytes: Bytes, is_custom: bool) -> Result<Self, Status> {
-        let given = media::body_type(head);
+    pub(super) fn read(request: &Request, bytes: Bytes, is_custom: bool) -> Result<Self, Status> {
+        let given = media::body_type(request);
         let offered = METHODS
             .iter()
             .filter(|known| !is_custom || known.1 != Method::Strategic);
@@ -47,7 +46,7 @@ impl Patch {
             .map(|known| known.1);
         let refuse =
             || media::unsupported(&offered.map(|known| known.0).collect::<Vec<_>>().join(", "));
-        let keeps_raw_text = head.query.flag("keepRawJSON") == Some(true);
+        let keeps_raw_text = request.query.flag("keepRawJSON") == Some(true);
         Ok(Self {
             method: method.ok_or_else(refuse)?,
             bytes,
@@ -62,22 +61,20 @@ impl Patch {
     /// The canonical, defaulted result. Only an apply has updated its field owners.
     pub(super) fn apply(
         &self,
-        call: &Call,
+        scope: &RequestScope,
         old: &Value,
         versions: &Converter,
     ) -> Result<Decoded, Status> {
-        let kind = call.body_kind();
+        let kind = scope.body_kind();
         let mut findings = Findings::default();
-        call.notes.audit(|record| {
-            record.request_object(|| {
-                self.parse(call, &mut Findings::default())
-                    .unwrap_or_default()
-            })
-        });
+        scope.report(Step::PatchRead(&|| {
+            self.parse(scope, &mut Findings::default())
+                .unwrap_or_default()
+        }));
         let mut new = if raw::is_in(&kind.ty) && !self.keeps_raw_text {
-            self.merge_with_raw_fields(call, old, versions, &mut findings)?
+            self.merge_with_raw_fields(scope, old, versions, &mut findings)?
         } else {
-            self.merge(call, old, versions, &mut findings)?
+            self.merge(scope, old, versions, &mut findings)?
         };
         let refuse = |why: String| match self.method {
             Method::Apply => Status::bad_request(format!("error decoding YAML: {why}")),
@@ -94,10 +91,10 @@ impl Patch {
                 Problem::Invalid(new["apiVersion"].take()),
                 format!("must be {}", kind.api_version),
             );
-            return Err(Status::invalid(kind.qualified(), call.name, &[error]));
+            return Err(Status::invalid(kind.qualified(), scope.name, &[error]));
         }
         if self.method != Method::Strategic {
-            check_type(call, &new).map_err(|status| {
+            check_type(scope, &new).map_err(|status| {
                 if kind.is_custom() && new["kind"].is_string() {
                     status
                 } else {
@@ -112,7 +109,7 @@ impl Patch {
         };
         conformed.map_err(|why| refuse(why.to_string()))?;
         let has_counted_empty = findings.has_counted_empty();
-        judge_findings(call, findings).map_err(refuse)?;
+        apply_field_validation(scope, findings).map_err(refuse)?;
         kind.stamp(&mut new);
         kind.apply_defaults(&mut new);
         Ok(Decoded {
@@ -121,11 +118,11 @@ impl Patch {
         })
     }
 
-    fn parse(&self, call: &Call, findings: &mut Findings) -> Result<Value, Status> {
+    fn parse(&self, scope: &RequestScope, findings: &mut Findings) -> Result<Value, Status> {
         let parsed = match self.method {
             Method::Apply => yaml::parse(&self.bytes, findings),
-            Method::Merge => json::parse_patch_of(&self.bytes, &call.body_kind().ty, findings),
-            Method::Strategic if raw::is_in(&call.body_kind().ty) => {
+            Method::Merge => json::parse_patch_of(&self.bytes, &scope.body_kind().ty, findings),
+            Method::Strategic if raw::is_in(&scope.body_kind().ty) => {
                 json::parse(&raw::with_plain_zeros(&self.bytes), findings)
             }
             Method::Json | Method::Strategic => json::parse(&self.bytes, findings),
@@ -134,9 +131,13 @@ impl Patch {
     }
 
     /// Notes the unknown and the repeated fields of a JSON patch's operations.
-    fn check_operations(&self, call: &Call, findings: &mut Findings) -> Result<(), Status> {
+    fn check_operations(
+        &self,
+        scope: &RequestScope,
+        findings: &mut Findings,
+    ) -> Result<(), Status> {
         let mut own = Findings::default();
-        let operations = self.parse(call, &mut own)?;
+        let operations = self.parse(scope, &mut own)?;
 
         // Users of the Python and JavaScript clients know this message well: those send a JSON patch by default.
         if !operations.is_array() && !operations.is_null() {
@@ -176,14 +177,14 @@ impl Patch {
     /// Each kind of patch respells raw fields in its own way, even those that it does not name.
     fn merge_with_raw_fields(
         &self,
-        call: &Call,
+        scope: &RequestScope,
         old: &Value,
         versions: &Converter,
         findings: &mut Findings,
     ) -> Result<Value, Status> {
-        let ty = &call.body_kind().ty;
+        let ty = &scope.body_kind().ty;
         if matches!(self.method, Method::Json | Method::Merge) {
-            let mut new = self.merge(call, old, versions, findings)?;
+            let mut new = self.merge(scope, old, versions, findings)?;
             match self.method {
                 Method::Json => skiff_merge::replay_json_patch(&mut new, old, &self.bytes, ty),
                 _ => skiff_merge::replay_merge_patch(&mut new, old, &self.bytes, ty),
@@ -194,7 +195,7 @@ impl Patch {
         // The other two work on parsed values, which Kubernetes encodes anew.
         let mut parsed = raw::without_text(old, ty);
         raw::make_floats_whole(&mut parsed, ty);
-        let mut new = self.merge(call, &parsed, versions, findings)?;
+        let mut new = self.merge(scope, &parsed, versions, findings)?;
 
         // But an apply that changes nothing goes on with the stored object.
         if self.is_apply() && skiff_merge::same_but_for_managers(&parsed, &new) {
@@ -207,16 +208,16 @@ impl Patch {
 
     fn merge(
         &self,
-        call: &Call,
+        scope: &RequestScope,
         old: &Value,
         versions: &Converter,
         findings: &mut Findings,
     ) -> Result<Value, Status> {
-        if self.method == Method::Json && call.options.validation != "Ignore" {
-            self.check_operations(call, findings)?;
+        if self.method == Method::Json && scope.options.validation != "Ignore" {
+            self.check_operations(scope, findings)?;
         }
 
-        let mut document = || match self.parse(call, findings)? {
+        let mut document = || match self.parse(scope, findings)? {
             document if document.is_object() => Ok(document),
             other => Err(undecodable(Mismatch::new(
                 &other,
@@ -225,8 +226,8 @@ impl Patch {
         };
         if self.is_apply() {
             let applied = document()?;
-            return Ok(call.with_writer(versions, |writer| {
-                skiff_merge::apply(old, applied, writer, call.options.force)
+            return Ok(scope.with_writer(versions, |writer| {
+                skiff_merge::apply(old, applied, writer, scope.options.force)
             })?);
         }
         let mut new = old.clone();
@@ -235,7 +236,7 @@ impl Patch {
             Method::Merge => skiff_merge::merge_patch(&mut new, &document()?),
             _ => {
                 let mut patch = document()?;
-                let ty = &call.body_kind().ty;
+                let ty = &scope.body_kind().ty;
                 if raw::is_in(ty) {
                     raw::make_floats_whole(&mut patch, ty)
                 } else {

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use skiff_meta::{FieldError, FieldSelector, LabelSelector, Problem, Status};
 use skiff_store::{Revision, Scope, Unreadable, Within};
 
-use super::Call;
-use super::call::invalid_options;
-use crate::registry::Served;
+use super::RequestScope;
+use super::options::invalid_options;
+use crate::registry::ServedResource;
 use crate::storage::{Entry, field_term, label_term};
-use crate::web::Head;
+use crate::web::Request;
 
 /// Each is tried on every object of a list, and on every write that a watch may want.
 const MAX_REQUIREMENTS: usize = 500;
 const MAX_VALUES: usize = 5000;
 
 pub(super) struct Selection {
-    served: Arc<Served>,
+    served: Arc<ServedResource>,
     labels: LabelSelector,
     fields: Vec<(Subject, bool, String)>,
     /// A custom object's fields depend on its version and its defaults, so they are known only once it is presented.
@@ -33,11 +33,15 @@ enum Subject {
 }
 
 impl Selection {
-    pub(super) fn read(call: &Call, head: &Head, served: &Arc<Served>) -> Result<Self, Status> {
-        let labels =
-            LabelSelector::parse(head.query.text("labelSelector")).map_err(Status::bad_request)?;
-        let selector =
-            FieldSelector::parse(head.query.text("fieldSelector")).map_err(Status::bad_request)?;
+    pub(super) fn read(
+        scope: &RequestScope,
+        request: &Request,
+        served: &Arc<ServedResource>,
+    ) -> Result<Self, Status> {
+        let labels = LabelSelector::parse(request.query.text("labelSelector"))
+            .map_err(Status::bad_request)?;
+        let selector = FieldSelector::parse(request.query.text("fieldSelector"))
+            .map_err(Status::bad_request)?;
         let requirements = labels.requirements.len() + selector.requirements.len();
         let values = labels
             .requirements
@@ -96,12 +100,12 @@ impl Selection {
             fields.push((subject, term.equal, term.value.clone()));
         }
         let given = |text| Some(text).filter(|text: &&str| !text.is_empty());
-        let namespace = given(call.namespace)
+        let namespace = given(scope.namespace)
             .or(selector.exact("metadata.namespace"))
             .filter(|_| served.namespaced);
         let within = match (
             namespace,
-            given(call.name).or(selector.exact("metadata.name")),
+            given(scope.name).or(selector.exact("metadata.name")),
         ) {
             (_, Some(name)) if namespace.is_some() == served.namespaced => {
                 Within::Key(served.key(namespace.unwrap_or_default(), name))
@@ -162,8 +166,8 @@ impl Selection {
 }
 
 /// `None` if it is not given.
-pub(super) fn resource_version(head: &Head) -> Result<Option<Revision>, Status> {
-    match head.query.text("resourceVersion") {
+pub(super) fn resource_version(request: &Request) -> Result<Option<Revision>, Status> {
+    match request.query.text("resourceVersion") {
         "" => Ok(None),
         text => text
             .parse()
@@ -174,14 +178,14 @@ pub(super) fn resource_version(head: &Head) -> Result<Option<Revision>, Status> 
 
 /// Refuses options that contradict each other. Each rule is a condition under which `resourceVersionMatch` is forbidden.
 pub(super) fn check_match(
-    head: &Head,
+    request: &Request,
     supported: &[&str],
     forbidden: &[(bool, &str)],
 ) -> Result<(), Status> {
     const FIELD: &str = "resourceVersionMatch";
-    let given = head.query.text(FIELD);
+    let given = request.query.text(FIELD);
     let paged = (
-        !given.is_empty() && !head.query.text("continue").is_empty(),
+        !given.is_empty() && !request.query.text("continue").is_empty(),
         "resourceVersionMatch is forbidden when continue is provided",
     );
     let broken = forbidden.iter().chain([&paged]).filter(|rule| rule.0);

@@ -1,4 +1,5 @@
-//! update, patch and apply, which differ only in how the new object is made from the current one.
+//! update, patch and apply, which differ only in how the new object is made from the current one. [`attempt`] lists
+//! their steps.
 
 use std::sync::Arc;
 
@@ -7,18 +8,16 @@ use skiff_kinds::{Cursor, Editor, Scaling, Trait};
 use skiff_meta::{FieldError, Problem, Status};
 use skiff_value::Value;
 
-use super::body::{Decoded, Document, check_name, metadata, settle_namespace};
-use super::call::{Admitted, Stage};
-use super::commit::{self, Failure, ManagedFields, Outcome};
+use super::admission::{self, AdmissionOperation};
+use super::commit::{self, ManagedFields, Outcome};
+use super::decode::{Decoded, Document, check_name, ensure_namespace, metadata};
 use super::patch::Patch;
-use super::read::as_seen_through;
+use super::read::project_to_subresource;
 use super::versions::Converter;
-use super::{Call, create, deletion};
+use super::{RequestScope, create, deletion, validation};
+use crate::allocation::Reservation;
 use crate::present::Answer;
-use crate::storage::Entry;
-
-pub(super) const MODIFIED: &str =
-    "the object has been modified; please apply your changes to the latest version and try again";
+use crate::storage::{Entry, MODIFIED, WriteError};
 
 /// How the new object comes about.
 pub(crate) enum Change<'a> {
@@ -28,21 +27,63 @@ pub(crate) enum Change<'a> {
     Edit(&'a (dyn Fn(&mut Value) + Sync)),
 }
 
+/// One attempt to change `current`.
+async fn attempt(
+    scope: &RequestScope<'_>,
+    change: &Change<'_>,
+    current: Arc<Entry>,
+    managed_fields: ManagedFields,
+) -> Result<Outcome<Answer>, WriteError> {
+    // In a write to the `scale` subresource, the client and admission see a `Scale` in place of the object.
+    let old = scope.served.load(scope.rest, &current).await?;
+    let old_scale = scope
+        .scaling()
+        .map(|scaling| scale_with_managers(scope, scaling, &old));
+    let shown_old = old_scale.as_ref().unwrap_or(&old);
+    let write = AdmissionOperation::Update { old: shown_old };
+
+    let mut decoded = decode(scope, change, shown_old).await?;
+
+    admission::mutate(scope, write, &mut decoded.object).await?;
+
+    check_version(scope, &mut decoded.object, current.revision)?;
+    let (mut new, new_scale) = resolve_scale(scope, &old, decoded.object)?;
+    managed_fields.apply(scope, &mut new);
+    let reservation = validation::prepare_and_validate(scope, &mut new, Some(&old)).await?;
+    if decoded.has_counted_empty {
+        bump_generation(scope, &mut new, &old);
+    }
+
+    let shown_new = new_scale.as_ref().unwrap_or(&new);
+    admission::validate(scope, write, scope.name, Some(shown_new)).await?;
+
+    store(scope, current, old, new, reservation).await
+}
+
+/// Runs [`attempt`] until it has met the current object, or creates the object if that is allowed.
+///
 /// Returns the status code with the answer: 201 if the object had to be created.
-pub(crate) async fn update(call: &Call<'_>, change: &Change<'_>) -> Result<(u16, Answer), Status> {
+pub(crate) async fn update(
+    scope: &RequestScope<'_>,
+    change: &Change<'_>,
+) -> Result<(u16, Answer), Status> {
     let mut managed_fields = ManagedFields::Kept;
     loop {
-        let attempt = |current| async move {
+        let write = |current| async move {
             Ok(match current {
-                Some(current) => rewrite(call, change, current, managed_fields)
+                Some(current) => attempt(scope, change, current, managed_fields)
                     .await?
                     .map(|answer| (200, answer)),
-                None => Box::pin(create_missing(call, change, managed_fields))
-                    .await?
-                    .map(|answer| (201, answer)),
+                None => Box::pin(create::insert(
+                    scope,
+                    decode_missing(scope, change),
+                    managed_fields,
+                ))
+                .await?
+                .map(|answer| (201, answer)),
             })
         };
-        match commit::settle(call, attempt).await {
+        match commit::retry_until_current(scope, write).await {
             // An apply cannot do without its record of who owns what.
             Err(status) if managed_fields.are_in_the_way(&status) && !change.is_apply() => {
                 managed_fields = ManagedFields::Shed;
@@ -52,140 +93,142 @@ pub(crate) async fn update(call: &Call<'_>, change: &Change<'_>) -> Result<(u16,
     }
 }
 
-async fn rewrite(
-    call: &Call<'_>,
+async fn decode(
+    scope: &RequestScope<'_>,
     change: &Change<'_>,
-    current: Arc<Entry>,
-    managed_fields: ManagedFields,
-) -> Result<Outcome<Answer>, Failure> {
-    let served = call.served;
-    let old = served.load(call.api, &current).await?;
-    let old_scale = call
-        .scaling()
-        .map(|scaling| scale_with_managers(call, scaling, &old));
-    let shown_old = old_scale.as_ref().unwrap_or(&old);
-    let write = Admitted::Update { old: shown_old };
-
-    let Decoded {
-        object: mut shown,
-        has_counted_empty,
-    } = Converter::run(call, |versions| change.apply(call, shown_old, versions)).await?;
+    old: &Value,
+) -> Result<Decoded, Status> {
+    let decoded = Converter::run(scope, |versions| change.apply(scope, old, versions)).await?;
     if matches!(change, Change::Replace(_)) {
-        check_uid(call, &shown, metadata(call, shown_old).get("uid").str())?;
+        check_uid(
+            scope,
+            &decoded.object,
+            metadata(scope, old).get("uid").str(),
+        )?;
     }
-    commit::mutate(call, write, &mut shown).await?;
-    check_version(call, &mut shown, current.revision)?;
-    let (mut new, new_scale) = match call.scaling() {
-        Some(scaling) => (scaled(call, scaling, &old, &shown)?, Some(shown)),
-        None => (shown, None),
-    };
-    managed_fields.apply(call, &mut new);
-    let reservation = commit::prepare(call, &mut new, Some(&old)).await?;
-    if has_counted_empty {
-        let next = metadata(call, &old)
-            .get("generation")
-            .int()
-            .saturating_add(1);
-        Editor::new(&mut new, &served.kind.ty).set("metadata.generation", next);
-    }
-    call.admit(
-        write,
-        call.name,
-        Stage::Validate(Some(new_scale.as_ref().unwrap_or(&new))),
-    )
-    .await?;
+    Ok(decoded)
+}
 
-    let untouched = if call.subresource.is_some() {
+/// The object to store, and the `Scale` that asked for it, if `written` is one.
+fn resolve_scale(
+    scope: &RequestScope,
+    old: &Value,
+    written: Value,
+) -> Result<(Value, Option<Value>), Status> {
+    Ok(match scope.scaling() {
+        Some(scaling) => (scaled(scope, scaling, old, &written)?, Some(written)),
+        None => (written, None),
+    })
+}
+
+fn bump_generation(scope: &RequestScope, new: &mut Value, old: &Value) {
+    let next = metadata(scope, old)
+        .get("generation")
+        .int()
+        .saturating_add(1);
+    Editor::new(new, &scope.served.kind.ty).set("metadata.generation", next);
+}
+
+/// Writes `new` in place of `current`, which reads as `old`. If that takes away its last finalizer, removes it instead.
+async fn store(
+    scope: &RequestScope<'_>,
+    current: Arc<Entry>,
+    old: Value,
+    new: Value,
+    reservation: Reservation<'_>,
+) -> Result<Outcome<Answer>, WriteError> {
+    let RequestScope { rest, served, .. } = *scope;
+    let untouched = if scope.subresource.is_some() {
         "spec"
     } else {
         "status"
     };
-    let outcome = if call.options.dry_run {
-        Outcome::Unwritten(Answer::Value(served.rehearse(call.api, new).await?))
+
+    let outcome = if scope.options.dry_run {
+        Outcome::Unwritten(Answer::Value(served.dry_run_result(rest, new).await?))
     } else if deletion::is_released(served, &new, &old) {
-        commit::remove(call, &current, &old).await?;
+        commit::remove(scope, &current, &old).await?;
         Outcome::Written(Answer::Value(new))
     } else if let Some(stored) = served
-        .store_form_of_update(call.api, new, old, &current, untouched)
+        .to_stored_if_changed(rest, new, old, &current, untouched)
         .await?
     {
-        Outcome::Written(
-            commit::store(
-                call,
-                &current.key,
-                Some(&current),
-                stored,
-                None,
-                reservation,
-            )
-            .await?
-            .into(),
+        let entry = commit::store(
+            scope,
+            &current.key,
+            Some(&current),
+            stored,
+            None,
+            reservation,
         )
+        .await?;
+        Outcome::Written(entry.into())
     } else {
         Outcome::Unwritten(current.into())
     };
+
     Ok(match outcome {
-        Outcome::Unwritten(answer) => Outcome::Unwritten(as_seen_through(call, answer).await?),
-        Outcome::Written(answer) => Outcome::Written(
-            as_seen_through(call, answer)
-                .await
-                .map_err(Failure::Final)?,
-        ),
+        Outcome::Unwritten(answer) => {
+            Outcome::Unwritten(project_to_subresource(scope, answer).await?)
+        }
+        Outcome::Written(answer) => {
+            let answer = project_to_subresource(scope, answer).await;
+            Outcome::Written(answer.map_err(WriteError::Final)?)
+        }
     })
 }
 
-async fn create_missing(
-    call: &Call<'_>,
-    change: &Change<'_>,
-    managed_fields: ManagedFields,
-) -> Result<Outcome<Answer>, Failure> {
-    let served = call.served;
+/// The object that a PUT or an apply creates when it finds none.
+async fn decode_missing(scope: &RequestScope<'_>, change: &Change<'_>) -> Result<Value, Status> {
+    let served = scope.served;
     let creates = match change {
         Change::Replace(document) => {
-            check_name(call, &document.decode(call)?)?;
+            check_name(scope, &document.decode(scope)?)?;
             served.has(Trait::CreateOnUpdate)
         }
         Change::Patch(patch) => patch.is_apply(),
         Change::Edit(_) => false,
     };
-    if !creates || call.subresource.is_some() {
-        return Err(call.not_found().into());
+    if !creates || scope.subresource.is_some() {
+        return Err(scope.not_found());
     }
-    let mut object = Converter::run(call, |versions| {
-        change.apply(call, &served.kind.empty(), versions)
-    })
-    .await?
-    .object;
 
-    let uid = metadata(call, &object).get("uid").str();
+    let apply = |versions: &Converter| change.apply(scope, &served.kind.empty(), versions);
+    let mut object = Converter::run(scope, apply).await?.object;
+
+    let uid = metadata(scope, &object).get("uid").str();
     if matches!(change, Change::Patch(_)) && !uid.is_empty() {
         let why = format!(
             "uid mismatch: the provided object specified uid {uid}, and no existing object was found"
         );
-        return Err(Status::conflict(served.qualified(), call.name, why).into());
+        return Err(Status::conflict(served.qualified(), scope.name, why));
     }
-    check_uid(call, &object, "")?;
+    check_uid(scope, &object, "")?;
+    authorize_create(scope)?;
 
-    if let Some(user) = call.user {
-        let group = &*served.kind.group;
-        let version = &*served.kind.version;
-        let resource = &*served.plural;
-        let target = Target::Resource {
-            group,
-            version,
-            resource,
-            subresource: "",
-            namespace: call.namespace,
-            name: call.name,
-        };
-        call.api.authorizer.authorize(&Attributes {
-            user,
-            verb: "create",
-            target,
-        })?;
-    }
     Editor::new(&mut object, &served.kind.ty).clear("metadata.resourceVersion");
-    create::insert(call, object, managed_fields).await
+    Ok(object)
+}
+
+/// So far the request has been authorized only as an update or a patch.
+fn authorize_create(scope: &RequestScope) -> Result<(), Status> {
+    let Some(user) = scope.user else {
+        return Ok(());
+    };
+
+    let target = Target::Resource {
+        group: &scope.served.kind.group,
+        version: &scope.served.kind.version,
+        resource: &scope.served.plural,
+        subresource: "",
+        namespace: scope.namespace,
+        name: scope.name,
+    };
+    scope.rest.authorizer.authorize(&Attributes {
+        user,
+        verb: "create",
+        target,
+    })
 }
 
 impl Change<'_> {
@@ -194,14 +237,20 @@ impl Change<'_> {
     }
 
     /// The canonical, defaulted object that the request asks for, with its field owners brought up to date.
-    fn apply(&self, call: &Call, old: &Value, versions: &Converter) -> Result<Decoded, Status> {
+    fn apply(
+        &self,
+        scope: &RequestScope,
+        old: &Value,
+        versions: &Converter,
+    ) -> Result<Decoded, Status> {
         let mut decoded = match self {
-            Change::Replace(document) => document.decode_update(call)?,
-            Change::Patch(patch) => patch.apply(call, old, versions)?,
+            Change::Replace(document) => document.decode_update(scope)?,
+            Change::Patch(patch) => patch.apply(scope, old, versions)?,
             Change::Edit(edit) => {
                 let mut new = old.clone();
                 edit(&mut new);
-                call.served
+                scope
+                    .served
                     .kind
                     .settle(&mut new)
                     .map_err(Status::internal)?;
@@ -212,38 +261,38 @@ impl Change<'_> {
             }
         };
         let new = &mut decoded.object;
-        settle_namespace(call, new)?;
-        check_name(call, new)?;
+        ensure_namespace(scope, new)?;
+        check_name(scope, new)?;
 
         if !self.is_apply() {
-            call.track_update(versions, old, new);
+            scope.track_update(versions, old, new);
         }
         Ok(decoded)
     }
 }
 
-fn check_uid(call: &Call, object: &Value, stored: &str) -> Result<(), Status> {
-    match metadata(call, object).get("uid").str() {
+fn check_uid(scope: &RequestScope, object: &Value, stored: &str) -> Result<(), Status> {
+    match metadata(scope, object).get("uid").str() {
         given if given.is_empty() || given == stored => Ok(()),
         given => {
             // Clients match on these words, which Kubernetes passes on from its storage layer.
             let why = format!(
                 "StorageError: invalid object, Code: 4, Key: /registry/{}, ResourceVersion: 0, AdditionalErrorMsg: \
                  Precondition failed: UID in precondition: {given}, UID in object meta: {stored}",
-                call.key()
+                scope.key()
             );
-            Err(Status::conflict(call.served.qualified(), call.name, why))
+            Err(Status::conflict(scope.served.qualified(), scope.name, why))
         }
     }
 }
 
 /// Optimistic concurrency. An object without a version, where that is allowed, takes the current one.
-fn check_version(call: &Call, object: &mut Value, current: u64) -> Result<(), Status> {
-    let resource = call.served.qualified();
+fn check_version(scope: &RequestScope, object: &mut Value, current: u64) -> Result<(), Status> {
+    let resource = scope.served.qualified();
     let refuse = |given: Value, why| {
         Status::invalid(
             resource,
-            call.name,
+            scope.name,
             &[FieldError::new(
                 "metadata.resourceVersion",
                 Problem::Invalid(given),
@@ -251,33 +300,34 @@ fn check_version(call: &Call, object: &mut Value, current: u64) -> Result<(), St
             )],
         )
     };
-    let mut object = Editor::new(object, &call.body_kind().ty);
+    let mut object = Editor::new(object, &scope.body_kind().ty);
     let given = object.at("metadata.resourceVersion").str();
-    match if given.is_empty() {
+    let version = if given.is_empty() {
         Ok(0)
     } else {
         given.parse::<u64>()
-    } {
+    };
+    match version {
         Err(_) => {
             return Err(refuse(
                 given.into(),
                 "must be a version that the server gave",
             ));
         }
-        Ok(0) if call.served.has(Trait::UpdateNeedsVersion) && call.scaling().is_none() => {
+        Ok(0) if scope.served.has(Trait::UpdateNeedsVersion) && scope.scaling().is_none() => {
             return Err(refuse(0.into(), "must be specified for an update"));
         }
         Ok(version) if version != 0 && version != current => {
-            return Err(Status::conflict(resource, call.name, MODIFIED));
+            return Err(Status::conflict(resource, scope.name, MODIFIED));
         }
         Ok(_) => object.set("metadata.resourceVersion", current.to_string()),
     }
     Ok(())
 }
 
-fn scale_with_managers(call: &Call, scaling: &Scaling, parent: &Value) -> Value {
-    let kind = call.body_kind();
-    let mut scale = scaling.read_for_write(Cursor::new(parent, &call.served.kind.ty), kind);
+fn scale_with_managers(scope: &RequestScope, scaling: &Scaling, parent: &Value) -> Value {
+    let kind = scope.body_kind();
+    let mut scale = scaling.read_for_write(Cursor::new(parent, &scope.served.kind.ty), kind);
     Editor::new(&mut scale, &kind.ty).set(
         "metadata.managedFields",
         skiff_merge::scale_managers(parent, &scaling.replicas_path()),
@@ -286,18 +336,24 @@ fn scale_with_managers(call: &Call, scaling: &Scaling, parent: &Value) -> Value 
 }
 
 /// The parent as a `Scale` asks for it.
-fn scaled(call: &Call, scaling: &Scaling, parent: &Value, scale: &Value) -> Result<Value, Status> {
-    let errors = scaling.validate(scale, call.body_kind());
+fn scaled(
+    scope: &RequestScope,
+    scaling: &Scaling,
+    parent: &Value,
+    scale: &Value,
+) -> Result<Value, Status> {
+    let errors = scaling.validate(scale, scope.body_kind());
     if !errors.is_empty() {
         return Err(Status::invalid(
-            call.body_kind().qualified(),
-            call.name,
+            scope.body_kind().qualified(),
+            scope.name,
             &errors,
         ));
     }
     let mut parent = parent.clone();
     scaling.write(scale, &mut parent)?;
-    call.served
+    scope
+        .served
         .kind
         .settle(&mut parent)
         .map_err(Status::internal)?;

@@ -4,46 +4,47 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use skiff_admission::Names;
 use skiff_kinds::{Backing, Editor, Kind, Resource};
-use skiff_meta::Status;
+use skiff_merge::{Ownable, Writer};
+use skiff_meta::{Status, time};
 use skiff_schema::{DecodeError, Findings, Type};
 use skiff_value::Value;
 
-use super::Call;
-use crate::conversion::Family;
+use super::RequestScope;
+use crate::registry::VersionSet;
 
 /// An apply across three versions takes about a dozen.
 const MAX_CONVERSIONS: usize = 64;
 
 /// Merging does no I/O. So it runs until it needs a conversion webhook, and again once that has answered.
 pub(super) struct Converter<'a> {
-    family: &'a Family,
+    version_set: &'a VersionSet,
     /// An object, the version that it is wanted in, and the answer.
     answered: Vec<(Value, &'a Resource, Value)>,
     wanted: Mutex<Option<(Value, &'a Resource)>>,
 }
 
 impl<'a> Converter<'a> {
-    pub(super) fn new(call: &Call<'a>) -> Self {
+    pub(super) fn new(scope: &RequestScope<'a>) -> Self {
         Self {
-            family: &call.served.family,
+            version_set: &scope.served.version_set,
             answered: Vec::new(),
             wanted: Mutex::default(),
         }
     }
 
     pub(super) async fn run<T>(
-        call: &Call<'a>,
+        scope: &RequestScope<'a>,
         work: impl Fn(&Self) -> Result<T, Status>,
     ) -> Result<T, Status> {
-        let mut converter = Self::new(call);
+        let mut converter = Self::new(scope);
         while converter.answered.len() < MAX_CONVERSIONS {
             let outcome = work(&converter);
             let Some((object, to)) = converter.wanted.get_mut().take() else {
                 return outcome;
             };
             let answer = converter
-                .family
-                .convert_unpruned(call.api, object.clone(), to)
+                .version_set
+                .convert_unpruned(scope.rest, object.clone(), to)
                 .await?;
             converter.answered.push((object, to, answer));
         }
@@ -55,12 +56,12 @@ impl<'a> Converter<'a> {
 
 impl skiff_merge::Versions for Converter<'_> {
     fn has(&self, api_version: &str) -> bool {
-        self.family.version(api_version).is_some()
+        self.version_set.version(api_version).is_some()
     }
 
     fn convert(&self, object: &Value, from: &str, to: &str) -> Option<(Value, &Type)> {
-        let from = self.family.version(from)?;
-        let to = &**self.family.version(to)?;
+        let from = self.version_set.version(from)?;
+        let to = &**self.version_set.version(to)?;
         // Kubernetes cannot convert an Event's managers from one of its groups to the other, and forgets them.
         if from.kind.group != to.kind.group {
             return None;
@@ -69,10 +70,13 @@ impl skiff_merge::Versions for Converter<'_> {
         let mut object = object.clone();
         from.kind.stamp(&mut object);
         // Nothing is there to convert before the first write.
-        if self.family.webhook_for(&object, to).is_none()
+        if self.version_set.webhook_for(&object, to).is_none()
             || object["metadata"].get("name").is_none()
         {
-            return Some((self.family.convert_here_unpruned(object, to), &to.kind.ty));
+            return Some((
+                self.version_set.convert_locally_unpruned(object, to),
+                &to.kind.ty,
+            ));
         }
         let is_it = |known: &&(Value, &Resource, Value)| {
             std::ptr::eq(known.1, to) && skiff_merge::same_but_for_manager_times(&known.0, &object)
@@ -99,7 +103,30 @@ pub(super) fn admission_names<'a>(resource: &'a Resource, body: &'a Kind) -> Nam
     }
 }
 
-impl Call<'_> {
+impl RequestScope<'_> {
+    pub(super) fn with_writer<T>(
+        &self,
+        versions: &Converter,
+        work: impl FnOnce(&Writer) -> T,
+    ) -> T {
+        let kind = self.body_kind();
+        let is_own = std::ptr::eq(kind, &self.served.kind);
+        let has_versions = is_own && self.served.version_set.versions.len() > 1;
+        work(&Writer {
+            manager: self.options.manager,
+            api_version: &kind.api_version,
+            subresource: self.subresource.map(|subresource| subresource.name),
+            now: &time::now(),
+            ty: &kind.ty,
+            scope: if is_own {
+                &self.rules().ownable
+            } else {
+                &Ownable::All
+            },
+            versions: has_versions.then_some(versions),
+        })
+    }
+
     /// Brings the field owners of `new` up to date, for any write but an apply.
     pub(super) fn track_update(&self, versions: &Converter, old: &Value, new: &mut Value) {
         let served = self.served;
@@ -115,9 +142,10 @@ impl Call<'_> {
         // also owns the annotation that is derived from it.
         let mut sent = new.clone();
         served.kind.stamp(&mut sent);
-        let mut read_back = served
-            .family
-            .convert_here(served.family.convert_here(sent, &served.stored), served);
+        let mut read_back = served.version_set.convert_locally(
+            served.version_set.convert_locally(sent, &served.stored),
+            served,
+        );
         self.with_writer(versions, |writer| {
             skiff_merge::track_update(old, &mut read_back, writer)
         });
@@ -128,7 +156,7 @@ impl Call<'_> {
     }
 
     fn version_named(&self, names: Names) -> &Resource {
-        let mut versions = self.served.family.versions.iter();
+        let mut versions = self.served.version_set.versions.iter();
         let named = versions.find(|version| {
             version.kind.group == names.group && version.kind.version == names.version
         });
@@ -142,11 +170,11 @@ impl Call<'_> {
     }
 }
 
-impl skiff_admission::Versions for Call<'_> {
+impl skiff_admission::Versions for RequestScope<'_> {
     fn equivalents(&self) -> Vec<Names<'_>> {
         let others = self
             .served
-            .family
+            .version_set
             .versions
             .iter()
             .filter(|other| other.kind.api_version != self.served.kind.api_version);
@@ -171,8 +199,8 @@ impl skiff_admission::Versions for Call<'_> {
         object: &'a Value,
         to: Names<'a>,
     ) -> BoxFuture<'a, Result<Value, Status>> {
-        Box::pin(self.served.family.convert_unpruned(
-            self.api,
+        Box::pin(self.served.version_set.convert_unpruned(
+            self.rest,
             object.clone(),
             self.version_named(to),
         ))

@@ -8,18 +8,16 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::StreamExt;
 use skiff_meta::Status;
-use skiff_metrics::{Counter, Occupant};
 use skiff_store::{Error, Event, EventKind, Start, Watch, WatchEnd};
 use tokio::time::{Instant, Sleep};
+use tokio_util::sync::CancellationToken;
 
-use super::Call;
 use super::selection::{Selection, check_match, resource_version};
-use crate::api::Api;
-use crate::faults::Exposure;
-use crate::measures;
+use super::{RequestScope, RestStorage};
+use crate::observers::WatchObserver;
 use crate::present::{EventWriter, Presenter};
-use crate::storage::{Backlog, Overtaken, Stored, store_failure};
-use crate::web::Head;
+use crate::storage::{Backlog, Overtaken, Stored, store_error_to_status};
+use crate::web::Request;
 use crate::web::reply::{self, Response};
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
@@ -28,97 +26,63 @@ const CHUNK_BYTES: usize = 64 * 1024;
 const STATE_BATCH_BYTES: usize = 256 * 1024;
 const YEAR_SECONDS: i64 = 365 * 86_400;
 
+/// The stream ends when `stopping` is cancelled. `observe` is called once the watch has begun.
 pub(super) async fn watch(
-    api: &Arc<Api>,
-    call: &Call<'_>,
-    head: &Head<'_>,
+    rest: &Arc<RestStorage>,
+    scope: &RequestScope<'_>,
+    request: &Request<'_>,
     presenter: Presenter,
-    expose: impl FnOnce() -> Option<Box<Exposure>>,
+    stopping: &CancellationToken,
+    observe: impl FnOnce() -> WatchObserver,
 ) -> Result<Response, Status> {
-    let query = &head.query;
-    let asked_for_state = query.flag("sendInitialEvents");
-    let matching = query.text("resourceVersionMatch");
-    let forbidden = [
-        (
-            asked_for_state.is_some() && matching != "NotOlderThan",
-            "sendInitialEvents requires setting resourceVersionMatch to NotOlderThan",
-        ),
-        (
-            asked_for_state.is_none() && !matching.is_empty(),
-            "resourceVersionMatch is forbidden for watch unless sendInitialEvents is provided",
-        ),
-    ];
-    check_match(head, &["NotOlderThan"], &forbidden)?;
-    // Without a time-out of their own, watchers come back at scattered times.
-    let seconds = query
-        .integer("timeoutSeconds")?
-        .filter(|seconds| *seconds > 0)
-        .unwrap_or_else(|| fastrand::i64(1800..3600));
-    let deadline = Instant::now() + Duration::from_secs(seconds.min(YEAR_SECONDS).unsigned_abs());
-    let selection = Arc::new(Selection::read(call, head, &presenter.served)?);
+    check_options(request)?;
+    let deadline = deadline(request)?;
+    let bookmarks = request.query.flag("allowWatchBookmarks") == Some(true);
+    let selection = Arc::new(Selection::read(scope, request, &presenter.served)?);
+    let start = starting_point(scope, request).await?;
+    let with_state = matches!(start, Start::WithState);
 
-    let version = resource_version(head)?;
-    let with_state = asked_for_state.unwrap_or(matches!(version, None | Some(0)));
-    let start = match version {
-        Some(after @ 1..) if !with_state => Start::After(after),
-        _ => {
-            call.api.reach(version).await?;
-            if with_state {
-                Start::WithState
-            } else {
-                Start::Now
-            }
-        }
-    };
     let mut writer = EventWriter::new(presenter);
     let content_type = writer.content_type();
     let filter = selection.clone();
-    let mut source = match call
-        .api
-        .store
+    let mut source = match scope
+        .store()
         .watch(selection.scope.clone(), start, move |entry| {
             filter.matches(entry)
         }) {
         Ok(source) => source,
+        // Clients expect this error as an event, and not as the status code.
         Err(expired @ Error::Expired { .. }) => {
-            return Ok(reply::bytes(
-                200,
-                content_type,
-                writer.error(&store_failure(expired)),
-            ));
+            let event = writer.error(&store_error_to_status(expired));
+            return Ok(reply::bytes(200, content_type, event));
         }
+        // As in Kubernetes, whose watch cache cannot load such a resource.
         Err(Error::Unreadable(value)) => {
-            // As in Kubernetes, whose watch cache cannot load such a resource.
             let message = format!(
                 "storage is (re)initializing: {}",
                 selection.describe(&value)
             );
             return Err(Status::new(429, "TooManyRequests", message).retry_after(1));
         }
-        Err(other) => return Err(store_failure(other)),
+        Err(other) => return Err(store_error_to_status(other)),
     };
-    let bookmarks = query.flag("allowWatchBookmarks") == Some(true);
+
     let state = Backlog::weak(&source.take_state());
-    let (open, sent) = api
-        .measures
-        .watch(call.served, measures::scope(call.namespace, call.name));
     let mut stream = Stream {
-        _open: open,
-        sent,
-        pending: VecDeque::new(),
-        exposure: expose(),
-        api: api.clone(),
+        observer: observe(),
+        rest: rest.clone(),
         selection,
+        source,
+        writer,
+        pending: VecDeque::new(),
         phase: if with_state {
             Phase::Initial(state)
         } else {
             Phase::Following
         },
-        timer: Box::pin(tokio::time::sleep_until(next_tick(deadline, bookmarks))),
-        source,
-        writer,
         bookmarks,
         deadline,
+        timer: Box::pin(tokio::time::sleep_until(next_tick(deadline, bookmarks))),
     };
     // A conversion that fails from the start fails the request.
     stream.take_in_state().await?;
@@ -128,13 +92,61 @@ pub(super) async fn watch(
     });
     Ok(reply::stream(
         content_type,
-        chunks.take_until(api.stopping.child_token().cancelled_owned()),
+        chunks.take_until(stopping.child_token().cancelled_owned()),
     ))
+}
+
+fn check_options(request: &Request) -> Result<(), Status> {
+    let has_initial_events = request.query.flag("sendInitialEvents").is_some();
+    let matching = request.query.text("resourceVersionMatch");
+
+    let forbidden = [
+        (
+            has_initial_events && matching != "NotOlderThan",
+            "sendInitialEvents requires setting resourceVersionMatch to NotOlderThan",
+        ),
+        (
+            !has_initial_events && !matching.is_empty(),
+            "resourceVersionMatch is forbidden for watch unless sendInitialEvents is provided",
+        ),
+    ];
+    check_match(request, &["NotOlderThan"], &forbidden)
+}
+
+/// Without a time-out of their own, watchers come back at scattered times.
+fn deadline(request: &Request) -> Result<Instant, Status> {
+    let asked = request
+        .query
+        .integer("timeoutSeconds")?
+        .filter(|seconds| *seconds > 0);
+    let seconds = asked.unwrap_or_else(|| fastrand::i64(1800..3600));
+    Ok(Instant::now() + Duration::from_secs(seconds.min(YEAR_SECONDS).unsigned_abs()))
+}
+
+/// Unless `sendInitialEvents` says otherwise, a watch that names no version begins with the present state.
+async fn starting_point(scope: &RequestScope<'_>, request: &Request<'_>) -> Result<Start, Status> {
+    let version = resource_version(request)?;
+    let with_state = request
+        .query
+        .flag("sendInitialEvents")
+        .unwrap_or(matches!(version, None | Some(0)));
+    if let Some(after @ 1..) = version
+        && !with_state
+    {
+        return Ok(Start::After(after));
+    }
+
+    scope.cache().reach(version).await?;
+    Ok(if with_state {
+        Start::WithState
+    } else {
+        Start::Now
+    })
 }
 
 /// The events with their objects in the served version, and as the selector's late fields leave them.
 async fn presented(
-    api: &Api,
+    rest: &RestStorage,
     presenter: &Presenter,
     selection: &Selection,
     mut events: Vec<Event<Stored>>,
@@ -144,7 +156,7 @@ async fn presented(
     }
     if !selection.is_late() {
         let mut entries: Vec<_> = events.iter().map(|event| event.entry.clone()).collect();
-        presenter.convert(api, &mut entries).await?;
+        presenter.convert(rest, &mut entries).await?;
         events
             .iter_mut()
             .zip(entries)
@@ -156,7 +168,7 @@ async fn presented(
         .flat_map(|event| event.previous.iter().chain([&event.entry]))
         .cloned()
         .collect();
-    presenter.served.present(api, &mut entries).await?;
+    presenter.served.present(rest, &mut entries).await?;
     let mut selected = entries
         .into_iter()
         .map(|entry| Some(entry).filter(|entry| selection.matches_presented(entry)));
@@ -196,10 +208,8 @@ enum Phase {
 }
 
 struct Stream {
-    _open: Occupant,
-    sent: Counter,
-    exposure: Option<Box<Exposure>>,
-    api: Arc<Api>,
+    observer: WatchObserver,
+    rest: Arc<RestStorage>,
     selection: Arc<Selection>,
     source: Watch<Stored>,
     writer: EventWriter,
@@ -254,7 +264,7 @@ impl Stream {
             .map_or(pending.len(), |last| last + 1);
         let chunk = self.writer.events(&pending[..count]);
         self.pending.drain(..count);
-        self.sent.inc_by(count as u64);
+        self.observer.sent(count);
         Some(chunk)
     }
 
@@ -289,7 +299,7 @@ impl Stream {
         }
 
         self.pending =
-            presented(&self.api, &self.writer.presenter, &self.selection, events).await?;
+            presented(&self.rest, &self.writer.presenter, &self.selection, events).await?;
         Ok(())
     }
 
@@ -297,18 +307,18 @@ impl Stream {
     async fn wait(&mut self) -> Option<Vec<u8>> {
         let batch = tokio::select! {
             biased;
-            error = Exposure::ended(&mut self.exposure) => {
+            error = self.observer.ended() => {
                 self.phase = Phase::Ended;
                 return error.map(|status| self.writer.error(&status));
             }
             () = &mut self.timer => None,
             batch = self.source.next() => Some(batch),
             // The client comes back and gets the new schema, or hears that the resource is gone.
-            () = self.writer.presenter.served.family.retired() => Some(Err(WatchEnd::Closed)),
+            () = self.writer.presenter.served.version_set.retired() => Some(Err(WatchEnd::Closed)),
         };
         match batch {
             Some(Ok(events)) => {
-                match presented(&self.api, &self.writer.presenter, &self.selection, events).await {
+                match presented(&self.rest, &self.writer.presenter, &self.selection, events).await {
                     Ok(events) => self.pending = events,
                     Err(status) => {
                         self.phase = Phase::Ended;

@@ -9,7 +9,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use skiff_meta::Status;
 
-use super::Head;
+use super::Request;
 use super::reply::Response;
 
 const MAX_BODY_BYTES: usize = 3 * 1024 * 1024;
@@ -62,15 +62,15 @@ impl RequestBody {
 
     /// Reads what a refusal left unread. On HTTP/1.1 the next request comes behind it, and a client that is still
     /// sending would see a reset connection in place of its answer.
-    pub(crate) async fn finish(self, head: &Head<'_>, response: &mut Response) {
-        let is_http2 = head.parts.version == Version::HTTP_2;
+    pub(crate) async fn finish(self, request: &Request<'_>, response: &mut Response) {
+        let is_http2 = request.parts.version == Version::HTTP_2;
         let is_untouched = self.progress == Progress::Untouched;
         if self.progress == Progress::Read || is_http2 && is_untouched {
             return;
         }
 
         // Such a client waits for permission to send, and reading would give it.
-        let is_withheld = is_untouched && head.parts.headers.contains_key(EXPECT);
+        let is_withheld = is_untouched && request.parts.headers.contains_key(EXPECT);
         let is_cleared = !is_withheld && Box::pin(discard(self.incoming)).await;
         if !is_cleared && !is_http2 {
             response

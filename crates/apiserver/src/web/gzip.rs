@@ -11,7 +11,7 @@ use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, VARY};
 use http_body_util::BodyDataStream;
 use hyper::body::Body;
 
-use super::Head;
+use super::Request;
 use super::reply::{self, Response};
 
 /// Kubernetes' threshold for objects and lists.
@@ -37,9 +37,10 @@ pub(crate) fn allow_above(threshold: u64, mut response: Response) -> Response {
 }
 
 /// Comes last, so that the audit log and the journal see the plain body.
-pub(crate) fn compress_if_allowed(head: &Head, mut response: Response) -> Response {
+pub(crate) fn compress_if_allowed(request: &Request, mut response: Response) -> Response {
     let accepts_gzip = || {
-        head.header(ACCEPT_ENCODING)
+        request
+            .header(ACCEPT_ENCODING)
             .split(',')
             .any(|coding| coding.trim() == "gzip")
     };

@@ -3,8 +3,9 @@
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use skiff_meta::Status;
 
-use super::Head;
+use super::Request;
 
+pub(crate) const APPLY_PATCH: &str = "application/apply-patch+yaml";
 const KNOWN: &str = "application/json, application/yaml, application/vnd.kubernetes.protobuf";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,8 +49,8 @@ impl Encoding {
     }
 
     /// The encoding of the request's body.
-    pub(crate) fn of_body(head: &Head) -> Result<Self, Status> {
-        match body_type(head).as_str() {
+    pub(crate) fn of_body(request: &Request) -> Result<Self, Status> {
+        match body_type(request).as_str() {
             "" => Ok(Encoding::Json),
             name => Self::named(name).ok_or_else(|| unsupported(KNOWN)),
         }
@@ -63,8 +64,9 @@ impl Encoding {
 }
 
 /// The `Content-Type` without its parameters.
-pub(crate) fn body_type(head: &Head) -> String {
-    head.header(CONTENT_TYPE)
+pub(crate) fn body_type(request: &Request) -> String {
+    request
+        .header(CONTENT_TYPE)
         .split(';')
         .next()
         .unwrap_or_default()
@@ -84,8 +86,11 @@ pub(crate) fn not_acceptable(why: &str) -> Status {
 }
 
 /// The client's favourite among the formats that `offered` allows.
-pub(crate) fn negotiate(head: &Head, offered: impl Fn(&Format) -> bool) -> Result<Format, Status> {
-    let accept = Some(head.header(ACCEPT))
+pub(crate) fn negotiate(
+    request: &Request,
+    offered: impl Fn(&Format) -> bool,
+) -> Result<Format, Status> {
+    let accept = Some(request.header(ACCEPT))
         .filter(|accept| !accept.is_empty())
         .unwrap_or("*/*");
     // `max_by` keeps the last of equals, and the first clause should win.
@@ -99,7 +104,7 @@ pub(crate) fn negotiate(head: &Head, offered: impl Fn(&Format) -> bool) -> Resul
             "only the following media types are accepted: {KNOWN}"
         ))
     })?;
-    if format.encoding == Encoding::Json && wants_indentation(head) {
+    if format.encoding == Encoding::Json && wants_indentation(request) {
         format.encoding = Encoding::Pretty;
     }
     Ok(format)
@@ -149,11 +154,11 @@ fn read_clause(clause: &str) -> Option<(f32, Format)> {
     ))
 }
 
-fn wants_indentation(head: &Head) -> bool {
+fn wants_indentation(request: &Request) -> bool {
     let is_person = || {
         ["curl", "Wget", "Mozilla"]
             .iter()
-            .any(|agent| head.header(USER_AGENT).starts_with(agent))
+            .any(|agent| request.header(USER_AGENT).starts_with(agent))
     };
-    head.query.flag("pretty").unwrap_or_else(is_person)
+    request.query.flag("pretty").unwrap_or_else(is_person)
 }

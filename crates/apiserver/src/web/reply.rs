@@ -12,9 +12,9 @@ use skiff_meta::Status;
 use skiff_schema::{Type, json, protobuf};
 use skiff_value::Value;
 
-use super::Head;
 use super::media::{self, Encoding, Shape};
 use super::readable::{Indenter, to_yaml};
+use super::{Request, reply};
 
 /// If a reply's warnings have more characters than this, each is cut short, and those that still do not fit are dropped.
 const MAX_WARNING_CHARS: usize = 4096;
@@ -30,14 +30,14 @@ pub(crate) type Response = http::Response<Body>;
 pub(crate) struct BrokenOff;
 
 pub(crate) fn bytes(code: u16, content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    with_head(code, content_type, Either::Left(Full::new(body.into())))
+    with_status(code, content_type, Either::Left(Full::new(body.into())))
 }
 
 pub(crate) fn stream(
     content_type: &'static str,
     chunks: impl Stream<Item: Into<Bytes>> + Send + 'static,
 ) -> Response {
-    with_head(200, content_type, streamed(chunks.map(Into::into)))
+    with_status(200, content_type, streamed(chunks.map(Into::into)))
 }
 
 pub(crate) fn streamed(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Body {
@@ -59,7 +59,7 @@ pub(crate) fn text(code: u16, body: impl Into<Bytes>) -> Response {
     bytes(code, "text/plain; charset=utf-8", body)
 }
 
-fn with_head<B>(code: u16, content_type: &'static str, body: B) -> http::Response<B> {
+fn with_status<B>(code: u16, content_type: &'static str, body: B) -> http::Response<B> {
     let mut response = http::Response::new(body);
     response.headers_mut().reserve(8);
     *response.status_mut() =
@@ -98,9 +98,11 @@ pub(crate) fn no_yaml() -> Response {
     text(500, "the reply cannot be written as YAML\n")
 }
 
-pub(crate) fn failure(status: &Status, head: &Head) -> Response {
+pub(crate) fn failure(status: &Status, request: &Request) -> Response {
     let offered = |format: &media::Format| format.shape != Shape::AggregatedDiscovery;
-    let encoding = media::negotiate(head, offered).unwrap_or_default().encoding;
+    let encoding = media::negotiate(request, offered)
+        .unwrap_or_default()
+        .encoding;
     let mut response = value(
         status.code,
         encoding,
@@ -118,9 +120,14 @@ pub(crate) fn failure(status: &Status, head: &Head) -> Response {
 }
 
 /// A document with an entity tag, or 304 if the client has it.
-pub(crate) fn tagged(head: &Head, content_type: &'static str, hash: &str, body: Bytes) -> Response {
+pub(crate) fn tagged(
+    request: &Request,
+    content_type: &'static str,
+    hash: &str,
+    body: Bytes,
+) -> Response {
     let tag = format!("\"{hash}\"");
-    let mut response = if head.header(IF_NONE_MATCH) == tag {
+    let mut response = if request.header(IF_NONE_MATCH) == tag {
         bytes(304, content_type, "")
     } else {
         bytes(200, content_type, body)
@@ -170,7 +177,7 @@ pub(crate) fn add_warnings(response: &mut Response, warnings: &[String]) {
         .filter(|warning| fits_a_header(warning) && seen.insert(*warning))
         .collect();
     let total: usize = warnings.iter().map(|warning| warning.chars().count()).sum();
-    let most = if total > MAX_WARNING_CHARS {
+    let limit = if total > MAX_WARNING_CHARS {
         CUT_WARNING_CHARS
     } else {
         total
@@ -181,7 +188,7 @@ pub(crate) fn add_warnings(response: &mut Response, warnings: &[String]) {
         if written >= MAX_WARNING_CHARS {
             break;
         }
-        let text: String = warning.chars().take(most).collect();
+        let text: String = warning.chars().take(limit).collect();
         written += text.chars().count();
 
         let quoted = text.replace('\\', "\\\\").replace('"', "\\\"");
@@ -189,6 +196,10 @@ pub(crate) fn add_warnings(response: &mut Response, warnings: &[String]) {
             response.headers_mut().append(WARNING, header);
         }
     }
+}
+
+pub(crate) fn not_found() -> Response {
+    reply::text(404, "404 page not found\n")
 }
 
 #[cfg(test)]

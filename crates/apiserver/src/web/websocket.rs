@@ -21,7 +21,7 @@ use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig
 use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_util::sync::CancellationToken;
 
-use super::Head;
+use super::Request;
 use super::reply::Response;
 
 /// Browsers cannot set headers on a WebSocket, so they offer their token as a subprotocol that starts with this.
@@ -30,16 +30,16 @@ const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 const MAX_INCOMING_BYTES: usize = 64 * 1024;
 const BUFFER_BYTES: usize = 4096;
 
-pub(crate) fn is_requested(head: &Head) -> bool {
-    head.header(UPGRADE).eq_ignore_ascii_case("websocket")
-        && head
+pub(crate) fn is_requested(request: &Request) -> bool {
+    request.header(UPGRADE).eq_ignore_ascii_case("websocket")
+        && request
             .header(CONNECTION)
             .split(',')
             .any(|option| option.trim().eq_ignore_ascii_case("upgrade"))
 }
 
-fn protocols<'h>(head: &'h Head) -> impl Iterator<Item = &'h str> {
-    let headers = head.parts.headers.get_all(SEC_WEBSOCKET_PROTOCOL).iter();
+fn protocols<'h>(request: &'h Request) -> impl Iterator<Item = &'h str> {
+    let headers = request.parts.headers.get_all(SEC_WEBSOCKET_PROTOCOL).iter();
     let lists = headers.filter_map(|header| header.to_str().ok());
     lists
         .flat_map(|list| list.split(','))
@@ -48,21 +48,22 @@ fn protocols<'h>(head: &'h Head) -> impl Iterator<Item = &'h str> {
 }
 
 /// The subprotocols that are no credential.
-pub(crate) fn public_protocols<'h>(head: &'h Head) -> impl Iterator<Item = &'h str> {
-    protocols(head).filter(|protocol| !protocol.starts_with(TOKEN_PROTOCOL))
+pub(crate) fn public_protocols<'h>(request: &'h Request) -> impl Iterator<Item = &'h str> {
+    protocols(request).filter(|protocol| !protocol.starts_with(TOKEN_PROTOCOL))
 }
 
 /// The token among the subprotocols, in the form of an `Authorization` header.
-pub(crate) fn credential(head: &Head) -> Option<Result<Vec<u8>, Unauthenticated>> {
-    if !is_requested(head) {
+pub(crate) fn credential(request: &Request) -> Option<Result<Vec<u8>, Unauthenticated>> {
+    if !is_requested(request) {
         return None;
     }
-    let mut tokens = protocols(head).filter_map(|protocol| protocol.strip_prefix(TOKEN_PROTOCOL));
+    let mut tokens =
+        protocols(request).filter_map(|protocol| protocol.strip_prefix(TOKEN_PROTOCOL));
     let token = BASE64_URL_SAFE_NO_PAD.decode(tokens.next()?);
 
     // The server must answer with one of the offered subprotocols, and never repeats the token.
     Some(match token {
-        Ok(token) if tokens.next().is_none() && public_protocols(head).next().is_some() => {
+        Ok(token) if tokens.next().is_none() && public_protocols(request).next().is_some() => {
             Ok([b"Bearer ", &token[..]].concat())
         }
         _ => Err(Unauthenticated::UnknownToken),
@@ -78,23 +79,23 @@ pub(crate) struct Handshake {
 
 impl Handshake {
     /// `None` for a plain watch.
-    pub(crate) fn of(head: &Head) -> Result<Option<Self>, Status> {
-        let connection = head
+    pub(crate) fn of(request: &Request) -> Result<Option<Self>, Status> {
+        let connection = request
             .parts
             .extensions
             .get::<OnUpgrade>()
-            .filter(|_| is_requested(head));
+            .filter(|_| is_requested(request));
         let Some(connection) = connection.cloned() else {
             return Ok(None);
         };
 
-        let key = head.header(SEC_WEBSOCKET_KEY);
-        if key.is_empty() || head.header(SEC_WEBSOCKET_VERSION) != "13" {
+        let key = request.header(SEC_WEBSOCKET_KEY);
+        if key.is_empty() || request.header(SEC_WEBSOCKET_VERSION) != "13" {
             return Err(Status::bad_request(
                 "a WebSocket needs a Sec-WebSocket-Key and Sec-WebSocket-Version 13",
             ));
         }
-        if !head.header(ORIGIN).contains([':', '/']) {
+        if !request.header(ORIGIN).contains([':', '/']) {
             return Err(Status::new(
                 403,
                 "Forbidden",
@@ -103,10 +104,10 @@ impl Handshake {
         }
 
         // Kubernetes takes the token out of the offer only if it needed it.
-        let offered = if head.parts.headers.contains_key(AUTHORIZATION) {
-            protocols(head).count()
+        let offered = if request.parts.headers.contains_key(AUTHORIZATION) {
+            protocols(request).count()
         } else {
-            public_protocols(head).count()
+            public_protocols(request).count()
         };
         if offered > 1 {
             return Err(Status::bad_request(
@@ -123,7 +124,7 @@ impl Handshake {
                 .parse()
                 .map_err(Status::internal)?,
         );
-        if let Some(protocol) = public_protocols(head).next() {
+        if let Some(protocol) = public_protocols(request).next() {
             headers.insert(
                 SEC_WEBSOCKET_PROTOCOL,
                 protocol.parse().map_err(Status::bad_request)?,
@@ -144,9 +145,9 @@ pub(crate) fn upgrade_if_accepted(
     let Some(handshake) = response.extensions_mut().remove::<Handshake>() else {
         return response;
     };
-    let (mut head, events) = response.into_parts();
+    let (mut parts, events) = response.into_parts();
 
-    let is_json = head
+    let is_json = parts
         .headers
         .remove(CONTENT_TYPE)
         .is_some_and(|media_type| media_type == "application/json");
@@ -161,9 +162,9 @@ pub(crate) fn upgrade_if_accepted(
     );
     tokio::spawn(stopping.child_token().run_until_cancelled_owned(sending));
 
-    head.status = StatusCode::SWITCHING_PROTOCOLS;
-    head.headers.extend(handshake.headers);
-    Response::from_parts(head, Either::Left(Full::default()))
+    parts.status = StatusCode::SWITCHING_PROTOCOLS;
+    parts.headers.extend(handshake.headers);
+    Response::from_parts(parts, Either::Left(Full::default()))
 }
 
 /// An error means that the client has left.

@@ -207,11 +207,11 @@ impl Flags {
 
         config.flow = FlowConfig {
             fairness: serving.enable_priority_and_fairness,
-            most_reads: serving.max_requests_inflight,
-            most_writes: serving.max_mutating_requests_inflight,
+            max_reads: serving.max_requests_inflight,
+            max_writes: serving.max_mutating_requests_inflight,
         };
         ensure!(
-            !config.flow.fairness || config.flow.most_reads > 0 || config.flow.most_writes > 0,
+            !config.flow.fairness || config.flow.max_reads > 0 || config.flow.max_writes > 0,
             "priority levels need seats to share; raise --max-requests-inflight, or pass --enable-priority-and-fairness=false"
         );
 

@@ -104,7 +104,9 @@ async fn save(target: &Target, skip_unreadable: bool) -> Result<Snapshot> {
         Some(store) => store.save(unreadable).await?,
         None => {
             let cluster = target.running.connect(None).await?;
-            skiff_snapshot::save(cluster.connection(), unreadable).await?
+            skiff_snapshot::save(cluster.connection(), unreadable)
+                .await?
+                .into()
         }
     };
 
@@ -120,7 +122,7 @@ async fn restore(target: &Target, snapshot: &Snapshot) -> Result<()> {
         Some(store) => store.restore(snapshot).await?,
         None => {
             let cluster = target.running.connect(None).await?;
-            skiff_snapshot::restore(cluster.connection(), snapshot).await?;
+            skiff_snapshot::restore(cluster.connection(), &snapshot.clone().into()).await?;
         }
     }
     Ok(print(&format!(
@@ -142,7 +144,7 @@ async fn import(running: &Running, secret_values: bool) -> Result<Snapshot> {
         // The cluster's words must not steer the terminal.
         let _ = writeln!(std::io::stderr(), "{}", note.replace(char::is_control, " "));
     }
-    Ok(import.snapshot)
+    Ok(import.snapshot.into())
 }
 
 pub(crate) fn read(file: &Path) -> Result<Snapshot> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
-use skiff_apiserver::{Keeping, Snapshot, SnapshotDraft};
+use skiff_formats::{Snapshot, SnapshotBuilder, StorageVersion};
 use skiff_runtime::{ApiError, Catalog, Connection, Served};
 
 use crate::Error;
@@ -41,7 +41,7 @@ pub async fn import(
     secrets: SecretValues,
 ) -> Result<Import, Error> {
     let catalog = Catalog::discover(connection).await?;
-    let mut draft = SnapshotDraft::default();
+    let mut builder = SnapshotBuilder::default();
     let mut source = Source {
         connection,
         namespaces: Vec::new(),
@@ -65,7 +65,7 @@ pub async fn import(
         .extend(source.namespaces.is_empty().then(|| namespace.to_owned()));
     let wanted = others
         .into_iter()
-        .filter_map(|served| haul.choose_version(served, &draft))
+        .filter_map(|served| haul.choose_version(served, &builder))
         .collect();
     haul.gather(&source, wanted, secrets).await?;
     if haul.objects.is_empty() {
@@ -76,7 +76,7 @@ pub async fn import(
     let mut objects = std::mem::take(&mut haul.objects);
     objects.sort_by_key(|object| object.version);
     // The draft decides what is kept, and an owner that it refuses is missing too.
-    let mut trial = SnapshotDraft::default();
+    let mut trial = SnapshotBuilder::default();
     let mut places = HashSet::new();
     // A list that was refused halfway has been read again by namespace.
     objects.retain(|object| places.insert(object.place().join("/")));
@@ -100,7 +100,7 @@ pub async fn import(
             object.json = whole.to_string().into();
             haul.note(twin::OWNERS_NOTE, &object.resource);
         }
-        draft
+        builder
             .add(object.place(), &object.json)
             .map_err(ApiError::Malformed)?;
     }
@@ -108,7 +108,7 @@ pub async fn import(
         format!("{what}: {}", Vec::from_iter(subjects).join(", "))
     };
     Ok(Import {
-        snapshot: draft.finish(),
+        snapshot: builder.finish(),
         notes: haul.notes.into_iter().map(line).collect(),
     })
 }
@@ -192,20 +192,20 @@ impl Haul {
     }
 
     /// The version in which skiff will store it, so that nothing needs converting. `None` if it is not to be read.
-    fn choose_version(&mut self, mut served: Served, draft: &SnapshotDraft) -> Option<Served> {
+    fn choose_version(&mut self, mut served: Served, builder: &SnapshotBuilder) -> Option<Served> {
         let name = name_of(&served);
         let resource = &mut served.resource;
         match (
-            draft.keeping(resource.group(), &resource.plural),
+            builder.storage_version(resource.group(), &resource.plural),
             self.storage_versions.get(&name),
         ) {
-            (Keeping::As(api_version), _) => resource.api_version = api_version.into(),
-            (Keeping::Derived, _) => return None,
-            (Keeping::Unknown, Some(Some(version))) => {
+            (StorageVersion::Builtin(api_version), _) => resource.api_version = api_version.into(),
+            (StorageVersion::Derived, _) => return None,
+            (StorageVersion::Unknown, Some(Some(version))) => {
                 resource.api_version = format!("{}/{version}", resource.group()).into()
             }
-            (Keeping::Unknown, Some(None)) => {}
-            (Keeping::Unknown, None) => {
+            (StorageVersion::Unknown, Some(None)) => {}
+            (StorageVersion::Unknown, None) => {
                 self.note(
                     "left out (not built into skiff, and no definition was read)",
                     &name,

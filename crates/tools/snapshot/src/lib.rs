@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Method, Request};
 use serde_json::Value;
-use skiff_apiserver::{IfUnreadable, Snapshot, SnapshotError};
+use skiff_formats::{FormatError, IfUnreadable, Snapshot};
 use skiff_runtime::{ApiError, Connection};
 
 pub use crate::import::{Import, SecretValues, import};
@@ -30,7 +30,7 @@ pub enum Error {
     NotSkiff,
     /// What it sent is no whole snapshot.
     #[error(transparent)]
-    Snapshot(#[from] SnapshotError),
+    Snapshot(#[from] FormatError),
     /// Every list was refused.
     #[error("the kubeconfig's user can list nothing")]
     NothingReadable,

@@ -10,20 +10,19 @@ use skiff_meta::Status;
 use skiff_meta::time::{self, Timestamp};
 use skiff_value::json;
 
-use crate::api::Api;
 use crate::storage::{self, Entry};
-use crate::verbs::Call;
+use crate::verbs::{RequestScope, RestStorage};
 
 /// The status and the message of a `Healthy` condition.
 type Condition = (&'static str, &'static str);
 
 const HEALTHY: Condition = ("True", "ok");
 
-pub(super) async fn components(call: &Call<'_>) -> Result<Vec<Arc<Entry>>, Status> {
-    let api = call.api;
-    api.catch_up_briefly().await;
+pub(super) async fn components(scope: &RequestScope<'_>) -> Result<Vec<Arc<Entry>>, Status> {
+    let rest = scope.rest;
+    rest.cache.catch_up_briefly().await;
 
-    let store = if api.store.healthy() {
+    let store = if rest.cache.store.healthy() {
         HEALTHY
     } else {
         ("False", "the store is unreachable or has failed")
@@ -31,38 +30,33 @@ pub(super) async fn components(call: &Call<'_>) -> Result<Vec<Arc<Entry>>, Statu
     let conditions = [
         (
             "controller-manager",
-            leader(api, "kube-controller-manager")?,
+            leader(rest, "kube-controller-manager")?,
         ),
         ("etcd-0", store),
-        ("scheduler", leader(api, "kube-scheduler")?),
+        ("scheduler", leader(rest, "kube-scheduler")?),
     ];
 
     let entries = conditions.map(|(name, (status, message))| {
         let condition = json!({"type": "Healthy", "status": status, "message": message});
         let mut object = json!({"metadata": {"name": name}, "conditions": [condition]});
-        call.served.kind.stamp(&mut object);
+        scope.served.kind.stamp(&mut object);
         Arc::new(Entry {
             key: name.into(),
-            revision: api.store.revision(),
-            object: call.served.encode(object),
+            revision: rest.cache.store.revision(),
+            object: scope.served.encode(object),
         })
     });
     Ok(entries.into())
 }
 
-fn leader(api: &Api, lease_name: &str) -> Result<Condition, Status> {
+fn leader(rest: &RestStorage, lease_name: &str) -> Result<Condition, Status> {
     // In the server's own process they hold no election.
-    if api
-        .restores
-        .companions
-        .get()
-        .is_some_and(|companions| companions.strong_count() > 0)
-    {
+    if rest.restore_lock.clients().is_some() {
         return Ok(HEALTHY);
     }
 
-    let leases = api.builtin("coordination.k8s.io", "leases")?;
-    let Some(entry) = api.store.get(&leases.key("kube-system", lease_name)) else {
+    let leases = rest.cache.builtin("coordination.k8s.io", "leases")?;
+    let Some(entry) = rest.cache.store.get(&leases.key("kube-system", lease_name)) else {
         return Ok((
             "Unknown",
             "it has no Lease: it does not run, or runs without leader election",

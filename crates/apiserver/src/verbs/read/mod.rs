@@ -11,12 +11,12 @@ use skiff_meta::{FieldError, Problem, Status};
 use skiff_store::{Error, Page, PageTurn, Revision, Within};
 use skiff_value::json;
 
-use super::Call;
-use super::call::invalid_options;
 use super::selection::{Selection, check_match, resource_version};
 use crate::present::{Answer, ListMeta, Presenter};
-use crate::storage::{Entry, store_failure};
-use crate::web::Head;
+use crate::storage::{Entry, store_error_to_status};
+use crate::verbs::RequestScope;
+use crate::verbs::options::invalid_options;
+use crate::web::Request;
 use crate::web::reply::Response;
 
 /// Where the next page starts. Kubernetes' format, so a token means the same on every apiserver of a store.
@@ -30,68 +30,78 @@ struct ContinueToken {
 
 const TOKEN_VERSION: &str = "meta.k8s.io/v1";
 
-pub(super) async fn get(call: &Call<'_>, head: &Head<'_>) -> Result<Answer, Status> {
-    as_seen_through(call, entry(call, resource_version(head)?).await?.into()).await
+pub(super) async fn get(scope: &RequestScope<'_>, request: &Request<'_>) -> Result<Answer, Status> {
+    project_to_subresource(
+        scope,
+        entry(scope, resource_version(request)?).await?.into(),
+    )
+    .await
 }
 
 pub(super) async fn entry(
-    call: &Call<'_>,
+    scope: &RequestScope<'_>,
     at_least: Option<Revision>,
 ) -> Result<Arc<Entry>, Status> {
-    if matches!(call.served.backing, Backing::Health) {
-        let components = health::components(call).await?;
+    if matches!(scope.served.backing, Backing::Health) {
+        let components = health::components(scope).await?;
         return components
             .into_iter()
-            .find(|entry| *entry.key == *call.name)
-            .ok_or_else(|| call.not_found());
+            .find(|entry| *entry.key == *scope.name)
+            .ok_or_else(|| scope.not_found());
     }
-    call.api.reach(at_least).await?;
-    call.api
-        .store
-        .get(&call.key())
-        .ok_or_else(|| call.not_found())
+    scope.cache().reach(at_least).await?;
+    scope
+        .store()
+        .get(&scope.key())
+        .ok_or_else(|| scope.not_found())
 }
 
 /// The `Scale` of an object, if that is what the call is about; else the object.
-pub(super) async fn as_seen_through(call: &Call<'_>, answer: Answer) -> Result<Answer, Status> {
-    let (scaling, object) = match (call.scaling(), answer) {
+pub(super) async fn project_to_subresource(
+    scope: &RequestScope<'_>,
+    answer: Answer,
+) -> Result<Answer, Status> {
+    let (scaling, object) = match (scope.scaling(), answer) {
         (Some(scaling), Answer::Entry(entry, _)) => {
-            (scaling, call.served.load(call.api, &entry).await?)
+            (scaling, scope.served.load(scope.rest, &entry).await?)
         }
         (Some(scaling), Answer::Value(object)) => (scaling, object),
         (_, answer) => return Ok(answer),
     };
     scaling
-        .read(Cursor::new(&object, &call.served.kind.ty), call.body_kind())
+        .read(
+            Cursor::new(&object, &scope.served.kind.ty),
+            scope.body_kind(),
+        )
         .map(Answer::Value)
 }
 
 pub(super) async fn list(
-    call: &Call<'_>,
-    head: &Head<'_>,
+    scope: &RequestScope<'_>,
+    request: &Request<'_>,
     presenter: Presenter,
 ) -> Result<Response, Status> {
-    let (items, meta) = page(call, head, &presenter).await?;
+    let (items, meta) = page(scope, request, &presenter).await?;
     Ok(presenter.list(items, &meta).await)
 }
 
 pub(super) async fn page(
-    call: &Call<'_>,
-    head: &Head<'_>,
+    scope: &RequestScope<'_>,
+    request: &Request<'_>,
     presenter: &Presenter,
 ) -> Result<(Vec<Arc<Entry>>, ListMeta), Status> {
-    let limit = head
+    let limit = request
         .query
         .integer("limit")?
         .and_then(|limit| usize::try_from(limit).ok())
         .filter(|limit| *limit > 0);
-    head.query.integer("timeoutSeconds")?;
-    let version = resource_version(head)?;
-    let matching = head.query.text("resourceVersionMatch");
-    check_options(head, version, matching)?;
-    let selection = Selection::read(call, head, &presenter.served)?;
-    if matches!(call.served.backing, Backing::Health) {
-        let items = health::components(call)
+    request.query.integer("timeoutSeconds")?;
+    let version = resource_version(request)?;
+    let matching = request.query.text("resourceVersionMatch");
+    check_options(request, version, matching)?;
+    let selection = Selection::read(scope, request, &presenter.served)?;
+    if matches!(scope.served.backing, Backing::Health) {
+        let items = health::components(scope)
             .await?
             .into_iter()
             .filter(|entry| selection.matches(entry))
@@ -99,12 +109,12 @@ pub(super) async fn page(
         return Ok((
             items,
             ListMeta {
-                revision: call.api.store.revision(),
+                revision: scope.store().revision(),
                 ..ListMeta::default()
             },
         ));
     }
-    let token = read_token(head.query.text("continue"), version)?;
+    let token = read_token(request.query.text("continue"), version)?;
     // As in Kubernetes, a client that takes any version gets the whole list at once.
     let limit = limit.filter(|_| version != Some(0) || token.is_some());
     // A version without a match is exact only for a paged list, as it was before the match existed.
@@ -113,12 +123,12 @@ pub(super) async fn page(
         .as_ref()
         .map(|token| token.rv)
         .or(version.filter(|version| *version > 0 && is_exact));
-    call.api.reach(at.or(version)).await?;
+    scope.cache().reach(at.or(version)).await?;
 
-    let prefix = if call.namespace.is_empty() {
-        call.served.collection().to_owned()
+    let prefix = if scope.namespace.is_empty() {
+        scope.served.collection().to_owned()
     } else {
-        call.served.key(call.namespace, "")
+        scope.served.key(scope.namespace, "")
     };
     let from = token
         .as_ref()
@@ -133,26 +143,25 @@ pub(super) async fn page(
         count_remaining,
         ..Page::default()
     };
-    let mut listing = call
-        .api
-        .store
+    let mut listing = scope
+        .store()
         .list(&selection.scope, page, |entry| selection.matches(entry))
         .map_err(|error| match error {
             Error::Expired { .. } if token.is_some() => {
                 Status::expired("The provided continue parameter is too old; start the list again")
             }
             Error::Unreadable(value) => Status::internal(selection.describe(&value)),
-            other => store_failure(other),
+            other => store_error_to_status(other),
         })?;
     if selection.is_late() {
-        call.served.present(call.api, &mut listing.items).await?;
+        scope.served.present(scope.rest, &mut listing.items).await?;
         listing
             .items
             .retain(|entry| selection.matches_presented(entry));
         listing.more = limit.is_some_and(|limit| listing.items.len() > limit);
         listing.items.truncate(limit.unwrap_or(usize::MAX));
     } else {
-        presenter.convert(call.api, &mut listing.items).await?;
+        presenter.convert(scope.rest, &mut listing.items).await?;
     }
 
     let turn = match (token.is_some(), listing.more) {
@@ -162,7 +171,7 @@ pub(super) async fn page(
         (true, false) => Some(PageTurn::Last),
     };
     if let Some(turn) = turn {
-        call.api.store.note_page(call.served.collection(), turn);
+        scope.store().note_page(scope.served.collection(), turn);
     }
 
     let continue_token = listing.items.last().filter(|_| listing.more).map(|last| {
@@ -187,7 +196,11 @@ pub(super) async fn page(
     ))
 }
 
-fn check_options(head: &Head, version: Option<Revision>, matching: &str) -> Result<(), Status> {
+fn check_options(
+    request: &Request,
+    version: Option<Revision>,
+    matching: &str,
+) -> Result<(), Status> {
     let forbidden = [
         (
             !matching.is_empty() && version.is_none(),
@@ -198,8 +211,8 @@ fn check_options(head: &Head, version: Option<Revision>, matching: &str) -> Resu
             r#"resourceVersionMatch "exact" is forbidden for resourceVersion "0""#,
         ),
     ];
-    check_match(head, &["Exact", "NotOlderThan"], &forbidden)?;
-    if head.query.flag("sendInitialEvents").is_some() {
+    check_match(request, &["Exact", "NotOlderThan"], &forbidden)?;
+    if request.query.flag("sendInitialEvents").is_some() {
         let error = FieldError::new(
             "sendInitialEvents",
             Problem::Forbidden,

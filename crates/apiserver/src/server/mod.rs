@@ -1,0 +1,162 @@
+//! Starts and stops an apiserver.
+
+mod assemble;
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Weak};
+
+use skiff_formats::Layout;
+use skiff_serving::{Listener, Stop};
+use tokio::task::JoinHandle;
+use tokio_util::sync::DropGuard;
+
+use self::assemble::{Components, Security, Shutdown};
+use crate::cache::Cache;
+use crate::chain::Peer;
+use crate::config::Config;
+use crate::error::StartError;
+use crate::registry::Registry;
+use crate::restore_lock::{InProcessClients, RestoreLock};
+use crate::snapshots;
+use crate::storage::{self, ObjectCodec, Store};
+
+/// The server goes by what these say without looking them up, so it could not tell which requests one would concern.
+/// kube-apiserver does not become ready without them either.
+const NEEDED_TO_START: [(&str, &str); 6] = [
+    ("apiextensions.k8s.io", "customresourcedefinitions"),
+    ("apiregistration.k8s.io", "apiservices"),
+    (
+        "admissionregistration.k8s.io",
+        "mutatingwebhookconfigurations",
+    ),
+    (
+        "admissionregistration.k8s.io",
+        "validatingwebhookconfigurations",
+    ),
+    (
+        "admissionregistration.k8s.io",
+        "validatingadmissionpolicies",
+    ),
+    (
+        "admissionregistration.k8s.io",
+        "validatingadmissionpolicybindings",
+    ),
+];
+
+/// A running apiserver. Dropping it stops it in the background.
+pub struct Server {
+    address: SocketAddr,
+    restore_lock: Arc<RestoreLock>,
+    stop: DropGuard,
+    task: JoinHandle<()>,
+}
+
+impl Server {
+    /// Returns once the server is ready.
+    pub async fn start(config: Config) -> Result<Self, StartError> {
+        let security = Security::new(&config)?;
+        let layout = Arc::new(Layout::builtin());
+        let registry = Arc::new(Registry::new(&layout));
+        let codec = ObjectCodec::new(layout, config.encryption_file.as_deref(), &config.store)?;
+
+        // Before the port: of two servers on one folder, the second should hear about the folder.
+        let store = Store::open(config.store.clone(), codec.clone()).await?;
+        let cache = Arc::new(Cache { store, registry });
+
+        let started = Self::start_on(cache.clone(), codec, security, config).await;
+        if started.is_err() {
+            cache.store.close().await;
+        }
+        started
+    }
+
+    async fn start_on(
+        cache: Arc<Cache>,
+        codec: ObjectCodec,
+        security: Security,
+        mut config: Config,
+    ) -> Result<Self, StartError> {
+        check_readable(&cache)?;
+        let verifier = security.authenticator.client_verifier();
+        let listener = Listener::bind(config.bind, config.serving.clone(), verifier).await?;
+        let address = listener.address();
+
+        // After the port, so that a start that fails for it can be tried again.
+        let snapshot = config.snapshot.take().map(Into::into);
+        snapshots::initialize_store(&cache.store, &codec, snapshot.as_ref()).await?;
+        drop(snapshot);
+
+        let shutdown = Shutdown::default();
+        let Components { chain, controllers } =
+            Components::new(&config, security, &cache, codec, address, &shutdown);
+        let mut tasks = controllers
+            .start(&config)
+            .await
+            .map_err(StartError::Bootstrap)?;
+
+        let restore_lock = chain.restore_lock.clone();
+        let chain = Arc::new(chain);
+        let stop = Stop {
+            token: shutdown.stopping.clone(),
+            patience: config.shutdown_patience.min(config.request_timeout),
+        };
+        let serving = listener.serve(stop, move |certificates, address| {
+            let identity = chain.authentication.authenticator.connection(certificates);
+            let peer = Arc::new(Peer { identity, address });
+            let chain = chain.clone();
+            move |request| chain.clone().serve(peer.clone(), request)
+        });
+
+        let stop = shutdown.leaving.clone().drop_guard();
+        let delay = config.shutdown_delay;
+        let task = tokio::spawn(async move {
+            let leave = async {
+                shutdown.leaving.cancelled().await;
+                tokio::join!(controllers.withdraw_endpoint(), tokio::time::sleep(delay));
+                shutdown.stopping.cancel();
+            };
+            tokio::join!(serving, leave);
+
+            tasks.shutdown().await;
+            cache.store.close().await;
+        });
+
+        Ok(Self {
+            address,
+            restore_lock,
+            stop,
+            task,
+        })
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Has `clients` stopped for each restore, for as long as they live. The first to be set stay.
+    pub fn set_in_process_clients(&self, clients: Weak<dyn InProcessClients>) {
+        self.restore_lock.set_clients(clients);
+    }
+
+    /// Stops being ready, lets writes in flight finish, ends watches and releases the store.
+    pub async fn stop(self) {
+        drop(self.stop);
+        let _ = self.task.await;
+    }
+}
+
+/// Refuses a store from which the server would serve a cluster other than the stored one.
+fn check_readable(cache: &Cache) -> Result<(), StartError> {
+    if let Some(why) = storage::why_all_is_unreadable(&cache.store) {
+        return Err(StartError::Unreadable(why));
+    }
+
+    let unreadable = NEEDED_TO_START
+        .into_iter()
+        .filter_map(|(group, plural)| cache.registry.find_stored(group, plural))
+        .find_map(|served| cache.store.first_unreadable(served.collection()));
+    unreadable.map_or(Ok(()), |value| {
+        Err(StartError::UnreadableConfiguration(value))
+    })
+}
