@@ -1,4 +1,5 @@
-//! The rules that Kubernetes defines once and several components need. Nothing here does I/O or reads a clock.
+//! The rules that Kubernetes defines once and several components need. Nothing here does I/O or
+//! reads a clock.
 //!
 //! | Module | The question that it answers | Who asks |
 //! |---|---|---|
@@ -9,8 +10,8 @@
 //! | [`node_affinity`] | Does a node selector pick a node? | The same |
 //! | [`host_ports`] | Can two ports be open on one node? | The scheduler, the kubelet |
 //!
-//! Each component keeps objects in types of its own, so a rule takes a small trait or a borrowed view, and nothing is
-//! converted. [`requests`] is a good place to start reading.
+//! Each component keeps objects in types of its own, so a rule takes a small trait or a borrowed
+//! view, and nothing is converted. [`requests`] is a good place to start reading.
 
 pub mod host_ports;
 pub mod node_affinity;
@@ -19,9 +20,14 @@ pub mod requests;
 pub mod taints;
 pub mod volumes;
 
+use skiff_meta::BigQuantity;
 use skiff_value::Value;
 
 /// The items of a list. An absent list has none.
 fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn quantity(value: &Value) -> Option<BigQuantity> {
+    value.as_str()?.parse().ok()
 }

@@ -1,11 +1,12 @@
-//! A pod's effective requests: what its containers, its own `spec.resources` and its overhead come to.
+//! A pod's effective requests: what its containers, its own `spec.resources` and its overhead come
+//! to.
 //!
 //! Limits add up in the same way. In Kubernetes 1.34 not every component counts every part:
 //!
 //! | Who | Pod-level resources | Overhead | A resize in progress |
 //! |---|---|---|---|
 //! | Validation and defaults of `spec.resources` | no | no | no |
-//! | LimitRange | yes | no | no |
+//! | LimitRange | only `cpu` and `memory` | no | no |
 //! | ResourceQuota, the scheduler | yes | yes | yes |
 //! | The kubelet, which knows what it has allocated | yes | yes | no |
 //! | The autoscaler, for a pod with pod-level requests | yes | yes | no |
@@ -15,9 +16,10 @@ use std::collections::BTreeMap;
 use skiff_meta::BigQuantity;
 use skiff_value::Value;
 
-use crate::items;
+use crate::{items, quantity};
 
-/// So much of one resource, or of each of several. The default is "not given", which differs from zero.
+/// So much of one resource, or of each of several. The default is "not given", which differs from
+/// zero.
 pub trait Amount: Clone + Default {
     /// Becomes the sum of the two.
     fn add(&mut self, other: &Self);
@@ -49,8 +51,8 @@ impl Lifetime {
     }
 }
 
-/// The most that containers need at any one time. They come in the order in which they start, because an init
-/// container runs beside the sidecars before it, but not beside those after it.
+/// The most that containers need at any one time. They come in the order in which they start,
+/// because an init container runs beside the sidecars before it, but not beside those after it.
 pub fn peak<A: Amount>(containers: impl IntoIterator<Item = (Lifetime, A)>) -> A {
     let mut running = A::default();
     let mut init_peak = A::default();
@@ -68,7 +70,8 @@ pub fn peak<A: Amount>(containers: impl IntoIterator<Item = (Lifetime, A)>) -> A
     running
 }
 
-/// What the pod takes from its node. A pod-level request replaces the containers' total, and overhead comes on top.
+/// What the pod takes from its node. A pod-level request replaces the containers' total, and
+/// overhead comes on top.
 pub fn effective<A: Amount>(
     containers: impl IntoIterator<Item = (Lifetime, A)>,
     pod_level: &A,
@@ -90,8 +93,18 @@ pub fn containers_of(spec: &Value) -> impl Iterator<Item = (Lifetime, &Value)> {
     init.chain(regular.map(|container| (Lifetime::Pod, container)))
 }
 
-/// What the kubelet reports of a container. It counts only if the status has `resources`, and only for a container of
-/// [`Lifetime::Pod`], since no other can be resized.
+/// What a LimitRange of type `Pod` holds against its bounds. `side` is `requests` or `limits`.
+pub fn for_limit_range(spec: &Value, side: &str, resource: &str) -> Option<BigQuantity> {
+    let own = |holder: &Value| quantity(&holder["resources"][side][resource]);
+    let containers = containers_of(spec).map(|(lifetime, container)| (lifetime, own(container)));
+
+    // A pod can give huge pages too, but Kubernetes' LimitRanger overlooks those.
+    let pod_level = own(spec).filter(|_| matches!(resource, "cpu" | "memory"));
+    effective(containers, &pod_level, &None)
+}
+
+/// What the kubelet reports of a container. It counts only if the status has `resources`, and only
+/// for a container of [`Lifetime::Pod`], since no other can be resized.
 pub struct Resize<'a, A> {
     /// The status's `resources`.
     pub actual: &'a A,
@@ -102,8 +115,8 @@ pub struct Resize<'a, A> {
 }
 
 impl<A: Amount> Resize<'_, A> {
-    /// Turns what the spec asks for into what the container holds: the larger of the old and the new, unless the node
-    /// has refused the new for good.
+    /// Turns what the spec asks for into what the container holds: the larger of the old and the
+    /// new, unless the node has refused the new for good.
     pub fn apply_to(&self, desired: &mut A) {
         if self.is_infeasible {
             *desired = A::default();
@@ -113,7 +126,8 @@ impl<A: Amount> Resize<'_, A> {
     }
 }
 
-/// Whether a pod's condition says that its node can never grant the resize. Kubernetes ignores the condition's status.
+/// Whether a pod's condition says that its node can never grant the resize. Kubernetes ignores the
+/// condition's status.
 pub fn is_infeasible_resize(condition_type: &str, reason: &str) -> bool {
     condition_type == "PodResizePending" && reason == "Infeasible"
 }
@@ -190,8 +204,11 @@ impl<K: Clone + Ord, N: Number> Amount for BTreeMap<K, N> {
 
 #[cfg(test)]
 mod tests {
+    use skiff_value::json;
+
     use super::Lifetime::{Init, Pod};
     use super::*;
+    use crate::quota::{Footprint, PODS};
 
     fn list(amount: Option<i64>) -> BTreeMap<&'static str, i64> {
         amount.map(|amount| ("cpu", amount)).into_iter().collect()
@@ -264,6 +281,49 @@ mod tests {
                 list(expected),
                 "{case}"
             );
+        }
+    }
+
+    /// The figures are those in the refusals of kube-apiserver 1.34.3.
+    #[test]
+    fn a_limit_range_and_a_quota_count_one_pod_differently() {
+        let limits = |cpu, pages| json!({"limits": {"cpu": cpu, "hugepages-2Mi": pages}});
+        let container = |cpu| json!({"resources": limits(cpu, "2Mi")});
+        let mut sidecar = container("2");
+        sidecar["restartPolicy"] = json!("Always");
+
+        let overhead = json!({"cpu": "500m"});
+
+        for (mut spec, expected) in [
+            (
+                json!({"initContainers": [sidecar, container("4")]}),
+                ["6", "4Mi", "6"],
+            ),
+            (
+                json!({"initContainers": [container("4"), sidecar]}),
+                ["4", "4Mi", "4"],
+            ),
+            (json!({"overhead": overhead}), ["1", "2Mi", "1500m"]),
+            (
+                json!({"overhead": overhead, "resources": limits("7", "8Mi")}),
+                ["7", "2Mi", "7500m"],
+            ),
+        ] {
+            spec["containers"] = json!([container("1")]);
+            let limited = |resource| {
+                for_limit_range(&spec, "limits", resource)
+                    .unwrap()
+                    .to_string()
+            };
+
+            let usage = Footprint::of(PODS, &json!({"spec": spec})).usage;
+
+            let found = [
+                limited("cpu"),
+                limited("hugepages-2Mi"),
+                usage["limits.cpu"].to_string(),
+            ];
+            assert_eq!(found, expected, "{spec}");
         }
     }
 

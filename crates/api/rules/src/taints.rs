@@ -28,7 +28,8 @@ impl Taint {
         }
     }
 
-    /// Whether it keeps a new pod with these tolerations off the node. `PreferNoSchedule` only counts against the node.
+    /// Whether it keeps a new pod with these tolerations off the node. `PreferNoSchedule` only
+    /// counts against the node.
     pub fn forbids_scheduling(&self, tolerations: &[Toleration]) -> bool {
         &*self.effect != "PreferNoSchedule" && !self.is_tolerated(tolerations)
     }

@@ -1,6 +1,7 @@
 //! Whether a PersistentVolumeClaim can be bound to a PersistentVolume.
 
-/// What a claim asks for, or what a volume offers. `M` is whatever the caller keeps an access mode in.
+/// What a claim asks for, or what a volume offers. `M` is whatever the caller keeps an access mode
+/// in.
 pub struct Storage<'a, M> {
     /// The beta annotation if there is one, else `storageClassName`.
     pub class: &'a str,
@@ -37,8 +38,9 @@ pub enum Mismatch {
 impl<M: PartialEq> Storage<'_, M> {
     /// Every reason why `volume` does not suit this claim.
     ///
-    /// Less is asked of a volume that [is reserved](ClaimRef::refers_to) for the claim: the volume binder overlooks its
-    /// class, and the scheduler its access modes. A free volume must also be `Available` and match the claim's selector.
+    /// Less is asked of a volume that [is reserved](ClaimRef::refers_to) for the claim: the volume
+    /// binder overlooks its class, and the scheduler its access modes. A free volume must also be
+    /// `Available` and match the claim's selector.
     pub fn mismatches(&self, volume: &Self) -> impl Iterator<Item = Mismatch> + use<M> {
         let is_block = |storage: &Self| storage.volume_mode == "Block";
         let checks = [

@@ -16,8 +16,8 @@ const MAX_DEVICES: i64 = 32;
 pub struct Footprint {
     /// What it uses.
     pub usage: Amounts,
-    /// Each scope that applies to its kind, with the object's values for it. A scope without classes is listed only
-    /// if the object is in it.
+    /// Each scope that applies to its kind, with the object's values for it. A scope without
+    /// classes is listed only if the object is in it.
     scopes: Vec<(&'static str, Vec<String>)>,
 }
 
@@ -141,9 +141,9 @@ impl Footprint {
             *most = count.unwrap_or(0).max(*most);
         }
 
-        largest
-            .into_iter()
-            .for_each(|(class, count)| self.count(format!("{class}{OF_DEVICE_CLASS}"), count));
+        for (class, count) in largest {
+            self.count(format!("{class}{OF_DEVICE_CLASS}"), count);
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! What objects use of a ResourceQuota. Admission charges by these rules and the controller recounts by them.
+//! What objects use of a ResourceQuota. Admission charges by these rules and the controller
+//! recounts by them.
 
 mod charge;
 mod footprint;
@@ -10,7 +11,7 @@ use std::collections::BTreeMap;
 use skiff_meta::BigQuantity;
 use skiff_value::Value;
 
-use crate::items;
+use crate::{items, quantity};
 
 pub use charge::{Charge, Refusal};
 pub use footprint::{Footprint, Scope};
@@ -33,10 +34,6 @@ pub fn resource_list(amounts: &Amounts) -> Value {
         .iter()
         .map(|(name, amount)| (name, amount.to_string()))
         .collect()
-}
-
-fn quantity(value: &Value) -> Option<BigQuantity> {
-    value.as_str()?.parse().ok()
 }
 
 fn non_empty(value: &Value) -> Option<&str> {

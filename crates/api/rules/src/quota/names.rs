@@ -25,7 +25,8 @@ pub(super) const BARE_COUNTS: [&str; 7] = [
     "services",
 ];
 
-/// The resource whose objects use `name`. Nothing for a name that a quota may hold but nobody counts.
+/// The resource whose objects use `name`. Nothing for a name that a quota may hold but nobody
+/// counts.
 pub fn counted_resource(name: &str) -> Option<GroupResource<'_>> {
     if let Some(counted) = name.strip_prefix("count/") {
         let (resource, group) = counted.split_once('.').unwrap_or((counted, ""));

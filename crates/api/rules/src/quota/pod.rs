@@ -158,7 +158,8 @@ fn crosses_namespaces(affinity: &Value) -> bool {
     terms.any(|term| !items(&term["namespaces"]).is_empty() || !term["namespaceSelector"].is_null())
 }
 
-/// The containers that leave `name` open. Only CPU and memory must be given, and a pod can give them for all.
+/// The containers that leave `name` open. Only CPU and memory must be given, and a pod can give
+/// them for all.
 pub(super) fn containers_without<'a>(pod: &'a Value, name: &str) -> BTreeSet<&'a str> {
     let (side, resource) = name.split_once('.').unwrap_or(("requests", name));
     if !matches!(resource, "cpu" | "memory") || cpu_and_memory(&pod["spec"]).next().is_some() {

@@ -120,7 +120,7 @@ fn validate(request: &Request, object: &Value) -> Verdict {
                 }
                 ("Pod", true) => check(
                     limit,
-                    |side, resource| pod_total(spec, side, resource),
+                    |side, resource| requests::for_limit_range(spec, side, resource),
                     &mut breaches,
                 ),
                 ("PersistentVolumeClaim", false) => {
@@ -249,12 +249,4 @@ fn ratio_breach(
             is_over.then(|| format!("provided ratio is {ratio:.6}"))
         }
     }
-}
-
-/// The pod's own figure if it has one, else the most that its containers use at any one time.
-fn pod_total(spec: &Value, side: &str, resource: &str) -> Option<BigQuantity> {
-    let own = |holder: &Value| quantity(&holder["resources"][side][resource]);
-    let containers =
-        requests::containers_of(spec).map(|(lifetime, container)| (lifetime, own(container)));
-    requests::effective(containers, &own(spec), &None)
 }
