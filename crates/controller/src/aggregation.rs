@@ -49,11 +49,8 @@ pub(crate) fn start(manager: &mut Manager) {
 
 async fn reconcile(roles: &Informer<Role>) -> Result<Next, ApiError> {
     let mut outcome = Ok(Next::OnChange);
-    for role in roles
-        .all()
-        .iter()
-        .filter(|role| role.aggregation_rule.is_some())
-    {
+    let all = roles.all();
+    for role in all.iter().filter(|role| role.aggregation_rule.is_some()) {
         outcome = fill(&role.metadata.key(), roles).await.and(outcome);
     }
     outcome

@@ -1,10 +1,11 @@
-//! Keeps the ControllerRevisions of StatefulSets and DaemonSets, as `kubectl rollout history` and `undo` read them.
+//! Keeps the ControllerRevisions of StatefulSets and DaemonSets, as `kubectl rollout history` and
+//! `undo` read them.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
-use skiff_runtime::{ApiError, Informer, Key, Meta, NoAnnotations, Queue, Resource};
+use skiff_runtime::{ApiError, Informer, Key, Meta, NoAnnotations, Queue, Resource, Term};
 
 use crate::manager::{Manager, watched};
 use crate::model::{Annotations, Template};
@@ -34,7 +35,16 @@ pub(crate) struct Revision {
     pub(crate) template: Template,
 }
 
-watched!(Revision, NoAnnotations, Resource::new("apps/v1", "ControllerRevision", "controllerrevisions"), terms: |it| ownership::child_terms(&it.metadata));
+watched!(
+    Revision,
+    NoAnnotations,
+    Resource::new("apps/v1", "ControllerRevision", "controllerrevisions"),
+    terms: revision_terms,
+);
+
+fn revision_terms(revision: &Revision) -> Vec<Term> {
+    ownership::child_terms(&revision.metadata)
+}
 
 fn template_in<'de, D: Deserializer<'de>>(input: D) -> Result<Template, D::Error> {
     let mut template = Value::deserialize(input)?
@@ -81,7 +91,8 @@ impl History {
             )
         });
 
-        // Going back to an earlier template gives its revision the next number, and makes no new one.
+        // Going back to an earlier template gives its revision the next number, and makes no new
+        // one.
         let next = older
             .last()
             .map_or(1, |last| last.revision.saturating_add(1));
@@ -133,11 +144,22 @@ impl History {
         template.sort_all_objects();
 
         let owned = [meta.as_controller(&O::RESOURCE)];
-        let metadata = json!({"name": key.name, "labels": labels, "annotations": meta.annotations, "ownerReferences": owned});
-        let revision = json!({"metadata": metadata, "revision": number, "data": {"spec": {"template": template}}});
+        let metadata = json!({
+            "name": key.name,
+            "labels": labels,
+            "annotations": meta.annotations,
+            "ownerReferences": owned,
+        });
+
+        let revision = json!({
+            "metadata": metadata,
+            "revision": number,
+            "data": {"spec": {"template": template}},
+        });
         match self.0.api().create(&key.namespace, &revision).await {
             Err(error) if error.is_already_exists() => {
-                // The revision of a predecessor of the same name is about to be collected or orphaned.
+                // The revision of a predecessor of the same name is about to be collected or
+                // orphaned.
                 let holder: Revision = self.0.api().get(&key).await?;
                 if holder.template.is_like(owner.template()) {
                     return Err(error);

@@ -1,23 +1,26 @@
-//! The controller manager: loops that drive objects towards what their specs ask for. It reaches the cluster through
-//! the API only. [`run`] starts the controllers that [`Options`] selects.
+//! The controller manager: loops that drive objects towards what their specs ask for. It reaches
+//! the cluster through the API only. [`run`] starts the controllers that [`Options`] selects.
 //!
-//! A controller has three parts. Its `start` function says which changes put which keys into its work queue. Its
-//! `Reconcile` implementation syncs one key: it reads the informers, and writes. In the larger ones, a pure `plan`
-//! function in between decides what to write, and has the table tests. Start reading at `job/ttl.rs`, which is a whole
-//! controller in a page, and then at `deployment/`.
+//! A controller has three parts. Its `start` function says which changes put which keys into its
+//! work queue. Its `Reconcile` implementation syncs one key: it reads the informers, and writes. In
+//! the larger ones, a pure `plan` function in between decides what to write, and has the table
+//! tests. Start reading at `job/ttl.rs`, which is a whole controller in a page, and then at
+//! `deployment/`.
 //!
 //! # Adding a controller
 //!
 //! 1. Add a module to the list of controllers below. `job/ttl.rs` is the one to copy.
-//! 2. Use the types in `model/`, or declare a struct with just the fields that you read and pass it to `watched!`. The
-//!    `Manager` then shares one informer for that type among all controllers.
-//! 3. Write `start` and `Reconcile`. Await `caught_up` on each informer of objects that you write, so that a sync
-//!    always sees the writes of the one before it. An error is retried with back-off.
-//! 4. Add an entry to `CONTROLLERS` in `registry.rs`, and take its names out of `UNIMPLEMENTED` there. A setting goes
-//!    into `Options`, and from that entry to your `start`.
+//! 2. Use the types in `model/`, or declare a struct with just the fields that you read and pass it
+//!    to `watched!`. The `Manager` then shares one informer for that type among all controllers.
+//! 3. Write `start` and `Reconcile`. Await `caught_up` on each informer of objects that you write,
+//!    so that a sync always sees the writes of the one before it. An error is retried with
+//!    back-off.
+//! 4. Add an entry to `CONTROLLERS` in `registry.rs`, and take its names out of `UNIMPLEMENTED`
+//!    there. A setting goes into `Options`, and from that entry to your `start`.
 //! 5. If it creates or updates a new resource, allow that in the role `skiff:controller-manager`
 //!    (`crates/server/auth/policy/skiff.txt`).
-//! 6. Test its decisions beside the code, and the whole of it in `crates/skiff/tests/it/controllers.rs`.
+//! 6. Test its decisions beside the code, and the whole of it in
+//!    `crates/skiff/tests/it/controllers.rs`.
 
 // The controllers.
 mod aggregation;
@@ -67,7 +70,8 @@ pub use registry::{BadSelection, Selection};
 pub use settings::{Autoscaling, NodeMonitoring};
 pub use skiff_runtime::Crashed as Error;
 
-/// Runs the chosen controllers until `stop` is cancelled. While the apiserver is away, they wait for it.
+/// Runs the chosen controllers until `stop` is cancelled. While the apiserver is away, they wait
+/// for it.
 pub async fn run(
     connection: Connection,
     mut options: Options,
@@ -91,9 +95,9 @@ fn fixture<T: serde::de::DeserializeOwned>(
     fn merge(base: &mut serde_json::Value, changes: serde_json::Value) {
         match changes {
             serde_json::Value::Object(fields) if !(fields.is_empty() && base.is_null()) => {
-                fields
-                    .into_iter()
-                    .for_each(|(name, value)| merge(&mut base[name], value));
+                for (name, value) in fields {
+                    merge(&mut base[name], value);
+                }
             }
             other => *base = other,
         }

@@ -1,4 +1,5 @@
-//! What the controllers share: one informer for each type, and the means to connect informers to work queues.
+//! What the controllers share: one informer for each type, and the means to connect informers to
+//! work queues.
 //!
 //! An informer runs only if some controller asks for it.
 
@@ -26,10 +27,11 @@ pub(crate) trait Watched: Object {
 
 /// Implements [`Object`] and [`Watched`] for a struct with a `metadata` field.
 ///
-/// It takes the struct, the type of its annotations and its resource. `view` narrows what is watched, and `terms` gives
-/// the index keys under which `Informer::find` finds an object.
+/// It takes the struct, the type of its annotations and its resource. `view` narrows what is
+/// watched, and `terms` is a function that gives the index keys under which `Informer::find` finds
+/// an object.
 macro_rules! watched {
-    ($type:ty, $annotations:ty, $resource:expr $(, view: $view:expr)? $(, terms: |$it:ident| $terms:expr)? $(,)?) => {
+    ($type:ty, $annotations:ty, $resource:expr $(, view: $view:expr)? $(, terms: $terms:expr)? $(,)?) => {
         impl skiff_runtime::Object for $type {
             type Annotations = $annotations;
 
@@ -38,8 +40,7 @@ macro_rules! watched {
             }
 
             $(fn terms(&self) -> Vec<skiff_runtime::Term> {
-                let $it = self;
-                $terms
+                $terms(self)
             })?
         }
 
@@ -61,7 +62,6 @@ type Start = fn(Box<dyn Any + Send>, &mut Tasks);
 
 pub(crate) struct Manager {
     pub(crate) connection: Connection,
-
     pub(crate) tasks: Tasks,
     pub(crate) recorder: Recorder,
     /// The garbage collector calls it for every object that leaves the cluster.
@@ -146,13 +146,13 @@ impl Manager {
         self.watch_if(queue, |_, _| false, keys);
     }
 
-    /// For a queue that is not run by [`Self::work`].
+    /// For a queue that is not run by [`Self::run_workers`].
     pub(crate) fn measure<K: Clone + Eq + Hash + Display>(&self, queue: &Queue<K>, what: &str) {
         queue.measure(self.connection.metrics(), &queue_name(what));
     }
 
-    /// Runs a controller on its queue, with up to `concurrency` keys at a time. `what` names the work in the log, and
-    /// gives the queue its name in metrics.
+    /// Runs a controller on its queue, with up to `concurrency` keys at a time. `what` names the
+    /// work in the log, and gives the queue its name in metrics.
     pub(crate) fn run_workers<K>(
         &mut self,
         what: &'static str,

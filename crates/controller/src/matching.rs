@@ -1,6 +1,7 @@
 //! Lets selectors and labelled objects find each other through indexes.
 //!
-//! A selector is filed under one label that all of its matches have, and an object under each of its labels.
+//! A selector is filed under one label that all of its matches have, and an object under each of
+//! its labels.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! Which children belong to which owner: indexes, adoption and release, for any owner with a selector.
+//! Which children belong to which owner: indexes, adoption and release, for any owner with a
+//! selector.
 
 use std::sync::Arc;
 
@@ -30,7 +31,8 @@ pub(crate) fn controller_key<O: Watched, A>(child: &Meta<A>) -> Option<Key> {
     Some(Key::new(child.namespace.clone(), controller.name.clone()))
 }
 
-/// The owner's children among those that `count`, or `None` after adopting or releasing some: that wakes it again.
+/// The owner's children among those that `count`, or `None` after adopting or releasing some: that
+/// wakes it again.
 pub(crate) async fn claim<O: Owner, C: Object>(
     owner: &O,
     owners: &Informer<O>,
@@ -127,10 +129,11 @@ fn classify<O: Owner, C: Object>(owner: &O, candidates: Vec<Arc<C>>) -> Classifi
         adopt: Vec::new(),
         release: Vec::new(),
     };
-    for child in candidates
+
+    let in_namespace = candidates
         .into_iter()
-        .filter(|child| child.meta().namespace == owner.meta().namespace)
-    {
+        .filter(|child| child.meta().namespace == owner.meta().namespace);
+    for child in in_namespace {
         let selected = owner.selector().matches(&child.meta().labels);
         match (child.meta().controller().is_some(), selected) {
             (true, true) => classified.keep.push(child),
@@ -144,7 +147,8 @@ fn classify<O: Owner, C: Object>(owner: &O, candidates: Vec<Arc<C>>) -> Classifi
     classified
 }
 
-/// The index keys of an object that can be owned: its controller, or else the labels by which a selector may adopt it.
+/// The index keys of an object that can be owned: its controller, or else the labels by which a
+/// selector may adopt it.
 pub(crate) fn child_terms<A>(child: &Meta<A>) -> Vec<Term> {
     match child.controller() {
         Some(controller) => vec![Term::Controller(controller.uid.clone())],

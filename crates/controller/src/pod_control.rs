@@ -10,7 +10,8 @@ use crate::manager::{Manager, Watched};
 use crate::model::{Pod, Template};
 use crate::writes;
 
-/// The most pods made or deleted in one sync, so that a huge owner heeds changes to its spec on the way.
+/// The most pods made or deleted in one sync, so that a huge owner heeds changes to its spec on the
+/// way.
 pub(crate) const BURST: usize = 500;
 const PAUSE_PER_POD: Duration = Duration::from_micros(10);
 
@@ -119,7 +120,8 @@ pub(crate) fn take_list(list: &mut Value) -> Vec<Value> {
     }
 }
 
-/// A sync visits every pod of its owner. Pausing in proportion lets one sync cover many events of a large one.
+/// A sync visits every pod of its owner. Pausing in proportion lets one sync cover many events of a
+/// large one.
 pub(crate) async fn throttle(pods: usize) {
     if pods > BURST / 2 {
         tokio::time::sleep(PAUSE_PER_POD.saturating_mul(pods as u32)).await;

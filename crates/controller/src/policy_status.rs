@@ -1,4 +1,5 @@
-//! Checks each ValidatingAdmissionPolicy's expressions against the types that it matches, and notes what does not fit.
+//! Checks each ValidatingAdmissionPolicy's expressions against the types that it matches, and notes
+//! what does not fit.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -78,7 +79,8 @@ impl Reconcile for Controller {
     }
 }
 
-/// The published schemas that one policy needs. What is not served, or not published, goes unchecked.
+/// The published schemas that one policy needs. What is not served, or not published, goes
+/// unchecked.
 struct Schemas<'a> {
     connection: &'a Connection,
     documents: BTreeMap<String, Value>,
@@ -145,7 +147,8 @@ impl Schemas<'_> {
     }
 }
 
-/// The groups, versions and resources that a policy names in full. A wildcard could match anything, so it is left out.
+/// The groups, versions and resources that a policy names in full. A wildcard could match anything,
+/// so it is left out.
 fn named_resources(spec: &Value) -> Vec<(&str, &str, &str)> {
     let mut named = Vec::new();
     for rule in items(&spec["matchConstraints"]["resourceRules"]) {
@@ -195,7 +198,8 @@ fn type_check(
     let compiler_for = |schema| {
         let mut compiler = AdmissionCompiler::new(params.is_some()).with_types(schema, params);
         for variable in items(&spec["variables"]) {
-            // Kubernetes reports nothing about variables. One that does not compile has no known type.
+            // Kubernetes reports nothing about variables. One that does not compile has no known
+            // type.
             let _ = compiler.variable(text(&variable["name"]), text(&variable["expression"]));
         }
         compiler

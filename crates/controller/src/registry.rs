@@ -20,8 +20,8 @@ struct Controller {
 
 const SIMULATED_PROVISIONER: &str = "simulated-provisioner-controller";
 
-/// Every controller, in the order in which they start. The namespace controller must come before the garbage collector,
-/// which takes over the hook that it sets.
+/// Every controller, in the order in which they start. The namespace controller must come before
+/// the garbage collector, which takes over the hook that it sets.
 const CONTROLLERS: &[Controller] = &[
     Controller {
         name: "serviceaccount-controller",
@@ -260,7 +260,8 @@ impl Default for Selection {
 }
 
 impl Selection {
-    /// Reads `*`, `NAME` and `-NAME`. The first mention of a name counts, and `*` stands for those not mentioned.
+    /// Reads `*`, `NAME` and `-NAME`. The first mention of a name counts, and `*` stands for those
+    /// not mentioned.
     pub fn parse(items: &[String]) -> Result<Self, BadSelection> {
         let mut selection = Self::parse_simulated(items)?;
         match items
@@ -276,10 +277,10 @@ impl Selection {
     /// The same for a cluster with simulated storage.
     pub fn parse_simulated(items: &[String]) -> Result<Self, BadSelection> {
         let mut mentioned = Vec::new();
-        for item in items
+        let named = items
             .iter()
-            .filter(|item| !matches!(item.as_str(), "*" | ""))
-        {
+            .filter(|item| !matches!(item.as_str(), "*" | ""));
+        for item in named {
             let (name, wanted) = item
                 .strip_prefix('-')
                 .map_or((item.as_str(), true), |name| (name, false));

@@ -75,8 +75,20 @@ impl Claim {
     }
 }
 
-watched!(Claim, ClaimAnnotations, Resource::new("resource.k8s.io/v1", "ResourceClaim", "resourceclaims"),
-    terms: |claim| claim.pods().into_iter().map(|pod| Term::Refers("pod", pod)).collect());
+watched!(
+    Claim,
+    ClaimAnnotations,
+    Resource::new("resource.k8s.io/v1", "ResourceClaim", "resourceclaims"),
+    terms: claim_terms,
+);
+
+fn claim_terms(claim: &Claim) -> Vec<Term> {
+    claim
+        .pods()
+        .into_iter()
+        .map(|pod| Term::Refers("pod", pod))
+        .collect()
+}
 
 pub(crate) fn start(manager: &mut Manager) {
     let controller = Arc::new(Controller {
@@ -201,7 +213,8 @@ impl Reconcile for ClaimReconciler {
 }
 
 impl Controller {
-    /// A claim that was made but not yet noted in the pod is found again, so that none is made twice.
+    /// A claim that was made but not yet noted in the pod is found again, so that none is made
+    /// twice.
     async fn ensure_claim(
         &self,
         pod: &Pod,
@@ -260,8 +273,14 @@ impl Controller {
         let prefix = format!("{}-", prefix.trim_end_matches('.'));
 
         let owners = [pod.as_controller(&PODS)];
-        let mut metadata = json!({"generateName": prefix, "labels": given["labels"], "annotations": given["annotations"], "ownerReferences": owners});
+        let mut metadata = json!({
+            "generateName": prefix,
+            "labels": given["labels"],
+            "annotations": given["annotations"],
+            "ownerReferences": owners,
+        });
         metadata["annotations"]["resource.kubernetes.io/pod-claim-name"] = json!(entry);
+
         Ok(self
             .claims
             .api()

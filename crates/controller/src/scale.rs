@@ -7,7 +7,8 @@ use serde::Deserialize;
 use skiff_runtime::{Api, ApiError, Catalog, Connection, Key, Meta, Resource, group_of, if_found};
 use tokio::time::Instant;
 
-/// A 404 may mean that a kind has moved to another version. Discovery is read for that no more often than this.
+/// A 404 may mean that a kind has moved to another version. Discovery is read for that no more
+/// often than this.
 const FRESH: Duration = Duration::from_secs(30);
 
 #[derive(Default, Deserialize)]
@@ -40,7 +41,8 @@ impl Scales {
         }
     }
 
-    /// The scale, and where to write it. `None` if the kind, its subresource or the object does not exist.
+    /// The scale, and where to write it. `None` if the kind, its subresource or the object does not
+    /// exist.
     pub(crate) async fn get(
         &self,
         api_version: &str,

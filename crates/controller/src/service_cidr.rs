@@ -1,4 +1,5 @@
-//! Marks ServiceCIDRs ready, and holds one back from deletion while addresses would be left without a range.
+//! Marks ServiceCIDRs ready, and holds one back from deletion while addresses would be left without
+//! a range.
 
 use std::net::IpAddr;
 
@@ -56,7 +57,12 @@ struct Address {
     metadata: Meta,
 }
 
-watched!(Address, NoAnnotations, Resource::new("networking.k8s.io/v1", "IPAddress", "ipaddresses"), view: View::Metadata);
+watched!(
+    Address,
+    NoAnnotations,
+    Resource::new("networking.k8s.io/v1", "IPAddress", "ipaddresses"),
+    view: View::Metadata,
+);
 
 pub(crate) fn start(manager: &mut Manager) {
     let queue = Queue::default();

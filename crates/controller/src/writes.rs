@@ -31,7 +31,8 @@ pub(crate) async fn status<A>(
     .map(drop)
 }
 
-/// Patches the status whatever the object's version, but never that of a successor of the same name.
+/// Patches the status whatever the object's version, but never that of a successor of the same
+/// name.
 pub(crate) async fn status_by_uid<A>(
     api: &Api,
     object: &Meta<A>,
@@ -79,7 +80,9 @@ pub(crate) async fn remove_finalizer<A>(
     if !has_finalizer(object, finalizer) {
         return Ok(());
     }
-    let patch = json!({"metadata": {"uid": object.uid, "$deleteFromPrimitiveList/finalizers": [finalizer]}});
+    let patch = json!({
+        "metadata": {"uid": object.uid, "$deleteFromPrimitiveList/finalizers": [finalizer]},
+    });
     if_found(api.merge(&object.key(), &patch).await).map(drop)
 }
 

@@ -1,4 +1,5 @@
-//! Makes sure that a real node acts as `system:node:NAME`, whom the Node authorizer confines to its own pods.
+//! Makes sure that a real node acts as `system:node:NAME`, whom the Node authorizer confines to its
+//! own pods.
 
 use serde_json::{Value, json};
 use skiff_runtime::{Api, ApiError, Backoff, Connection, Resource};
@@ -42,7 +43,8 @@ pub(crate) async fn of_node(connection: Connection, node: &str) -> Result<Connec
         });
     }
 
-    // The user may lack the right to impersonate, and the cluster may run without the Node authorizer.
+    // The user may lack the right to impersonate, and the cluster may run without the Node
+    // authorizer.
     let question = json!({"spec": {"resourceAttributes": {"verb": "create", "resource": "nodes"}}});
     if let Ok(as_node) = connection.impersonating(&wanted, "system:nodes")
         && review(&as_node, CAN_I, question)

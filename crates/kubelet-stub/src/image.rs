@@ -8,7 +8,8 @@ pub(crate) fn repository(image: &str) -> &str {
         .map_or(name, |(name, _)| name)
 }
 
-/// The registry that a name starts with, and the rest. A first part is a registry only if it looks like a host.
+/// The registry that a name starts with, and the rest. A first part is a registry only if it looks
+/// like a host.
 pub(crate) fn split_registry(name: &str) -> Option<(&str, &str)> {
     name.split_once('/')
         .filter(|(first, _)| first.contains(['.', ':']) || *first == "localhost")

@@ -1,12 +1,14 @@
-//! The kubelet: nodes that register, renew their leases and run pods. One process runs either many simulated nodes or
-//! one real node, and reaches the cluster through the API only. [`run`] starts it with [`Options`].
+//! The kubelet: nodes that register, renew their leases and run pods. One process runs either many
+//! simulated nodes or one real node, and reaches the cluster through the API only. [`run`] starts
+//! it with [`Options`].
 //!
-//! Both kinds share one pod state machine (`pods/`) over the `Runtime` trait (`runtime/`). `simulated/` implements the
-//! trait by a [`Profile`] and runs nothing; `cri/` implements it on a container runtime. `nodes/` registers the nodes,
-//! `sources/` reads the ConfigMaps, Secrets and claims that pods refer to, and `port/` serves logs, streams and usage.
+//! Both kinds share one pod state machine (`pods/`) over the `Runtime` trait (`runtime/`).
+//! `simulated/` implements the trait by a [`Profile`] and runs nothing; `cri/` implements it on a
+//! container runtime. `nodes/` registers the nodes, `sources/` reads the ConfigMaps, Secrets and
+//! claims that pods refer to, and `port/` serves logs, streams and usage.
 //!
-//! Start reading at `pods/mod.rs`, which admits a pod and syncs it. `pods/plan.rs` then decides each step,
-//! `pods/steps.rs` carries it out, and `pods/status.rs` reports the result.
+//! Start reading at `pods/mod.rs`, which admits a pod and syncs it. `pods/plan.rs` then decides
+//! each step, `pods/steps.rs` carries it out, and `pods/status.rs` reports the result.
 
 mod clock;
 mod cri;

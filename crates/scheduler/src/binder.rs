@@ -1,4 +1,5 @@
-//! Tells the server what the scheduler has decided: a binding, with its volumes, or why there is none and who must go.
+//! Tells the server what the scheduler has decided: a binding, with its volumes, or why there is
+//! none and who must go.
 
 use std::sync::Arc;
 
@@ -97,7 +98,8 @@ impl Binder {
         Ok(self.give_up(pod, Some(complaint)).await)
     }
 
-    /// A binding that has failed may have been written all the same, so the room stays taken until the server denies that.
+    /// A binding that has failed may have been written all the same, so the room stays taken until
+    /// the server denies that.
     async fn recover_from(&self, pod: &Pod, error: ApiError) -> Result<Next, ApiError> {
         let current: Option<Pod> = if_found(self.pods.get(&pod.metadata.key()).await)?;
         if current.is_none_or(|current| current.node.is_some()) {
@@ -132,7 +134,8 @@ impl Binder {
             "target": {"kind": "Node", "name": node},
         });
 
-        // The kubelet may report on the pod before the answer is here; the Event is to sort first all the same.
+        // The kubelet may report on the pod before the answer is here; the Event is to sort first
+        // all the same.
         let decided = Timestamp::now();
         let remarking =
             remark.map(|remark| Api::new(&self.connection.remarking(remark.to_string()), PODS));
@@ -166,7 +169,10 @@ impl Binder {
             match volume {
                 Some(volume) if !volume.is_reserved_for(claim) => {
                     let annotations = json!({"pv.kubernetes.io/bound-by-controller": "yes"});
-                    let metadata = json!({"resourceVersion": volume.metadata.resource_version, "annotations": annotations});
+                    let metadata = json!({
+                        "resourceVersion": volume.metadata.resource_version,
+                        "annotations": annotations,
+                    });
                     let reference = json!({
                         "apiVersion": "v1",
                         "kind": "PersistentVolumeClaim",
@@ -175,12 +181,16 @@ impl Binder {
                         "uid": wanted.uid,
                         "resourceVersion": wanted.resource_version,
                     });
+
                     let patch = json!({"metadata": metadata, "spec": {"claimRef": reference}});
                     self.volumes.patch(&volume.metadata.key(), &patch).await?;
                 }
                 None if wanted.annotations.selected_node.is_none() => {
                     let annotations = json!({"volume.kubernetes.io/selected-node": node});
-                    let metadata = json!({"resourceVersion": wanted.resource_version, "annotations": annotations});
+                    let metadata = json!({
+                        "resourceVersion": wanted.resource_version,
+                        "annotations": annotations,
+                    });
                     self.claims
                         .patch(&wanted.key(), &json!({"metadata": metadata}))
                         .await?;
@@ -263,8 +273,12 @@ impl Binder {
 
         // The version keeps this off a pod that someone has bound meanwhile.
         let metadata = json!({"resourceVersion": pod.metadata.resource_version});
-        let patch = json!({"metadata": metadata, "status": {"conditions": [new], "nominatedNodeName": nominated}});
+        let patch = json!({
+            "metadata": metadata,
+            "status": {"conditions": [new], "nominatedNodeName": nominated},
+        });
         self.pods.merge_status(&pod.metadata.key(), &patch).await?;
+
         self.recorder.record(
             &PODS,
             &pod.metadata,

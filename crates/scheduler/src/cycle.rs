@@ -1,4 +1,5 @@
-//! One scheduling cycle for one pod: filter the nodes and score those that pass, or else preempt or explain.
+//! One scheduling cycle for one pod: filter the nodes and score those that pass, or else preempt or
+//! explain.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -21,7 +22,8 @@ const RANKED: usize = 4;
 pub(crate) struct ScheduleResult {
     pub(crate) node: Text,
     pub(crate) bindings: Vec<Binding>,
-    /// For the journal: how many of the nodes were found to fit, and the best with their scores. Such as `2/3 a=420 b=400`.
+    /// For the journal: how many of the nodes were found to fit, and the best with their scores.
+    /// Such as `2/3 a=420 b=400`.
     pub(crate) remark: Option<Text>,
 }
 
@@ -39,7 +41,8 @@ pub(crate) enum NominationChange {
     Nominate(Nomination),
 }
 
-/// `start` is where in the snapshot's order the search begins. With `explains`, a placement has a remark.
+/// `start` is where in the snapshot's order the search begins. With `explains`, a placement has a
+/// remark.
 pub(crate) fn place(
     pod: &Pod,
     nomination: Option<&Nomination>,
@@ -64,7 +67,8 @@ pub(crate) fn place(
         remark: None,
     };
 
-    // A pod that has preempted others takes the room that it has made, without a look at other nodes.
+    // A pod that has preempted others takes the room that it has made, without a look at other
+    // nodes.
     if let Some(nomination) = nomination
         && let Some(candidate) = snapshot.named(&nomination.node)
         && cycle.fits(candidate, &[], &mut |_| {})
@@ -90,7 +94,8 @@ pub(crate) fn place(
     }
 }
 
-/// The error says why no node at all can take the pod. `names` are the only nodes that its affinity allows.
+/// The error says why no node at all can take the pod. `names` are the only nodes that its affinity
+/// allows.
 fn pre_filter<'a>(
     pod: &'a Pod,
     names: Option<&BTreeSet<&str>>,
@@ -181,7 +186,8 @@ fn post_filter<'a>(
     }
 }
 
-/// Whether the victims of an earlier preemption are still leaving the nominated node, so that no more are needed.
+/// Whether the victims of an earlier preemption are still leaving the nominated node, so that no
+/// more are needed.
 fn awaits_victims(cycle: &CycleState<'_>, nomination: &Nomination, search: &Search<'_>) -> bool {
     let Some(nominated) = search
         .preemptible

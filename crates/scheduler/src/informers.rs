@@ -3,20 +3,14 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
-use skiff_runtime::resources::{NAMESPACES, NODES, PODS, REPLICA_SETS};
+use skiff_runtime::resources::{
+    NAMESPACES, NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, POD_DISRUPTION_BUDGETS, PODS,
+    REPLICA_SETS, REPLICATION_CONTROLLERS, SERVICES, STATEFUL_SETS, STORAGE_CLASSES,
+};
 use skiff_runtime::{Connection, Feed, Object, Resource, Tasks, View};
 
 use crate::scheduler::Scheduler;
 use crate::shared::Shared;
-
-pub(crate) const CLAIMS: Resource =
-    Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-pub(crate) const VOLUMES: Resource = Resource::new("v1", "PersistentVolume", "persistentvolumes");
-const SERVICES: Resource = Resource::new("v1", "Service", "services");
-const REPLICATION_CONTROLLERS: Resource =
-    Resource::new("v1", "ReplicationController", "replicationcontrollers");
-const STATEFUL_SETS: Resource = Resource::new("apps/v1", "StatefulSet", "statefulsets");
-const BUDGETS: Resource = Resource::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 
 const fn storage(kind: &'static str, plural: &'static str) -> Resource {
     Resource::new("storage.k8s.io/v1", kind, plural)
@@ -51,14 +45,15 @@ pub(crate) fn start(
         });
     }
 
-    informers.add(BUDGETS, View::All, Scheduler::budget_changed);
-    informers.add(CLAIMS, View::All, Scheduler::claim_changed);
-    informers.add(VOLUMES, View::All, Scheduler::volume_changed);
+    informers.add(POD_DISRUPTION_BUDGETS, View::All, Scheduler::budget_changed);
     informers.add(
-        storage("StorageClass", "storageclasses"),
+        PERSISTENT_VOLUME_CLAIMS,
         View::All,
-        Scheduler::class_changed,
+        Scheduler::claim_changed,
     );
+
+    informers.add(PERSISTENT_VOLUMES, View::All, Scheduler::volume_changed);
+    informers.add(STORAGE_CLASSES, View::All, Scheduler::class_changed);
 
     informers.add(
         storage("CSIDriver", "csidrivers"),

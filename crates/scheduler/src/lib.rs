@@ -1,12 +1,13 @@
-//! The scheduler: picks a node for each pending pod, assumes the choice, and binds it in the background. It reaches the
-//! cluster through the API only, and [`run`] is its one entry point.
+//! The scheduler: picks a node for each pending pod, assumes the choice, and binds it in the
+//! background. It reaches the cluster through the API only, and [`run`] is its one entry point.
 //!
-//! All state is in one `Scheduler` (`scheduler/`), which does no I/O: the queue of pending pods, and a `Snapshot` of
-//! the nodes with the pods on each. `informers.rs` feeds changes into it, the loop in this file has it run scheduling
-//! cycles, and `binder.rs` writes each decision to the server.
+//! All state is in one `Scheduler` (`scheduler/`), which does no I/O: the queue of pending pods,
+//! and a `Snapshot` of the nodes with the pods on each. `informers.rs` feeds changes into it, the
+//! loop in this file has it run scheduling cycles, and `binder.rs` writes each decision to the
+//! server.
 //!
-//! Start reading at `cycle.rs`, which is one cycle for one pod: filter, score, or else preempt. The filter and score
-//! plugins are listed in `plugins/mod.rs`.
+//! Start reading at `cycle.rs`, which is one cycle for one pod: filter, score, or else preempt. The
+//! filter and score plugins are listed in `plugins/mod.rs`.
 
 mod binder;
 mod cycle;
@@ -26,7 +27,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use skiff_metrics::Metrics;
-use skiff_runtime::resources::PODS;
+use skiff_runtime::resources::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS};
 use skiff_runtime::{Api, Connection, Queue, Recorder, Tasks};
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -60,7 +61,7 @@ pub async fn run(connection: Connection, stop: CancellationToken) -> Result<(), 
     binding_queue.measure(connection.metrics(), "binding");
 
     let recorder = Recorder::start(&connection, SCHEDULER_NAME, &mut tasks);
-    let [pods, claims, volumes] = [PODS, informers::CLAIMS, informers::VOLUMES]
+    let [pods, claims, volumes] = [PODS, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES]
         .map(|resource| Api::new(&connection, resource));
     tasks.spawn(
         Binder {

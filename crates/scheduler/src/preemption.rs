@@ -10,7 +10,8 @@ use crate::model::Pod;
 use crate::plugins::{Change, CycleState, Diagnosis, Reason};
 use crate::snapshot::{Candidate, Snapshot};
 
-/// The search stops at a tenth of the preemptible nodes, or this many if that is more, once one of them breaks no budget.
+/// The search stops at a tenth of the preemptible nodes, or this many if that is more, once one of
+/// them breaks no budget.
 const SAMPLE: usize = 100;
 
 /// A node on which room is being made, and the pods that must leave for that.
@@ -59,7 +60,8 @@ pub(crate) fn plan<'a>(
     })
 }
 
-/// Takes all lower pods off the node, then lets back as many as leave room, first those that a budget protects, then the important ones.
+/// Takes all lower pods off the node, then lets back as many as leave room, first those that a
+/// budget protects, then the important ones.
 fn plan_on<'a>(
     cycle: &CycleState<'a>,
     candidate: Candidate<'a>,
@@ -115,11 +117,11 @@ fn violates_budget(pods: &[&Arc<Pod>], snapshot: &Snapshot) -> Vec<bool> {
     let mut charges = HashMap::<_, i64>::default();
     let overdraws = |pod: &&Arc<Pod>| {
         let mut overdraws = false;
-        for (_, budget) in snapshot
+        let budgets = snapshot
             .budgets
             .under(&pod.metadata.namespace)
-            .filter(|(_, it)| it.is_charged_for(pod))
-        {
+            .filter(|(_, it)| it.is_charged_for(pod));
+        for (_, budget) in budgets {
             let charged = charges.entry(Arc::as_ptr(budget)).or_default();
             *charged += 1;
             overdraws |= *charged > budget.status.disruptions_allowed;

@@ -1,4 +1,5 @@
-//! Normalizes what the metrics propose: by stabilization windows, by rates of change and by the bounds.
+//! Normalizes what the metrics propose: by stabilization windows, by rates of change and by the
+//! bounds.
 
 use std::cmp::Ordering;
 
@@ -29,7 +30,8 @@ impl ScaleHistory {
         self.changes.push((now, by));
     }
 
-    /// The replicas to have, with the `AbleToScale` and `ScalingLimited` conditions. Windows are in seconds.
+    /// The replicas to have, with the `AbleToScale` and `ScalingLimited` conditions. Windows are in
+    /// seconds.
     pub(super) fn normalize(
         &mut self,
         spec: &Spec,
@@ -97,7 +99,8 @@ impl ScaleHistory {
         }
     }
 
-    /// The replicas within the rates of change and the bounds, with the reason and the end of the message.
+    /// The replicas within the rates of change and the bounds, with the reason and the end of the
+    /// message.
     fn limit(
         &self,
         spec: &Spec,

@@ -209,7 +209,8 @@ impl Controller {
         Err(Failure::new(ABLE, "FailedGetScale", message))
     }
 
-    /// The replicas to have, and the reason for the Event. Metrics are read only while the target is within its bounds.
+    /// The replicas to have, and the reason for the Event. Metrics are read only while the target
+    /// is within its bounds.
     async fn desired_replicas(
         &self,
         autoscaler: &Autoscaler,
@@ -253,7 +254,8 @@ impl Controller {
         Ok((desired, why))
     }
 
-    /// The most replicas that any metric asks for, and that metric. While one cannot be read, nothing scales down.
+    /// The most replicas that any metric asks for, and that metric. While one cannot be read,
+    /// nothing scales down.
     async fn propose(
         &self,
         autoscaler: &Autoscaler,

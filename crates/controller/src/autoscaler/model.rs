@@ -16,7 +16,16 @@ pub(super) struct Autoscaler {
     pub(super) status: Status,
 }
 
-watched!(Autoscaler, NoAnnotations, Resource::new("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers"), terms: |it| vec![it.target_term()]);
+watched!(
+    Autoscaler,
+    NoAnnotations,
+    Resource::new("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers"),
+    terms: autoscaler_terms,
+);
+
+fn autoscaler_terms(autoscaler: &Autoscaler) -> Vec<Term> {
+    vec![autoscaler.target_term()]
+}
 
 impl Autoscaler {
     pub(super) fn target_term(&self) -> Term {

@@ -1,9 +1,9 @@
 //! How many replicas one resource metric asks for.
 
 use foldhash::HashMap;
-use jiff::SignedDuration;
 use serde_json::{Value, json};
 use skiff_meta::Quantity;
+use skiff_meta::time::parse_duration;
 use skiff_rules::requests::{self, Lifetime};
 use skiff_runtime::{Condition, Time, Truth};
 
@@ -64,7 +64,9 @@ impl ReplicaCalculator<'_> {
         let target = target
             .ok_or("the metric has neither an average value nor a utilization as its target")?;
 
-        let mut shown = json!({"averageValue": Quantity::from_milli((measured.usage / measured.pods) as i64).to_string()});
+        let mut shown = json!({
+            "averageValue": Quantity::from_milli((measured.usage / measured.pods) as i64).to_string(),
+        });
         if by_value.is_none() {
             shown["averageUtilization"] = json!(level(measured) as i32);
         }
@@ -84,7 +86,8 @@ impl ReplicaCalculator<'_> {
         let tolerance = self.settings.tolerance;
         let replicas = (cautious * all.pods).ceil().min(i32::MAX.into()) as i64;
 
-        // If the assumptions reverse the direction of the change, nothing is known well enough to act on.
+        // If the assumptions reverse the direction of the change, nothing is known well enough to
+        // act on.
         let is_contrary = all.pods > measured.pods
             && ((ratio < 1.0) != (cautious < 1.0) || (cautious < 1.0) != (replicas < current));
         let stays = (1.0 - tolerance..=1.0 + tolerance).contains(&cautious) || is_contrary;
@@ -106,11 +109,12 @@ impl ReplicaCalculator<'_> {
         let mut measured = Sum::default();
         let mut missing = Sum::default();
         let mut unready = Sum::default();
-        for pod in self
+
+        let counted = self
             .pods
             .iter()
-            .filter(|pod| !pod.metadata.is_deleting() && pod.status.phase != Phase::Failed)
-        {
+            .filter(|pod| !pod.metadata.is_deleting() && pod.status.phase != Phase::Failed);
+        for pod in counted {
             let sample = samples
                 .get(&pod.metadata.name)
                 .and_then(|sample| Some((*sample, usage(sample, source)?)));
@@ -138,7 +142,8 @@ impl ReplicaCalculator<'_> {
         }
     }
 
-    /// Whether the pod's CPU sample may still show its start-up, which would call for more pods that start up.
+    /// Whether the pod's CPU sample may still show its start-up, which would call for more pods
+    /// that start up.
     fn is_initializing(&self, pod: &Pod, sample: &PodMetrics) -> bool {
         let Some((ready, start)) =
             Condition::find(&pod.status.conditions, "Ready").zip(pod.status.start_time)
@@ -152,10 +157,7 @@ impl ReplicaCalculator<'_> {
         let changed = ready.last_transition_time.unwrap_or_default();
         let is_unready = ready.status == Truth::False;
         if after_start(self.settings.cpu_initialization) > self.now {
-            let window = sample
-                .window
-                .parse::<SignedDuration>()
-                .map_or(0, |window| window.as_secs());
+            let window = parse_duration(&sample.window).map_or(0, |window| window.as_secs());
             return is_unready || sample.timestamp < Some(changed.plus(window));
         }
 
@@ -188,7 +190,8 @@ fn request(pod: &Pod, source: &Source) -> Result<f64, String> {
         return pod_level_request(pod, &source.name);
     }
 
-    // Without pod-level requests, Kubernetes leaves out init containers and overhead, and each container needs a request.
+    // Without pod-level requests, Kubernetes leaves out init containers and overhead, and each
+    // container needs a request.
     let counted = containers(pod)
         .filter(|(lifetime, _)| *lifetime == Lifetime::Pod)
         .map(|(_, container)| container)
@@ -209,7 +212,8 @@ fn request(pod: &Pod, source: &Source) -> Result<f64, String> {
     counted.map(request).sum()
 }
 
-/// A pod-level request for any resource makes Kubernetes take the pod's effective requests for all of them.
+/// A pod-level request for any resource makes Kubernetes take the pod's effective requests for all
+/// of them.
 fn pod_level_request(pod: &Pod, resource: &str) -> Result<f64, String> {
     let milli = |amounts: &Amounts| amounts.get(resource).map(|amount| amount.0 as i64);
     let containers = containers(pod)
@@ -284,7 +288,8 @@ mod tests {
         let half = json!({"target": {"averageUtilization": 50}});
         let value = json!({"target": {"averageValue": "20m"}});
 
-        // Millicores of a request of 100 for each pod; `-` has no sample, `p` is pending, `w` has only just become ready.
+        // Millicores of a request of 100 for each pod; `-` has no sample, `p` is pending, `w` has
+        // only just become ready.
         for (source, pods, expected) in [
             (&half, "100 100", Some(4)),
             (&half, "54 55", Some(2)),

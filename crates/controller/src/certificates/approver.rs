@@ -47,7 +47,11 @@ impl Reconcile for Controller {
             if self.may_create(spec, subresource).await? {
                 let message =
                     format!("Auto approving {whose} client certificate after SubjectAccessReview.");
-                let patch = json!({"status": {"conditions": request.conditions_with("Approved", "AutoApproved", &message)}});
+                let patch = json!({
+                    "status": {
+                        "conditions": request.conditions_with("Approved", "AutoApproved", &message),
+                    },
+                });
                 return self
                     .requests
                     .api()
@@ -70,7 +74,8 @@ impl Reconcile for Controller {
 }
 
 impl Controller {
-    /// Whether the request's sender may create this subresource of requests, which exists only to be named in roles.
+    /// Whether the request's sender may create this subresource of requests, which exists only to
+    /// be named in roles.
     async fn may_create(&self, sender: &Spec, subresource: &str) -> Result<bool, ApiError> {
         let review = json!({"spec": {
             "user": sender.username,

@@ -1,5 +1,5 @@
-//! Issues X.509 certificates. It writes the DER itself, so that a subject with several groups and a key of any type
-//! pass through untouched.
+//! Issues X.509 certificates. It writes the DER itself, so that a subject with several groups and a
+//! key of any type pass through untouched.
 
 use jiff::Timestamp;
 use ring::rand::{SecureRandom, SystemRandom};

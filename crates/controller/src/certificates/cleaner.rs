@@ -1,4 +1,5 @@
-//! Deletes requests an hour after they are settled, a day after they have stalled, or when their certificate expires.
+//! Deletes requests an hour after they are settled, a day after they have stalled, or when their
+//! certificate expires.
 
 use skiff_runtime::{Condition, Informer, Key, Next, Time};
 use x509_parser::prelude::{FromDer, X509Certificate};

@@ -1,4 +1,5 @@
-//! CertificateSigningRequests: approving those of kubelets, signing approved ones, and clearing old ones away.
+//! CertificateSigningRequests: approving those of kubelets, signing approved ones, and clearing old
+//! ones away.
 
 pub(crate) mod approver;
 mod authority;

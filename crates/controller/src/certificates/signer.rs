@@ -59,7 +59,9 @@ impl Reconcile for Controller {
                 json!({"certificate": BASE64_STANDARD.encode(pem)})
             }
             Err(violation) => {
-                json!({"conditions": request.conditions_with("Failed", "SignerValidationFailure", &violation)})
+                json!({
+                    "conditions": request.conditions_with("Failed", "SignerValidationFailure", &violation),
+                })
             }
         };
 

@@ -7,9 +7,10 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use skiff_runtime::resources::CRON_JOBS;
 use skiff_runtime::{
-    ApiError, Event, Informer, Key, Meta, NoAnnotations, Queue, Recorder, Resource, Term, Text,
-    Time, if_found,
+    ApiError, Event, Informer, Key, Meta, NoAnnotations, Queue, Recorder, Term, Text, Time,
+    if_found,
 };
 
 use self::plan::Plan;
@@ -57,11 +58,7 @@ struct Active {
     resource_version: Text,
 }
 
-watched!(
-    CronJob,
-    NoAnnotations,
-    Resource::new("batch/v1", "CronJob", "cronjobs")
-);
+watched!(CronJob, NoAnnotations, CRON_JOBS);
 
 pub(crate) fn start(manager: &mut Manager) {
     let queue = Queue::default();
@@ -212,7 +209,13 @@ fn job_of(cron: &CronJob, key: &Key, due: Time, zone: TimeZone) -> Result<Value,
     let template: Value = serde_json::from_str(cron.spec.job_template.get())?;
     let given = &template["metadata"];
     let owners = [cron.metadata.as_controller(&CronJob::RESOURCE)];
-    let mut metadata = json!({"name": key.name, "labels": given["labels"], "annotations": given["annotations"], "ownerReferences": owners});
+    let mut metadata = json!({
+        "name": key.name,
+        "labels": given["labels"],
+        "annotations": given["annotations"],
+        "ownerReferences": owners,
+    });
+
     let time = Timestamp::from_second(due.0).unwrap_or_default();
     let local = time.display_with_offset(zone.to_offset(time)).to_string();
     metadata["annotations"]["batch.kubernetes.io/cronjob-scheduled-timestamp"] =

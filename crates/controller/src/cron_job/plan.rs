@@ -52,7 +52,8 @@ pub(super) fn plan(cron: &CronJob, mut jobs: Vec<Arc<Job>>, now: Time) -> Plan {
     plan
 }
 
-/// Takes the Jobs that have ended or vanished off the active list, and warns of running ones that are not on it.
+/// Takes the Jobs that have ended or vanished off the active list, and warns of running ones that
+/// are not on it.
 fn update_active(jobs: &[Arc<Job>], plan: &mut Plan) {
     let Plan { status, events, .. } = plan;
     status.active.retain(|active| {
@@ -86,7 +87,8 @@ fn update_active(jobs: &[Arc<Job>], plan: &mut Plan) {
     }
 }
 
-/// Notes the last success, and deletes the finished Jobs beyond the history limits. `jobs` are oldest first.
+/// Notes the last success, and deletes the finished Jobs beyond the history limits. `jobs` are
+/// oldest first.
 fn process_finished_jobs(cron: &CronJob, jobs: &[Arc<Job>], plan: &mut Plan) {
     let Plan { status, delete, .. } = plan;
     let ended = |kind: &'static str| {

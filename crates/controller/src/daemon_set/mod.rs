@@ -135,7 +135,8 @@ impl Reconcile for Controller {
 }
 
 impl Controller {
-    /// Every node, and the unbound pods whose node is gone. The pod garbage collector takes care of bound ones.
+    /// Every node, and the unbound pods whose node is gone. The pod garbage collector takes care of
+    /// bound ones.
     fn group_by_node(&self, set: &DaemonSet, pods: &[Arc<Pod>]) -> (Vec<NodePods>, Vec<Arc<Pod>>) {
         let mut by_node = HashMap::<_, Vec<_>>::default();
         for pod in pods {

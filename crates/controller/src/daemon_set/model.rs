@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use skiff_rules::taints::Toleration;
-use skiff_runtime::{Labels, Meta, Resource, Selector, Text};
+use skiff_runtime::resources::DAEMON_SETS;
+use skiff_runtime::{Labels, Meta, Selector, Term, Text};
 
 use crate::history::{HasRevisions, REVISION_LABEL};
 use crate::manager::watched;
@@ -48,7 +49,11 @@ pub(super) struct Status {
     pub(super) collision_count: Option<u32>,
 }
 
-watched!(DaemonSet, Annotations, Resource::new("apps/v1", "DaemonSet", "daemonsets"), terms: |set| vec![set.selector_term()]);
+watched!(DaemonSet, Annotations, DAEMON_SETS, terms: daemon_set_terms);
+
+fn daemon_set_terms(set: &DaemonSet) -> Vec<Term> {
+    vec![set.selector_term()]
+}
 
 impl Selects for DaemonSet {
     fn selector(&self) -> &Selector {
@@ -117,7 +122,8 @@ impl DaemonSet {
     }
 }
 
-/// Kubernetes adds these to every daemon pod, so that it runs on a node that is cordoned or in trouble.
+/// Kubernetes adds these to every daemon pod, so that it runs on a node that is cordoned or in
+/// trouble.
 fn implied_tolerations(host_network: bool) -> Vec<Value> {
     let toleration =
         |key: &str, effect| json!({"key": key, "operator": "Exists", "effect": effect});

@@ -38,9 +38,9 @@ impl Planner<'_> {
             return plan;
         }
 
-        self.nodes
-            .iter()
-            .for_each(|on_node| self.manage_node(on_node, &mut plan));
+        for on_node in self.nodes {
+            self.manage_node(on_node, &mut plan);
+        }
 
         // An update goes on only once every node has the pods that it should.
         if plan.create.is_empty() && plan.delete.is_empty() && !strategy.waits_for_deletion() {
@@ -214,7 +214,8 @@ mod tests {
     use crate::fixture;
     use crate::history::REVISION_LABEL;
 
-    /// A word a node: `N`ew and `O`ld pods (lower case if unready), `t`erminating, `f`ailed; `?` tolerated, `!` unfit.
+    /// A word a node: `N`ew and `O`ld pods (lower case if unready), `t`erminating, `f`ailed; `?`
+    /// tolerated, `!` unfit.
     fn check(rolling: &Value, nodes: &str, expected: &str) {
         let set = fixture(json!({}), json!({"spec": {"updateStrategy": rolling}}));
         let on_node = |(index, word): (usize, &str)| {

@@ -93,7 +93,8 @@ impl Reconcile for Controller {
 }
 
 impl Controller {
-    /// No ReplicaSet's status tells when a terminating pod is gone, and Recreate waits for just that.
+    /// No ReplicaSet's status tells when a terminating pod is gone, and Recreate waits for just
+    /// that.
     fn recreating_owner(&self, pod: &Pod) -> Option<Key> {
         let set = self
             .sets
@@ -141,7 +142,8 @@ impl Controller {
             Err(error) => error,
         };
 
-        // The name holds a hash of the template. If another template has taken it, a higher count gives a new hash.
+        // The name holds a hash of the template. If another template has taken it, a higher count
+        // gives a new hash.
         if error.is_already_exists() {
             let holder: ReplicaSet = self
                 .sets
@@ -182,7 +184,8 @@ impl Controller {
         Err(error)
     }
 
-    /// The revision goes through the status subresource, because elsewhere a new annotation is a new generation.
+    /// The revision goes through the status subresource, because elsewhere a new annotation is a
+    /// new generation.
     async fn write_status(
         &self,
         deployment: &Deployment,

@@ -183,7 +183,8 @@ impl<'a> DesiredSet<'a> {
         self.observed.map_or(0, |set| field(&set.status))
     }
 
-    /// The pods that can be relied on. Just after a scale-down, its status still counts some that are on their way out.
+    /// The pods that can be relied on. Just after a scale-down, its status still counts some that
+    /// are on their way out.
     pub(super) fn available(&self) -> i64 {
         self.count(|status| status.available_replicas)
             .min(self.replicas)

@@ -1,4 +1,5 @@
-//! Numbers a Deployment's revisions, as `kubectl rollout history` and `undo` read them, and trims the history.
+//! Numbers a Deployment's revisions, as `kubectl rollout history` and `undo` read them, and trims
+//! the history.
 
 use super::plan::Rollout;
 use super::scaling::{DESIRED_REPLICAS, MAX_REPLICAS};
@@ -24,7 +25,8 @@ pub(super) fn of(annotations: &Annotations) -> i64 {
         .unwrap_or(0)
 }
 
-/// Makes the new set the latest revision, and hands the Deployment's annotations and `minReadySeconds` down to it.
+/// Makes the new set the latest revision, and hands the Deployment's annotations and
+/// `minReadySeconds` down to it.
 pub(super) fn promote(deployment: &Deployment, rollout: &mut Rollout<'_>) {
     let Some(new) = &mut rollout.new else { return };
     let inherited = deployment

@@ -27,7 +27,8 @@ pub(super) fn rolling_update(deployment: &Deployment, rollout: &mut Rollout<'_>)
         return scale(deployment, new, size);
     }
 
-    // Old pods may go as long as those that stay would, if healthy, keep up the minimum with the new set's.
+    // Old pods may go as long as those that stay would, if healthy, keep up the minimum with the
+    // new set's.
     let mut spare = old.iter().map(|set| set.replicas).sum::<i64>() + new.available()
         - deployment.spec.min_available();
 
@@ -64,10 +65,9 @@ pub(super) fn recreate(
     }
 
     rollout.ensure_new(deployment);
-    rollout
-        .new
-        .iter_mut()
-        .for_each(|new| scale(deployment, new, deployment.spec.replicas));
+    if let Some(new) = &mut rollout.new {
+        scale(deployment, new, deployment.spec.replicas);
+    }
 }
 
 /// Whether `replicas` has changed since a set that has pods was last scaled.
@@ -104,7 +104,8 @@ pub(super) fn resize(deployment: &Deployment, rollout: &mut Rollout<'_>) {
     }
 }
 
-/// Grows or shrinks each set by the same factor, so that scaling does not tilt a rollout either way.
+/// Grows or shrinks each set by the same factor, so that scaling does not tilt a rollout either
+/// way.
 fn scale_proportionally(deployment: &Deployment, newest_first: &mut [&mut DesiredSet<'_>]) {
     let total: i64 = newest_first.iter().map(|set| set.replicas).sum();
     let allowed = if deployment.spec.replicas > 0 {

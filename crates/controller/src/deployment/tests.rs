@@ -248,7 +248,8 @@ fn a_rollback_gives_the_old_set_the_next_revision() {
 #[test]
 fn the_progress_condition_follows_the_rollout() {
     let stuck = [("old", 5, 5), ("new", 3, 0)];
-    // The reason so far, its age, paused, the sets; then the new reason and the seconds to the deadline.
+    // The reason so far, its age, paused, the sets; then the new reason and the seconds to the
+    // deadline.
     let cases: &[(_, _, _, &[_], _, _)] = &[
         ("", 0, false, &[], "NewReplicaSetCreated", Some(60)),
         ("", 0, false, &stuck, "FoundNewReplicaSet", Some(60)),

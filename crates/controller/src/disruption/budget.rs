@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use skiff_runtime::{Condition, Meta, NoAnnotations, Resource, Selector, Text, Time};
+use skiff_runtime::resources::POD_DISRUPTION_BUDGETS;
+use skiff_runtime::{Condition, Meta, NoAnnotations, Selector, Term, Text, Time};
 
 use crate::manager::watched;
 use crate::matching::Selects;
 use crate::model::{IntOrPercent, Pod};
 
-/// A pod that was granted an eviction and is still there after so many seconds counts as healthy again.
+/// A pod that was granted an eviction and is still there after so many seconds counts as healthy
+/// again.
 pub(super) const DELETION_TIMEOUT: i64 = 120;
 
 #[derive(Default, Deserialize)]
@@ -41,7 +43,11 @@ pub(super) struct Status {
     conditions: Vec<Condition>,
 }
 
-watched!(Budget, NoAnnotations, Resource::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"), terms: |it| vec![it.selector_term()]);
+watched!(Budget, NoAnnotations, POD_DISRUPTION_BUDGETS, terms: budget_terms);
+
+fn budget_terms(budget: &Budget) -> Vec<Term> {
+    vec![budget.selector_term()]
+}
 
 impl Selects for Budget {
     fn selector(&self) -> &Selector {
@@ -56,7 +62,8 @@ impl Budget {
             || matches!(self.spec.min_available, Some(IntOrPercent::Percent(_)))
     }
 
-    /// The status for these pods. `scale` is how many their controllers want, if the budget [needs that](Self::needs_scale).
+    /// The status for these pods. `scale` is how many their controllers want, if the budget [needs
+    /// that](Self::needs_scale).
     pub(super) fn observe(&self, pods: &[Arc<Pod>], scale: i64, now: Time) -> Status {
         let (expected, desired) = match (&self.spec.max_unavailable, &self.spec.min_available) {
             (Some(most), _) => (scale, (scale - most.rounded_up(scale)).max(0)),

@@ -105,10 +105,10 @@ impl Reconcile for Controller {
                 writes::replacing(&budget.status.disrupted_pods, &status.disrupted_pods);
             // The guard keeps this from undoing an eviction that was granted meanwhile.
             writes::status(self.budgets.api(), &budget.metadata, &patch).await?;
-            events.into_iter().for_each(|event| {
+            for event in events {
                 self.recorder
                     .record(&Budget::RESOURCE, &budget.metadata, event)
-            });
+            }
         }
 
         pod_control::throttle(pods.len()).await;

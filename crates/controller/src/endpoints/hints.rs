@@ -45,10 +45,10 @@ pub(super) fn cpu_by_zone(nodes: &[Arc<Node>]) -> BTreeMap<Text, f64> {
     };
 
     let mut zones = BTreeMap::new();
-    for node in nodes
+    let workers = nodes
         .iter()
-        .filter(|node| node.is_ready() && is_worker(node))
-    {
+        .filter(|node| node.is_ready() && is_worker(node));
+    for node in workers {
         let cpu = node
             .status
             .allocatable
@@ -64,7 +64,8 @@ pub(super) fn cpu_by_zone(nodes: &[Arc<Node>]) -> BTreeMap<Text, f64> {
     zones
 }
 
-/// Gives each zone endpoints in proportion to its CPU, its own first. Without enough for that, there are no hints.
+/// Gives each zone endpoints in proportion to its CPU, its own first. Without enough for that,
+/// there are no hints.
 pub(super) fn balance(cpu: &BTreeMap<Text, f64>, mut ready: Vec<&mut Endpoint>) {
     let each = ready.len() as f64 / cpu.values().sum::<f64>();
     let least = |cpu: &f64| (cpu * each / OVERLOAD).ceil().max(1.0) as usize;
@@ -80,9 +81,9 @@ pub(super) fn balance(cpu: &BTreeMap<Text, f64>, mut ready: Vec<&mut Endpoint>) 
         .iter()
         .map(|(zone, cpu)| (Some(zone.clone()), -cpu * each))
         .collect();
-    ready
-        .iter()
-        .for_each(|endpoint| *surplus.entry(endpoint.zone.clone()).or_default() += 1.0);
+    for endpoint in ready.iter() {
+        *surplus.entry(endpoint.zone.clone()).or_default() += 1.0;
+    }
 
     for endpoint in &mut ready {
         let own = surplus[&endpoint.zone];

@@ -53,7 +53,8 @@ struct Controller {
     services: Informer<Service>,
     pods: Informer<Pod>,
     endpoints: Informer<Endpoints>,
-    /// The uids of Endpoints whose Service has been deleted. Written by hand, they may also come before their Service.
+    /// The uids of Endpoints whose Service has been deleted. Written by hand, they may also come
+    /// before their Service.
     removed: Mutex<Recent<Text, ()>>,
 }
 
@@ -96,7 +97,10 @@ impl Controller {
         }
 
         let patch = writes::replacing(&old.map(|old| &old.metadata.labels), &labels);
-        let wanted = json!({"metadata": {"name": service.metadata.name, "labels": patch, "annotations": annotations}, "subsets": subsets});
+        let wanted = json!({
+            "metadata": {"name": service.metadata.name, "labels": patch, "annotations": annotations},
+            "subsets": subsets,
+        });
         match old {
             None => writes::ensure(api, &service.metadata.namespace, &wanted).await?,
             Some(Endpoints {
@@ -118,26 +122,27 @@ impl Controller {
     }
 }
 
-/// Ports that have the same addresses share a subset. Also says whether some addresses were left out, unready ones first.
+/// Ports that have the same addresses share a subset. Also says whether some addresses were left
+/// out, unready ones first.
 fn subsets(service: &Service, pods: &[Arc<Pod>], capacity: usize) -> (Vec<Subset>, bool) {
     let members = addresses(service, pods);
 
     let mut by_port = BTreeMap::<Option<Port>, [Vec<Address>; 2]>::new();
     for (is_unready, address, pod) in members.iter().take(capacity) {
         let portless = (service.spec.ports.is_empty() && service.is_headless()).then_some(None);
-        for port in super::ports(service, pod)
+        let ports = super::ports(service, pod)
             .into_iter()
             .map(Some)
-            .chain(portless)
-        {
+            .chain(portless);
+        for port in ports {
             by_port.entry(port).or_default()[usize::from(*is_unready)].push(address.clone());
         }
     }
 
     let mut by_addresses = BTreeMap::<_, Vec<_>>::new();
-    by_port
-        .into_iter()
-        .for_each(|(port, addresses)| by_addresses.entry(addresses).or_default().extend(port));
+    for (port, addresses) in by_port {
+        by_addresses.entry(addresses).or_default().extend(port);
+    }
 
     let subset = |([addresses, not_ready_addresses], mut ports): ([Vec<Address>; 2], Vec<Port>)| {
         ports.sort_by_key(|port| {
@@ -160,7 +165,8 @@ fn subsets(service: &Service, pods: &[Arc<Pod>], capacity: usize) -> (Vec<Subset
     )
 }
 
-/// The address of each pod that belongs in the Endpoints, with whether it is unready. The ready ones come first.
+/// The address of each pod that belongs in the Endpoints, with whether it is unready. The ready
+/// ones come first.
 fn addresses<'a>(service: &Service, pods: &'a [Arc<Pod>]) -> Vec<(bool, Address, &'a Arc<Pod>)> {
     let always = service.spec.publish_not_ready_addresses;
 

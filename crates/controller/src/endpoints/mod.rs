@@ -1,4 +1,5 @@
-//! Tells, for each Service, which pods stand behind it: in EndpointSlices, and in the older Endpoints.
+//! Tells, for each Service, which pods stand behind it: in EndpointSlices, and in the older
+//! Endpoints.
 
 mod hints;
 pub(crate) mod legacy;

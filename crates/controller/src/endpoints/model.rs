@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+use skiff_runtime::resources::{ENDPOINT_SLICES, SERVICES};
 use skiff_runtime::{Key, Labels, Meta, Resource, Selector, Term, Text};
 
 use crate::manager::watched;
@@ -62,9 +63,16 @@ pub(super) struct ServicePort {
     pub(super) target_port: Value,
 }
 
-watched!(Service, Routing, Resource::new("v1", "Service", "services"), terms: |service| {
-    service.has_selector().then(|| service.selector_term()).into_iter().chain(service.balances_zones().then_some(Service::BALANCING)).collect()
-});
+watched!(Service, Routing, SERVICES, terms: service_terms);
+
+fn service_terms(service: &Service) -> Vec<Term> {
+    service
+        .has_selector()
+        .then(|| service.selector_term())
+        .into_iter()
+        .chain(service.balances_zones().then_some(Service::BALANCING))
+        .collect()
+}
 
 impl Selects for Service {
     fn selector(&self) -> &Selector {
@@ -214,10 +222,14 @@ impl Slice {
     }
 }
 
-watched!(Slice, Annotations, Resource::new("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"), terms: |slice| {
+watched!(Slice, Annotations, ENDPOINT_SLICES, terms: slice_terms);
+
+fn slice_terms(slice: &Slice) -> Vec<Term> {
     let managers = [SLICE_CONTROLLER, MIRRORING_CONTROLLER].into_iter();
-    managers.filter_map(|manager| Some(Term::Refers(manager, slice.service(manager)?))).collect()
-});
+    managers
+        .filter_map(|manager| Some(Term::Refers(manager, slice.service(manager)?)))
+        .collect()
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -11,7 +11,8 @@ use super::model::{Endpoint, Family, MANAGED_BY, Port, SERVICE_NAME, Slice};
 use crate::model::Annotations;
 use crate::writes;
 
-/// The endpoints that may share slices, by their family and ports. An empty list asks for one empty slice.
+/// The endpoints that may share slices, by their family and ports. An empty list asks for one empty
+/// slice.
 pub(super) type Groups = BTreeMap<(Family, Vec<Port>), Vec<Endpoint>>;
 
 /// A slice as it is to become.
@@ -45,7 +46,8 @@ fn pack<'a>(
     (all, spare)
 }
 
-/// The slices for the endpoints of one family and set of ports. Those that it keeps are taken out of `spare`.
+/// The slices for the endpoints of one family and set of ports. Those that it keeps are taken out
+/// of `spare`.
 fn pack_group<'a>(
     spare: &mut Vec<&'a Slice>,
     family: Family,
@@ -238,7 +240,11 @@ impl SliceReconciler {
         annotations[TRIGGER_TIME] = wanted_meta.trigger_time[TRIGGER_TIME].clone();
 
         let labels = writes::replacing(&old.map(|old| &old.labels), &wanted_meta.labels);
-        let mut slice = json!({"metadata": {"labels": labels, "annotations": annotations}, "ports": desired.ports, "endpoints": desired.endpoints});
+        let mut slice = json!({
+            "metadata": {"labels": labels, "annotations": annotations},
+            "ports": desired.ports,
+            "endpoints": desired.endpoints,
+        });
         match old {
             Some(old) => writes::patch(api, old, slice).await,
             None if wanted_meta.may_grow => {

@@ -152,7 +152,8 @@ fn groups(
                 });
         }
 
-        // A family without endpoints gets an empty slice, so that watchers can tell "none" from "not yet".
+        // A family without endpoints gets an empty slice, so that watchers can tell "none" from
+        // "not yet".
         if groups.keys().all(|(own, _)| *own != family) {
             groups.insert((family, Vec::new()), Vec::new());
         }

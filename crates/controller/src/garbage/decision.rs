@@ -67,7 +67,8 @@ pub(super) fn decide<'a>(
     }
 
     if owners.contains(&OwnerState::Waiting) && dependents.peek().is_some() {
-        // A dependent that itself waits may be our owner too, and then each would wait for the other.
+        // A dependent that itself waits may be our owner too, and then each would wait for the
+        // other.
         if blocking(object).next().is_some()
             && dependents.any(|dependent| is_finalizing(dependent, FOREGROUND))
         {

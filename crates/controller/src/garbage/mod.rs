@@ -94,12 +94,10 @@ impl Collector {
         let object = item.meta();
 
         let mut owners = Vec::new();
-        for reference in object
-            .owner_references
-            .iter()
-            .filter(|_| !object.is_deleting())
-        {
-            owners.push(self.owner_state(&item, reference).await?);
+        if !object.is_deleting() {
+            for reference in &object.owner_references {
+                owners.push(self.owner_state(&item, reference).await?);
+            }
         }
 
         let action = decision::decide(
@@ -138,7 +136,8 @@ impl Collector {
         Ok(())
     }
 
-    /// An owner counts as gone only if the server says so: by its deletion event, or in answer to a get.
+    /// An owner counts as gone only if the server says so: by its deletion event, or in answer to a
+    /// get.
     async fn owner_state(
         &self,
         item: &GraphNode,

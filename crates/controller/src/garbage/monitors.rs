@@ -44,7 +44,8 @@ pub(super) async fn run(collector: Arc<Collector>) {
     tokio::join!(drive, follow_discovery(collector, started));
 }
 
-/// Reads discovery whenever it may have changed, and hands the watch of each new resource to `started`.
+/// Reads discovery whenever it may have changed, and hands the watch of each new resource to
+/// `started`.
 async fn follow_discovery(collector: Arc<Collector>, started: tokio::sync::mpsc::Sender<Watch>) {
     let mut monitors = HashMap::default();
     let mut failures = 0;

@@ -1,7 +1,7 @@
 //! Counts a Job's pods so that each is counted once, even if it is deleted or the controller dies.
 //!
-//! An ended pod's uid first goes into the status. Then its finalizer comes off. Only once that shows does the uid become
-//! a number.
+//! An ended pod's uid first goes into the status. Then its finalizer comes off. Only once that
+//! shows does the uid become a number.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,8 @@ pub(super) struct PodCounts<'a> {
     pub(super) failed: i64,
     pub(super) completed_indexes: Indexes,
     pub(super) failed_indexes: Indexes,
-    /// By index, the failed pod that keeps its finalizer until a successor has taken over its count of failures.
+    /// By index, the failed pod that keeps its finalizer until a successor has taken over its count
+    /// of failures.
     pub(super) predecessors: BTreeMap<i64, &'a Arc<Pod>>,
     /// The indexes that terminating pods still hold.
     pub(super) stopping: Vec<i64>,
@@ -99,8 +100,9 @@ impl<'a> PodCounts<'a> {
         }
     }
 
-    /// Records the counts in `status`, and returns the pods whose finalizers can go once that is stored. `outcome` is
-    /// whether the Job has succeeded, if that is decided; then every pod is settled.
+    /// Records the counts in `status`, and returns the pods whose finalizers can go once that is
+    /// stored. `outcome` is whether the Job has succeeded, if that is decided; then every pod is
+    /// settled.
     pub(super) fn record_in(
         &self,
         job: &Job,

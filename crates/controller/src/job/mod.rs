@@ -156,7 +156,8 @@ fn pod(job: &Job, new_pod: NewPod) -> Value {
     pod
 }
 
-/// Gives a pod of an indexed Job its index: in its name, labels, annotations, hostname and environment.
+/// Gives a pod of an indexed Job its index: in its name, labels, annotations, hostname and
+/// environment.
 fn add_index(job: &Job, pod: &mut Value, index: i64, (counted, ignored): (i64, i64)) {
     let metadata = &mut pod["metadata"];
     let suffix = format!("-{index}-");

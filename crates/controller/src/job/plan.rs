@@ -13,7 +13,8 @@ use super::{backoff, policy};
 use crate::model::{COMPLETE, FAILED, FailureAction, Job, JobStatus, Pod};
 use crate::pod_control::BURST;
 
-/// An outcome first shows as one of these, and as `Complete` or `Failed` once the last pod has stopped.
+/// An outcome first shows as one of these, and as `Complete` or `Failed` once the last pod has
+/// stopped.
 const SUCCESS: &str = "SuccessCriteriaMet";
 const FAILURE: &str = "FailureTarget";
 const SUSPENDED: &str = "Suspended";
@@ -173,7 +174,8 @@ const REASONS: [&str; 5] = [
     "FailedIndexes",
 ];
 
-/// The `SuccessCriteriaMet` or `FailureTarget` condition, if the Job has reached one. A failure goes before a success.
+/// The `SuccessCriteriaMet` or `FailureTarget` condition, if the Job has reached one. A failure
+/// goes before a success.
 fn outcome(
     job: &Job,
     pods: &[Arc<Pod>],
@@ -237,7 +239,8 @@ fn outcome(
     })
 }
 
-/// Under `restartPolicy: OnFailure` no pod fails, so the restarts of containers count against `backoffLimit`.
+/// Under `restartPolicy: OnFailure` no pod fails, so the restarts of containers count against
+/// `backoffLimit`.
 fn restarts_too_often(job: &Job, pods: &[Arc<Pod>]) -> bool {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]

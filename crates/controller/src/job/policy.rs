@@ -20,7 +20,8 @@ pub(super) fn index(job: &Job, pod: &Pod) -> Option<i64> {
     (0..job.spec.completions?).contains(&index).then_some(index)
 }
 
-/// Unless the Job waits for terminating pods to end, one counts as failed as soon as it is being deleted.
+/// Unless the Job waits for terminating pods to end, one counts as failed as soon as it is being
+/// deleted.
 pub(super) fn has_failed(job: &Job, pod: &Pod) -> bool {
     pod.phase == Phase::Failed
         || !job.waits_for_terminating()

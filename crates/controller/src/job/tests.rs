@@ -5,8 +5,8 @@ use crate::fixture;
 
 const NOW: Time = Time(1000);
 
-/// A letter for its state (Running, Succeeded, Failed, Terminating, Disrupted; lower case without the finalizer), then
-/// perhaps its index and the failures before it. It ended at 995.
+/// A letter for its state (Running, Succeeded, Failed, Terminating, Disrupted; lower case without
+/// the finalizer), then perhaps its index and the failures before it. It ended at 995.
 fn pod(word: &str) -> Arc<Pod> {
     let mut letters = word.chars();
     let letter = letters.next().unwrap();
@@ -41,7 +41,8 @@ fn pod(word: &str) -> Arc<Pod> {
     )
 }
 
-/// `+` makes a pod, `-` stops one, `^` releases one, `?` is a uid in the status, `@` a time to look again.
+/// `+` makes a pod, `-` stops one, `^` releases one, `?` is a uid in the status, `@` a time to look
+/// again.
 fn check(spec: &Value, status: Value, pods: &str, expected: &str) {
     let base = json!({"spec": {"parallelism": 2, "completions": 3, "backoffLimit": 6}, "status": {"startTime": Time(900)}});
     let job: Job = fixture(base, json!({"spec": spec, "status": status}));

@@ -29,7 +29,10 @@ impl Reconcile for Controller {
         }
 
         // The version makes sure that nobody has raised the time meanwhile.
-        let options = json!({"propagationPolicy": "Foreground", "preconditions": {"resourceVersion": job.metadata.resource_version}});
+        let options = json!({
+            "propagationPolicy": "Foreground",
+            "preconditions": {"resourceVersion": job.metadata.resource_version},
+        });
         if_found(self.0.api().delete(&job.metadata, options).await).and(DONE)
     }
 }

@@ -67,7 +67,11 @@ pub(crate) struct Allocatable {
     pub(crate) cpu: Box<str>,
 }
 
-watched!(Node, NodeAnnotations, NODES, terms: |_node| vec![Node::ANY]);
+watched!(Node, NodeAnnotations, NODES, terms: node_terms);
+
+fn node_terms(_node: &Node) -> Vec<Term> {
+    vec![Node::ANY]
+}
 
 impl Node {
     pub(crate) const ANY: Term = Term::Is("a node");

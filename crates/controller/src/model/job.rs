@@ -1,7 +1,8 @@
 //! Jobs.
 
 use serde::{Deserialize, Serialize};
-use skiff_runtime::{Condition, Meta, NoAnnotations, Resource, Selector, Term, Text, Time, Truth};
+use skiff_runtime::resources::JOBS;
+use skiff_runtime::{Condition, Meta, NoAnnotations, Selector, Term, Text, Time, Truth};
 
 use super::Template;
 use crate::manager::watched;
@@ -101,10 +102,15 @@ pub(crate) struct Uncounted {
     pub(crate) failed: Vec<Text>,
 }
 
-watched!(Job, NoAnnotations, Resource::new("batch/v1", "Job", "jobs"), terms: |job| {
-    let parent = job.metadata.controller().map(|parent| Term::Controller(parent.uid.clone()));
+watched!(Job, NoAnnotations, JOBS, terms: job_terms);
+
+fn job_terms(job: &Job) -> Vec<Term> {
+    let parent = job
+        .metadata
+        .controller()
+        .map(|parent| Term::Controller(parent.uid.clone()));
     parent.into_iter().chain([job.selector_term()]).collect()
-});
+}
 
 impl Selects for Job {
     const FINALIZER: Option<&str> = Some(JOB_FINALIZER);

@@ -117,8 +117,8 @@ impl Pod {
         self.ready_since.is_some()
     }
 
-    /// When it will have been ready for `min_ready_seconds`, if that is still to come. Without a wait, a node's clock that
-    /// runs ahead does not matter.
+    /// When it will have been ready for `min_ready_seconds`, if that is still to come. Without a
+    /// wait, a node's clock that runs ahead does not matter.
     pub(crate) fn available_at(&self, min_ready_seconds: i64, now: Time) -> Option<Time> {
         self.ready_since
             .map(|since| since.plus(min_ready_seconds))
@@ -146,13 +146,17 @@ impl Pod {
     }
 }
 
-watched!(Pod, PodAnnotations, PODS, terms: |pod| {
+watched!(Pod, PodAnnotations, PODS, terms: pod_terms);
+
+fn pod_terms(pod: &Pod) -> Vec<Term> {
     let mut terms = ownership::child_terms(&pod.metadata);
     terms.extend(matching::label_terms(&pod.metadata));
     terms.extend(pod.node.clone().map(Term::Node));
     terms.extend(pod.claim_keys().into_iter().map(Pod::using_claim));
     let devices = pod.devices.iter().filter_map(|used| used.claim.clone());
-    terms.extend(devices.map(|name| Pod::using_devices(Key::new(pod.metadata.namespace.clone(), name))));
+    terms.extend(
+        devices.map(|name| Pod::using_devices(Key::new(pod.metadata.namespace.clone(), name))),
+    );
     terms.extend(pod.has_ended().then_some(Pod::ENDED));
     terms
-});
+}

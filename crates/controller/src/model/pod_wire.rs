@@ -111,7 +111,14 @@ struct Terminated {
 
 /// Admission gives these to nearly every pod, so such pods share one copy.
 static USUAL_TOLERATIONS: LazyLock<Arc<[Toleration]>> = LazyLock::new(|| {
-    let toleration = |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
+    let toleration = |key| {
+        json!({
+            "key": key,
+            "operator": "Exists",
+            "effect": "NoExecute",
+            "tolerationSeconds": 300,
+        })
+    };
     serde_json::from_value(json!(
         [super::NOT_READY, super::UNREACHABLE].map(toleration)
     ))

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use skiff_runtime::{Meta, Resource, Selector, Text};
+use skiff_runtime::resources::STATEFUL_SETS;
+use skiff_runtime::{Meta, Selector, Term, Text};
 
 use super::workloads::WrittenSelector;
 use super::{Annotations, Template, UpdateStrategy};
@@ -61,7 +62,11 @@ pub(crate) struct StatefulSetStatus {
     pub(crate) collision_count: u32,
 }
 
-watched!(StatefulSet, Annotations, Resource::new("apps/v1", "StatefulSet", "statefulsets"), terms: |set| vec![set.selector_term()]);
+watched!(StatefulSet, Annotations, STATEFUL_SETS, terms: stateful_set_terms);
+
+fn stateful_set_terms(set: &StatefulSet) -> Vec<Term> {
+    vec![set.selector_term()]
+}
 
 impl Selects for StatefulSet {
     fn selector(&self) -> &Selector {

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use skiff_meta::Quantity;
 use skiff_rules::volumes::{ClaimRef, Storage};
-use skiff_runtime::{Key, Meta, Resource, Selector, Term, Text, Time};
+use skiff_runtime::resources::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES};
+use skiff_runtime::{Key, Meta, Selector, Term, Text, Time};
 
 use crate::manager::watched;
 
@@ -142,13 +143,20 @@ impl Claim {
     }
 }
 
-watched!(Claim, StorageAnnotations, Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims"), terms: |claim| {
+watched!(Claim, StorageAnnotations, PERSISTENT_VOLUME_CLAIMS, terms: claim_terms);
+
+fn claim_terms(claim: &Claim) -> Vec<Term> {
     let place = match claim.spec.volume_name.is_empty() {
         true => Class::unbound(claim.class_name()),
         false => Claim::naming(Key::cluster(claim.spec.volume_name.clone())),
     };
-    claim.attribute_classes().into_iter().map(Volume::with_attributes).chain([place]).collect()
-});
+    claim
+        .attribute_classes()
+        .into_iter()
+        .map(Volume::with_attributes)
+        .chain([place])
+        .collect()
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -269,10 +277,19 @@ impl Volume {
     }
 }
 
-watched!(Volume, StorageAnnotations, Resource::new("v1", "PersistentVolume", "persistentvolumes"), terms: |volume| {
-    let place = volume.claim().map_or_else(|| Class::unbound(volume.class().clone()), Volume::naming);
-    volume.attribute_class().map(Volume::with_attributes).into_iter().chain([place]).collect()
-});
+watched!(Volume, StorageAnnotations, PERSISTENT_VOLUMES, terms: volume_terms);
+
+fn volume_terms(volume: &Volume) -> Vec<Term> {
+    let place = volume
+        .claim()
+        .map_or_else(|| Class::unbound(volume.class().clone()), Volume::naming);
+    volume
+        .attribute_class()
+        .map(Volume::with_attributes)
+        .into_iter()
+        .chain([place])
+        .collect()
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -306,7 +323,18 @@ impl Class {
     }
 }
 
-watched!(Class, StorageAnnotations, Resource::new("storage.k8s.io/v1", "StorageClass", "storageclasses"), terms: |class| {
-    let StorageAnnotations { is_default, is_beta_default, .. } = &class.metadata.annotations;
-    [is_default, is_beta_default].iter().any(|mark| mark.as_deref() == Some("true")).then_some(Class::DEFAULT).into_iter().collect()
-});
+watched!(Class, StorageAnnotations, STORAGE_CLASSES, terms: class_terms);
+
+fn class_terms(class: &Class) -> Vec<Term> {
+    let StorageAnnotations {
+        is_default,
+        is_beta_default,
+        ..
+    } = &class.metadata.annotations;
+    [is_default, is_beta_default]
+        .iter()
+        .any(|mark| mark.as_deref() == Some("true"))
+        .then_some(Class::DEFAULT)
+        .into_iter()
+        .collect()
+}

@@ -1,10 +1,11 @@
-//! Deployments and their kin. Counts are 32 bits on the wire and 64 here, so that sums cannot overflow.
+//! Deployments and their ReplicaSets, and ReplicationControllers. Counts are 32 bits on the wire
+//! and 64 here, so that sums cannot overflow.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use skiff_runtime::resources::{DEPLOYMENTS, REPLICA_SETS};
-use skiff_runtime::{Condition, Labels, Meta, Resource, Selector};
+use skiff_runtime::resources::{DEPLOYMENTS, REPLICA_SETS, REPLICATION_CONTROLLERS};
+use skiff_runtime::{Condition, Labels, Meta, Selector, Term};
 
 use super::{Template, UpdateStrategy};
 use crate::manager::watched;
@@ -128,11 +129,13 @@ impl DeploymentSpec {
     }
 }
 
-watched!(ReplicaSet, Annotations, REPLICA_SETS, terms: |set| {
+watched!(ReplicaSet, Annotations, REPLICA_SETS, terms: replica_set_terms);
+
+fn replica_set_terms(set: &ReplicaSet) -> Vec<Term> {
     let mut terms = ownership::child_terms(&set.metadata);
     terms.push(set.selector_term());
     terms
-});
+}
 
 impl Selects for ReplicaSet {
     fn selector(&self) -> &Selector {
@@ -140,7 +143,11 @@ impl Selects for ReplicaSet {
     }
 }
 
-watched!(Deployment, Annotations, DEPLOYMENTS, terms: |deployment| vec![deployment.selector_term()]);
+watched!(Deployment, Annotations, DEPLOYMENTS, terms: deployment_terms);
+
+fn deployment_terms(deployment: &Deployment) -> Vec<Term> {
+    vec![deployment.selector_term()]
+}
 
 impl Selects for Deployment {
     fn selector(&self) -> &Selector {
@@ -190,10 +197,23 @@ impl std::ops::Deref for ReplicationController {
     }
 }
 
-watched!(ReplicationController, Annotations, Resource::new("v1", "ReplicationController", "replicationcontrollers"), terms: |it| {
-    let owner = it.metadata.controller().map(|owner| skiff_runtime::Term::Controller(owner.uid.clone()));
-    owner.into_iter().chain([it.selector_term()]).collect()
-});
+watched!(
+    ReplicationController,
+    Annotations,
+    REPLICATION_CONTROLLERS,
+    terms: replication_controller_terms,
+);
+
+fn replication_controller_terms(controller: &ReplicationController) -> Vec<Term> {
+    let owner = controller
+        .metadata
+        .controller()
+        .map(|owner| Term::Controller(owner.uid.clone()));
+    owner
+        .into_iter()
+        .chain([controller.selector_term()])
+        .collect()
+}
 
 impl Selects for ReplicationController {
     fn selector(&self) -> &Selector {

@@ -80,7 +80,8 @@ struct Controller {
 
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
-        // From the server: a cached namespace may since have been replaced by a living one of the same name.
+        // From the server: a cached namespace may since have been replaced by a living one of the
+        // same name.
         let api = self.namespaces.api();
         let Some(namespace) = if_found(api.get(&key).await)?.filter(awaits_finalization) else {
             return DONE;

@@ -14,7 +14,8 @@ pub(super) struct RemainingContent {
     pub(super) content: BTreeMap<String, usize>,
     /// The same by finalizer.
     pub(super) finalizers: BTreeMap<String, usize>,
-    /// Pods are left, so nothing else has been touched. As in Kubernetes, the conditions do not count them.
+    /// Pods are left, so nothing else has been touched. As in Kubernetes, the conditions do not
+    /// count them.
     pub(super) awaits_pods: bool,
 }
 
@@ -58,7 +59,8 @@ impl RemainingContent {
             .map(|(resource, error)| format!("{resource}: {error}"))
             .collect();
 
-        // Each condition has a type, a reason and message for when all is well, and the same for when it lists problems.
+        // Each condition has a type, a reason and message for when all is well, and the same for
+        // when it lists problems.
         let condition = |kind, fine: (&str, &str), failing: (&str, &str), problems: Vec<String>| {
             let new = if problems.is_empty() {
                 Condition::new(kind, false, fine.0, fine.1)

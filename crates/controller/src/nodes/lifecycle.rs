@@ -204,7 +204,8 @@ impl Controller {
         Ok(())
     }
 
-    /// The kubelet of a silent node cannot do this itself, and Services must stop sending traffic there.
+    /// The kubelet of a silent node cannot do this itself, and Services must stop sending traffic
+    /// there.
     async fn mark_pods_unready(&self, node: &Text) -> Result<(), ApiError> {
         self.pods.caught_up().await?;
         let pods = self.pods.find(&Term::Node(node.clone()));

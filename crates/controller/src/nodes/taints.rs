@@ -37,7 +37,8 @@ pub(super) fn has_eviction_taint(node: &Node) -> bool {
         .any(|taint| [NOT_READY, UNREACHABLE].contains(&&*taint.key))
 }
 
-/// `None` if they are right as they are. A node that is not ready gets a `NoExecute` taint too if it is to be `evicts`.
+/// `None` if they are right as they are. A node that is not ready gets a `NoExecute` taint too if
+/// it is to be `evicts`.
 pub(super) fn corrected(node: &Node, evicts: bool, now: Time) -> Option<Vec<Taint>> {
     let has = |kind, status| {
         Condition::find(&node.status.conditions, kind).is_some_and(|found| found.status == status)
@@ -52,10 +53,10 @@ pub(super) fn corrected(node: &Node, evicts: bool, now: Time) -> Option<Vec<Tain
     let mut taints = node.spec.taints.clone();
 
     let no_execute = no_execute.filter(|_| node.ready().is_some());
-    for (key, effect, wanted) in no_schedule
+    let managed = no_schedule
         .chain([(Taint::UNSCHEDULABLE, "NoSchedule", node.spec.unschedulable)])
-        .chain(no_execute)
-    {
+        .chain(no_execute);
+    for (key, effect, wanted) in managed {
         let is_it = |taint: &Taint| *taint.key == *key && *taint.effect == *effect;
         if !wanted {
             taints.retain(|taint| !is_it(taint));

@@ -1,4 +1,5 @@
-//! Tells each kubelet for how long it may cache Secrets and ConfigMaps: the larger the cluster, the longer.
+//! Tells each kubelet for how long it may cache Secrets and ConfigMaps: the larger the cluster, the
+//! longer.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -10,7 +11,8 @@ use skiff_runtime::{Informer, Key, Queue, if_found};
 use crate::manager::{DONE, Manager, Outcome, Reconcile, keys};
 use crate::model::Node;
 
-/// The fewest nodes, the most, and the seconds. They overlap, so that a cluster on a border does not flap.
+/// The fewest nodes, the most, and the seconds. They overlap, so that a cluster on a border does
+/// not flap.
 const TIERS: [(usize, usize, &str); 5] = [
     (0, 100, "0"),
     (90, 500, "15"),

@@ -1,4 +1,5 @@
-//! Decides how fast pods are evicted from unready nodes. When many fail at once, the network is the likelier culprit.
+//! Decides how fast pods are evicted from unready nodes. When many fail at once, the network is the
+//! likelier culprit.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -73,7 +74,8 @@ fn counts_for_disruption(node: &Node) -> bool {
         .is_none()
 }
 
-/// For each zone, how many nodes a second may get a `NoExecute` taint. `None` if no node at all is ready: then none is.
+/// For each zone, how many nodes a second may get a `NoExecute` taint. `None` if no node at all is
+/// ready: then none is.
 fn rates(nodes: &[Arc<Node>], settings: &NodeMonitoring) -> Option<BTreeMap<String, f64>> {
     let mut zones = BTreeMap::<_, (usize, usize)>::new();
     for node in nodes {
@@ -82,7 +84,8 @@ fn rates(nodes: &[Arc<Node>], settings: &NodeMonitoring) -> Option<BTreeMap<Stri
         *unready += usize::from(counts_for_disruption(node) && !node.is_ready());
     }
 
-    // A zone that is down altogether is evicted from at the normal rate, since other zones can take its pods.
+    // A zone that is down altogether is evicted from at the normal rate, since other zones can take
+    // its pods.
     let rate = |(total, unready): (usize, usize)| {
         let is_partly_disrupted = unready > 2
             && unready < total

@@ -1,7 +1,8 @@
 //! Keeps each ResourceQuota's status in step with its spec and with the objects that it counts.
 //!
-//! Admission adds to `status.used` before an object is stored, so a recount can miss what is on its way. What the
-//! watches show to have left is given back at once; any other surplus only once the quota has been quiet.
+//! Admission adds to `status.used` before an object is stored, so a recount can miss what is on its
+//! way. What the watches show to have left is given back at once; any other surplus only once the
+//! quota has been quiet.
 
 mod monitors;
 mod recount;
@@ -13,9 +14,9 @@ use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use skiff_rules::quota::{Amounts, Scope, amounts, counted_resource};
+use skiff_runtime::resources::RESOURCE_QUOTAS;
 use skiff_runtime::{
-    ApiError, Feed, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, Resource, Term, Text,
-    Time, View,
+    ApiError, Feed, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, Term, Text, Time, View,
 };
 use skiff_value::Value;
 use tokio::time::Instant;
@@ -25,8 +26,8 @@ use self::recount::UsageSum;
 use crate::Manager;
 use crate::manager::{DONE, Outcome, Reconcile};
 
-const QUOTAS: Resource = Resource::new("v1", "ResourceQuota", "resourcequotas");
-/// The charges of a quota that is unchanged for this long expire. skiff's apiserver renews those of slow writes.
+/// The charges of a quota that is unchanged for this long expire. skiff's apiserver renews those of
+/// slow writes.
 const QUIET: Duration = Duration::from_secs(2);
 /// A burst of changes shares one recount.
 const BATCH_DELAY: Duration = Duration::from_millis(25);
@@ -92,7 +93,7 @@ impl Quota {
 }
 
 pub(crate) fn start(manager: &mut Manager) {
-    let mut feed = Feed::<Quota>::new(&manager.connection, QUOTAS, View::All);
+    let mut feed = Feed::<Quota>::new(&manager.connection, RESOURCE_QUOTAS, View::All);
     let queue = Queue::default();
     let quotas = feed.informer();
     let monitors = Arc::new(Monitors::new(&manager.connection, &quotas, &queue));
@@ -167,7 +168,8 @@ impl Reconcile for Controller {
                     stayed.add(&quota, &resource, known.map(|(_, object)| object));
                     watched.push((monitor, objects));
                 }
-                // Limits without their usage refuse every write, so it is worth a short wait for the first list.
+                // Limits without their usage refuse every write, so it is worth a short wait for
+                // the first list.
                 MonitorState::Awaited if !until_quiet.is_zero() => {
                     return Ok(Next::After(until_quiet));
                 }
@@ -237,7 +239,8 @@ impl Controller {
         )
     }
 
-    /// Makes sure that nothing beyond the `watched` objects is stored or can still be stored on an old charge.
+    /// Makes sure that nothing beyond the `watched` objects is stored or can still be stored on an
+    /// old charge.
     async fn confirm_count(
         &self,
         quota: &Quota,

@@ -116,9 +116,9 @@ impl Monitors {
                     continue;
                 };
                 failures = 0;
-                wanted
-                    .iter()
-                    .for_each(|resource| self.adjust(resource, &catalog));
+                for resource in wanted.iter() {
+                    self.adjust(resource, &catalog);
+                }
             }
 
             pause = (!wanted.is_empty()).then(|| {
@@ -199,9 +199,9 @@ impl Monitors {
             };
             if index.put(namespace, uid, new.map(|object| entry(object))) {
                 let affected = quotas.find(&Term::Selects(namespace.clone(), None));
-                affected
-                    .iter()
-                    .for_each(|quota| queue.add_after(quota.metadata.key(), BATCH_DELAY));
+                for quota in affected.iter() {
+                    queue.add_after(quota.metadata.key(), BATCH_DELAY);
+                }
             }
         });
 
@@ -246,7 +246,8 @@ impl Monitor {
             .unwrap_or_default()
     }
 
-    /// Asks the server whether it has no object beyond `counted`, and none that uses something else by now.
+    /// Asks the server whether it has no object beyond `counted`, and none that uses something else
+    /// by now.
     pub(super) async fn covers_what_is_stored(
         &self,
         namespace: &str,

@@ -13,7 +13,8 @@ use super::Quota;
 #[derive(PartialEq)]
 pub(super) struct Entry {
     pub(super) footprint: Footprint,
-    /// A pod that is stuck in deletion holds nothing but its place in `count/pods` from this time on.
+    /// A pod that is stuck in deletion holds nothing but its place in `count/pods` from this time
+    /// on.
     pub(super) expires: Option<Time>,
 }
 
@@ -57,10 +58,10 @@ impl UsageSum {
                 .chain(object.expires.filter(|_| !expired))
                 .min();
 
-            for (name, total) in totals
+            let charged = totals
                 .iter_mut()
-                .filter(|(name, _)| !expired || name.starts_with("count/"))
-            {
+                .filter(|(name, _)| !expired || name.starts_with("count/"));
+            for (name, total) in charged {
                 if let Some(amount) = object.footprint.usage.get(name) {
                     *total += amount;
                 }
@@ -75,8 +76,8 @@ impl UsageSum {
     }
 }
 
-/// Usage that covers the count, and falls only by what the objects of the last count have let go: they used `before`,
-/// and now use `stayed`.
+/// Usage that covers the count, and falls only by what the objects of the last count have let go:
+/// they used `before`, and now use `stayed`.
 pub(super) fn cautious_usage(
     quota: &Quota,
     before: &Amounts,
@@ -102,7 +103,8 @@ pub(super) fn cautious_usage(
     used
 }
 
-/// It holds for this version only, so that it undoes no charge. `None` if the status is right as it is.
+/// It holds for this version only, so that it undoes no charge. `None` if the status is right as it
+/// is.
 pub(super) fn status_patch(quota: &Quota, used: &Amounts) -> Option<Value> {
     let replace = |old: &Amounts, new: &Amounts| {
         let mut list = resource_list(new);

@@ -8,7 +8,8 @@ use skiff_runtime::Time;
 
 use crate::model::Pod;
 
-/// The `count` pods whose loss matters least. `related_pods` are the pods that crowd a node, `pods` among them.
+/// The `count` pods whose loss matters least. `related_pods` are the pods that crowd a node, `pods`
+/// among them.
 pub(super) fn least_valuable(
     pods: &[Arc<Pod>],
     related_pods: &[Arc<Pod>],

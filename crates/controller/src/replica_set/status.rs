@@ -34,7 +34,8 @@ pub(super) fn observe(
     let mut conditions = set.status.conditions.clone();
     match failure {
         None => conditions.retain(|condition| &*condition.kind != "ReplicaFailure"),
-        // Each refusal names another pod. Keeping the first keeps a status write from undoing the back-off.
+        // Each refusal names another pod. Keeping the first keeps a status write from undoing the
+        // back-off.
         Some(_) if Condition::holds(&conditions, "ReplicaFailure") => {}
         Some(Failure { reason, error }) => {
             conditions.push(

@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 use serde_json::json;
-use skiff_runtime::{Informer, Key, Meta, Resource, View};
+use skiff_runtime::resources::CONFIG_MAPS;
+use skiff_runtime::{Informer, Key, Meta, View};
 
 use crate::keys::certificate_pem;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, watched};
@@ -21,7 +22,7 @@ struct Bundle {
     data: Annotations,
 }
 
-watched!(Bundle, Annotations, Resource::new("v1", "ConfigMap", "configmaps"), view: View::Fields("metadata.name=kube-root-ca.crt"));
+watched!(Bundle, Annotations, CONFIG_MAPS, view: View::Fields("metadata.name=kube-root-ca.crt"));
 
 /// Certificates as PEM, if there are any.
 pub(crate) fn bundle(certificates: &[Vec<u8>]) -> Option<String> {

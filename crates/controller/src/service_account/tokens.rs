@@ -3,7 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
-use skiff_runtime::{ApiError, Informer, Key, Meta, Queue, Resource, Term, Text, View, if_found};
+use skiff_runtime::resources::SECRETS;
+use skiff_runtime::{ApiError, Informer, Key, Meta, Queue, Term, Text, View, if_found};
 
 use super::Account;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, keys, watched};
@@ -49,9 +50,17 @@ impl Secret {
     }
 }
 
-watched!(Secret, AccountAnnotations, Resource::new("v1", "Secret", "secrets"),
+watched!(
+    Secret,
+    AccountAnnotations,
+    SECRETS,
     view: View::Fields("type=kubernetes.io/service-account-token"),
-    terms: |secret| vec![Term::Refers("account", secret.account())]);
+    terms: secret_terms,
+);
+
+fn secret_terms(secret: &Secret) -> Vec<Term> {
+    vec![Term::Refers("account", secret.account())]
+}
 
 pub(crate) fn start(manager: &mut Manager, key: Option<SigningKey>, root_ca_pem: Option<&str>) {
     let Some(key) = key else {

@@ -1,4 +1,5 @@
-//! What a StatefulSet's pod has by its ordinal: a name, labels and claims, and who owns those claims.
+//! What a StatefulSet's pod has by its ordinal: a name, labels and claims, and who owns those
+//! claims.
 
 use serde_json::{Value, json};
 use skiff_runtime::resources::PODS;
@@ -49,7 +50,13 @@ pub(super) fn pod(set: &StatefulSet, revision: &Revision, ordinal: i64) -> Value
     labels[INDEX_LABEL] = json!(ordinal.to_string());
     labels[REVISION_LABEL] = json!(revision.metadata.name);
 
-    let volume = |(key, template): (Key, &Value)| json!({"name": template["metadata"]["name"], "persistentVolumeClaim": {"claimName": key.name}});
+    let volume = |(key, template): (Key, &Value)| {
+        json!({
+            "name": template["metadata"]["name"],
+            "persistentVolumeClaim": {"claimName": key.name},
+        })
+    };
+
     let spec = &mut pod["spec"];
     let mut volumes = claims(set, ordinal)
         .into_iter()
@@ -74,18 +81,23 @@ pub(super) fn has_its_claims(set: &StatefulSet, pod: &Pod, ordinal: i64) -> bool
 
 pub(super) fn claim(set: &StatefulSet, key: &Key, template: &Value) -> Value {
     let given = &template["metadata"];
-    let mut metadata = json!({"name": key.name, "labels": given["labels"], "annotations": given["annotations"], "finalizers": given["finalizers"]});
-    for (label, value) in set.spec.selector.to_value()["matchLabels"]
-        .as_object()
-        .into_iter()
-        .flatten()
-    {
+    let mut metadata = json!({
+        "name": key.name,
+        "labels": given["labels"],
+        "annotations": given["annotations"],
+        "finalizers": given["finalizers"],
+    });
+
+    // The claim gets the labels that its set selects, by which it wakes the set.
+    let selector = set.spec.selector.to_value();
+    for (label, value) in selector["matchLabels"].as_object().into_iter().flatten() {
         metadata["labels"][label] = value.clone();
     }
     json!({"metadata": metadata, "spec": template["spec"]})
 }
 
-/// Whether the claim is on its way out with an earlier pod of this name, which a new one must wait for.
+/// Whether the claim is on its way out with an earlier pod of this name, which a new one must wait
+/// for.
 pub(super) fn is_stale(set: &StatefulSet, claim: &Claim, pod_name: &str) -> bool {
     let of_pod = |owner: &OwnerReference| {
         (&*owner.api_version, &*owner.kind) == ("v1", "Pod") && *owner.name == *pod_name
@@ -95,7 +107,8 @@ pub(super) fn is_stale(set: &StatefulSet, claim: &Claim, pod_name: &str) -> bool
             && claim.metadata.owner_references.iter().any(of_pod)
 }
 
-/// The owners that make the garbage collector carry out the retention policy. `None` if they are right as they are.
+/// The owners that make the garbage collector carry out the retention policy. `None` if they are
+/// right as they are.
 pub(super) fn corrected_owners(
     set: &StatefulSet,
     pod: &Pod,

@@ -136,7 +136,8 @@ impl Controller {
             return Ok(());
         }
 
-        // First, because a claim that is to leave with its pod must be owned by it before that goes.
+        // First, because a claim that is to leave with its pod must be owned by it before that
+        // goes.
         writes::all(
             by_ordinal
                 .iter()

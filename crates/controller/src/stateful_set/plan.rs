@@ -17,7 +17,8 @@ pub(super) type PodsByOrdinal<'a> = BTreeMap<i64, &'a Pod>;
 pub(super) enum Step {
     Create(i64),
     Delete(i64),
-    /// Ask for the pod's volumes to be put right. The server refuses, so the set goes no further until the pod is gone.
+    /// Ask for the pod's volumes to be put right. The server refuses, so the set goes no further
+    /// until the pod is gone.
     Update(i64),
 }
 
@@ -52,8 +53,8 @@ fn is_ready(pod: &Pod) -> bool {
     pod.phase == Phase::Running && pod.is_ready()
 }
 
-/// Fills the wanted ordinals, then removes the others, then updates. Under `OrderedReady`, the first pod that is not as
-/// it should be holds up all that follows.
+/// Fills the wanted ordinals, then removes the others, then updates. Under `OrderedReady`, the
+/// first pod that is not as it should be holds up all that follows.
 pub(super) fn steps(
     set: &StatefulSet,
     by_ordinal: &PodsByOrdinal<'_>,
@@ -90,7 +91,8 @@ pub(super) fn steps(
         }
     }
 
-    // Scaling down goes from the highest ordinal. An unhealthy pod goes only if no lower surplus one is unhealthy too.
+    // Scaling down goes from the highest ordinal. An unhealthy pod goes only if no lower surplus
+    // one is unhealthy too.
     let surplus = || {
         by_ordinal
             .iter()
@@ -118,10 +120,11 @@ pub(super) fn steps(
             .rolling_update
             .as_ref()
             .map_or(0, |rolling| rolling.partition);
-    for ordinal in (first..wanted.end)
-        .rev()
-        .take_while(|_| !strategy.waits_for_deletion())
-    {
+    if strategy.waits_for_deletion() {
+        return steps;
+    }
+
+    for ordinal in (first..wanted.end).rev() {
         match by_ordinal.get(&ordinal) {
             Some(pod)
                 if pod.is_active()
@@ -182,7 +185,8 @@ mod tests {
     use super::*;
     use crate::fixture;
 
-    /// One letter an ordinal: ready, old and ready, unready, just ready, failed, terminating, or `.` for none.
+    /// One letter an ordinal: ready, old and ready, unready, just ready, failed, terminating, or
+    /// `.` for none.
     fn check(spec: Value, pods: &str, expected: &[Step]) {
         let set: StatefulSet = fixture(
             json!({"spec": {"replicas": 3, "minReadySeconds": 10}}),

@@ -1,4 +1,5 @@
-//! Binds claims to volumes and releases them: carries out what `claim_steps` and `volume_steps` decide.
+//! Binds claims to volumes and releases them: carries out what `claim_steps` and `volume_steps`
+//! decide.
 
 use std::sync::Arc;
 

@@ -126,7 +126,8 @@ fn best_volume<'a>(claim: &Claim, candidates: &'a Candidates) -> Option<&'a Arc<
             && mismatch(claim, volume).is_none()
     });
 
-    // Among equals each claim prefers another, so that claims made together do not all race for one volume.
+    // Among equals each claim prefers another, so that claims made together do not all race for one
+    // volume.
     let tiebreak = |volume: &Volume| {
         foldhash::fast::FixedState::default().hash_one((&claim.metadata.uid, &volume.metadata.name))
     };
@@ -180,7 +181,14 @@ fn mark_lost(claim: &Claim, reason: &'static str, message: &str) -> Decision {
     if &*claim.status.phase == "Lost" {
         return (Step::Wait, None);
     }
-    let status = json!({"phase": "Lost", "accessModes": null, "capacity": null, "currentVolumeAttributesClassName": null});
+
+    let status = json!({
+        "phase": "Lost",
+        "accessModes": null,
+        "capacity": null,
+        "currentVolumeAttributesClassName": null,
+    });
+
     (
         Step::ClaimStatus(status),
         Some(Event::warning(reason, message)),
@@ -220,7 +228,10 @@ fn bind(claim: &Claim, volume: &Volume) -> Step {
     }
 
     if claim.spec.volume_name.is_empty() || claim.metadata.annotations.bind_completed.is_none() {
-        let mut patch = json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}, "spec": {"volumeName": metadata.name}});
+        let mut patch = json!({
+            "metadata": {"annotations": {BIND_COMPLETED: "yes"}},
+            "spec": {"volumeName": metadata.name},
+        });
         if claim.spec.volume_name.is_empty() {
             patch["metadata"]["annotations"][BOUND_BY_CONTROLLER] = json!("yes");
         }

@@ -100,7 +100,12 @@ impl Controller {
         let template = &source["ephemeral"]["volumeClaimTemplate"];
         let owners = [pod.metadata.as_controller(&PODS)];
         let given = &template["metadata"];
-        let metadata = json!({"name": claim.name, "labels": given["labels"], "annotations": given["annotations"], "ownerReferences": owners});
+        let metadata = json!({
+            "name": claim.name,
+            "labels": given["labels"],
+            "annotations": given["annotations"],
+            "ownerReferences": owners,
+        });
 
         writes::ensure(
             self.claims.api(),

@@ -11,7 +11,8 @@ mod volume_steps;
 use serde_json::Value;
 use skiff_runtime::Event;
 
-/// One write towards a binding or away from it. Each wakes its objects for the next, so a crash loses nothing.
+/// One write towards a binding or away from it. Each wakes its objects for the next, so a crash
+/// loses nothing.
 #[derive(Debug, PartialEq)]
 enum Step {
     Wait,

@@ -41,7 +41,8 @@ pub(crate) fn start_for_claims(manager: &mut Manager) {
     manager.watch(&queue, Pod::claim_keys);
 }
 
-/// A pod that has ended still holds its claims, except those that were made for it once it is shut down.
+/// A pod that has ended still holds its claims, except those that were made for it once it is shut
+/// down.
 fn uses(pod: &Pod, claim: &Claim) -> bool {
     let is_shut_down =
         pod.metadata.is_deleting() && pod.metadata.deletion_grace_period_seconds == Some(0);
@@ -63,7 +64,12 @@ struct AttributesClass {
     metadata: Meta,
 }
 
-watched!(AttributesClass, NoAnnotations, Resource::new("storage.k8s.io/v1", "VolumeAttributesClass", "volumeattributesclasses"), view: View::Metadata);
+watched!(
+    AttributesClass,
+    NoAnnotations,
+    Resource::new("storage.k8s.io/v1", "VolumeAttributesClass", "volumeattributesclasses"),
+    view: View::Metadata,
+);
 
 pub(crate) fn start_for_attribute_classes(manager: &mut Manager) {
     let users = (manager.informer::<Claim>(), manager.informer::<Volume>());

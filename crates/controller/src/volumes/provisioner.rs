@@ -1,4 +1,5 @@
-//! Stands in for a storage driver in a simulated cluster: makes, grows and deletes volumes that hold nothing.
+//! Stands in for a storage driver in a simulated cluster: makes, grows and deletes volumes that
+//! hold nothing.
 
 use serde_json::{Value, json};
 use skiff_runtime::resources::NODES;
@@ -52,7 +53,8 @@ fn is_ours(volume: &Volume) -> bool {
     volume.metadata.annotations.provisioned_by.as_deref() == Some(NAME)
 }
 
-/// Runs once, and only in a cluster without classes, so that what a user makes of the default stays.
+/// Runs once, and only in a cluster without classes, so that what a user makes of the default
+/// stays.
 struct DefaultClassCreator(Informer<Class>);
 
 impl Reconcile for DefaultClassCreator {
@@ -122,10 +124,10 @@ impl Reconcile for Provisioner {
             _ => None,
         };
 
-        event.into_iter().for_each(|event| {
+        if let Some(event) = event {
             self.recorder
                 .record(&Claim::RESOURCE, &claim.metadata, event)
-        });
+        }
         DONE
     }
 }
@@ -207,7 +209,9 @@ fn volume_for(claim: &Claim, class: &Class, name: &str, host: Option<String>) ->
             .as_array()
             .into_iter()
             .flatten();
-        json!({"matchExpressions": rules.map(|rule| json!({"key": rule["key"], "operator": "In", "values": rule["values"]})).collect::<Value>()})
+        json!({
+            "matchExpressions": rules.map(|rule| json!({"key": rule["key"], "operator": "In", "values": rule["values"]})).collect::<Value>(),
+        })
     };
     let terms: Vec<_> = match host {
         Some(host) => vec![term(
@@ -224,7 +228,9 @@ fn volume_for(claim: &Claim, class: &Class, name: &str, host: Option<String>) ->
             "claimRef": ClaimReference::to(claim),
             "csi": {"driver": NAME, "volumeHandle": name},
             "mountOptions": class.mount_options,
-            "nodeAffinity": (!terms.is_empty()).then(|| json!({"required": {"nodeSelectorTerms": terms}})),
+            "nodeAffinity": (!terms.is_empty()).then(|| json!({
+                "required": {"nodeSelectorTerms": terms},
+            })),
             "persistentVolumeReclaimPolicy": class.reclaim_policy,
             "storageClassName": class.metadata.name,
             "volumeAttributesClassName": Some(&claim.spec.attributes).filter(|name| !name.is_empty()),

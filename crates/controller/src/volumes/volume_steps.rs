@@ -40,7 +40,10 @@ pub(super) fn decide(volume: &Volume, claim: Option<&Claim>) -> Decision {
         Some(_) if annotations.provisioned_by.is_none() || &*spec.reclaim_policy != "Delete" => {
             let patch = match annotations.bound_by_controller {
                 Some(_) => {
-                    json!({"metadata": {"annotations": {BOUND_BY_CONTROLLER: null}}, "spec": {"claimRef": null}})
+                    json!({
+                        "metadata": {"annotations": {BOUND_BY_CONTROLLER: null}},
+                        "spec": {"claimRef": null},
+                    })
                 }
                 None => json!({"spec": {"claimRef": {"uid": null}}}),
             };

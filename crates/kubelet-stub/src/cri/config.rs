@@ -33,7 +33,8 @@ pub struct Config {
     pub cluster_domain: String,
     /// The node's own DNS settings.
     pub resolv_conf: Option<PathBuf>,
-    /// How the runtime makes cgroups. Without it, the runtime is asked; one that does not say is taken to use cgroupfs.
+    /// How the runtime makes cgroups. Without it, the runtime is asked; one that does not say is
+    /// taken to use cgroupfs.
     pub cgroup_driver: Option<CgroupDriver>,
     /// How many pods the node takes.
     pub max_pods: u32,
@@ -94,7 +95,8 @@ impl Config {
         }
     }
 
-    /// Takes the folder for this process alone. Unknown pods in it are removed, so it must be empty or skiff's.
+    /// Takes the folder for this process alone. Unknown pods in it are removed, so it must be empty
+    /// or skiff's.
     fn claim_folder(&self) -> std::io::Result<(NodeFolders, File)> {
         let pods = self.root_dir.join("pods");
         let marker = self.root_dir.join(FORMAT_FILE);

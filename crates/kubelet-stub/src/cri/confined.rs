@@ -20,8 +20,8 @@ const HANDLE: OFlags = UNFOLLOWED.union(OFlags::PATH);
 const HANDLE: OFlags = UNFOLLOWED;
 const MAX_DEPTH: usize = 256;
 
-/// Opens a path inside a volume, and tells whether it is a folder. What is missing is made, as folders.
-/// Links are followed only as far as they stay inside.
+/// Opens a path inside a volume, and tells whether it is a folder. What is missing is made, as
+/// folders. Links are followed only as far as they stay inside.
 pub(super) fn open_inside(volume: &Path, path: &str) -> io::Result<(OwnedFd, bool)> {
     let outside = || io::Error::other(format!("{path:?} leads outside of the volume"));
     if !Path::new(path)

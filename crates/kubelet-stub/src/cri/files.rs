@@ -1,6 +1,8 @@
-//! Writes the files of a ConfigMap, Secret, downward API or projected volume, so that all change at once.
+//! Writes the files of a ConfigMap, Secret, downward API or projected volume, so that all change at
+//! once.
 //!
-//! The layout is Kubernetes' own, which programs watch: each name is a link through `..data`, itself a link to a version.
+//! The layout is Kubernetes' own, which programs watch: each name is a link through `..data`,
+//! itself a link to a version.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -55,19 +57,19 @@ fn write_version(
     files: &[File],
     group: Option<u32>,
 ) -> io::Result<()> {
-    let draft = volume.join(version);
-    remove_tree(&draft)?;
-    fs::create_dir_all(&draft)?;
-    [volume, &draft]
+    let version_folder = volume.join(version);
+    remove_tree(&version_folder)?;
+    fs::create_dir_all(&version_folder)?;
+    [volume, &version_folder]
         .into_iter()
         .try_for_each(|folder| set_mode(folder, 0o755))?;
 
     for file in files {
-        let path = draft.join(&file.path);
+        let path = version_folder.join(&file.path);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         path.ancestors()
             .skip(1)
-            .take_while(|folder| *folder != draft)
+            .take_while(|folder| *folder != version_folder)
             .try_for_each(|folder| set_mode(folder, 0o755))?;
         fs::write(&path, &file.data)?;
         chown(&path, None, group)?;

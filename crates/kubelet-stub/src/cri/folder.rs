@@ -1,7 +1,7 @@
 //! Where a pod's files are on the node.
 //!
-//! Users remove `--root-dir` with `rm -rf`, which enters mounts. So a mount that can show their files is never made
-//! there, but under `/run`.
+//! Users remove `--root-dir` with `rm -rf`, which enters mounts. So a mount that can show their
+//! files is never made there, but under `/run`.
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -32,7 +32,8 @@ impl NodeFolders {
     pub(super) fn open(root: &Path) -> io::Result<Self> {
         let root = root.canonicalize()?;
 
-        // Named after the root, so that a restarted kubelet finds it again and no two kubelets share one.
+        // Named after the root, so that a restarted kubelet finds it again and no two kubelets
+        // share one.
         let digest = ring::digest::digest(&ring::digest::SHA256, root.as_os_str().as_bytes());
         let name: String = digest
             .as_ref()
@@ -41,6 +42,7 @@ impl NodeFolders {
             .map(|byte| format!("{byte:02x}"))
             .collect();
         let mounts = Path::new(MOUNTS).join(name);
+
         let made = fs::DirBuilder::new()
             .recursive(true)
             .mode(0o700)
@@ -77,7 +79,8 @@ impl NodeFolders {
         entries.map(|entry| entry.map(uid)).collect()
     }
 
-    /// Undoes the `subPath` mounts that an earlier kubelet has left. Running containers have their own.
+    /// Undoes the `subPath` mounts that an earlier kubelet has left. Running containers have their
+    /// own.
     pub(super) fn release_sub_paths(&self) -> io::Result<()> {
         for uid in self.uids()? {
             let pod = self.pod(&uid);

@@ -183,7 +183,8 @@ impl Cri {
         ))
     }
 
-    /// Forgets all but the last run of a container that is about to start, and each stopped sandbox without runs.
+    /// Forgets all but the last run of a container that is about to start, and each stopped sandbox
+    /// without runs.
     async fn prune(&self, pod: &Manifest, starting: Option<&str>) -> Result<(), RuntimeError> {
         let uid = &*pod.metadata.uid;
         let mut kept = Vec::<wire::Container>::new();

@@ -1,4 +1,5 @@
-//! Reads and rotates the log files that the runtime writes, in which a line is `TIME STREAM F|P TEXT`.
+//! Reads and rotates the log files that the runtime writes, in which a line is `TIME STREAM F|P
+//! TEXT`.
 
 use std::io::{self, SeekFrom};
 use std::os::unix::fs::MetadataExt;
@@ -40,7 +41,8 @@ pub(super) async fn read(
     options: LogOptions,
     followed: Option<(Client, String)>,
 ) -> io::Result<Log> {
-    // For a moment during a rotation there is only the older file, and a container that never started has neither.
+    // For a moment during a rotation there is only the older file, and a container that never
+    // started has neither.
     let mut file = match (File::open(&path).await, File::open(rotated(&path)).await) {
         (Ok(file), _) | (_, Ok(file)) => file,
         (Err(error), _) if error.kind() == io::ErrorKind::NotFound => {
@@ -156,12 +158,12 @@ async fn start_of_last(file: &mut File, lines: usize) -> io::Result<u64> {
         file.seek(SeekFrom::Start(start)).await?;
         file.read_exact(&mut block).await?;
 
-        for (offset, _) in block
+        let line_ends = block
             .iter()
             .enumerate()
             .rev()
-            .filter(|(_, byte)| **byte == b'\n')
-        {
+            .filter(|(_, byte)| **byte == b'\n');
+        for (offset, _) in line_ends {
             let Some(left) = to_pass.checked_sub(1) else {
                 return Ok(start + offset as u64 + 1);
             };

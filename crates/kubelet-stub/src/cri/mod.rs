@@ -1,4 +1,5 @@
-//! Runs real containers through the Container Runtime Interface. The runtime and the pods' folders hold all state.
+//! Runs real containers through the Container Runtime Interface. The runtime and the pods' folders
+//! hold all state.
 
 mod client;
 mod config;
@@ -109,8 +110,10 @@ impl Runtime for Cri {
             .collect();
         orphans.extend(self.folders.uids()?);
 
-        pods.iter()
-            .for_each(|pod| _ = orphans.remove(&*pod.metadata.uid));
+        for pod in pods.iter() {
+            _ = orphans.remove(&*pod.metadata.uid);
+        }
+
         for uid in orphans {
             // One that will not go must not keep the others from running.
             if let Err(why) = self.clear(&uid).await {

@@ -31,7 +31,8 @@ pub(super) fn bind(source: std::os::fd::OwnedFd, target: &Path) -> io::Result<()
         .stdin(Stdio::from(source)))
 }
 
-/// What is mounted under its source later shows under this bind mount too, but not the other way round.
+/// What is mounted under its source later shows under this bind mount too, but not the other way
+/// round.
 pub(super) fn make_one_way(path: &Path) -> io::Result<()> {
     run(Command::new("mount").arg("--make-slave").arg(path))?;
     // It starts a new group of peers, which the containers join.

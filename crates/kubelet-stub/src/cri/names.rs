@@ -66,7 +66,8 @@ pub(super) fn hosts_file(
     file
 }
 
-/// `of_node` is the text of the node's resolv.conf. It also serves `ClusterFirst` while the cluster has no DNS server.
+/// `of_node` is the text of the node's resolv.conf. It also serves `ClusterFirst` while the cluster
+/// has no DNS server.
 pub(super) fn dns(pod: &Manifest, config: &Config, of_node: &str) -> Dns {
     let mut dns = Dns::default();
     for line in of_node.lines().filter(|_| pod.spec.dns_policy != "None") {

@@ -175,13 +175,14 @@ impl Cri {
     /// Processor use is the mean since the last reading, or at first since the start.
     pub(super) async fn measure(&self, uid: &str) -> Result<Vec<(Text, Usage)>, RuntimeError> {
         let mut found = Vec::new();
-        for container in self
+        let running = self
             .client
             .containers(Some(uid))
             .await?
             .into_iter()
-            .filter(wire::Container::is_running)
-        {
+            .filter(wire::Container::is_running);
+
+        for container in running {
             let stats = unless_gone(self.client.runtime().container_stats(id(&container.id)))
                 .await?
                 .stats;

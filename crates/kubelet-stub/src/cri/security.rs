@@ -27,7 +27,8 @@ pub(super) fn of_sandbox(pod: &Manifest) -> wire::SandboxSecurity {
     }
 }
 
-/// `target` is the id of the container whose processes this one is to see. `profiles` holds the node's seccomp profiles.
+/// `target` is the id of the container whose processes this one is to see. `profiles` holds the
+/// node's seccomp profiles.
 pub(super) fn of_container(
     pod: &Manifest,
     container: &Container,
@@ -84,7 +85,8 @@ pub(super) fn of_container(
     })
 }
 
-/// `asked` is the pod's `runAsUser`, and `user` the one that the container would run as, if that is a number.
+/// `asked` is the pod's `runAsUser`, and `user` the one that the container would run as, if that is
+/// a number.
 fn verify_non_root(
     pod: &Manifest,
     container: &Container,

@@ -76,7 +76,8 @@ pub(super) fn unsupported(pod: &Value, has_apparmor: bool) -> Option<String> {
     for list in ["initContainers", "containers", "ephemeralContainers"] {
         for (path, container) in each("spec", spec, list) {
             found.container(&path, container);
-            // The apiserver copies the annotation into the field, where the pod's own does not say the same.
+            // The apiserver copies the annotation into the field, where the pod's own does not say
+            // the same.
             let annotation = format!(
                 "{APPARMOR_ANNOTATION}{}",
                 container["name"].as_str().unwrap_or_default()
@@ -149,11 +150,11 @@ impl Findings {
             "requests limits",
         );
 
-        for name in container["resources"]["limits"]
+        let limited = container["resources"]["limits"]
             .as_object()
             .into_iter()
-            .flat_map(|limits| limits.keys())
-        {
+            .flat_map(|limits| limits.keys());
+        for name in limited {
             // An extended resource is only counted.
             self.unless(
                 matches!(&**name, "cpu" | "memory") || name.contains('/'),

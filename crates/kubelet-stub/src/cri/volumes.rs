@@ -236,7 +236,8 @@ pub(super) fn own_mount(source: &Path, target: &str) -> Mount {
     }
 }
 
-/// The runtime is given a mount of our own, since a container could swap the path itself for a link.
+/// The runtime is given a mount of our own, since a container could swap the path itself for a
+/// link.
 fn sub_path(volume: &Path, path: &str, target: PathBuf) -> io::Result<PathBuf> {
     let (source, is_folder) = confined::open_inside(volume, path)?;
     unmount_and_remove(&target)?;
@@ -249,7 +250,8 @@ fn sub_path(volume: &Path, path: &str, target: PathBuf) -> io::Result<PathBuf> {
     mounts::bind(source, &target).map(|()| target)
 }
 
-/// What a privileged container mounts in the volume then shows under `target`, and not among the pod's files.
+/// What a privileged container mounts in the volume then shows under `target`, and not among the
+/// pod's files.
 fn propagate_apart(volume: &Path, target: PathBuf) -> io::Result<PathBuf> {
     // The containers of a pod may start side by side.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
@@ -272,10 +274,10 @@ fn propagate_apart(volume: &Path, target: PathBuf) -> io::Result<PathBuf> {
 /// The runtime cannot make one inside a read-only volume.
 fn make_mount_points(projected: &[(PathBuf, PathBuf)], mounts: &[Mount]) -> io::Result<()> {
     for (container_path, volume) in projected {
-        for inner in mounts
+        let folders = mounts
             .iter()
-            .filter(|inner| Path::new(&inner.host_path).is_dir())
-        {
+            .filter(|inner| Path::new(&inner.host_path).is_dir());
+        for inner in folders {
             if let Ok(below) = Path::new(&inner.container_path).strip_prefix(container_path) {
                 confined::open_inside(volume, &below.to_string_lossy())?;
             }

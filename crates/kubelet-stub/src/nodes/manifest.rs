@@ -44,10 +44,10 @@ pub(super) fn node(
         "beta.kubernetes.io/os": "linux",
         "beta.kubernetes.io/arch": architecture,
     });
-    template
-        .labels
-        .iter()
-        .for_each(|(key, value)| labels[key] = json!(value));
+
+    for (key, value) in &template.labels {
+        labels[key] = json!(value);
+    }
 
     let mut metadata = json!({"name": name, "labels": labels});
     if node_set.is_real() {
@@ -66,11 +66,17 @@ pub(super) fn node(
     let mut status = node_status(node_set, name, Ok(machine), &[], now);
     status["capacity"] = json!(machine.capacity);
     status["allocatable"] = json!(machine.capacity);
-    json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"taints": template.taints}, "status": status})
+    json!({
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": metadata,
+        "spec": {"taints": template.taints},
+        "status": status,
+    })
 }
 
-/// A simulated node's status leaves out the size, so that a size that someone has patched in stays. An imported
-/// node also keeps its addresses and versions.
+/// A simulated node's status leaves out the size, so that a size that someone has patched in stays.
+/// An imported node also keeps its addresses and versions.
 pub(super) fn node_status(
     node_set: &NodeSet,
     name: &str,
@@ -100,7 +106,11 @@ pub(super) fn node_status(
         .endpoint
         .as_ref()
         .and_then(|endpoint| endpoint.rsplit_once(':')?.1.parse::<u16>().ok());
-    let mut status = json!({"conditions": conditions.collect::<Vec<_>>(), "daemonEndpoints": {"kubeletEndpoint": {"Port": port.unwrap_or(0)}}});
+    let mut status = json!({
+        "conditions": conditions.collect::<Vec<_>>(),
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": port.unwrap_or(0)}},
+    });
+
     let Some(MachineInfo {
         address,
         capacity,
@@ -144,10 +154,14 @@ pub(super) fn template_of(node: &Node) -> NodeTemplate {
         .unwrap_or_default()
 }
 
-/// A patch of the status that takes back the size that the node's pool gave it, and gives it the new one.
+/// A patch of the status that takes back the size that the node's pool gave it, and gives it the
+/// new one.
 pub(super) fn size_patch(node: &Node, machine: &MachineInfo) -> Value {
     let size = replacing(template_of(node).size, &machine.capacity);
-    json!({"metadata": {"uid": node.metadata.uid}, "status": {"capacity": size, "allocatable": size}})
+    json!({
+        "metadata": {"uid": node.metadata.uid},
+        "status": {"capacity": size, "allocatable": size},
+    })
 }
 
 /// The same for its labels and taints. Those that others have added stay.
@@ -169,7 +183,14 @@ pub(super) fn template_patch(node_set: &NodeSet, node: &Node, template: &NodeTem
 
     let labels = replacing(old.labels.clone(), &template.labels);
     let version = &node.metadata.resource_version;
-    json!({"metadata": {"resourceVersion": version, "labels": labels, "annotations": annotations(node_set, template)}, "spec": {"taints": taints}})
+    json!({
+        "metadata": {
+            "resourceVersion": version,
+            "labels": labels,
+            "annotations": annotations(node_set, template),
+        },
+        "spec": {"taints": taints},
+    })
 }
 
 fn replacing(

@@ -1,4 +1,5 @@
-//! Registers this kubelet's nodes, keeps their status fresh, and removes those that are no longer wanted.
+//! Registers this kubelet's nodes, keeps their status fresh, and removes those that are no longer
+//! wanted.
 
 mod heartbeat;
 mod manifest;
@@ -181,7 +182,8 @@ fn action(
 }
 
 impl<R: Runtime> NodeManager<R> {
-    /// Of two processes with the same names the later one has its way, so that they do not undo each other for ever.
+    /// Of two processes with the same names the later one has its way, so that they do not undo
+    /// each other for ever.
     fn yields(&self, action: &NodeAction, node: &Node) -> bool {
         let yields = match action {
             NodeAction::Remove => self
@@ -224,7 +226,7 @@ impl<R: Runtime> NodeManager<R> {
         // What a real machine says of itself, if that differs from what was last reported.
         let news = R::REAL
             .then(|| machine.clone().map_err(|error| error.to_string()))
-            .filter(|facts| self.last_reported.lock().as_ref() != Some(facts));
+            .filter(|info| self.last_reported.lock().as_ref() != Some(info));
         if let Some(Err(error)) = &news {
             tracing::warn!("node {key} is not ready: {error}");
         }

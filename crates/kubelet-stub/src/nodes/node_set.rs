@@ -35,7 +35,8 @@ pub(crate) struct Pool {
     pub(crate) template: NodeTemplate,
 }
 
-/// What a pool gives its nodes beyond the usual. A node carries it in an annotation, so that a change can be undone.
+/// What a pool gives its nodes beyond the usual. A node carries it in an annotation, so that a
+/// change can be undone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct NodeTemplate {
@@ -56,7 +57,7 @@ pub(crate) struct PoolPosition<'a> {
     pool: &'a Pool,
     /// From 1, in its pool.
     number: usize,
-    /// From 1, in the fleet.
+    /// From 1, among all nodes of the set.
     pub(crate) serial: usize,
 }
 

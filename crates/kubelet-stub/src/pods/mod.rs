@@ -124,11 +124,12 @@ impl<R: Runtime> Kubelet<R> {
         let waits_for_room = admitted
             .resize_refusal
             .is_some_and(|refusal| &*refusal.reason == "Deferred");
-        for delay in result
+
+        let delays = result
             .resync_after
             .into_iter()
-            .chain(waits_for_room.then_some(RETRY))
-        {
+            .chain(waits_for_room.then_some(RETRY));
+        for delay in delays {
             self.queue.add_after(uid.clone(), delay);
         }
 
@@ -185,11 +186,13 @@ impl<R: Runtime> Kubelet<R> {
         };
         let result = sync.await;
 
-        // A simulated pod that just runs needs no worker, which saves memory for each of very many pods.
+        // A simulated pod that just runs needs no worker, which saves memory for each of very many
+        // pods.
         let is_needed = R::REAL || is_leaving && !admitted.pod.has_ended() || !worker.is_at_rest();
         if let Some(record) = self.records.lock().get_mut(&admitted.pod.metadata.uid) {
             record.worker = is_needed.then_some(worker);
         }
+
         result
     }
 
@@ -295,7 +298,8 @@ impl<R: Runtime> Kubelet<R> {
     }
 
     async fn finish_deletion(&self, pod: &Pod) -> Result<(), ApiError> {
-        // At zero and without finalizers, an apiserver has stopped between the two writes of a deletion.
+        // At zero and without finalizers, an apiserver has stopped between the two writes of a
+        // deletion.
         if pod.metadata.deletion_grace_period_seconds != Some(0)
             || pod.metadata.finalizers.is_empty()
         {

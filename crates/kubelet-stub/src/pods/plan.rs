@@ -1,4 +1,5 @@
-//! Decides a pod's next step: volumes, sandbox, init containers and sidecars, containers, probes, and at the end the reverse.
+//! Decides a pod's next step: volumes, sandbox, init containers and sidecars, containers, probes,
+//! and at the end the reverse.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -215,7 +216,8 @@ impl<'a> PodState<'a> {
         }
     }
 
-    /// How long it backs off after its last exit, and until when. The first restart of a streak comes at once.
+    /// How long it backs off after its last exit, and until when. The first restart of a streak
+    /// comes at once.
     fn restart_delay(&self, index: usize) -> Option<(Duration, Moment)> {
         let run = self.run(index)?;
         let crashes = run
@@ -258,7 +260,8 @@ impl<'a> PodState<'a> {
         }
     }
 
-    /// The init container or sidecar that the pod waits for. One that has been passed does not hold it up again.
+    /// The init container or sidecar that the pod waits for. One that has been passed does not hold
+    /// it up again.
     pub(super) fn awaited(&self) -> Option<usize> {
         let has_run = |(index, container): &(usize, &Container)| {
             container.role != Role::Ephemeral

@@ -1,4 +1,5 @@
-//! What the state machine remembers of a pod beyond what its runtime shows: failures, back-off and probe results.
+//! What the state machine remembers of a pod beyond what its runtime shows: failures, back-off and
+//! probe results.
 
 use std::time::Duration;
 
@@ -164,7 +165,8 @@ impl RunProgress {
 }
 
 impl ContainerProgress {
-    /// A run that the status already tells of keeps what its probes had found, so that a restart of the kubelet does not show.
+    /// A run that the status already tells of keeps what its probes had found, so that a restart of
+    /// the kubelet does not show.
     pub(super) fn follow(&mut self, pod: &Pod, run: &Run) {
         if self.run.id == run.id {
             return;
@@ -196,13 +198,15 @@ impl ContainerProgress {
     }
 
     fn note_pull(&mut self, failure: Option<Reason>, now: Moment) {
-        // Only a failure of the registry backs off for long. A bad name, say, is looked at again soon.
+        // Only a failure of the registry backs off for long. A bad name, say, is looked at again
+        // soon.
         let backs_off = failure
             .as_ref()
             .is_some_and(|failure| &*failure.reason == "ErrImagePull");
         let limit = if backs_off { RESTARTS.limit } else { RETRY };
         self.pull
             .note(failure.is_some(), Backoff { limit, ..RESTARTS }, now);
+
         self.pull_backs_off = backs_off.then(|| now + PULL_ERROR_SHOWN);
 
         self.has_image = failure.is_none();
@@ -216,7 +220,8 @@ impl ContainerProgress {
 
         self.retry_at = match &failure {
             None => Moment::default(),
-            // One that was created and would not start has had a run, and backs off like any other that exits.
+            // One that was created and would not start has had a run, and backs off like any other
+            // that exits.
             Some(failure) if &*failure.reason == "RunContainerError" => {
                 now + Duration::from_secs(1)
             }

@@ -1,4 +1,5 @@
-//! A pod's spec, reduced to what the state machine decides on and free of what differs within a template.
+//! A pod's spec, reduced to what the state machine decides on and free of what differs within a
+//! template.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -22,7 +23,8 @@ pub(super) const TOKEN_VOLUME: &str = "kube-api-access-";
 
 #[derive(PartialEq)]
 pub(crate) struct Spec {
-    /// In the order in which they start: init containers and sidecars, regular ones, ephemeral ones.
+    /// In the order in which they start: init containers and sidecars, regular ones, ephemeral
+    /// ones.
     pub(crate) containers: Box<[Container]>,
     pub(crate) host_network: bool,
     pub(crate) restart: Restart,
@@ -293,9 +295,9 @@ impl From<WireSpec> for Spec {
             };
         }
 
-        wire.ephemeral_containers
-            .iter_mut()
-            .for_each(|container| container.role = Role::Ephemeral);
+        for container in &mut wire.ephemeral_containers {
+            container.role = Role::Ephemeral;
+        }
 
         let lists = [
             wire.init_containers,

@@ -13,7 +13,8 @@ use crate::sharing;
 
 const RESIZE_PENDING: &str = "PodResizePending";
 
-/// A strategic merge patch, with only the kubelet's own conditions. `None` if the pod has that status already.
+/// A strategic merge patch, with only the kubelet's own conditions. `None` if the pod has that
+/// status already.
 pub(super) fn patch(state: &PodState, admitted: &AdmittedPod) -> Option<Value> {
     let pod = state.pod;
     let old = &state.pod.status;
@@ -34,7 +35,11 @@ pub(super) fn patch(state: &PodState, admitted: &AdmittedPod) -> Option<Value> {
     };
     let dropped = drops_resize.then(|| json!({"type": RESIZE_PENDING, "$patch": "delete"}));
 
-    let mut patch = json!({"observedGeneration": status.observed_generation, "phase": status.phase, "startTime": status.start_time});
+    let mut patch = json!({
+        "observedGeneration": status.observed_generation,
+        "phase": status.phase,
+        "startTime": status.start_time,
+    });
     patch["conditions"] = status
         .conditions
         .iter()
@@ -77,7 +82,13 @@ pub(super) fn patch(state: &PodState, admitted: &AdmittedPod) -> Option<Value> {
 pub(super) fn refused(pod: &Pod, Reason { reason, message }: &Reason, now: Time) -> Value {
     let message = format!("Pod was rejected: {message}");
     let generation = pod.metadata.generation;
-    json!({"phase": "Failed", "reason": reason, "message": message, "startTime": now, "observedGeneration": generation})
+    json!({
+        "phase": "Failed",
+        "reason": reason,
+        "message": message,
+        "startTime": now,
+        "observedGeneration": generation,
+    })
 }
 
 /// Adds what follows from the spec, and so is neither cached nor compared.
@@ -108,7 +119,13 @@ fn in_full(status: &ContainerStatus, AdmittedPod { pod, allocated, .. }: &Admitt
             "{name}{}",
             String::from_utf8_lossy(suffix.map_or(&[], |suffix| suffix))
         );
-        json!({"name": name, "mountPath": mount_path, "readOnly": read_only, "recursiveReadOnly": read_only.then_some("Disabled")})
+
+        json!({
+            "name": name,
+            "mountPath": mount_path,
+            "readOnly": read_only,
+            "recursiveReadOnly": read_only.then_some("Disabled"),
+        })
     };
 
     full["volumeMounts"] = container.volume_mounts.iter().map(mount).collect();

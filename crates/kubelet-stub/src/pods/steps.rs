@@ -38,7 +38,8 @@ pub(super) struct StepRunner<R> {
 }
 
 impl<R: Runtime> StepRunner<R> {
-    /// The error is what the container waits for, or why the pod fails. It has been recorded as an Event.
+    /// The error is what the container waits for, or why the pod fails. It has been recorded as an
+    /// Event.
     pub(super) async fn execute(self, step: Step) -> Result<(), Reason> {
         let runtime = &self.dependencies.runtime;
         let pod = &*self.pod;

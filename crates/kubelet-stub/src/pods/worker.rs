@@ -1,4 +1,5 @@
-//! One sync of a pod: takes every step that is due, and leaves the slow ones going in the background.
+//! One sync of a pod: takes every step that is due, and leaves the slow ones going in the
+//! background.
 
 use std::cell::Cell;
 use std::net::IpAddr;
@@ -22,7 +23,8 @@ use crate::runtime::{Purpose, Run, Runtime, RuntimeError, Sandbox, Waker};
 use crate::sharing::fingerprint;
 use crate::sources::{PodAddresses, Sources};
 
-/// More than a container's whole life takes; keeps a runtime whose calls have no effect from holding the loop.
+/// More than a container's whole life takes; keeps a runtime whose calls have no effect from
+/// holding the loop.
 const STEPS_PER_CONTAINER: usize = 32;
 
 pub(super) type EventSink = Box<dyn Fn(&Pod, Event) + Send + Sync>;
@@ -62,7 +64,8 @@ pub(super) struct AdmittedPod {
 pub(super) struct PodWorker {
     progress: Progress,
     background: Vec<Background>,
-    /// Fingerprints of what the pod asks for, and of the objects that it refers to. A change may mend what blocks it.
+    /// Fingerprints of what the pod asks for, and of the objects that it refers to. A change may
+    /// cure what blocks it.
     spec_fingerprint: Option<u64>,
     sources: u64,
     has_warned: bool,
@@ -87,7 +90,8 @@ impl PodWorker {
         self.progress.is_at_rest() && !self.has_warned
     }
 
-    /// Has the containers whose resources differ between the two specs resized, or restarted if they ask for that.
+    /// Has the containers whose resources differ between the two specs resized, or restarted if
+    /// they ask for that.
     pub(super) async fn resize(
         &mut self,
         runtime: &impl Runtime,
@@ -99,13 +103,14 @@ impl PodWorker {
             .containers
             .resize_with(pod.spec.containers.len(), ContainerProgress::default);
 
-        for ((new, old), progress) in pod
+        let pairs = pod
             .spec
             .containers
             .iter()
             .zip(&old.containers)
-            .zip(&mut self.progress.containers)
-        {
+            .zip(&mut self.progress.containers);
+
+        for ((new, old), progress) in pairs {
             let run = sandbox.as_ref().and_then(|sandbox| sandbox.run(&new.name));
             let Some(run) = run.filter(|run| run.exit.is_none() && new.resources != old.resources)
             else {
@@ -133,7 +138,8 @@ impl PodWorker {
         Ok(())
     }
 
-    /// Observes, decides and acts until no step is due. A step that is not done at once goes on in the background.
+    /// Observes, decides and acts until no step is due. A step that is not done at once goes on in
+    /// the background.
     pub(super) async fn sync<R: Runtime>(
         &mut self,
         dependencies: &Arc<Dependencies<R>>,
@@ -332,7 +338,8 @@ impl PodWorker {
         });
     }
 
-    /// A new image or annotation, or a change to an object that the pod needs, ends the back-offs that it may cure.
+    /// A new image or annotation, or a change to an object that the pod needs, ends the back-offs
+    /// that it may cure.
     fn notice_changes<R: Runtime>(
         &mut self,
         dependencies: &Dependencies<R>,
@@ -365,12 +372,12 @@ impl PodWorker {
             self.abandon(|step| {
                 matches!(step, Step::Pull(_)) || !R::REAL && matches!(step, Step::Stop(..))
             });
-            for (container, progress) in pod
+            let containers = pod
                 .spec
                 .containers
                 .iter()
-                .zip(&mut self.progress.containers)
-            {
+                .zip(&mut self.progress.containers);
+            for (container, progress) in containers {
                 progress.reset_backoff(sandbox.and_then(|sandbox| sandbox.run(&container.name)));
             }
         }
@@ -384,10 +391,9 @@ impl PodWorker {
             .any(|step| matches!(step, Step::Mount | Step::Start(_)));
         if !is_reading && std::mem::replace(&mut self.sources, sources) != sources {
             self.progress.mount.at = Moment::default();
-            self.progress
-                .containers
-                .iter_mut()
-                .for_each(|progress| progress.retry_at = Moment::default());
+            for progress in &mut self.progress.containers {
+                progress.retry_at = Moment::default();
+            }
         }
     }
 
@@ -407,9 +413,9 @@ impl PodWorker {
             progress.follow(pod, run);
 
             let Some(exit) = &run.exit else {
-                PROBES.into_iter().for_each(|purpose| {
+                for purpose in PROBES {
                     predict_probe(dependencies, pod, container, run, progress, purpose)
-                });
+                }
                 continue;
             };
 

@@ -68,10 +68,11 @@ pub(super) async fn of_pods<R: Runtime>(
         Some((namespace, name)) => pods.get(&Key::new(namespace, name)).into_iter().collect(),
         None => pods.all(),
     };
-    for pod in candidates
+
+    let picked = candidates
         .iter()
-        .filter(|pod| filter.picks(&pod.metadata) && pods.is_node_reporting(pod))
-    {
+        .filter(|pod| filter.picks(&pod.metadata) && pods.is_node_reporting(pod));
+    for pod in picked {
         let used = containers(pods, pod).await.into_iter();
         let used: Vec<_> = used
             .map(|(name, usage)| json!({"name": name, "usage": amounts(usage)}))
@@ -95,7 +96,8 @@ fn amounts(Usage { cpu, memory }: Usage) -> Value {
     json!({"cpu": canonical(format!("{cpu}n")), "memory": canonical(format!("{}Ki", memory >> 10))})
 }
 
-/// The window is short because the autoscaler distrusts a sample whose window began before the pod was Ready.
+/// The window is short because the autoscaler distrusts a sample whose window began before the pod
+/// was Ready.
 fn item<A>(object: &Meta<A>, field: &str, used: Value) -> String {
     let now = Time::now();
     let mut metadata =

@@ -21,7 +21,8 @@ use crate::nodes::{NodeTemplate, Pool};
 
 const MAX_BYTES: u64 = 1 << 20;
 
-/// How simulated nodes and pods behave. By default there are no pools, and all is instant and healthy.
+/// How simulated nodes and pods behave. By default there are no pools, and all is instant and
+/// healthy.
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub(crate) seed: u64,

@@ -23,7 +23,8 @@ pub(crate) struct Rule {
     pub(crate) cpu: Option<Cores>,
     pub(crate) shared_cpu: Option<Cores>,
     pub(crate) memory: Option<Bytes>,
-    /// Each running container that shares its `shared_cpu` holds a clone, so that they can be counted.
+    /// Each running container that shares its `shared_cpu` holds a clone, so that they can be
+    /// counted.
     #[serde(skip)]
     pub(crate) sharers: Arc<()>,
 }
@@ -67,14 +68,16 @@ impl Rule {
                 .all(|(key, value)| pod.metadata.labels.get(&key.0) == Some(&value.0))
     }
 
-    /// Whether its fault or exit code is meant for the container: only a name or an image singles out any but a regular one.
+    /// Whether its fault or exit code is meant for the container: only a name or an image singles
+    /// out any but a regular one.
     pub(crate) fn aims_at(&self, container: &Container) -> bool {
         container.role == Role::Regular
             || self.r#match.container.is_some()
             || self.r#match.image.is_some()
     }
 
-    /// The rule that the pod's annotation amounts to, such as `crash` or `oom,container=cache` or `cpu=500m`.
+    /// The rule that the pod's annotation amounts to, such as `crash` or `oom,container=cache` or
+    /// `cpu=500m`.
     pub(crate) fn of_annotation(pod: &Pod) -> Option<Result<Self, String>> {
         let Some(annotation) = &pod.metadata.annotations.simulate else {
             let key = pod

@@ -135,11 +135,7 @@ impl FromStr for Delay {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let read = |text: &str| {
-            let span = if text == "0" {
-                jiff::SignedDuration::ZERO
-            } else {
-                text.parse().ok()?
-            };
+            let span = skiff_meta::time::parse_duration(text)?;
             Duration::try_from(span)
                 .ok()
                 .filter(|span| span.as_secs() <= 365 * 86_400)

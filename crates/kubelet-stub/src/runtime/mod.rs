@@ -1,8 +1,9 @@
 //! What the pod state machine asks of whatever runs the containers.
 //!
-//! Any call but `inspect` may take long: one that is not ready at once goes on in the background. For one pod, the
-//! calls that change something come one at a time, except that its containers are stopped side by side. Only `pull`,
-//! `perform` and `stop` are ever dropped half-way, unless the whole kubelet stops.
+//! Any call but `inspect` may take long: one that is not ready at once goes on in the background.
+//! For one pod, the calls that change something come one at a time, except that its containers are
+//! stopped side by side. Only `pull`, `perform` and `stop` are ever dropped half-way, unless the
+//! whole kubelet stops.
 
 mod types;
 
@@ -23,39 +24,46 @@ pub(crate) trait Call<T>: Future<Output = Result<T, RuntimeError>> + Send {}
 impl<T, F: Future<Output = Result<T, RuntimeError>> + Send> Call<T> for F {}
 
 pub(crate) trait Runtime: Send + Sync + 'static {
-    /// Whether containers really run. Only then is `Pod::manifest` kept, and are volumes, variables and pull secrets
-    /// read and handed over.
+    /// Whether containers really run. Only then is `Pod::manifest` kept, and are volumes, variables
+    /// and pull secrets read and handed over.
     const REAL: bool;
 
     /// What a node says about itself. While this fails, the node is not Ready.
     fn machine(&self, node: &str) -> impl Call<MachineInfo>;
 
-    /// Runs for as long as the kubelet does, and wakes each pod in which something happens by itself, such as an exit.
+    /// Runs for as long as the kubelet does, and wakes each pod in which something happens by
+    /// itself, such as an exit.
     fn watch(&self, waker: Waker) -> impl Future<Output = ()> + Send;
 
-    /// At start-up, before any call about a pod: takes over what ran before, and removes what belongs to none of `pods`.
+    /// At start-up, before any call about a pod: takes over what ran before, and removes what
+    /// belongs to none of `pods`.
     fn adopt(&self, pods: &[&Pod]) -> impl Call<()>;
 
     /// What the pod asks for and this runtime cannot give, if anything. Such a pod is refused.
     fn unsupported(&self, pod: &Pod) -> Option<String>;
 
-    /// The pod's newest sandbox, if it has one. It shows the effect of every call that has returned, and is quick.
+    /// The pod's newest sandbox, if it has one. It shows the effect of every call that has
+    /// returned, and is quick.
     fn inspect(&self, pod: &Pod) -> impl Call<Option<Sandbox>>;
 
     /// Whether the container's image is on the node.
     fn has_image(&self, pod: &Pod, container: &Container) -> impl Call<bool>;
 
-    /// Fetches the container's image. `secrets` are the JSON of the pod's pull secrets, each a map by registry.
+    /// Fetches the container's image. `secrets` are the JSON of the pod's pull secrets, each a map
+    /// by registry.
     fn pull(&self, pod: &Pod, container: &Container, secrets: &[Value]) -> impl Call<()>;
 
-    /// Sets up all of the pod's volumes before its sandbox is made. It is called again when one of `volumes`
-    /// may have changed, and after a restart. Those that need nothing from the API, such as `emptyDir`, are not listed.
+    /// Sets up all of the pod's volumes before its sandbox is made. It is called again when one of
+    /// `volumes` may have changed, and after a restart. Those that need nothing from the API, such
+    /// as `emptyDir`, are not listed.
     fn mount(&self, pod: &Pod, volumes: &[Volume]) -> impl Call<()>;
 
-    /// Makes a sandbox with its network. If there is an earlier one, `stop_sandbox` has been called.
+    /// Makes a sandbox with its network. If there is an earlier one, `stop_sandbox` has been
+    /// called.
     fn create_sandbox(&self, pod: &Pod) -> impl Call<()>;
 
-    /// Creates and starts a container, and forgets all but one of its earlier runs. No run of it is going.
+    /// Creates and starts a container, and forgets all but one of its earlier runs. No run of it is
+    /// going.
     fn start(&self, pod: &Pod, container: &Container, launch: &RunOptions) -> impl Call<()>;
 
     /// Gives a running container the resources that the pod now asks for.
@@ -64,20 +72,24 @@ pub(crate) trait Runtime: Send + Sync + 'static {
     /// Signals a container, kills it after `grace`, and returns once it has exited.
     fn stop(&self, pod: &Pod, run: &Run, grace: Duration) -> impl Call<()>;
 
-    /// Takes down the sandbox and its network, once its containers have exited. Their runs and logs stay.
+    /// Takes down the sandbox and its network, once its containers have exited. Their runs and logs
+    /// stay.
     fn stop_sandbox(&self, pod: &Pod) -> impl Call<()>;
 
-    /// Kills what still runs and frees all that the pod has held, volumes and logs too. Having nothing is no error.
+    /// Kills what still runs and frees all that the pod has held, volumes and logs too. Having
+    /// nothing is no error.
     fn remove(&self, pod: &Pod) -> impl Call<()>;
 
-    /// One attempt of a probe, or a hook. The error is what the Event quotes. The caller drops it at its timeout.
+    /// One attempt of a probe, or a hook. The error is what the Event quotes. The caller drops it
+    /// at its timeout.
     fn perform(
         &self,
         pod: &Pod,
         attempt: Attempt<'_>,
     ) -> impl Future<Output = Result<(), String>> + Send;
 
-    /// What a probe would go on answering, if that is known without trying. Asked even where a container has no probe.
+    /// What a probe would go on answering, if that is known without trying. Asked even where a
+    /// container has no probe.
     fn predict_probe(&self, _pod: &Pod, _run: &Run, _probe: Purpose) -> Option<Result<(), String>> {
         None
     }

@@ -17,10 +17,12 @@ pub(crate) type Waker = Arc<dyn Fn(&Text, Duration) + Send + Sync>;
 /// The text ends up in Events and in the pod's status. The call is tried again later.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum RuntimeError {
-    /// From `start`: the container cannot run as it is specified, say as root despite `runAsNonRoot`.
+    /// From `start`: the container cannot run as it is specified, say as root despite
+    /// `runAsNonRoot`.
     #[error("{0}")]
     Config(String),
-    /// From `start`: the container was created and did not start. `inspect` shows it as a run that has exited.
+    /// From `start`: the container was created and did not start. `inspect` shows it as a run that
+    /// has exited.
     #[error("{0}")]
     Start(String),
     #[error("{0}")]
@@ -32,7 +34,8 @@ pub(crate) struct MachineInfo {
     pub(crate) address: IpAddr,
     /// Quantities by resource: `cpu`, `memory`, `ephemeral-storage`, `pods`.
     pub(crate) capacity: BTreeMap<String, String>,
-    /// The fields of `status.nodeInfo`, but for `kubeletVersion`. `architecture` also becomes a label.
+    /// The fields of `status.nodeInfo`, but for `kubeletVersion`. `architecture` also becomes a
+    /// label.
     pub(crate) info: BTreeMap<&'static str, String>,
 }
 
@@ -125,7 +128,8 @@ pub(crate) struct RunOptions {
     pub(crate) args: Vec<String>,
     /// Service links included.
     pub(crate) env: BTreeMap<String, String>,
-    /// For each of its `volumeMounts`, in order: the `subPath`, or the expanded `subPathExpr`, or nothing.
+    /// For each of its `volumeMounts`, in order: the `subPath`, or the expanded `subPathExpr`, or
+    /// nothing.
     pub(crate) sub_paths: Vec<String>,
 }
 

@@ -77,11 +77,11 @@ impl Behaviour {
                 (&mut behaviour.stop, stop),
             ];
 
-            for (kind, (setting, delay)) in settings
+            let settings = settings
                 .into_iter()
                 .chain([(&mut behaviour.log_every, rule.log_every)])
-                .enumerate()
-            {
+                .enumerate();
+            for (kind, (setting, delay)) in settings {
                 *setting = delay
                     .map(|delay: Delay| delay.at(chance(("delay", kind))))
                     .or(*setting);

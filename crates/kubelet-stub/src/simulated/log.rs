@@ -1,4 +1,5 @@
-//! The log of a simulated run. It is not stored, but worked out from the run's behaviour whenever it is read.
+//! The log of a simulated run. It is not stored, but worked out from the run's behaviour whenever
+//! it is read.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +22,8 @@ const LINES_AT_ONCE: u64 = 64;
 /// When a run ended, and its last output.
 pub(super) type Ending = Option<(Moment, Option<String>)>;
 
-/// The opening lines come at the start. With a pause, the repeated ones follow it in turn, without end.
+/// The opening lines come at the start. With a pause, the repeated ones follow it in turn, without
+/// end.
 pub(super) struct Script {
     opening: Arc<[String]>,
     repeated: Arc<[String]>,

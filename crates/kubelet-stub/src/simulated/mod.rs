@@ -1,4 +1,5 @@
-//! A runtime that runs nothing, and dials nothing: its containers do what the profile and their pod's annotation say.
+//! A runtime that runs nothing, and dials nothing: its containers do what the profile and their
+//! pod's annotation say.
 
 mod addresses;
 mod behaviour;
@@ -179,10 +180,10 @@ impl Runtime for Simulated {
     async fn inspect(&self, pod: &Pod) -> Result<Option<Sandbox>, RuntimeError> {
         let mut sandboxes = self.sandboxes.lock();
         let now = (self.clock)();
-        for process in sandboxes
+        let running = sandboxes
             .processes(pod)
-            .filter(|process| process.run.exit.is_none())
-        {
+            .filter(|process| process.run.exit.is_none());
+        for process in running {
             let Some(end) = self.behaviour(pod, &process.run).end else {
                 continue;
             };

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use skiff_runtime::{Api, Key, Resource, if_found};
+use skiff_runtime::resources::SERVICES;
+use skiff_runtime::{Api, Key, if_found};
 
 use super::{PodAddresses, Source, Sources, items, text};
 use crate::pods::Pod;
 use crate::runtime::RunOptions;
 
-const SERVICES: Resource = Resource::new("v1", "Service", "services");
-/// Linux starts no process with much more, and references to references could otherwise double without end.
+/// Linux starts no process with much more, and references to references could otherwise double
+/// without end.
 const MAX_BYTES: usize = 4 << 20;
 
 type Variables = BTreeMap<String, String>;

@@ -1,7 +1,8 @@
 //! Finds what pods refer to in the API.
 //!
-//! Simulated nodes share watches that keep the names of keys, and never ask for a Secret's values. A real node asks
-//! for each object by name when it needs it, which is all that the Node authorizer allows.
+//! Simulated nodes share watches that keep the names of keys, and never ask for a Secret's values.
+//! A real node asks for each object by name when it needs it, which is all that the Node authorizer
+//! allows.
 
 mod downward;
 mod environment;
@@ -149,7 +150,8 @@ impl Sources {
         }
     }
 
-    /// The JSON of the pod's pull secrets, each a map by registry, and the names of those that cannot be read.
+    /// The JSON of the pod's pull secrets, each a map by registry, and the names of those that
+    /// cannot be read.
     pub(crate) async fn pull_secrets(&self, pod: &Pod) -> (Vec<Value>, Vec<String>) {
         let mut secrets = Vec::new();
         let mut missing = Vec::new();

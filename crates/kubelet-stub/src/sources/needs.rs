@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use skiff_rules::volumes::ephemeral_claim_name;
+use skiff_runtime::resources::{CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, SECRETS};
 use skiff_runtime::{Key, Meta, Resource, Text};
 
 use super::keys::SourceKeys;
@@ -22,9 +23,9 @@ impl Source {
 
     pub(super) fn resource(self) -> Resource {
         match self {
-            Self::ConfigMap => Resource::new("v1", "ConfigMap", "configmaps"),
-            Self::Secret => Resource::new("v1", "Secret", "secrets"),
-            Self::Claim => Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
+            Self::ConfigMap => CONFIG_MAPS,
+            Self::Secret => SECRETS,
+            Self::Claim => PERSISTENT_VOLUME_CLAIMS,
         }
     }
 }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use skiff_runtime::resources::SERVICE_ACCOUNTS;
+use skiff_runtime::resources::{PERSISTENT_VOLUMES, SERVICE_ACCOUNTS};
 use skiff_runtime::{Api, Key, Resource, Time};
 
 use super::needs::set_up_failure;
@@ -11,8 +11,6 @@ use super::{PodAddresses, Source, Sources, items, text};
 use crate::pods::Pod;
 use crate::runtime::{Content, File, Volume};
 use crate::sharing::fingerprint;
-
-const VOLUMES: Resource = Resource::new("v1", "PersistentVolume", "persistentvolumes");
 
 /// By a fingerprint of pod and request: each token, with the time to renew it. It is dropped then.
 pub(super) type Tokens = Mutex<HashMap<u64, (String, Time)>>;
@@ -73,7 +71,11 @@ impl Sources {
                     .map_err(|it| it.to_string())
             };
             let claim = read(Source::Claim.resource(), need.key(&pod.metadata)).await?;
-            let bound = read(VOLUMES, Key::cluster(text(&claim["spec"]["volumeName"]))).await?;
+            let bound = read(
+                PERSISTENT_VOLUMES,
+                Key::cluster(text(&claim["spec"]["volumeName"])),
+            )
+            .await?;
             return Ok(Some(Content::Persistent(bound["spec"].clone())));
         }
 
@@ -83,12 +85,12 @@ impl Sources {
         };
 
         let mut files = Vec::new();
-        for part in volume
+        let parts = volume
             .get("projected")
             .map_or(std::slice::from_ref(volume), |projected| {
                 items(&projected["sources"])
-            })
-        {
+            });
+        for part in parts {
             for (item, data) in self.files(pod, addresses, part).await? {
                 let mode = item["mode"]
                     .as_u64()

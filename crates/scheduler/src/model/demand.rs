@@ -52,7 +52,8 @@ impl Container {
         }
     }
 
-    /// During a resize it holds the larger of the old and the new, unless the node has refused the new for good.
+    /// During a resize it holds the larger of the old and the new, unless the node has refused the
+    /// new for good.
     pub(super) fn allow_for_resize(&mut self, statuses: &[ContainerStatus], is_infeasible: bool) {
         let status = statuses.iter().find(|status| status.name == self.name);
         let Some(ContainerStatus {

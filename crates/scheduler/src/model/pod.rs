@@ -161,11 +161,12 @@ impl From<Wire> for Pod {
             .conditions
             .iter()
             .any(|condition| requests::is_infeasible_resize(&condition.kind, &condition.reason));
-        for sidecar in spec
+
+        let sidecars = spec
             .init_containers
             .iter_mut()
-            .filter(|container| container.is_sidecar())
-        {
+            .filter(|container| container.is_sidecar());
+        for sidecar in sidecars {
             sidecar.allow_for_resize(&status.init_container_statuses, is_infeasible);
         }
 

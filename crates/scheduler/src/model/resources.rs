@@ -29,7 +29,8 @@ impl Resources {
         });
     }
 
-    /// Names each resource of which `size` less `used` leaves too little, and says whether all of `size` is.
+    /// Names each resource of which `size` less `used` leaves too little, and says whether all of
+    /// `size` is.
     pub(crate) fn for_each_insufficient<'a>(
         &'a self,
         size: &Self,

@@ -64,11 +64,11 @@ impl Rules {
                 )
             });
 
-            for (term, kind) in required
+            let all = required
                 .into_iter()
                 .map(|term| (term, kind))
-                .chain(preferred)
-            {
+                .chain(preferred);
+            for (term, kind) in all {
                 let is_local = term.namespaces.is_empty() && term.namespace_selector.0.is_none();
                 let namespaces = if is_local {
                     vec![pod.namespace.clone()]

@@ -196,7 +196,8 @@ impl Volume {
             .is_none_or(|selector| selector.matches(&node.metadata))
     }
 
-    /// Whether the claim could be bound to it. Less is asked of a volume that already names the claim.
+    /// Whether the claim could be bound to it. Less is asked of a volume that already names the
+    /// claim.
     pub(crate) fn suits(&self, claim: &Claim) -> bool {
         let mut mismatches = claim.storage().mismatches(&self.storage());
         if self.is_reserved_for(claim) {

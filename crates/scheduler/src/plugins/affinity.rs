@@ -13,7 +13,7 @@ const NEED_WEIGHT: i64 = 1;
 pub(super) struct Affinity<'a> {
     pod: &'a Pod,
     pod_index: &'a PodIndex,
-    /// For each term that needs some, the pods that match all such terms at once.
+    /// For each required affinity term, the pods that match all such terms at once.
     affinity_counts: Vec<DomainCounts<'a>>,
     anti_affinity_counts: Vec<DomainCounts<'a>>,
     /// The terms of placed pods that pick this one, with where those pods are.
@@ -30,12 +30,12 @@ struct DomainCounts<'a> {
 impl<'a> DomainCounts<'a> {
     fn count(term: &'a PodTerm, by: &[&PodTerm], snapshot: &'a Snapshot) -> Self {
         let mut counts = HashMap::default();
-        for (slot, pods) in snapshot
+        let by_slot = snapshot
             .pod_index
             .picked_by(by)
             .into_iter()
-            .flat_map(|group| &group.by_slot)
-        {
+            .flat_map(|group| &group.by_slot);
+        for (slot, pods) in by_slot {
             if let Some(domain) = snapshot
                 .candidate(*slot)
                 .and_then(|candidate| candidate.node.label(&term.topology_key))
@@ -53,12 +53,8 @@ impl<'a> DomainCounts<'a> {
 
     /// `None` if the node is in no domain.
     fn near(&self, node: &Node) -> Option<i64> {
-        Some(
-            self.counts
-                .get(node.label(&self.term.topology_key)?)
-                .copied()
-                .unwrap_or(0),
-        )
+        let domain = node.label(&self.term.topology_key)?;
+        Some(self.counts.get(domain).copied().unwrap_or(0))
     }
 }
 
@@ -90,15 +86,12 @@ impl<'a> Affinity<'a> {
             return None;
         }
 
-        let is_near = |anti_affinity_counts: &DomainCounts<'_>| {
-            let shift = simulation.shift(|other| {
-                self.pod_index
-                    .picks(anti_affinity_counts.term, other)
-                    .into()
-            });
-            anti_affinity_counts
+        let is_near = |counts: &DomainCounts<'_>| {
+            let count_change =
+                simulation.count_change(|other| self.pod_index.picks(counts.term, other).into());
+            counts
                 .near(simulation.candidate.node)
-                .is_some_and(|count| count + shift > 0)
+                .is_some_and(|count| count + count_change > 0)
         };
 
         if !self.affinity_counts.is_empty() && !self.satisfies_affinity(simulation) {
@@ -130,14 +123,18 @@ impl<'a> Affinity<'a> {
                 .iter()
                 .all(|it| self.pod_index.picks(it.term, pod))
         };
-        let shift = simulation.shift(|other| matches_all_terms(other).into());
+        let count_change = simulation.count_change(|other| matches_all_terms(other).into());
 
         // The first of a group that wants to be together may start anywhere.
-        let is_first = self.affinity_counts.iter().all(|it| it.total + shift <= 0)
+        let is_first = self
+            .affinity_counts
+            .iter()
+            .all(|it| it.total + count_change <= 0)
             && matches_all_terms(self.pod);
+
         self.affinity_counts.iter().all(|it| {
             it.near(simulation.candidate.node)
-                .is_some_and(|count| is_first || count + shift > 0)
+                .is_some_and(|count| is_first || count + count_change > 0)
         })
     }
 
@@ -162,7 +159,7 @@ impl<'a> Affinity<'a> {
         placed
             .map(|existing_term| owners_in_domain(existing_term, node))
             .sum::<i64>()
-            + simulation.shift(|it| anti_affinity_terms(it) as i64)
+            + simulation.count_change(|it| anti_affinity_terms(it) as i64)
             > 0
     }
 }

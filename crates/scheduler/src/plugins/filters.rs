@@ -59,7 +59,7 @@ pub(super) fn host_ports<'a>(
                 .count() as i64
         };
         clashes(&simulation.candidate.info.ports)
-            + simulation.shift(|other| clashes(&other.needs.ports))
+            + simulation.count_change(|other| clashes(&other.needs.ports))
             > 0
     };
 

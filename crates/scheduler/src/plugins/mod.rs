@@ -55,8 +55,8 @@ impl<'a> CycleState<'a> {
 
     /// Whether the pod fits after `changes`.
     ///
-    /// It must fit with the pods that are nominated for the node, which take room, and without them too, because its
-    /// affinity cannot rely on pods that may never come.
+    /// It must fit with the pods that are nominated for the node, which take room, and without them
+    /// too, because its affinity cannot rely on pods that may never come.
     pub(crate) fn fits(
         &self,
         candidate: Candidate<'_>,
@@ -118,7 +118,8 @@ impl<'a> CycleState<'a> {
         let Self { pod, snapshot, .. } = *self;
         let mut totals = vec![0; candidates.len()];
 
-        // A plugin gives each candidate 0 to 100 points, or returns nothing if it has no preference.
+        // A plugin gives each candidate 0 to 100 points, or returns nothing if it has no
+        // preference.
         let mut add = |weight: i64, points: Vec<i64>| {
             for (total, points) in totals.iter_mut().zip(points) {
                 *total += weight * points;
@@ -146,7 +147,8 @@ impl<'a> CycleState<'a> {
     }
 }
 
-/// False only if the pod cannot go there, whatever runs elsewhere and even without the pods below `priority`.
+/// False only if the pod cannot go there, whatever runs elsewhere and even without the pods below
+/// `priority`.
 pub(crate) fn might_fit(pod: &Pod, candidate: Candidate<'_>, priority: i32) -> bool {
     let changes: Vec<_> = candidate
         .info

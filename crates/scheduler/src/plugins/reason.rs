@@ -1,4 +1,5 @@
-//! The reasons for which a node does not suit a pod, in Kubernetes' phrases: tools and people search for them.
+//! The reasons for which a node does not suit a pod, in Kubernetes' phrases: tools and people
+//! search for them.
 
 use std::collections::BTreeMap;
 use std::fmt;

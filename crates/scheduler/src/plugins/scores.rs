@@ -3,7 +3,8 @@
 use crate::model::Pod;
 use crate::snapshot::{Candidate, Snapshot};
 
-/// Images below the first size make no difference; the second, for each container, gives full points.
+/// Images below the first size make no difference; the second, for each container, gives full
+/// points.
 const IMAGE_BYTES: [f64; 2] = [(23 << 20) as f64, (1000 << 20) as f64];
 
 pub(super) fn taint_toleration(pod: &Pod, candidates: &[Candidate<'_>]) -> Vec<i64> {
@@ -62,7 +63,8 @@ pub(super) fn balanced_allocation(pod: &Pod, candidates: &[Candidate<'_>]) -> Ve
         _ => 100,
     };
 
-    // A pod that asks for nothing cannot change the balance; scoring it would pile such pods on one node.
+    // A pod that asks for nothing cannot change the balance; scoring it would pile such pods on one
+    // node.
     if requests == [0, 0] {
         Vec::new()
     } else {
@@ -70,7 +72,8 @@ pub(super) fn balanced_allocation(pod: &Pod, candidates: &[Candidate<'_>]) -> Ve
     }
 }
 
-/// An image counts by its size and by the share of nodes that hold it, so that pods do not all crowd onto the first.
+/// An image counts by its size and by the share of nodes that hold it, so that pods do not all
+/// crowd onto the first.
 pub(super) fn image_locality(
     pod: &Pod,
     snapshot: &Snapshot,
@@ -119,8 +122,8 @@ fn fill(candidate: &Candidate<'_>, used: [i64; 2], added: [i64; 2]) -> [Option<(
 
 fn relative_to_most(mut values: Vec<i64>, points: impl Fn(i64, i64) -> i64) -> Vec<i64> {
     let most = values.iter().copied().max().unwrap_or(0).max(1);
-    values
-        .iter_mut()
-        .for_each(|value| *value = points(*value, most));
+    for value in values.iter_mut() {
+        *value = points(*value, most);
+    }
     values
 }

@@ -1,4 +1,5 @@
-//! What a filter is given: a node as it would be with some pods added or removed, and where to report.
+//! What a filter is given: a node as it would be with some pods added or removed, and where to
+//! report.
 
 use super::reason::Reason;
 use crate::model::Pod;
@@ -29,7 +30,7 @@ impl<'t> Simulation<'t> {
     }
 
     /// By how much the changes move a count, to which each pod contributes its `share`.
-    pub(super) fn shift(self, share: impl Fn(&Pod) -> i64) -> i64 {
+    pub(super) fn count_change(self, share: impl Fn(&Pod) -> i64) -> i64 {
         self.changes
             .iter()
             .map(|(pod, sign)| share(pod) * sign)

@@ -1,4 +1,5 @@
-//! Topology spread: the filter for `DoNotSchedule`, and the score for `ScheduleAnyway` and the default constraints.
+//! Topology spread: the filter for `DoNotSchedule`, and the score for `ScheduleAnyway` and the
+//! default constraints.
 
 use foldhash::{HashMap, HashSet};
 
@@ -21,7 +22,8 @@ pub(super) struct Skews<'a> {
 struct Skew<'a> {
     rule: &'a Spread,
     counts: HashMap<&'a str, i64>,
-    /// The two lowest counts: a trial changes one domain, so one of them is the lowest of the others.
+    /// The two lowest counts: a trial changes one domain, so one of them is the lowest of the
+    /// others.
     lowest: [i64; 2],
 }
 
@@ -38,10 +40,10 @@ impl<'a> Skews<'a> {
                 domain,
             );
 
-            for domain in snapshot
+            let domains = snapshot
                 .candidates(0)
-                .filter_map(|candidate| domain(candidate.node))
-            {
+                .filter_map(|candidate| domain(candidate.node));
+            for domain in domains {
                 counts.entry(domain).or_default();
             }
 
@@ -78,7 +80,7 @@ impl<'a> Skews<'a> {
                         && rule.label_selector.matches(&metadata.labels)
                 };
                 let before = counts.get(domain).copied().unwrap_or(0);
-                let here = before + simulation.shift(|other| is_peer(other).into());
+                let here = before + simulation.count_change(|other| is_peer(other).into());
 
                 // With fewer domains than `minDomains`, the missing ones count as empty.
                 let least = if counts.len() < rule.min_domains {
@@ -226,7 +228,8 @@ fn crowding_by_default<'a>(
         });
     }
 
-    // Zones are few, so a list finds them faster than a map. The nodes without one count as one more.
+    // Zones are few, so a list finds them faster than a map. The nodes without one count as one
+    // more.
     let mut zones = Vec::<(Option<&str>, i64)>::new();
     let peers_in_zone = |candidate: &Candidate<'a>| {
         let zone = candidate.node.zone.as_deref();
@@ -288,11 +291,11 @@ fn on_each(peers: &[&PodCounts], candidates: &[Candidate<'_>]) -> Vec<i64> {
         .for_each(|(slot, pods)| *merged.entry(*slot).or_default() += pods);
 
     let mut counts = vec![0; candidates.len()];
-    for slots in wide
+    let tables = wide
         .into_iter()
         .chain([&merged])
-        .filter(|slots| !slots.is_empty())
-    {
+        .filter(|slots| !slots.is_empty());
+    for slots in tables {
         for (count, candidate) in counts.iter_mut().zip(candidates) {
             *count += slots.get(&candidate.info.slot).unwrap_or(&0);
         }

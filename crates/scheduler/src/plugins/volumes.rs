@@ -97,7 +97,7 @@ impl<'a> Volumes<'a> {
                     .iter()
                     .any(|mount| mount.claim == **claim)
             };
-            self.storage.users(claim) + simulation.shift(|other| uses(other).into()) > 0
+            self.storage.users(claim) + simulation.count_change(|other| uses(other).into()) > 0
         };
 
         let node = simulation.candidate.node;

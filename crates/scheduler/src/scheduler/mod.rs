@@ -1,4 +1,5 @@
-//! The scheduler's whole state, without I/O: which pods wait, in what order, and when one is worth another try.
+//! The scheduler's whole state, without I/O: which pods wait, in what order, and when one is worth
+//! another try.
 
 mod binding;
 mod observe;
@@ -60,7 +61,8 @@ struct QueuedPod {
     nomination: Option<Nomination>,
     /// The victims of the nomination that have yet to be deleted.
     evictions: Vec<Arc<Pod>>,
-    /// The snapshot's clock when it last fitted nowhere: only nodes loosened since then need a look.
+    /// The snapshot's clock when it last fitted nowhere: only nodes loosened since then need a
+    /// look.
     refused_at: Option<u64>,
     /// What else had a say in that.
     dependencies: Dependencies,
@@ -92,13 +94,15 @@ impl QueuedPod {
     }
 }
 
-/// What has changed. The unschedulable pods that it concerns are due a full attempt, which also updates their explanations.
+/// What has changed. The unschedulable pods that it concerns are due a full attempt, which also
+/// updates their explanations.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct ClusterChanges {
     nodes: bool,
     pods: bool,
     storage: bool,
-    /// Those that this lets in have been tried at once; only the others' explanations may be out of date.
+    /// Those that this lets in have been tried at once; only the others' explanations may be out of
+    /// date.
     room: bool,
 }
 
@@ -258,7 +262,10 @@ impl Scheduler {
             .filter(|(_, waiting)| is_due(waiting))
             .map(|(key, _)| key.clone())
             .collect();
-        due.iter().for_each(|key| self.wake(key));
+
+        for key in due.iter() {
+            self.wake(key);
+        }
     }
 
     pub(crate) fn decision(&self, key: &Key) -> Option<Decision> {
@@ -304,7 +311,8 @@ impl Scheduler {
         }
     }
 
-    /// Nominated pods of lower priority have to think again: the room that they were waiting for may be this pod's now.
+    /// Nominated pods of lower priority have to think again: the room that they were waiting for
+    /// may be this pod's now.
     fn preempt(&mut self, key: &Key, priority: i32, nomination: Nomination) {
         let nominated_pods = self
             .snapshot

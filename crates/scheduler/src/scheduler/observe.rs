@@ -183,7 +183,9 @@ impl Scheduler {
             .under(claim)
             .map(|(pod, ())| pod.clone())
             .collect();
-        pods.iter().for_each(|pod| self.wake(pod));
+        for pod in pods.iter() {
+            self.wake(pod);
+        }
     }
 
     fn enqueue(&mut self, key: Key, pod: &Arc<Pod>) {
@@ -192,7 +194,8 @@ impl Scheduler {
             if let Some(nomination) = &waiting.nomination {
                 self.snapshot.nominate(pod, &nomination.node);
             }
-            // A report may have been made against, or compared with, a state of the pod that was out of date.
+            // A report may have been made against, or compared with, a state of the pod that was
+            // out of date.
             if matches!(waiting.state, PodState::Unschedulable(_)) {
                 self.decided.insert(key.clone());
             }

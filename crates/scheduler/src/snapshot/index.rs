@@ -1,4 +1,5 @@
-//! Maps that drop their empty entries, and the keys under which labels and selectors find each other.
+//! Maps that drop their empty entries, and the keys under which labels and selectors find each
+//! other.
 
 use std::borrow::Borrow;
 use std::collections::hash_map::Entry;
@@ -98,7 +99,8 @@ pub(super) fn anchors_of_labels(labels: &Labels) -> impl Iterator<Item = Anchor>
         .chain([ANY])
 }
 
-/// Whatever the selector matches has exactly one of these. Of several such lists, this is the one that costs least.
+/// Whatever the selector matches has exactly one of these. Of several such lists, this is the one
+/// that costs least.
 pub(super) fn anchors_of_selector(
     selector: &Selector,
     cost: impl Fn(&Anchor) -> usize,

@@ -1,4 +1,5 @@
-//! The cluster as the scheduler sees it: nodes, with the bound and assumed pods on each. Kept event by event.
+//! The cluster as the scheduler sees it: nodes, with the bound and assumed pods on each. Kept event
+//! by event.
 
 mod index;
 mod pod_index;
@@ -167,9 +168,15 @@ impl Snapshot {
 
         // The node's labels are part of how its pods are counted.
         let pods: Vec<_> = self.infos[slot].pods.values().cloned().collect();
-        pods.iter().for_each(|pod| self.count(pod, slot, -1));
+        for pod in pods.iter() {
+            self.count(pod, slot, -1);
+        }
+
         self.infos[slot].node = node;
-        pods.iter().for_each(|pod| self.count(pod, slot, 1));
+        for pod in pods.iter() {
+            self.count(pod, slot, 1);
+        }
+
         self.loosen(slot);
 
         true
@@ -202,7 +209,8 @@ impl Snapshot {
         self.loosen(slot);
     }
 
-    /// Counts a pod on a node, in place of wherever it was counted. Returns whether that changes anything.
+    /// Counts a pod on a node, in place of wherever it was counted. Returns whether that changes
+    /// anything.
     pub(crate) fn place(&mut self, pod: &Arc<Pod>, node: &Text) -> bool {
         let uid = &pod.metadata.uid;
         let info = self

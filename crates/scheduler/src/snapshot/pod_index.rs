@@ -1,4 +1,5 @@
-//! Finds placed pods by selector, and the selectors that pick a pod, without a look at all the others.
+//! Finds placed pods by selector, and the selectors that pick a pod, without a look at all the
+//! others.
 
 use std::sync::Arc;
 
@@ -10,7 +11,8 @@ use super::Slot;
 use super::index::{Anchor, Index, anchors_of_labels, anchors_of_selector, edit, set, tally};
 use crate::model::{Group, Node, Pod, PodTerm};
 
-/// Pods that no selector can tell apart, as those of one ReplicaSet: a selector is tried once for all of them.
+/// Pods that no selector can tell apart, as those of one ReplicaSet: a selector is tried once for
+/// all of them.
 #[derive(PartialEq, Eq, Hash)]
 struct PodGroup {
     namespace: Text,
@@ -78,7 +80,8 @@ impl PodIndex {
             .collect()
     }
 
-    /// Picks the pods that share the pod's controller and all of its Services. It is absent if there are none.
+    /// Picks the pods that share the pod's controller and all of its Services. It is absent if
+    /// there are none.
     pub(crate) fn default_spread_selector(&self, pod: &Pod) -> Selector {
         let namespace = &pod.metadata.namespace;
         let labels = &pod.metadata.labels;

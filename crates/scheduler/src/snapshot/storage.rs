@@ -8,7 +8,8 @@ use skiff_runtime::{Key, Text};
 use super::index::{Index, set, tally};
 use crate::model::{Attachment, Capacity, Claim, Class, CsiDriver, CsiNode, Node, Volume};
 
-/// How a claim that has waited for a pod gets its volume. Both objects are as they were when that was decided.
+/// How a claim that has waited for a pod gets its volume. Both objects are as they were when that
+/// was decided.
 #[derive(Clone)]
 pub(crate) struct Binding {
     pub(crate) claim: Arc<Claim>,
@@ -67,7 +68,8 @@ impl Storage {
             .or(assumed_binding.map(|(_, (node, _))| node))
     }
 
-    /// The volumes that the claim could take, smallest first. One that is meant for it rules out the others.
+    /// The volumes that the claim could take, smallest first. One that is meant for it rules out
+    /// the others.
     pub(crate) fn matching_volumes(&self, claim: &Claim) -> Vec<&Arc<Volume>> {
         let key = claim.metadata.key();
         let assumed_binding = self

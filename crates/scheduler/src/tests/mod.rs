@@ -70,7 +70,7 @@ fn cluster(nodes: &[Arc<Node>], pods: &[Arc<Pod>]) -> Scheduler {
 }
 
 /// The pod's node, or why it has none.
-fn verdict(scheduler: &mut Scheduler, name: &str) -> String {
+fn outcome_of(scheduler: &mut Scheduler, name: &str) -> String {
     scheduler.attempt(usize::MAX);
     match scheduler
         .decision(&Key::new("n", name))
@@ -85,7 +85,7 @@ fn verdict(scheduler: &mut Scheduler, name: &str) -> String {
 
 /// The same without the part on preemption.
 fn outcome(scheduler: &mut Scheduler, name: &str) -> String {
-    verdict(scheduler, name)
+    outcome_of(scheduler, name)
         .split(" no new claims")
         .next()
         .unwrap()

@@ -13,7 +13,7 @@ fn with(mut spec: Value, field: &str, value: Value) -> Value {
 
 /// The nominated node and the victims, or what the message says about preemption.
 fn plan(scheduler: &mut Scheduler, name: &str) -> String {
-    let message = verdict(scheduler, name);
+    let message = outcome_of(scheduler, name);
     let decision = scheduler.decision(&Key::new("n", name)).unwrap();
     match message.split_once("preemption: ") {
         Some((_, obstacle)) => obstacle.into(),

@@ -3,7 +3,8 @@
 use super::*;
 use crate::plugins::CycleState;
 
-/// The totals of three nodes, less the lowest. `a` and `b` share a zone; `c` is in another and holds an image.
+/// The totals of three nodes, less the lowest. `a` and `b` share a zone; `c` is in another and
+/// holds an image.
 fn points(spec: &Value, others: &[(&str, Value)]) -> [i64; 3] {
     let mut snapshot = Snapshot::new(1);
     for (name, zone) in [("a", "one"), ("b", "one"), ("c", "two")] {

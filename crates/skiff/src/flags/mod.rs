@@ -28,12 +28,7 @@ pub(crate) fn boolean(text: &str) -> Result<bool, &'static str> {
 }
 
 pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = if text == "0" {
-        Some(jiff::SignedDuration::ZERO)
-    } else {
-        text.parse().ok()
-    };
-    parsed
+    skiff_meta::time::parse_duration(text)
         .and_then(|signed| Duration::try_from(signed).ok())
         .ok_or("write a duration such as 30s or 1h30m")
 }

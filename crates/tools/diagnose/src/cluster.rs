@@ -25,7 +25,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Takes kubectl's `--kubeconfig`, `--context` and `--namespace`, with its defaults. Sends nothing.
+    /// Takes kubectl's `--kubeconfig`, `--context` and `--namespace`, with its defaults. Sends
+    /// nothing.
     pub async fn connect(
         path: Option<&Path>,
         context: Option<String>,

@@ -6,17 +6,8 @@ use skiff_runtime::{ApiError, Described, Resource};
 
 use crate::{Cluster, Error};
 
-pub(crate) const STATEFUL_SETS: Resource = Resource::new("apps/v1", "StatefulSet", "statefulsets");
-pub(crate) const DAEMON_SETS: Resource = Resource::new("apps/v1", "DaemonSet", "daemonsets");
-pub(crate) const CONTROLLERS: Resource =
-    Resource::new("v1", "ReplicationController", "replicationcontrollers");
-pub(crate) const JOBS: Resource = Resource::new("batch/v1", "Job", "jobs");
-pub(crate) const CRON_JOBS: Resource = Resource::new("batch/v1", "CronJob", "cronjobs");
-pub(crate) const SERVICES: Resource = Resource::new("v1", "Service", "services");
-pub(crate) const CLAIMS: Resource =
-    Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-
-/// The kinds that have rules of their own, owners first, with their short names. They need no discovery.
+/// The kinds that have rules of their own, owners first, with their short names. They need no
+/// discovery.
 pub(crate) static KNOWN: [(Resource, &str); 10] = [
     (DEPLOYMENTS, "deploy"),
     (STATEFUL_SETS, "sts"),
@@ -24,9 +15,9 @@ pub(crate) static KNOWN: [(Resource, &str); 10] = [
     (CRON_JOBS, "cj"),
     (JOBS, "job"),
     (REPLICA_SETS, "rs"),
-    (CONTROLLERS, "rc"),
+    (REPLICATION_CONTROLLERS, "rc"),
     (PODS, "po"),
-    (CLAIMS, "pvc"),
+    (PERSISTENT_VOLUME_CLAIMS, "pvc"),
     (SERVICES, "svc"),
 ];
 /// Kubernetes' own groups with namespaced resources, besides those without a dot.

@@ -1,11 +1,13 @@
-//! Says why an object is not healthy, and what became of a change. It is a plain client of any Kubernetes cluster.
+//! Says why an object is not healthy, and what became of a change. It is a plain client of any
+//! Kubernetes cluster.
 //!
-//! [`Cluster::connect`] reads a kubeconfig. [`why`] follows owners and references down to the cause and gives a
-//! [`Diagnosis`]. [`trace`] and [`Follower`] give a [`Timeline`], from the journal of skiff's apiserver or else from
-//! watches.
+//! [`Cluster::connect`] reads a kubeconfig. [`why`] follows owners and references down to the cause
+//! and gives a [`Diagnosis`]. [`trace`] and [`Follower`] give a [`Timeline`], from the journal of
+//! skiff's apiserver or else from watches.
 //!
-//! Start reading at `why/mod.rs`, then `why/analyzer.rs`, which picks the rules for each kind. The rules never wait for
-//! the server: they ask a cache (`why/cache.rs`), which fetches whatever they missed before they run again.
+//! Start reading at `why/mod.rs`, then `why/analyzer.rs`, which picks the rules for each kind. The
+//! rules never wait for the server: they ask a cache (`why/cache.rs`), which fetches whatever they
+//! missed before they run again.
 
 mod cluster;
 mod error;

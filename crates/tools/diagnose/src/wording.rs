@@ -2,7 +2,8 @@
 
 use std::fmt::{Display, Write};
 
-/// The text with every character that a terminal would act on, or that would reorder its line, spelt out.
+/// The text with every character that a terminal would act on, or that would reorder its line,
+/// spelt out.
 pub fn plain(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
@@ -26,10 +27,8 @@ pub fn plain(text: &str) -> String {
 /// Indented JSON in which the same characters are escapes.
 pub(crate) fn json(value: &impl serde::Serialize) -> String {
     let mut out = String::new();
-    for c in serde_json::to_string_pretty(value)
-        .unwrap_or_default()
-        .chars()
-    {
+    let pretty = serde_json::to_string_pretty(value).unwrap_or_default();
+    for c in pretty.chars() {
         if c < '\u{7f}' || plain(c.encode_utf8(&mut [0; 4])).starts_with(c) {
             out.push(c);
         } else {

@@ -193,37 +193,10 @@ pub(super) fn rfc_3339(time: SignedDuration, offset: Offset) -> String {
 }
 
 /// Go's form, such as `1h30m` or `-1.5s`.
-pub(crate) fn parse_duration<'a>(mut text: &str) -> Outcome<Value<'a>> {
+pub(crate) fn parse_duration<'a>(text: &str) -> Outcome<Value<'a>> {
     let malformed = || failure("type conversion error from 'string' to 'google.protobuf.Duration'");
-    let is_negative = !skip(&mut text, "+") && skip(&mut text, "-");
-    if text == "0" {
-        return duration(0);
-    }
-    let mut total = 0_i128;
-    loop {
-        let number = take_while(&mut text, |c| c.is_ascii_digit() || c == '.');
-        let unit = match take_while(&mut text, |c| !c.is_ascii_digit() && c != '.') {
-            "ns" => 1,
-            "us" | "\u{b5}s" | "\u{3bc}s" => 1000,
-            "ms" => SECOND / 1000,
-            "s" => SECOND,
-            "m" => 60 * SECOND,
-            "h" => 3600 * SECOND,
-            _ => return Err(malformed()),
-        };
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        number.parse::<f64>().map_err(|_| malformed())?;
-        let whole: i64 = format!("0{whole}").parse().map_err(|_| malformed())?;
-        let fraction = format!("0.{fraction}")
-            .parse::<f64>()
-            .map_err(|_| malformed())?
-            * unit as f64;
-        total =
-            total.saturating_add(i128::from(whole) * i128::from(unit) + fraction.round() as i128);
-        if text.is_empty() {
-            return duration(if is_negative { -total } else { total });
-        }
-    }
+    let span = skiff_meta::time::parse_duration(text).ok_or_else(malformed)?;
+    duration(span.as_nanos())
 }
 
 fn zone(name: &str) -> Option<TimeZone> {

@@ -153,7 +153,8 @@ pub(super) fn decode(pod: &Value) -> Arc<Pod> {
         .0
 }
 
-/// Such as `Running ready Completed up*1`: phase, readiness, and each container's state and restarts.
+/// Such as `Running ready Completed up*1`: phase, readiness, and each container's state and
+/// restarts.
 pub(super) fn summary(status: &Value) -> String {
     let lists = [
         "initContainerStatuses",
@@ -201,7 +202,8 @@ pub(super) fn summary(status: &Value) -> String {
         .join(" ")
 }
 
-/// A pod with the container `web`, changed by YAML such as `web.image: a, simulate: crash, delete: 30`.
+/// A pod with the container `web`, changed by YAML such as `web.image: a, simulate: crash, delete:
+/// 30`.
 pub(super) fn pod(changes: &str) -> Value {
     let mut pod = json!({"metadata": {"name": "a", "uid": "a"}, "spec": {"containers": [{"name": "web", "image": "web"}]}});
     change(&mut pod, changes);

@@ -15,7 +15,8 @@ use crate::cluster::{JSON, with_query};
 use crate::kinds::{Kind, label, object_path, served_in};
 use crate::{Cluster, Error};
 
-/// How often, a tenth of a second apart, a kind is looked for whose definition has just been applied.
+/// How often, a tenth of a second apart, a kind is looked for whose definition has just been
+/// applied.
 const LOOKS: usize = 100;
 
 /// What an apply does about a field that somebody else has set to something else.
@@ -183,7 +184,8 @@ pub(super) async fn apply(
     })
 }
 
-/// The verb and the request. An object that has only a `generateName` cannot be applied, and is created.
+/// The verb and the request. An object that has only a `generateName` cannot be applied, and is
+/// created.
 fn request(
     resource: &Resource,
     namespace: &str,

@@ -211,7 +211,8 @@ impl<'j> Journal<'j> {
             .entries
             .retain(|record| self.seen.insert(record.number));
 
-        // The journal says to the microsecond when an Event was stored, and the Event says what it is.
+        // The journal says to the microsecond when an Event was stored, and the Event says what it
+        // is.
         let mut events = Value::Null;
         if answer
             .entries

@@ -106,8 +106,8 @@ impl<'f> Feed<'f> {
 }
 
 impl Follower<'_> {
-    /// Ends when all is healthy, or something will not be. `grown` is called whenever the timeline may have. If the
-    /// future is dropped or fails, the timeline holds what was seen until then.
+    /// Ends when all is healthy, or something will not be. `grown` is called whenever the timeline
+    /// may have. If the future is dropped or fails, the timeline holds what was seen until then.
     pub async fn follow(
         &self,
         manifests: &Manifests,
@@ -187,10 +187,10 @@ impl Follower<'_> {
             let applied =
                 apply::apply(cluster, &kind, &namespace, manifest, self.conflicts).await?;
             timeline.objects.push(applied.entry.object.clone());
-            applied
-                .warnings
-                .iter()
-                .for_each(|warning| timeline.note(format!("{}: {warning}", applied.entry.object)));
+
+            for warning in &applied.warnings {
+                timeline.note(format!("{}: {warning}", applied.entry.object));
+            }
 
             if applied.entry.refused {
                 timeline.refusals.push(applied.entry.detail.clone());

@@ -56,7 +56,8 @@ impl Printer {
         let mut out = String::new();
         let new = &timeline.entries[self.printed..];
 
-        // A pod's name is mostly its workload's and 17 characters, so later lines seldom need a wider column.
+        // A pod's name is mostly its workload's and 17 characters, so later lines seldom need a
+        // wider column.
         let width = |entry: &Entry| {
             entry.object.len()
                 + if entry.is_request && !entry.is_pod() && self.printed == 0 {
@@ -65,6 +66,7 @@ impl Printer {
                     0
                 }
         };
+
         self.width = new.iter().map(width).fold(self.width, usize::max).min(60);
 
         if self.printed == 0 && !new.is_empty() {

@@ -210,11 +210,11 @@ impl Timeline {
 
         let mut made = HashSet::new();
         let mut ready = HashMap::new();
-        for entry in self
+        let pod_writes = self
             .entries
             .iter()
-            .filter(|entry| entry.is_pod() && !entry.refused)
-        {
+            .filter(|entry| entry.is_pod() && !entry.refused);
+        for entry in pod_writes {
             if entry.verb == "create" || entry.code == Some(201) {
                 made.insert(&entry.object);
             } else if entry.makes_ready() {

@@ -1,4 +1,5 @@
-//! One run of the rules over what has been read: picks the rules for each object, and gathers and orders what they find.
+//! One run of the rules over what has been read: picks the rules for each object, and gathers and
+//! orders what they find.
 
 use std::collections::{HashMap, HashSet};
 
@@ -285,7 +286,8 @@ impl<'f> Analyzer<'f> {
         Ok(())
     }
 
-    /// Everything in a namespace, from the top of each chain. An owner's rules say which of its objects count.
+    /// Everything in a namespace, from the top of each chain. An owner's rules say which of its
+    /// objects count.
     fn contents(&mut self, namespace: &str) {
         let cache = self.cache;
         let has_rules = |meta: &Meta| {
@@ -313,7 +315,9 @@ impl<'f> Analyzer<'f> {
                 .iter()
                 .filter(|it| it.metadata.controller().is_none())
                 .for_each(|it| self.examine(it));
-            objects.iter().for_each(|object| self.examine(object));
+            for object in objects.iter() {
+                self.examine(object);
+            }
         }
 
         for (resource, _) in &KNOWN {

@@ -1,5 +1,5 @@
-//! What has been read of the cluster. The rules ask it and never wait: it notes what they lacked, reads all of that at
-//! once, and they run again.
+//! What has been read of the cluster. The rules ask it and never wait: it notes what they lacked,
+//! reads all of that at once, and they run again.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -140,7 +140,8 @@ impl ReadCache {
         )
     }
 
-    /// The warnings about this very object, and not about an earlier one of its name. The latest is first.
+    /// The warnings about this very object, and not about an earlier one of its name. The latest is
+    /// first.
     pub(super) fn warnings(&self, about: &Meta) -> &[Event] {
         self.events(about, "type=Warning")
     }
@@ -350,10 +351,9 @@ fn parse(form: Form, resource: &Resource, body: &[u8]) -> Result<Answer, ApiErro
     let pods = |all: Vec<Pod>| {
         let mut by_owner = HashMap::<_, Vec<_>>::new();
         for (index, pod) in all.iter().enumerate() {
-            pod.metadata
-                .owner_references
-                .iter()
-                .for_each(|it| by_owner.entry(it.uid.clone()).or_default().push(index));
+            for it in &pod.metadata.owner_references {
+                by_owner.entry(it.uid.clone()).or_default().push(index);
+            }
         }
         Answer::Pods(Pods { all, by_owner })
     };

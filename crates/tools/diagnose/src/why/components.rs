@@ -28,7 +28,8 @@ impl Analyzer<'_> {
         self.report_shared(cause.reason.clone(), || cause);
     }
 
-    /// A component has not done its `task` since `since`. Its Lease, if it has one, says whether it runs.
+    /// A component has not done its `task` since `since`. Its Lease, if it has one, says whether it
+    /// runs.
     pub(super) fn inactive_component(
         &self,
         phase: Phase,

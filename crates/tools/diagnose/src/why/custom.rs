@@ -1,4 +1,5 @@
-//! The rules for any other kind: its conditions, by their customary names, and the objects that it owns.
+//! The rules for any other kind: its conditions, by their customary names, and the objects that it
+//! owns.
 
 use serde_json::Value;
 use skiff_meta::time::human_duration;
@@ -145,7 +146,10 @@ impl<'f> Analyzer<'f> {
             .pods(namespace, "")
             .map(|pods| pods.owned_by(&owner.uid))
             .unwrap_or_default();
-        pods.iter().for_each(|pod| self.pod(pod));
+        for pod in pods.iter() {
+            self.pod(pod);
+        }
+
         count + pods.len()
     }
 }

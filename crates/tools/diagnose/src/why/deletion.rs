@@ -1,4 +1,5 @@
-//! The rules for objects that are being deleted: which finalizer holds them, and which objects are left.
+//! The rules for objects that are being deleted: which finalizer holds them, and which objects are
+//! left.
 
 use skiff_meta::time::human_duration;
 use skiff_runtime::Meta;
@@ -148,7 +149,10 @@ impl<'f> Analyzer<'f> {
             .filter(mounts)
             .partition(|pod| pod.metadata.is_deleting());
 
-        leaving.iter().for_each(|pod| self.pod(pod));
+        for pod in leaving.iter() {
+            self.pod(pod);
+        }
+
         if !staying.is_empty() {
             let names = some(staying.iter().map(|pod| pod.label()), 3);
             self.report(Phase::Deletion.cause(
@@ -253,10 +257,10 @@ impl<'f> Analyzer<'f> {
     }
 
     fn deletion_failures(&mut self, namespace: &Object) {
-        for (kind, fix) in FAILURES
+        let failures = FAILURES
             .iter()
-            .filter(|(kind, _)| namespace.condition(kind)["status"] == "True")
-        {
+            .filter(|(kind, _)| namespace.condition(kind)["status"] == "True");
+        for (kind, fix) in failures {
             let condition = namespace.condition(kind);
             // It also says so while it merely waits for pods to end.
             if !text(&condition["message"]).contains("unexpected items still remain") {

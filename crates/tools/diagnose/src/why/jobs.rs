@@ -45,16 +45,22 @@ impl<'f> Analyzer<'f> {
 
         let active: Vec<&Pod> = pods.iter().copied().filter(|pod| pod.is_active()).collect();
         let found = self.count_findings(|analyzer| {
-            active.iter().for_each(|pod| analyzer.pod(pod));
+            for pod in active.iter() {
+                analyzer.pod(pod);
+            }
+
             let left = spec["completions"]
                 .as_i64()
                 .map_or(i64::MAX, |all| all - number(&status["succeeded"]));
             if number(&status["active"]) < number(&spec["parallelism"]).min(left) {
                 analyzer.failed_create(job, &pods);
             }
+
             // A retry that runs has put the failures before it right, so far.
             if !active.iter().any(|pod| pod.is_ready()) {
-                failed.iter().for_each(|pod| analyzer.pod(pod));
+                for pod in failed.iter() {
+                    analyzer.pod(pod);
+                }
             }
         });
 
@@ -153,7 +159,8 @@ impl<'f> Analyzer<'f> {
             return self.suspended(cron_job);
         }
 
-        // Only the latest run counts, and one that has ended only if the template is still the one that it ran.
+        // Only the latest run counts, and one that has ended only if the template is still the one
+        // that it ran.
         let template = |job: &'f serde_json::Value| &job["spec"]["template"]["spec"];
         let latest = jobs
             .max_by_key(|job| (job.metadata.creation_timestamp, &job.metadata.name))
@@ -162,12 +169,14 @@ impl<'f> Analyzer<'f> {
                     || job.metadata.creation_timestamp > cron_job.changed()
                     || template(&job.value) == template(&spec["jobTemplate"])
             });
+
         let found = self
             .count_findings(|analyzer| latest.into_iter().for_each(|job| analyzer.examine(job)));
         self.check_schedule(cron_job, found.faults > 0);
     }
 
-    /// Reports a run that should have started and has not. `has_faulty_job` is whether the latest run has a fault.
+    /// Reports a run that should have started and has not. `has_faulty_job` is whether the latest
+    /// run has a fault.
     fn check_schedule(&mut self, cron_job: &Object, has_faulty_job: bool) {
         let spec = &cron_job["spec"];
         let meta = &cron_job.metadata;
@@ -203,7 +212,8 @@ impl<'f> Analyzer<'f> {
             }
         });
 
-        // Without a zone, the schedule is read in the controller's, which may be up to a day from UTC.
+        // Without a zone, the schedule is read in the controller's, which may be up to a day from
+        // UTC.
         let is_hourly = text(&spec["schedule"])
             .split_whitespace()
             .skip(1)

@@ -42,8 +42,8 @@ pub async fn why(cluster: &Cluster, subject: Option<&Subject>) -> Result<Diagnos
     diagnose_once(cluster, &target(cluster, subject).await?).await
 }
 
-/// Looks until the object is healthy, a cause stays that will not go away by itself, or the time is up. `progress` is
-/// told each new thing that is waited for.
+/// Looks until the object is healthy, a cause stays that will not go away by itself, or the time is
+/// up. `progress` is told each new thing that is waited for.
 pub async fn wait(
     cluster: &Cluster,
     subject: Option<&Subject>,
@@ -96,7 +96,8 @@ pub(crate) async fn await_health(
                         .then(|| format!("gave up waiting after {timeout:?}")),
                 };
 
-                /// A cause that has stayed for too long. `since` is when each lasting cause was first seen, and is brought up to date.
+                /// A cause that has stayed for too long. `since` is when each lasting cause was
+                /// first seen, and is brought up to date.
                 fn hopeless_cause<'d>(
                     diagnosis: &'d Diagnosis,
                     since: &mut HashMap<String, Instant>,
@@ -149,7 +150,8 @@ pub(crate) async fn await_health(
     }
 }
 
-/// How long a cause must be seen before waiting ends. Even a hopeless one may be the state just before its remedy takes effect.
+/// How long a cause must be seen before waiting ends. Even a hopeless one may be the state just
+/// before its remedy takes effect.
 fn time_to_give_up(recovery: Recovery) -> Option<Duration> {
     match recovery {
         Recovery::Never => Some(Duration::from_secs(3)),

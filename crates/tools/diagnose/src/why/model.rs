@@ -1,4 +1,5 @@
-//! What is kept of the objects that are read. Pods and Events are many, so only some of their fields are parsed.
+//! What is kept of the objects that are read. Pods and Events are many, so only some of their
+//! fields are parsed.
 
 use std::collections::BTreeMap;
 use std::ops::Index;

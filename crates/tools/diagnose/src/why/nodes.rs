@@ -14,10 +14,10 @@ impl Analyzer<'_> {
             return self.report(cause);
         }
 
-        for trouble in items(&node["status"]["conditions"])
+        let holding = items(&node["status"]["conditions"])
             .iter()
-            .filter(|it| it["status"] == "True")
-        {
+            .filter(|it| it["status"] == "True");
+        for trouble in holding {
             let kind = text(&trouble["type"]);
             if kind.ends_with("Pressure") || kind == "NetworkUnavailable" {
                 let detail = format!("it reports {kind}: {}", text(&trouble["message"]));

@@ -191,7 +191,8 @@ impl<'f> Analyzer<'f> {
         }
     }
 
-    /// Reports a warning about volumes or the sandbox. Those about ConfigMaps and Secrets have been checked at the source.
+    /// Reports a warning about volumes or the sandbox. Those about ConfigMaps and Secrets have been
+    /// checked at the source.
     fn set_up(&mut self, pod: &Pod) -> bool {
         let is_checked = |message: &str| {
             ["configmap \"", "secret \"", "non-existent"]

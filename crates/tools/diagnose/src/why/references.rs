@@ -1,15 +1,14 @@
-//! Checks that the ConfigMaps and Secrets which a pod needs are there now, whatever its kubelet last said.
+//! Checks that the ConfigMaps and Secrets which a pod needs are there now, whatever its kubelet
+//! last said.
 
 use serde_json::Value;
 use skiff_runtime::Resource;
+use skiff_runtime::resources::{CONFIG_MAPS, SECRETS};
 
 use super::analyzer::Analyzer;
 use super::cache::ReadError;
 use super::diagnosis::Phase;
 use super::model::{Pod, items, text};
-
-const CONFIG_MAPS: Resource = Resource::new("v1", "ConfigMap", "configmaps");
-pub(super) const SECRETS: Resource = Resource::new("v1", "Secret", "secrets");
 
 struct Reference<'p> {
     resource: Resource,
@@ -107,14 +106,14 @@ fn required(pod: &Pod) -> Vec<Reference<'_>> {
     };
 
     // A kubelet leaves a volume alone that no container mounts.
-    for volume in items(&pod.spec()["volumes"])
+    let mounted = items(&pod.spec()["volumes"])
         .iter()
-        .filter(|it| mounts().any(|mount| mount["name"] == it["name"]))
-    {
-        for holder in [volume]
+        .filter(|it| mounts().any(|mount| mount["name"] == it["name"]));
+    for volume in mounted {
+        let holders = [volume]
             .into_iter()
-            .chain(items(&volume["projected"]["sources"]))
-        {
+            .chain(items(&volume["projected"]["sources"]));
+        for holder in holders {
             let user = ("volume", text(&volume["name"]));
             sources.extend([
                 (CONFIG_MAPS, &holder["configMap"], user),
@@ -132,10 +131,10 @@ fn required(pod: &Pod) -> Vec<Reference<'_>> {
             ]);
         }
 
-        for from in items(&container["env"])
+        let value_sources = items(&container["env"])
             .iter()
-            .map(|variable| &variable["valueFrom"])
-        {
+            .map(|variable| &variable["valueFrom"]);
+        for from in value_sources {
             sources.extend([
                 (CONFIG_MAPS, &from["configMapKeyRef"], user),
                 (SECRETS, &from["secretKeyRef"], user),

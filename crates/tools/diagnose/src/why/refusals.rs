@@ -1,8 +1,10 @@
-//! Reads the apiserver's refusal of a controller's write, and checks whether its ground is still there.
+//! Reads the apiserver's refusal of a controller's write, and checks whether its ground is still
+//! there.
 
 use serde_json::Value;
 use skiff_meta::Quantity;
 use skiff_runtime::Resource;
+use skiff_runtime::resources::RESOURCE_QUOTAS;
 
 use super::cache::{ReadCache, ReadError};
 use super::diagnosis::{Cause, Phase, Recovery};
@@ -11,7 +13,6 @@ use crate::kinds::{NAMESPACES, SERVICE_ACCOUNTS};
 use crate::wording::between;
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
-const QUOTAS: Resource = Resource::new("v1", "ResourceQuota", "resourcequotas");
 const LIMIT_RANGES: Resource = Resource::new("v1", "LimitRange", "limitranges");
 const POLICIES: Resource = Resource::new(
     ADMISSION,
@@ -148,7 +149,7 @@ impl Refusal<'_> {
         let requested = between(message, "requested: ", ", used")?
             .split(',')
             .filter_map(|pair| pair.split_once('='));
-        let over = match cache.get(&QUOTAS, namespace, name) {
+        let over = match cache.get(&RESOURCE_QUOTAS, namespace, name) {
             Err(ReadError::NotFound) => Vec::new(),
             Err(ReadError::Unknown) => vec![message[message.find("requested: ")?..].to_owned()],
             Ok(quota) => {
@@ -202,7 +203,7 @@ impl Refusal<'_> {
                 .any(|word| hard.get(word).is_some())
         };
 
-        let quota = cache.get(&QUOTAS, namespace, name);
+        let quota = cache.get(&RESOURCE_QUOTAS, namespace, name);
         if quota.map_or_else(
             |error| error == ReadError::NotFound,
             |quota| !is_demanded(&quota["spec"]["hard"]),

@@ -1,4 +1,5 @@
-//! The rules for a pod without a node: which constraint ruled out how many nodes, and which node came nearest.
+//! The rules for a pod without a node: which constraint ruled out how many nodes, and which node
+//! came nearest.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -13,7 +14,7 @@ use super::analyzer::Analyzer;
 use super::cache::ReadCache;
 use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Object, Pod, items, quantity, text};
-use crate::kinds::{CLAIMS, NODES};
+use crate::kinds::{NODES, PERSISTENT_VOLUME_CLAIMS};
 use crate::wording::{between, count, some};
 
 /// The scheduler's phrases for what is checked again here, against the nodes as they are now.
@@ -62,8 +63,8 @@ struct Miss {
 
 impl<'f> Analyzer<'f> {
     pub(super) fn unscheduled(&mut self, pod: &'f Pod) {
-        let verdict = Condition::find(&pod.status.conditions, "PodScheduled");
-        let verdict = verdict.filter(|verdict| &*verdict.reason != "SchedulingGated");
+        let scheduled = Condition::find(&pod.status.conditions, "PodScheduled");
+        let scheduled = scheduled.filter(|scheduled| &*scheduled.reason != "SchedulingGated");
         let gates = items(&pod.spec()["schedulingGates"]);
         if !gates.is_empty() {
             let gates = some(gates.iter().map(|gate| text(&gate["name"])), 5);
@@ -78,7 +79,7 @@ impl<'f> Analyzer<'f> {
             });
         }
 
-        let Some(Condition { message, .. }) = verdict else {
+        let Some(Condition { message, .. }) = scheduled else {
             return self.unseen(pod);
         };
         if self.count_findings(|analyzer| analyzer.claims_of(pod)).all > 0 {
@@ -87,7 +88,8 @@ impl<'f> Analyzer<'f> {
 
         let cache = self.cache;
 
-        // Pods with the same constraints are told different things as the cluster changes, so the message cannot group them.
+        // Pods with the same constraints are told different things as the cluster changes, so the
+        // message cannot group them.
         let constraints = match pod.controller_uid() {
             "" => {
                 let rules = [
@@ -157,7 +159,8 @@ impl<'f> Analyzer<'f> {
     }
 }
 
-/// The parts of a message such as `0/3 nodes are available: 1 Insufficient cpu, 2 Too many pods. preemption: ...`.
+/// The parts of a message such as `0/3 nodes are available: 1 Insufficient cpu, 2 Too many pods.
+/// preemption: ...`.
 fn reasons(message: &str) -> Vec<&str> {
     let list = between(message, "nodes are available: ", ". ").unwrap_or(message);
     list.trim_end_matches('.').split(", ").collect()
@@ -211,9 +214,11 @@ fn unschedulable(cache: &ReadCache, pod: &Pod, message: &str) -> Cause {
         .all(|it| it.contains("persistentvolumeclaim") || it.contains("PersistentVolumeClaims"));
     match nearest(judged) {
         _ if is_about_claims
-            && pod
-                .claims()
-                .all(|name| cache.get(&CLAIMS, &pod.metadata.namespace, &name).is_ok()) =>
+            && pod.claims().all(|name| {
+                cache
+                    .get(&PERSISTENT_VOLUME_CLAIMS, &pod.metadata.namespace, &name)
+                    .is_ok()
+            }) =>
         {
             return Phase::Scheduling.underway(
                 "Retrying",

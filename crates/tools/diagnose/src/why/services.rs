@@ -1,7 +1,8 @@
 //! The rules for Services: why there is no endpoint.
 
 use serde::Deserialize;
-use skiff_runtime::{Labels, Resource};
+use skiff_runtime::Labels;
+use skiff_runtime::resources::ENDPOINT_SLICES;
 
 use super::analyzer::Analyzer;
 use super::diagnosis::{Cause, Phase, Recovery};
@@ -10,7 +11,6 @@ use super::workloads::selector;
 use crate::kinds::{DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS};
 use crate::wording::{count, some};
 
-const SLICES: Resource = Resource::new("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
 const OWNER: &str = "kubernetes.io/service-name";
 
 impl<'f> Analyzer<'f> {
@@ -29,7 +29,11 @@ impl<'f> Analyzer<'f> {
 
         let has_endpoint = self
             .cache
-            .list_labelled(&SLICES, &meta.namespace, &format!("{OWNER}={}", meta.name))
+            .list_labelled(
+                &ENDPOINT_SLICES,
+                &meta.namespace,
+                &format!("{OWNER}={}", meta.name),
+            )
             .map(|slices| {
                 let own = slices
                     .iter()
@@ -127,7 +131,8 @@ impl<'f> Analyzer<'f> {
         });
     }
 
-    /// No pod has the labels: either the workload that would make them has not, or the selector is wrong.
+    /// No pod has the labels: either the workload that would make them has not, or the selector is
+    /// wrong.
     fn unmatched_service(&mut self, service: &Object, wanted: &Labels) {
         let cache = self.cache;
         let namespace = &service.metadata.namespace;
@@ -224,7 +229,8 @@ fn no_selector(service: &str) -> Cause {
     cause.with_recovery(Recovery::Unlikely)
 }
 
-/// How near `labels` come to `wanted`. A right value counts most, then the length of a common prefix.
+/// How near `labels` come to `wanted`. A right value counts most, then the length of a common
+/// prefix.
 fn likeness(wanted: &Labels, labels: &Labels) -> usize {
     let score = |(key, value): (&str, &str)| match labels.get(key) {
         None => 0,

@@ -5,23 +5,21 @@ use serde_json::Value;
 use skiff_meta::Quantity;
 use skiff_meta::time::human_duration;
 use skiff_rules::volumes::{ClaimRef, Mismatch, Storage};
-use skiff_runtime::{Resource, Selector};
+use skiff_runtime::Selector;
+use skiff_runtime::resources::{PERSISTENT_VOLUMES, STORAGE_CLASSES};
 
 use super::analyzer::Analyzer;
 use super::cache::ReadError;
 use super::components::GRACE_SECONDS;
 use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Object, Pod, items, quantity, text};
-use crate::kinds::CLAIMS;
-
-const VOLUMES: Resource = Resource::new("v1", "PersistentVolume", "persistentvolumes");
-const CLASSES: Resource = Resource::new("storage.k8s.io/v1", "StorageClass", "storageclasses");
+use crate::kinds::PERSISTENT_VOLUME_CLAIMS;
 
 impl<'f> Analyzer<'f> {
     pub(super) fn claims_of(&mut self, pod: &Pod) {
         let namespace = &pod.metadata.namespace;
         for name in pod.claims() {
-            match self.cache.get(&CLAIMS, namespace, &name) {
+            match self.cache.get(&PERSISTENT_VOLUME_CLAIMS, namespace, &name) {
                 Ok(claim) => self.examine(claim),
                 Err(ReadError::Unknown) => {}
                 Err(ReadError::NotFound) => {
@@ -64,11 +62,11 @@ impl<'f> Analyzer<'f> {
 
     fn unprovisioned(&mut self, claim: &Object) -> Option<Cause> {
         let name = text(&claim["spec"]["storageClassName"]);
-        let class = match self.cache.get(&CLASSES, "", name) {
+        let class = match self.cache.get(&STORAGE_CLASSES, "", name) {
             Ok(class) => &class.value,
             Err(ReadError::Unknown) => &Value::Null,
             Err(ReadError::NotFound) => {
-                let volumes = self.cache.list(&VOLUMES, "").unwrap_or_default();
+                let volumes = self.cache.list(&PERSISTENT_VOLUMES, "").unwrap_or_default();
                 if volumes
                     .iter()
                     .any(|volume| volume["spec"]["storageClassName"] == name)
@@ -142,8 +140,13 @@ impl<'f> Analyzer<'f> {
     /// A claim that only an existing volume can serve.
     fn unmatched(&self, claim: &Object) -> Cause {
         let (spec, named) = (&claim["spec"], text(&claim["spec"]["volumeName"]));
-        let volumes = self.cache.list(&VOLUMES, "").unwrap_or_default().iter();
+        let volumes = self
+            .cache
+            .list(&PERSISTENT_VOLUMES, "")
+            .unwrap_or_default()
+            .iter();
         let volumes = volumes.filter(|volume| named.is_empty() || *volume.metadata.name == *named);
+
         let size = text(&spec["resources"]["requests"]["storage"]);
         let nearest = volumes
             .map(|volume| (volume, misses(claim, volume)))

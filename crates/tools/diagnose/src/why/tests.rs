@@ -1,4 +1,5 @@
-//! The rules on what real kubelets write and simulated ones do not, and on states that last only a moment.
+//! The rules on what real kubelets write and simulated ones do not, and on states that last only a
+//! moment.
 
 use serde_json::{Value, json};
 use skiff_meta::Status;
@@ -18,7 +19,8 @@ fn waiting(reason: &str, message: &str) -> Value {
     json!({"state": {"waiting": {"reason": reason, "message": message}}})
 }
 
-/// A container that has restarted thrice, ran for ten seconds until 40 seconds ago, and is now in `state`.
+/// A container that has restarted thrice, ran for ten seconds until 40 seconds ago, and is now in
+/// `state`.
 fn after_exit(code: i64, state: Value) -> Value {
     let last = json!({"terminated": {"exitCode": code, "reason": "Error", "startedAt": ago(50), "finishedAt": ago(40)}});
     json!({"restartCount": 3, "ready": state.get("running").is_some(), "lastState": last, "state": state})

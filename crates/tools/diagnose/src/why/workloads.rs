@@ -196,7 +196,8 @@ impl<'f> Analyzer<'f> {
             return;
         }
 
-        // Under OrderedReady the controller waits for a broken pod even when the template has been mended since.
+        // Under OrderedReady the controller waits for a broken pod even when the template has been
+        // mended since.
         let waits = spec["podManagementPolicy"] != "Parallel" || strategy["type"] == "OnDelete";
         let revision = |pod: &Pod| {
             pod.metadata
@@ -321,7 +322,9 @@ impl<'f> Analyzer<'f> {
             .min()
             .is_some_and(|(ago, lasted)| lasted < 600 && ago <= lasted + GRACE_SECONDS);
         if found.faults == 0 && failed.len() > 1 && is_recurring {
-            failed.iter().for_each(|pod| self.pod(pod));
+            for pod in failed.iter() {
+                self.pod(pod);
+            }
         }
     }
 

@@ -4,10 +4,10 @@ use serde_json::Value;
 use skiff_meta::time::human_duration;
 use skiff_runtime::Time;
 
+use crate::kinds::SECRETS;
 use crate::why::cache::{ReadCache, ReadError};
 use crate::why::diagnosis::{Cause, Phase, Recovery};
 use crate::why::model::{Container, Event, Pod, State, items, number, text};
-use crate::why::references::SECRETS;
 use crate::wording::clipped;
 
 /// A registry that says one of these may do better at the next attempt.

@@ -35,7 +35,8 @@ impl<'c> ContainerCheck<'c> {
             });
         };
 
-        // A container in a crash loop runs, and may be ready, between its crashes. It is well once it outlives its last run.
+        // A container in a crash loop runs, and may be ready, between its crashes. It is well once
+        // it outlives its last run.
         let lasted = last.and_then(|end| Some(end.finished_at?.0 - end.started_at?.0))?;
         let has_run = self.cache.now.0 - run.started_at?.0;
         let is_young = *restart_count >= if self.status.ready { 2 } else { 1 }

@@ -29,7 +29,8 @@ impl Analyzer<'_> {
                 | "RegistryUnavailable"
                 | "SignatureValidationFailed" => {
                     let image = text(&check.spec()["image"]);
-                    // Otherwise the image has been changed, and the kubelet has yet to try the new one.
+                    // Otherwise the image has been changed, and the kubelet has yet to try the new
+                    // one.
                     if let Some(state) = waiting
                         .filter(|state| status.image == image || state.message.contains(image))
                     {
