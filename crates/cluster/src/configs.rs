@@ -124,17 +124,19 @@ pub(crate) fn kubelet(
         open_paths: Vec::new(),
     };
 
-    let mut kubelet = skiff_kubelet_stub::Options::default();
-    kubelet.nodes = options.nodes;
-    kubelet.profile = options.profile.clone();
-    kubelet.imported = if options.nodes_besides_imported {
+    let imported = if options.nodes_besides_imported {
         Imported::Besides
     } else {
         Imported::Instead
     };
-    kubelet.real_node = options.real_node.clone();
-    kubelet.port = Some(port);
-    Ok(kubelet)
+    Ok(skiff_kubelet_stub::Options {
+        nodes: options.nodes,
+        profile: options.profile.clone(),
+        imported,
+        real_node: options.real_node.clone(),
+        port: Some(port),
+        ..Default::default()
+    })
 }
 
 /// Put together here, since kube's loader would take a proxy from the environment, and fail on a malformed one.

@@ -29,6 +29,7 @@ pub fn apply(
     force: Force,
 ) -> Result<Value, ApplyError> {
     check(live, &applied, writer)?;
+
     let mut object = live.clone();
     let mut others = managers::read_stored(managers::take_entries(&mut object));
     if let Some(version) = ownership::unconvertible_version(&others, writer) {
@@ -66,6 +67,7 @@ pub fn apply(
         let owners: Vec<_> = std::iter::once(&author).chain(&others).collect();
         prune::prune(&mut object, last, &owners, writer);
     }
+
     if !others.is_empty() {
         if last.is_none() {
             check_versions(&object, &others, writer, |_| {
@@ -82,9 +84,11 @@ pub fn apply(
     if managers::same_but_for_managers(live, &object) {
         author.time = last.and_then(|last| last.time);
     }
+
     strip_identity(&mut author.fields);
     others.push(author);
     managers::write(&mut object, others);
+
     if let Some(description) = description {
         last_applied::refresh(&mut object, description);
     }
@@ -105,6 +109,7 @@ fn check(live: &Value, applied: &Value, writer: &Writer) -> Result<(), ApplyErro
     if managers::entries(applied).is_array() {
         return Err(ApplyError::CarriesManagers);
     }
+
     let mut side = "patch";
     let mut problems = configuration::problems(applied, writer.ty);
     if problems.is_empty() {
@@ -114,6 +119,7 @@ fn check(live: &Value, applied: &Value, writer: &Writer) -> Result<(), ApplyErro
     if problems.is_empty() {
         return Ok(());
     }
+
     let metadata = |key| applied["metadata"][key].as_str().unwrap_or_default();
     let object = format!(
         "{}/{}; {}",
@@ -173,6 +179,7 @@ fn refuse_conflicts(
         .map(|other| (other, write.overwrites(other)))
         .collect();
     contested.retain(|(_, fields)| !fields.is_empty());
+
     if !contested.is_empty()
         && writer.manager == last_applied::MANAGER
         && let Some(inherited) = last_applied::inherited_fields(live, writer)
@@ -182,6 +189,7 @@ fn refuse_conflicts(
             .for_each(|(_, fields)| field_set::subtract(fields, &inherited));
     }
     contested.sort_by_key(|(manager, _)| manager.identity());
+
     let mut conflicts = Vec::new();
     for (manager, fields) in contested {
         let conflict = |field| Conflict {

@@ -67,6 +67,7 @@ impl Changes {
                 }
             }
         }
+
         for (key, [old, new]) in sides.into_iter().filter(|(_, [old, new])| old != new) {
             // Items that share a key cannot be told apart, so they count as one value without parts.
             let single_old = single(&old);

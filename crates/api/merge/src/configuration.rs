@@ -133,12 +133,14 @@ impl Checker {
                 );
                 continue;
             };
+
             let key = match identify(value, item, keys) {
                 Ok(key) => key,
                 Err(problem) => {
                     return self.report(path, format_args!("element {index}: {problem}"));
                 }
             };
+
             let shown = fmt::from_fn(|out| out.write_str(&step::display(&key)));
             if !self.allows_duplicates && seen.contains(&key) {
                 self.report(path, format_args!("duplicate entries for key {shown}"));

@@ -95,6 +95,7 @@ fn list_conflicts(conflicts: &[Conflict]) -> String {
     if let [Conflict { manager, field }] = conflicts {
         return format!("1 conflict: conflict with {manager}: {field}");
     }
+
     let mut text = format!("{} conflicts:", conflicts.len());
     let mut previous = None;
     for Conflict { manager, field } in conflicts {

@@ -51,6 +51,7 @@ fn edit(node: &mut Value, change: impl FnOnce(bool, &mut FieldSet) -> bool) -> b
         return false;
     };
     let member = change(is_member(below), below);
+
     let marked = below.contains_key(SELF);
     let has_children = below.len() > usize::from(marked);
     if marked && !(member && has_children) {

@@ -43,6 +43,7 @@ pub fn json_patch(object: &mut Value, patch: &[u8]) -> Result<(), PatchError> {
             found: operations.len(),
         });
     }
+
     let mut copied = 0;
     for (index, mut operation) in operations.into_iter().enumerate() {
         let value = operation.remove("value").unwrap_or_default();
@@ -86,6 +87,7 @@ fn run(
     let path = path.ok_or(Failure::BadPointer)?;
     let from = from.ok_or(Failure::BadPointer);
     let levels = |pointer: &str| pointer.matches('/').count();
+
     let fits = |value: &Value| {
         if levels(path) + depth(value) > MAX_DEPTH {
             Err(Failure::TooDeep)
@@ -93,6 +95,7 @@ fn run(
             Ok(())
         }
     };
+
     let mut charge = |value: &Value| {
         *copied += value.to_string().len();
         if *copied > MAX_COPIED_BYTES {
@@ -101,6 +104,7 @@ fn run(
             fits(value)
         }
     };
+
     match name {
         "test" if path.is_empty() => (*root == value).then_some(()).ok_or(Failure::Differs),
         "test" => (*Place::at(root, path)?.get()? == value)
@@ -151,6 +155,7 @@ impl<'a> Place<'a> {
             Value::Array(items) => index(&token, items.len()).and_then(|at| items.get_mut(at)),
             _ => None,
         });
+
         match parent {
             Some(Value::Object(fields)) => Ok(Place::Key(fields, last)),
             Some(Value::Array(items)) => Ok(Place::Index(items, last)),

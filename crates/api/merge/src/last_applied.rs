@@ -28,6 +28,7 @@ pub(crate) fn inherited_fields(live: &Value, writer: &Writer) -> Option<FieldSet
     {
         return None;
     }
+
     let mut fields = configuration::claimed_fields(&last, Shape::of(writer.ty));
     let changes = Changes::between(&last, live, writer.ty);
     field_set::subtract(&mut fields, &changes.written);
@@ -55,6 +56,7 @@ pub(crate) fn refresh(object: &mut Value, description: String) {
     let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") else {
         return;
     };
+
     annotations.insert(ANNOTATION.into(), description.into());
     let size: usize = annotations
         .iter()

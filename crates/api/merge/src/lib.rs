@@ -1,4 +1,12 @@
 //! Patches, field ownership and server-side apply, on JSON values and without I/O.
+//!
+//! [`json_patch()`], [`merge_patch`] and [`strategic_merge_patch`] change an object in place.
+//! [`apply()`] is server-side apply, and [`track_update`] keeps `metadata.managedFields` right for
+//! every other write. Both take a [`Writer`], which says who writes and in which version.
+//!
+//! Start with `apply.rs`. It lays the configuration over the live object (`overlay`), removes what
+//! its manager no longer applies (`prune`), and moves fields between managers (`ownership`). Sets
+//! of fields stay in the `FieldsV1` form that objects carry (`field_set`).
 
 mod apply;
 mod changes;

@@ -51,6 +51,7 @@ impl Manager {
             Some(Value::String(text)) => Some(text),
             _ => None,
         };
+
         Some(Manager {
             name: text("manager").unwrap_or_default(),
             operation,
@@ -75,6 +76,7 @@ impl Manager {
             ("subresource", self.subresource),
             ("time", self.time.unwrap_or_default()),
         ];
+
         let mut entry = Map::with_capacity(7);
         entry.insert("fieldsV1".into(), Value::Object(self.fields));
         for (key, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
@@ -138,6 +140,7 @@ pub(crate) fn read_sent(entries: Value) -> Vec<Manager> {
     if !are_well_formed(&entries) {
         return Vec::new();
     }
+
     let managers = read_stored(entries);
     let distinct: BTreeMap<_, _> = managers
         .iter()
@@ -161,6 +164,7 @@ pub(crate) fn to_entries(mut managers: Vec<Manager>) -> Vec<Value> {
             &manager.subresource,
         )
     }
+
     managers.retain(|manager| !manager.fields.is_empty());
     managers.sort_by(|a, b| rank(a).cmp(&rank(b)));
     managers.into_iter().map(Manager::into_entry).collect()

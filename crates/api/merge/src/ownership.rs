@@ -25,10 +25,12 @@ pub fn track_update(old: &Value, new: &mut Value, writer: &Writer) {
     let exists = old["metadata"]["uid"]
         .as_str()
         .is_some_and(|uid| !uid.is_empty());
+
     // An object whose managers were cleared stays untracked until the next apply. One that misfits its type loses them.
     if exists && managers.is_empty() || !configuration::misfits(new, writer.ty).is_empty() {
         return;
     }
+
     // So does one with a manager that cannot be understood, where an apply would fail.
     let versions = || managers.iter().map(|manager| manager.api_version.as_str());
     if unconvertible_version(&managers, writer).is_some()
@@ -38,6 +40,7 @@ pub fn track_update(old: &Value, new: &mut Value, writer: &Writer) {
     {
         return;
     }
+
     record_update(old, new, &mut managers, writer);
     managers::write(new, managers);
 }
@@ -70,6 +73,7 @@ pub(crate) fn misfit_in<'v>(
     if !writer.is_for_custom_kind() {
         return None;
     }
+
     let others: BTreeSet<_> = versions
         .filter(|version| *version != writer.api_version)
         .collect();
@@ -106,12 +110,14 @@ pub(crate) fn record_update(
 ) {
     let mut write = Write::new(old, new, managers, writer);
     write.release(managers);
+
     let mut written = write
         .by_version
         .remove(writer.api_version)
         .map(|changes| changes.written)
         .unwrap_or_default();
     strip_identity(&mut written);
+
     if !written.is_empty() {
         let mut author = writer.manager(Operation::Update, written);
         if let Some(earlier) = take(managers, &author) {
@@ -120,6 +126,7 @@ pub(crate) fn record_update(
         }
         managers.push(author);
     }
+
     fold_old_updaters(managers);
 }
 
@@ -154,6 +161,7 @@ impl Write {
             by_version.insert(Text::new(version), changes);
             Some(ty)
         };
+
         let own = compare(writer.api_version);
         let mut other_types = BTreeMap::new();
         managers.retain_mut(|manager| {
@@ -214,6 +222,7 @@ fn fold_old_updaters(managers: &mut Vec<Manager>) {
     if excess == 0 {
         return;
     }
+
     managers.sort_by(|a, b| (&a.time, a.identity()).cmp(&(&b.time, b.identity())));
     // Sets of different versions do not mix, so each version's oldest entry absorbs the next ones.
     let mut oldest: BTreeMap<Text, Manager> = BTreeMap::new();

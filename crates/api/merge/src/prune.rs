@@ -21,6 +21,7 @@ pub(crate) fn prune(object: &mut Value, last: &Manager, owners: &[&Manager], wri
     if owners.iter().any(still_owned) {
         return;
     }
+
     if owners
         .iter()
         .all(|owner| owner.api_version == last.api_version)
@@ -55,6 +56,7 @@ fn prune_across_versions(
             .convert(&object, from, to)
             .map(|(object, _)| object.into_owned()),
     };
+
     let home = last.api_version.as_str();
     let (whole, home_type) = writer.convert(object, writer.api_version, home)?;
     let candidates = with_declared_parents(&last.fields, home_type);
@@ -81,6 +83,7 @@ fn prune_across_versions(
             version,
         );
     }
+
     let gone = lost(&whole, &convert(trial.0, trial.1, home)?, home_type);
     convert(
         without(
@@ -129,6 +132,7 @@ fn remove(value: &mut Value, set: &FieldSet, shape: Shape) {
         }
         None => true,
     };
+
     let emptied = match (&mut *value, shape) {
         (Value::Object(fields), _) if shape.has_fields() && !fields.is_empty() => {
             fields.retain(|name, value| {
@@ -146,6 +150,7 @@ fn remove(value: &mut Value, set: &FieldSet, shape: Shape) {
         }
         _ => false,
     };
+
     if emptied {
         *value = Value::Null;
     }

@@ -207,6 +207,15 @@ impl Manifest {
             return Ok(());
         }
 
+        self.check(&api_version, &kind)?;
+        if let Some(metadata) = self.object["metadata"].as_object_mut() {
+            metadata.retain(|field, _| !EXPORTED.contains(&field.as_str()));
+        }
+        manifests.push(self);
+        Ok(())
+    }
+
+    fn check(&self, api_version: &str, kind: &str) -> Result<(), ManifestError> {
         if api_version.is_empty() || kind.is_empty() {
             return Err(self.error("it is no Kubernetes object: it needs an apiVersion and a kind"));
         }
@@ -217,13 +226,16 @@ impl Manifest {
         {
             return Err(self.error(format!("{api_version:?} is no apiVersion")));
         }
+
         if api_version.starts_with("kustomize.config.k8s.io/") {
             return Err(self.error("it is for kustomize; apply what `kubectl kustomize` prints"));
         }
+
         if self.text("/metadata/name").is_empty() && self.text("/metadata/generateName").is_empty()
         {
             return Err(self.error(format!("this {kind} needs text as its metadata.name")));
         }
+
         // `namespace: 123` or `namespace: no` must not land in the default namespace.
         if !matches!(
             self.object["metadata"]["namespace"],
@@ -233,11 +245,6 @@ impl Manifest {
                 "this {kind} needs text as its metadata.namespace; put it in quotes"
             )));
         }
-
-        if let Some(metadata) = self.object["metadata"].as_object_mut() {
-            metadata.retain(|field, _| !EXPORTED.contains(&field.as_str()));
-        }
-        manifests.push(self);
         Ok(())
     }
 }

@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::connection::{Call, JSON};
 use crate::expectations::Expectations;
+use crate::request::{Call, JSON};
 use crate::{ApiError, Connection, Key, Meta};
 
 pub(crate) const METADATA: &str =
@@ -214,9 +214,9 @@ impl Api {
     }
 
     /// Posts a review, which is answered and not stored.
-    pub async fn review(&self, question: &Value) -> Result<Value, ApiError> {
+    pub async fn review(&self, review: &Value) -> Result<Value, ApiError> {
         let path = &self.resource.collection_path("");
-        let body = Some((JSON, serde_json::to_vec(question)?));
+        let body = Some((JSON, serde_json::to_vec(review)?));
         Ok(serde_json::from_slice(
             &self
                 .connection
@@ -255,6 +255,7 @@ impl Api {
                 object,
             )
             .await;
+
         if let (Err(error), Some(expectations)) = (&result, &self.expectations)
             && error.leaves_doubt()
         {
@@ -402,6 +403,7 @@ impl Api {
         let written =
             serde_json::from_slice::<Enveloped<Written>>(&self.connection.call(call).await?)?
                 .metadata;
+
         if let Some(expectations) = &self.expectations {
             expectations.wrote(&written.resource_version);
         }

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::connection::Call;
+use crate::request::Call;
 use crate::{ApiError, Connection, Resource};
 
 const AGGREGATED: &str =
@@ -44,6 +44,7 @@ impl Catalog {
     pub async fn discover(connection: &Connection) -> Result<Self, ApiError> {
         let read = |path| connection.call(Call::get(path, AGGREGATED));
         let (core, named) = tokio::try_join!(read("/api"), read("/apis"))?;
+
         let mut catalog = Self::default();
         for body in [core, named] {
             let Some(groups) = serde_json::from_slice::<Groups>(&body)?.items else {
@@ -67,6 +68,7 @@ impl Catalog {
             if version.freshness == "Stale" {
                 self.unavailable.push(api_version.clone());
             }
+
             for entry in version.resources {
                 let known = self
                     .served
@@ -76,6 +78,7 @@ impl Catalog {
                 let Some(Kind { kind }) = entry.response_kind.filter(|_| !known) else {
                     continue;
                 };
+
                 let api_version = api_version.clone().into();
                 let plural = entry.resource.into();
                 let resource = Resource {

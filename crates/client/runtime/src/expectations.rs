@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use crate::ApiError;
 
 /// After this long the key backs off, and waits again at its next turn.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Marks {
@@ -84,7 +84,7 @@ impl Expectations {
                 && marks.settled >= due.doubts
                 && marks.seen >= due.written.min(marks.written)
         };
-        tokio::time::timeout(PATIENCE, self.reach(met))
+        tokio::time::timeout(TIMEOUT, self.reach(met))
             .await
             .map_err(|_| ApiError::Stale)
     }

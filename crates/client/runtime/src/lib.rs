@@ -1,56 +1,48 @@
-//! Informers, work queues and Events for API clients.
+//! What skiff's API clients share, as client-go does for Kubernetes' own.
 //!
-//! A component makes one [`Feed`] per resource, hangs handlers on it that add keys to a [`Queue`], and runs both
-//! among its [`Tasks`]. A reconcile first awaits [`Informer::caught_up`], so that it never acts twice on one lack.
+//! A [`Connection`] reaches one apiserver as one user, and an [`Api`] has the verbs of one
+//! resource. An [`Informer`] caches a resource, a [`Queue`] holds the keys that need work, a
+//! [`Recorder`] writes Events, and an [`Election`] keeps all copies but one waiting.
+//!
+//! A component makes one [`Feed`] for each resource, gives it handlers that add keys to a queue,
+//! and runs both among its [`Tasks`]. A reconcile first awaits [`Informer::caught_up`], so that it
+//! never creates twice what its cache does not show yet. `queue.rs` and `informer/mod.rs` are the
+//! places to start.
 
 mod api;
 mod api_error;
 mod backoff;
 mod condition;
 mod connection;
-mod credentials;
-mod dialer;
 mod discovery;
 mod election;
 mod events;
 mod expectations;
-mod http1;
 mod informer;
-mod kubeconfig;
 mod labels;
-mod measures;
+mod metrics;
 mod object;
-mod oidc;
-mod plugin;
 pub mod port;
-mod proxy;
 mod queue;
 mod recent;
-mod redirects;
-mod reflector;
+mod request;
 pub mod resources;
 pub mod sharing;
-mod store;
 mod tasks;
-mod throttle;
 mod time;
-mod transport;
-mod user_entry;
 
 pub use api::{Api, Resource, Written, group_of};
 pub use api_error::{ApiError, if_found};
 pub use backoff::Backoff;
 pub use condition::{Condition, Truth};
-pub use connection::{ClientOptions, Connection, retry_after};
+pub use connection::{Body, ClientConfig, ClientOptions, ConnectError, Connection, retry_after};
 pub use discovery::{Catalog, Described, Served};
 pub use election::{Election, ElectionError};
 pub use events::{Event, Recorder};
 pub use informer::{Feed, Informer, View};
-pub use kubeconfig::{ClientConfig, ConnectError};
 pub use labels::{Labels, Selector};
 pub use object::{Key, Meta, MetadataOnly, NoAnnotations, Object, OwnerReference, Term, Text};
 pub use queue::{Next, Queue};
 pub use recent::Recent;
 pub use tasks::{Crashed, Tasks};
 pub use time::Time;
-pub use transport::Body;

@@ -17,7 +17,7 @@ use skiff_metrics::Metrics;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::measures::QueueMeasures;
+use crate::metrics::QueueMetrics;
 use crate::{ApiError, Backoff, Key};
 
 /// Races at start-up fail a few times; only a failure that lasts is logged.
@@ -81,7 +81,7 @@ impl<K: Clone + Eq + Hash + Display> Queue<K> {
     /// Reports on this queue among `metrics`, as `name`.
     pub fn measure(&self, metrics: &Metrics, name: &str) {
         let mut state = self.state.lock();
-        let measures = QueueMeasures::new(metrics, name);
+        let measures = QueueMetrics::new(metrics, name);
         measures.depth.add(state.ready.len() as i64);
         state.measures = Some(measures);
     }
@@ -101,6 +101,7 @@ impl<K: Clone + Eq + Hash + Display> Queue<K> {
                 let outcome = reconcile(key.clone());
                 running.push(async { (key, outcome.await) });
             }
+
             tokio::select! {
                 Some((key, outcome)) = running.next() => self.finish(what, key, outcome),
                 () = self.changed.notified() => {}
@@ -129,7 +130,7 @@ struct State<K> {
     ready: VecDeque<(K, Instant)>,
     timers: BTreeMap<(Instant, u64), K>,
     serial: u64,
-    measures: Option<QueueMeasures>,
+    measures: Option<QueueMetrics>,
 }
 
 #[derive(Default)]
@@ -192,6 +193,7 @@ impl<K: Clone + Eq + Hash> State<K> {
             measures.depth.dec();
             measures.waited.observe((now - since).as_secs_f64());
         }
+
         let entry = self.entries.entry(key.clone()).or_default();
         entry.wanted = false;
         entry.running_since = Some(now);
@@ -209,6 +211,7 @@ impl<K: Clone + Eq + Hash> State<K> {
             measures.worked.observe(since.elapsed().as_secs_f64());
             measures.retries.inc_by(outcome.is_err().into());
         }
+
         let next = match outcome {
             Ok(next) => {
                 entry.outages = 0;
@@ -224,6 +227,7 @@ impl<K: Clone + Eq + Hash> State<K> {
                 Next::After(Backoff::REFUSAL.after(entry.refusals))
             }
         };
+
         let refusals = entry.refusals;
         match next {
             _ if entry.wanted => self.line_up(key),

@@ -28,6 +28,7 @@ impl Tasks {
                 },
             }
         };
+
         self.0.shutdown().await;
         outcome
     }

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use self::record::{Observer, holder};
-use crate::connection::{Call, JSON};
+use crate::request::{Call, JSON};
 use crate::resources::LEASES;
 use crate::{Api, ApiError, Connection, Event, Key, Meta, Recorder, Tasks, if_found};
 
@@ -49,20 +49,32 @@ pub enum ElectionError {
 impl Election {
     /// Refuses settings under which two copies could work at once, or none for long.
     pub fn check(&self) -> Result<(), ElectionError> {
+        let refuse = |why| Err(ElectionError::Settings(why));
         let is_name = |name: &str| !matches!(name, "" | "." | "..") && !name.contains(['/', '%']);
-        Err(ElectionError::Settings(if self.retry_period.is_zero() {
-            "--leader-elect-retry-period must be greater than zero"
-        } else if self.lease_duration <= self.renew_deadline {
-            "--leader-elect-lease-duration must be greater than --leader-elect-renew-deadline"
-        } else if self.renew_deadline.as_secs_f64() <= self.retry_period.as_secs_f64() * 1.2 {
-            "--leader-elect-renew-deadline must be greater than 1.2 times --leader-elect-retry-period"
-        } else if self.lease_duration.as_secs() >= i32::MAX as u64 - 1 {
-            "--leader-elect-lease-duration is more than a Lease can hold"
-        } else if !is_name(&self.lease.name) || !is_name(&self.lease.namespace) {
-            "--leader-elect-resource-name and --leader-elect-resource-namespace must be valid names"
-        } else {
-            return Ok(());
-        }))
+
+        if self.retry_period.is_zero() {
+            return refuse("--leader-elect-retry-period must be greater than zero");
+        }
+        if self.lease_duration <= self.renew_deadline {
+            return refuse(
+                "--leader-elect-lease-duration must be greater than --leader-elect-renew-deadline",
+            );
+        }
+        // The pause between two attempts has a jitter of up to a fifth.
+        if self.renew_deadline.as_secs_f64() <= self.retry_period.as_secs_f64() * 1.2 {
+            return refuse(
+                "--leader-elect-renew-deadline must be greater than 1.2 times --leader-elect-retry-period",
+            );
+        }
+        if self.lease_duration.as_secs() >= i32::MAX as u64 - 1 {
+            return refuse("--leader-elect-lease-duration is more than a Lease can hold");
+        }
+        if !is_name(&self.lease.name) || !is_name(&self.lease.namespace) {
+            return refuse(
+                "--leader-elect-resource-name and --leader-elect-resource-namespace must be valid names",
+            );
+        }
+        Ok(())
     }
 
     /// Waits for the Lease, runs `work` while it is held, and releases it once `work` has ended.
@@ -74,21 +86,25 @@ impl Election {
         work: impl AsyncFnOnce(Connection) -> T,
     ) -> Result<Option<T>, ElectionError> {
         self.check()?;
+
         let host =
             std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "skiff".into());
         let identity = format!("{}_{}", host.trim(), uuid::Uuid::new_v4());
+
         // A renewal must not queue behind the work.
         let candidate = Candidate {
             election: self,
             leases: Api::new(&connection.unthrottled(), LEASES),
             identity,
         };
+
         let status = connection.metrics().gauge(
             "leader_election_master_status",
             "1 while this copy leads.",
             "name",
         );
         let status = status.with(&[&self.lease.name]);
+
         let outcome = match stop.run_until_cancelled(candidate.acquire()).await {
             None => None,
             Some(Term { lease, until }) => {
@@ -106,6 +122,7 @@ impl Election {
                 }
             }
         };
+
         if let Ok(Err(error)) = timeout(self.renew_deadline, candidate.release()).await {
             tracing::warn!(
                 "cannot release the Lease {}: {error}; it will expire",
@@ -139,6 +156,7 @@ impl Candidate<'_> {
         let mut observer = Observer::default();
         let mut last_complaint = String::new();
         tracing::info!("waiting for the Lease {key} as {}", self.identity);
+
         loop {
             let attempt = async {
                 match if_found(self.leases.get::<Value>(key).await)? {
@@ -164,6 +182,7 @@ impl Candidate<'_> {
                 }
                 _ => {}
             }
+
             sleep(retry_period.mul_f64(1.0 + fastrand::f64() / 5.0)).await;
         }
     }
@@ -189,7 +208,10 @@ impl Candidate<'_> {
                 self.renew(lease.clone()).await
             };
             match timeout_at(until, renewal).await {
-                Ok(Ok(Ok(term))) => (lease, *fence.lock()) = (term.lease, term.until),
+                Ok(Ok(Ok(term))) => {
+                    lease = term.lease;
+                    *fence.lock() = term.until;
+                }
                 Ok(Ok(Err(other))) => return format!("the holder is now {other:?}"),
                 Ok(Err(error)) => cause = error.to_string(),
                 Err(_) => {
@@ -206,6 +228,7 @@ impl Candidate<'_> {
             Err(error) if matches!(error.code(), Some(404 | 409)) => {}
             outcome => return outcome.map(Ok),
         }
+
         match if_found(self.leases.get::<Value>(key).await)? {
             Some(lease) if holder(&lease) != self.identity => Ok(Err(holder(&lease).into())),
             Some(lease) => self.claim(Method::PUT, lease).await.map(Ok),

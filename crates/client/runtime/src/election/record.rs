@@ -44,6 +44,7 @@ pub(super) fn claimed(lease: Value, identity: &str, election: &Election, now: Ti
     // Kubernetes' candidates overlook a renewal within the same second, so they may count from a second earlier.
     let seconds = whole(election.lease_duration).max(whole(election.renew_deadline) + 1);
     let mut fields = json!({"holderIdentity": identity, "leaseDurationSeconds": seconds, "renewTime": format_micro(now)});
+
     if holder(&lease) != identity {
         let earlier = lease["spec"]["leaseTransitions"].as_i64().unwrap_or(0);
         let is_new = lease["metadata"]["resourceVersion"].is_null();

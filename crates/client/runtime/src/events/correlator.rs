@@ -57,6 +57,7 @@ impl Correlator {
         let now = Time(time.as_second());
         let mut message = event.message.clone();
         let mut identity = (subject.uid.clone(), event.clone());
+
         if !self.written.contains(&identity) {
             let variety = self
                 .variety
@@ -72,7 +73,9 @@ impl Correlator {
                 message.insert_str(0, "(combined from similar events): ");
             }
         }
+
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+
         self.last_stamp = time.as_nanosecond().max(self.last_stamp + 1);
         let entry = self.written.entry(identity, || {
             let prefix: String = subject.name.chars().take(MAX_NAME_PREFIX).collect();

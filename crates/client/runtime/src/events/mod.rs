@@ -168,6 +168,7 @@ impl Recorder {
                 object.key()
             );
         };
+
         let subject = Subject {
             field_path: event.field_path.clone(),
             ..Subject::new(resource, object)
@@ -187,6 +188,7 @@ async fn write_lane(api: Api, mut lane: mpsc::Receiver<Box<Occurrence>>) {
         let Some(entry) = correlator.observe(&occurrence) else {
             continue;
         };
+
         for attempt in 1..=ATTEMPTS {
             match write(&api, &occurrence, &entry).await {
                 Err(error) if error.is_outage() => {
@@ -215,6 +217,7 @@ async fn write(api: &Api, occurrence: &Occurrence, entry: &Entry) -> Result<(), 
         &subject.namespace
     };
     let mut body = json!({"count": entry.count, "lastTimestamp": Time(time.as_second()), "message": entry.message});
+
     if entry.count > 1
         && if_found(
             api.patch(&Key::new(namespace, entry.name.as_str()), &body)
@@ -224,6 +227,7 @@ async fn write(api: &Api, occurrence: &Occurrence, entry: &Entry) -> Result<(), 
     {
         return Ok(());
     }
+
     body["metadata"] = json!({"name": entry.name});
     body["involvedObject"] = json!(subject);
     body["related"] = json!(event.related);
@@ -233,10 +237,12 @@ async fn write(api: &Api, occurrence: &Occurrence, entry: &Entry) -> Result<(), 
     body["source"] = json!({"component": component, "host": event.host});
     body["reportingComponent"] = json!(component);
     body["reportingInstance"] = json!(event.host);
+
     if let Some(action) = event.action {
         body["action"] = json!(action);
         body["eventTime"] = json!(time::format_micro(*time));
         body["reportingInstance"] = json!(component);
     }
+
     api.create(namespace, &body).await.map(drop)
 }

@@ -11,28 +11,14 @@ use secrecy::ExposeSecret;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::kubeconfig::data_or_file;
-use crate::oidc::Oidc;
-use crate::plugin::Plugin;
+use crate::connection::credential::{Certificate, Credential, bearer};
+use crate::connection::kubeconfig::data_or_file;
+use crate::connection::oidc::Oidc;
+use crate::connection::plugin::Plugin;
 use crate::{ClientConfig, ConnectError};
 
 /// A kubelet replaces a pod's token long before it expires.
 const TOKEN_FILE_LIFE: Duration = Duration::from_secs(60);
-
-#[derive(PartialEq)]
-pub(crate) struct Certificate {
-    pub(crate) chain_pem: Vec<u8>,
-    pub(crate) key_pem: Vec<u8>,
-}
-
-/// What one request is sent with.
-#[derive(Clone, Default)]
-pub(crate) struct Credential {
-    pub(crate) authorization: Option<HeaderValue>,
-    pub(crate) certificate: Option<Arc<Certificate>>,
-    /// When it has to be got again.
-    pub(crate) expiry: Option<Instant>,
-}
 
 pub(crate) enum Credentials {
     Fixed(Credential),
@@ -191,18 +177,6 @@ fn read_token(path: &Path) -> Result<HeaderValue, String> {
     let text = skiff_files::read_text(path)
         .map_err(|why| format!("cannot read {}: {why}", path.display()))?;
     bearer(&text)?.ok_or_else(|| format!("the token file {} is empty", path.display()))
-}
-
-/// `None` for an empty token.
-pub(crate) fn bearer(token: &str) -> Result<Option<HeaderValue>, String> {
-    let token = token.trim();
-    if token.is_empty() {
-        return Ok(None);
-    }
-    let mut header = HeaderValue::try_from(format!("Bearer {token}"))
-        .map_err(|_| "the token has a line end or the like in it")?;
-    header.set_sensitive(true);
-    Ok(Some(header))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use kube::config::{AuthInfo, Cluster, Context, Kubeconfig};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use crate::proxy::Proxy;
+use crate::connection::proxy::Proxy;
 
 /// Where a pod finds its ServiceAccount's credentials.
 const IN_CLUSTER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -171,7 +171,7 @@ impl ClientConfig {
 
     /// Whether both the server and any proxy are on this machine.
     pub fn is_on_loopback(&self) -> bool {
-        crate::proxy::is_loopback(&self.server)
+        crate::connection::proxy::is_loopback(&self.server)
             && self.proxy.as_ref().is_none_or(Proxy::is_on_loopback)
     }
 
@@ -475,7 +475,9 @@ mod tests {
     #[test]
     fn a_failure_to_reach_the_default_server_says_why_it_was_tried() {
         let config = ClientConfig::with_fallbacks(Kubeconfig::default(), || None, None).unwrap();
-        let address = crate::dialer::Dialer::new(&config, None).unwrap().address();
+        let address = crate::connection::dialer::Dialer::new(&config, None)
+            .unwrap()
+            .address();
         assert_eq!(address, "localhost:8080 (no kubeconfig names a cluster)");
     }
 

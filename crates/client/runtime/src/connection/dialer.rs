@@ -14,9 +14,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 use tower::{BoxError, ServiceExt};
 
-use crate::credentials::Certificate;
-use crate::kubeconfig::data_or_file;
-use crate::proxy::{Proxy, host, origin, port};
+use crate::connection::credential::Certificate;
+use crate::connection::kubeconfig::data_or_file;
+use crate::connection::proxy::{Proxy, host, origin, port};
 use crate::{ClientConfig, ConnectError};
 
 pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}

@@ -18,18 +18,18 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::connection::JSON;
-use crate::credentials::{Credential, bearer};
-use crate::redirects::OtherServers;
-use crate::transport::Body;
-use crate::user_entry::UserEntry;
+use crate::connection::credential::{Credential, bearer};
+use crate::connection::redirects::OtherServers;
+use crate::connection::transport::Body;
+use crate::connection::user_entry::UserEntry;
+use crate::request::JSON;
 use crate::{ApiError, ClientConfig};
 
 const ID_TOKEN: &str = "id-token";
 const REFRESH_TOKEN: &str = "refresh-token";
 /// A token counts as expired this much early, since clocks differ.
 const MARGIN: Duration = Duration::from_secs(10);
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The `config` of an auth-provider.
 type Settings = HashMap<String, String>;
@@ -103,8 +103,8 @@ impl Oidc {
             entry.check_writable()?;
         }
 
-        let tokens = tokio::time::timeout(PATIENCE, self.refresh(settings)).await;
-        let tokens = tokens.map_err(|_| format!("its issuer gave no answer in {PATIENCE:?}"))??;
+        let tokens = tokio::time::timeout(TIMEOUT, self.refresh(settings)).await;
+        let tokens = tokens.map_err(|_| format!("its issuer gave no answer in {TIMEOUT:?}"))??;
         let has_id_token = tokens
             .id_token
             .as_ref()

@@ -1,12 +1,25 @@
 //! Turns a kubeconfig into an authenticated, rate-limited connection to the apiserver.
 
+mod credential;
+mod credentials;
+mod dialer;
+mod http1;
+mod kubeconfig;
+mod oidc;
+mod plugin;
+mod proxy;
+mod redirects;
+mod throttle;
+mod transport;
+mod user_entry;
+
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::header::{AUTHORIZATION, RETRY_AFTER, USER_AGENT};
 use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use kube::client::ConfigExt;
@@ -21,15 +34,17 @@ use tokio::time::Instant;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
-use crate::credentials::Credentials;
-use crate::dialer::authorities_pem;
-use crate::measures::RequestMeasures;
-use crate::redirects::OtherServers;
-use crate::throttle::Throttle;
-use crate::transport::{Body, Transport};
-use crate::{ApiError, ClientConfig, ConnectError};
+use self::credentials::Credentials;
+use self::dialer::authorities_pem;
+pub use self::kubeconfig::{ClientConfig, ConnectError};
+use self::redirects::OtherServers;
+use self::throttle::Throttle;
+pub use self::transport::Body;
+use self::transport::Transport;
+use crate::ApiError;
+use crate::metrics::RequestMetrics;
+use crate::request::{Call, JSON};
 
-pub(crate) const JSON: &str = "application/json";
 /// The apiserver itself gives up after a minute.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
 /// As many as client-go makes.
@@ -56,7 +71,7 @@ pub struct Connection {
     throttle: Option<Arc<Throttle>>,
     /// When the right to send ends, unless it is moved on.
     fence: Option<Arc<Mutex<Instant>>>,
-    measures: Arc<RequestMeasures>,
+    measures: Arc<RequestMetrics>,
     /// These go with each request.
     headers: Vec<(HeaderName, HeaderValue)>,
     is_journaled: Arc<AtomicBool>,
@@ -118,7 +133,7 @@ impl Connection {
             client: client.into(),
             throttle: Throttle::new(options.qps, options.burst).map(Arc::new),
             fence: None,
-            measures: Arc::new(RequestMeasures::new(&Metrics::default(), host)),
+            measures: Arc::new(RequestMetrics::new(&Metrics::default(), host)),
             headers: Vec::new(),
             is_journaled: Arc::new(true.into()),
         })
@@ -137,7 +152,7 @@ impl Connection {
     /// One whose component's metrics are among `metrics`.
     pub fn measured_in(self, metrics: &Metrics) -> Self {
         Self {
-            measures: Arc::new(RequestMeasures::new(metrics, self.measures.host.clone())),
+            measures: Arc::new(RequestMetrics::new(metrics, self.measures.host.clone())),
             ..self
         }
     }
@@ -213,8 +228,10 @@ impl Connection {
         if let Some(throttle) = &self.throttle {
             throttle.wait().await;
         }
+
         let is_binding = call.method == Method::POST && call.path.ends_with("/binding");
         let response = self.fetch(call.into_request()?, REQUEST_TIMEOUT).await?;
+
         if is_binding {
             self.is_journaled.store(
                 response.headers().contains_key("skiff-journal"),
@@ -230,33 +247,34 @@ impl Connection {
         Ok(within(REQUEST_TIMEOUT, start).await?.into_body())
     }
 
-    /// As [`Self::open`], and reads the whole answer, which may take `patience` once more.
+    /// As [`Self::open`], and reads the whole answer, which may take `timeout` once more.
     pub async fn fetch(
         &self,
         request: Request<Full<Bytes>>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Response<Vec<u8>>, ApiError> {
-        let (head, body) = self.open(request, patience).await?.into_parts();
+        let (head, body) = self.open(request, timeout).await?.into_parts();
         Ok(Response::from_parts(
             head,
-            within(patience, body.read_all()).await?,
+            within(timeout, body.read_all()).await?,
         ))
     }
 
-    /// The start of a successful answer. Each attempt may take `patience`.
+    /// The start of a successful answer. Each attempt may take `timeout`.
     ///
     /// As in client-go, a request of any verb is sent again, up to ten times, when the server says how long to wait.
     pub async fn open(
         &self,
         request: Request<Full<Bytes>>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Response<Body>, ApiError> {
         let mut retries = 0;
         loop {
-            let outcome = within(patience, async {
+            let outcome = within(timeout, async {
                 successful(self.attempt(request.clone()).await?).await
             })
             .await;
+
             match outcome.as_ref().err().and_then(ApiError::retry_after) {
                 Some(pause) if retries < MAX_RETRIES => tokio::time::sleep(pause).await,
                 _ => return outcome,
@@ -274,6 +292,7 @@ impl Connection {
         {
             return Err(ApiError::Unreachable("this copy no longer leads".into()));
         }
+
         request.headers_mut().extend(self.headers.iter().cloned());
         self.service
             .clone()
@@ -406,6 +425,7 @@ async fn successful(response: Response<Body>) -> Result<Response<Body>, ApiError
     if code.is_success() {
         return Ok(response);
     }
+
     let pause = retry_after(&response);
     let body = response.into_body().read_all().await?;
 
@@ -415,6 +435,7 @@ async fn successful(response: Response<Body>) -> Result<Response<Body>, ApiError
     if status.message.is_empty() {
         status.message = code.to_string();
     }
+
     // It is the header that counts.
     if pause.is_some() || status.details.is_some() {
         status.details.get_or_insert_default().retry_after_seconds =
@@ -423,46 +444,12 @@ async fn successful(response: Response<Body>) -> Result<Response<Body>, ApiError
     Err(ApiError::Refused(status))
 }
 
-/// One request; the body comes with its content type.
-pub(crate) struct Call<'a> {
-    pub(crate) method: Method,
-    pub(crate) path: &'a str,
-    pub(crate) accept: &'static str,
-    pub(crate) body: Option<(&'static str, Vec<u8>)>,
-}
-
-impl<'a> Call<'a> {
-    pub(crate) fn get(path: &'a str, accept: &'static str) -> Self {
-        Self {
-            method: Method::GET,
-            path,
-            accept,
-            body: None,
-        }
-    }
-
-    fn into_request(self) -> Result<Request<Full<Bytes>>, http::Error> {
-        let request = Request::builder()
-            .method(self.method)
-            .uri(self.path)
-            .header(ACCEPT, self.accept);
-        match self.body {
-            Some((content_type, body)) => {
-                request.header(CONTENT_TYPE, content_type).body(body.into())
-            }
-            None => request.body(Full::default()),
-        }
-    }
-}
-
 async fn within<T>(
-    patience: Duration,
+    timeout: Duration,
     request: impl Future<Output = Result<T, ApiError>>,
 ) -> Result<T, ApiError> {
-    let late = |_| ApiError::Interrupted(format!("no answer in {patience:?}"));
-    tokio::time::timeout(patience, request)
-        .await
-        .map_err(late)?
+    let late = |_| ApiError::Interrupted(format!("no answer in {timeout:?}"));
+    tokio::time::timeout(timeout, request).await.map_err(late)?
 }
 
 #[cfg(test)]

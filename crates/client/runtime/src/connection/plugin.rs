@@ -12,7 +12,7 @@ use tokio::process::Command;
 use tokio::time::Instant;
 
 use crate::ConnectError;
-use crate::credentials::{Certificate, Credential, bearer};
+use crate::connection::credential::{Certificate, Credential, bearer};
 
 pub(crate) struct Plugin {
     program: String,

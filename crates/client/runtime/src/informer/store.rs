@@ -76,6 +76,7 @@ impl<T: Object> Store<T> {
                 .or_default()
                 .insert(Member(new.clone()));
         }
+
         old.iter().for_each(|old| self.unindex(old));
         changes.extend(
             old.take_if(|old| old.meta().uid != new.meta().uid)
@@ -104,6 +105,7 @@ impl<T: Object> Store<T> {
         for key in gone {
             self.remove(&key, changes);
         }
+
         for object in listed {
             if !self
                 .objects

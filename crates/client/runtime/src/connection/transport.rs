@@ -15,9 +15,9 @@ use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tower::BoxError;
 
-use crate::credentials::Certificate;
-use crate::dialer::Dialer;
-use crate::http1::Http1;
+use crate::connection::credential::Certificate;
+use crate::connection::dialer::Dialer;
+use crate::connection::http1::Http1;
 use crate::{ApiError, ClientConfig, ConnectError};
 
 /// The least that HTTP/2 servers allow by custom. Staying under it keeps requests from queueing behind watches.
@@ -95,6 +95,7 @@ impl Transport {
                 }));
             }
         };
+
         match sender.try_send_request(request).await {
             Ok(response) => Ok(response.map(|incoming| Body {
                 incoming,
@@ -114,6 +115,7 @@ impl Transport {
             let renewed = Pool::new(&self.config, certificate.clone());
             *pool = renewed.map_err(|why| ApiError::Credentials(why.to_string()))?;
         }
+
         if let Some(http1) = &pool.http1 {
             return Ok(Route::Http1(http1.clone()));
         }
@@ -123,6 +125,7 @@ impl Transport {
         if let Some(link) = pool.links.iter().find(has_room) {
             return Ok(Route::Http2(link.clone()));
         }
+
         if let Some(outage) = pool
             .outage
             .as_ref()

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use skiff_callout::{MAX_REDIRECTS, Redirect};
 use skiff_meta::Status;
 
-use crate::proxy::{host, origin, port};
-use crate::transport::{Body, Transport};
+use crate::connection::proxy::{host, origin, port};
+use crate::connection::transport::{Body, Transport};
 use crate::{ApiError, ClientConfig};
 
 /// Beyond these, the connections to the server that was met first are closed.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use kube::config::{AuthProviderConfig, Kubeconfig};
 
 use crate::ClientConfig;
-use crate::kubeconfig::read_as_written;
+use crate::connection::kubeconfig::read_as_written;
 
 const LOCK_ATTEMPTS: u32 = 100;
 const LOCK_PAUSE: Duration = Duration::from_millis(20);

@@ -8,14 +8,14 @@ const REQUEST_SECONDS: &[f64] = &[
     0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0,
 ];
 
-pub(crate) struct RequestMeasures {
+pub(crate) struct RequestMetrics {
     pub(crate) all: Metrics,
     pub(crate) host: String,
     requests: Family<Counter>,
     durations: Family<Histogram>,
 }
 
-impl RequestMeasures {
+impl RequestMetrics {
     pub(crate) fn new(all: &Metrics, host: String) -> Self {
         Self {
             requests: all.counter(
@@ -53,7 +53,7 @@ impl RequestMeasures {
     }
 }
 
-pub(crate) struct QueueMeasures {
+pub(crate) struct QueueMetrics {
     pub(crate) depth: Gauge,
     pub(crate) adds: Counter,
     pub(crate) retries: Counter,
@@ -61,7 +61,7 @@ pub(crate) struct QueueMeasures {
     pub(crate) worked: Histogram,
 }
 
-impl QueueMeasures {
+impl QueueMetrics {
     pub(crate) fn new(all: &Metrics, name: &str) -> Self {
         let timed = |metric, help| {
             all.histogram(metric, help, "name", &exponential(1e-8, 10.0, 10))

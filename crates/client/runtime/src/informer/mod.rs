@@ -1,12 +1,15 @@
 //! An indexed cache of one resource, shared by the loops of a component.
 
+mod reflector;
+mod store;
+
 use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use self::reflector::{Reflector, Update};
+use self::store::Store;
 use crate::expectations::Expectations;
-use crate::reflector::{Reflector, Update};
-use crate::store::Store;
 use crate::{Api, ApiError, Connection, Key, Object, Resource, Term};
 
 /// Which objects, and how much of them, an informer asks for.
@@ -157,6 +160,7 @@ impl<T: Object> Feed<T> {
             Update::Put(object) => store.write().put(Arc::new(object), &mut changes),
             Update::Removed(key) => store.write().remove(&key, &mut changes),
         }
+
         for (old, new) in &changes {
             self.handlers
                 .iter()

@@ -10,9 +10,9 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use crate::api::{Enveloped, KEYS_ONLY, METADATA, METADATA_LIST, Page};
-use crate::connection::{Call, JSON};
 use crate::expectations::Expectations;
-use crate::store::Store;
+use crate::informer::store::Store;
+use crate::request::{Call, JSON};
 use crate::{Api, ApiError, Backoff, Key, Meta, Object, View};
 
 const PAGE_SIZE: &str = "500";
@@ -47,6 +47,7 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
         let mut state = State::List;
         let mut outages = 0;
         let mut refusals = 0;
+
         loop {
             let outcome = match &mut state {
                 State::List => match self.list().await {
@@ -69,6 +70,7 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
                     outcome
                 }
             };
+
             let must_list = |error: &ApiError| {
                 // After a 404 the resource may come back with other objects.
                 error.needs_relist()
@@ -78,6 +80,7 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
             if outcome.as_ref().is_err_and(must_list) {
                 state = State::List;
             }
+
             // A version that the server has not reached comes with a pause, which a new list need not wait for.
             let asked = outcome
                 .as_ref()
@@ -114,6 +117,7 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
         let before = self.expectations.marks();
         let mut objects = Vec::new();
         let mut token = String::new();
+
         loop {
             let path = self.path(&[("limit", PAGE_SIZE), ("continue", &token)]);
             let body = self.api.connection.call(Call::get(&path, accept)).await?;
@@ -124,6 +128,7 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
                     .flatten()
                     .map(|object| self.store.read().reuse(object)),
             );
+
             token = page.metadata.r#continue;
             if token.is_empty() {
                 (self.apply)(Update::Listed(objects));
@@ -149,6 +154,7 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
             ("timeoutSeconds", &seconds),
         ]);
         let mut body = self.api.connection.stream(Call::get(&path, accept)).await?;
+
         let mut line = Vec::new();
         while let Some(chunk) = body.chunk().await? {
             let mut rest = &chunk[..];
@@ -158,6 +164,7 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
                 update.into_iter().for_each(&self.apply);
                 self.expectations.saw(version);
             }
+
             if line.len() > MAX_EVENT_BYTES {
                 return Err(ApiError::Malformed(
                     "a watch event is larger than 64 MiB".into(),
@@ -211,11 +218,13 @@ fn decode_event<T: Object>(line: &[u8]) -> Result<(String, Option<Update<T>>), A
             Some(Update::Put(object)),
         ));
     }
+
     let event: Event<&RawValue> = serde_json::from_slice(line)?;
     if event.r#type == EventType::Error {
         return Err(ApiError::Refused(serde_json::from_str(event.object.get())?));
     }
     let meta = serde_json::from_str::<Enveloped<Meta>>(event.object.get())?.metadata;
+
     let update = match event.r#type {
         EventType::Deleted => Some(Update::Removed(meta.key())),
         EventType::Added | EventType::Modified => decode_or_skip(event.object).map(Update::Put),

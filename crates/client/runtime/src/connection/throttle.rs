@@ -33,6 +33,7 @@ impl Throttle {
             *next_slot = slot + self.interval;
             (slot - now).saturating_sub(self.lead)
         };
+
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }

@@ -18,8 +18,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tower::BoxError;
 
 use crate::ApiError;
-use crate::dialer::{Dialer, Socket};
-use crate::transport::{Spawner, root_cause};
+use crate::connection::dialer::{Dialer, Socket};
+use crate::connection::transport::{Spawner, root_cause};
 
 pub(crate) struct Http1 {
     client: Client<Connector, Full<Bytes>>,
