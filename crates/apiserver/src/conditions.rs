@@ -18,7 +18,14 @@ pub(crate) fn set_condition(
 ) {
     let mut conditions = items(&status["conditions"]).to_vec();
     let truth = if truth { "True" } else { "False" };
-    let mut new = json!({"type": ty, "status": truth, "reason": reason, "message": message, "lastTransitionTime": now});
+    let mut new = json!({
+        "type": ty,
+        "status": truth,
+        "reason": reason,
+        "message": message,
+        "lastTransitionTime": now,
+    });
+
     match conditions
         .iter_mut()
         .find(|condition| condition["type"] == ty)

@@ -81,7 +81,7 @@ pub struct Config {
     /// Once told to stop, for how long it serves on while failing `/readyz`.
     pub shutdown_delay: Duration,
     /// After that, how long requests in flight get, if less than their time-out.
-    pub shutdown_patience: Duration,
+    pub shutdown_timeout: Duration,
     /// What `/metrics` shows. Others in the process may add to it.
     pub metrics: Metrics,
 }
@@ -123,6 +123,7 @@ impl Default for KubeletConfig {
             "ExternalDNS",
             "ExternalIP",
         ];
+
         Self {
             client: None,
             ca_pem: None,
@@ -171,7 +172,7 @@ impl Config {
             event_limit: 200_000,
             request_timeout: Duration::from_secs(60),
             shutdown_delay: Duration::ZERO,
-            shutdown_patience: Duration::MAX,
+            shutdown_timeout: Duration::MAX,
             metrics: Metrics::default(),
         }
     }

@@ -41,7 +41,7 @@ pub(crate) fn apiserver(options: &Options, data_dir: &DataDir) -> Result<Config,
     config.admission.enable.push("NodeRestriction".into());
     config.allow_privileged = true;
     config.service_ranges = "10.96.0.0/12".parse().into_iter().collect();
-    config.shutdown_patience = Duration::from_millis(200);
+    config.shutdown_timeout = Duration::from_millis(200);
 
     config.service_routes = options.service_routes.clone();
     config.snapshot = options.snapshot.clone();

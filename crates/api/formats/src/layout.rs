@@ -98,6 +98,7 @@ impl Layout {
         let collection = self
             .collection_of(key)
             .ok_or("its resource is not served")?;
+
         if collection == RANGES {
             let object = value::decode(bytes, |_| Some(range_kind()))?;
             return Ok(Decoded {

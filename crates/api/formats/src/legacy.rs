@@ -47,6 +47,7 @@ fn upgrade_definition(spec: &mut Value) {
         ("additionalPrinterColumns", "additionalPrinterColumns"),
         ("selectableFields", "selectableFields"),
     ];
+
     let shared = shared.map(|(old, new)| (new, remove(spec, old)));
     for version in maps_in(spec, "versions") {
         for (name, value) in shared.iter().filter(|(_, value)| !value.is_null()) {
@@ -56,6 +57,7 @@ fn upgrade_definition(spec: &mut Value) {
             column["jsonPath"] = remove(column, "JSONPath");
         }
     }
+
     remove(spec, "version");
     if let Some(conversion) = spec
         .get_mut("conversion")

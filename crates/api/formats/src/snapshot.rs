@@ -63,6 +63,7 @@ impl Snapshot {
             bytes.extend_from_slice(&(part.len() as u32).to_le_bytes());
             bytes.extend_from_slice(part);
         }
+
         let end = bytes.len();
         let checksum = digest(&SHA256, &bytes);
         bytes.extend_from_slice(checksum.as_ref());
@@ -84,6 +85,7 @@ impl Snapshot {
         if format > FORMAT {
             return Err(FormatError::Newer(format));
         }
+
         let (revision, rest) = rest.split_first_chunk().ok_or(FormatError::Damaged)?;
         let (records, checksum) = rest
             .split_last_chunk::<SHA256_OUTPUT_LEN>()
@@ -94,6 +96,7 @@ impl Snapshot {
         {
             return Err(FormatError::Damaged);
         }
+
         let mut rest = records;
         let mut keys = foldhash::HashSet::default();
         while !rest.is_empty() {
@@ -101,6 +104,7 @@ impl Snapshot {
                 .filter(|(key, _)| keys.insert(*key))
                 .ok_or(FormatError::Damaged)?;
         }
+
         Ok(Self {
             count: keys.len(),
             revision,
@@ -165,6 +169,7 @@ mod tests {
             read.records().collect::<Vec<_>>(),
             [("pods/default/a", &b"one"[..]), ("minions/b", b"")]
         );
+
         for place in 0..bytes.len() {
             assert!(
                 Snapshot::from_bytes(bytes[..place].to_vec()).is_err(),
@@ -179,6 +184,7 @@ mod tests {
                 );
             }
         }
+
         let twice = Snapshot::new(7, &[records[0].clone(), records[0].clone()]);
         for senseless in [twice, Snapshot::new(u64::MAX, &records)] {
             assert!(matches!(

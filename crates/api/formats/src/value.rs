@@ -61,6 +61,7 @@ pub(crate) fn decode<'k>(
     let kind = |api_version: &str| {
         kind_in(api_version).ok_or(format!("version {api_version:?} is not served"))
     };
+
     let mut object = if bytes.starts_with(protobuf::MAGIC) {
         let envelope = Envelope::open(bytes).map_err(|_| DAMAGED)?;
         let ty = &kind(legacy::wire_version(&envelope.api_version))?.ty;
@@ -68,6 +69,7 @@ pub(crate) fn decode<'k>(
     } else {
         serde_json::from_slice(bytes).map_err(|_| DAMAGED)?
     };
+
     legacy::upgrade(&mut object);
     let ty = &kind(object["apiVersion"].as_str().unwrap_or_default())?.ty;
     if raw::is_in(ty) && !bytes.starts_with(protobuf::MAGIC) {
@@ -78,6 +80,7 @@ pub(crate) fn decode<'k>(
             ty,
         );
     }
+
     skiff_schema::canonicalize(&mut object, ty).map_err(|_| DAMAGED)?;
     // Kubernetes leaves some defaults to the reader.
     skiff_kinds::apply_defaults(&mut object, ty);

@@ -40,6 +40,7 @@ pub(super) fn choose(
                 Ok(None)
             )
     };
+
     let Some(wanted) = wanted else {
         // Kubernetes shows an address that nobody can get.
         if let Some(range) = ranges.first().filter(|_| reservation.dry_run) {
@@ -55,6 +56,7 @@ pub(super) fn choose(
             .find(is_free)
             .ok_or_else(|| "range is full".into());
     };
+
     if !ranges
         .iter()
         .any(|range| (nth(range, 1)..=nth(range, usable(range))).contains(&wanted))
@@ -69,6 +71,7 @@ pub(super) fn choose(
             ranges.join(", ")
         ));
     }
+
     // Kubernetes looks for a clash only when it really allocates.
     if reservation.dry_run || is_free(&wanted) {
         Ok(wanted)
@@ -89,6 +92,7 @@ fn ranges(allocator: Allocator<'_>, ipv6: bool) -> Result<Vec<IpNet>, Status> {
     let live = objects
         .iter()
         .filter(|object| object["metadata"].get("deletionTimestamp").is_none());
+
     let texts = live.flat_map(|object| object["spec"]["cidrs"].as_array().into_iter().flatten());
     let ranges = texts
         .filter_map(|text| text.as_str()?.parse::<IpNet>().ok())
@@ -124,9 +128,13 @@ pub(super) async fn claim(
 
     let family = if address.is_ipv6() { "IPv6" } else { "IPv4" };
     let mut record = json!({
-        "metadata": {"name": address.to_string(), "labels": {(MANAGED_BY.0): MANAGED_BY.1, "ipaddress.kubernetes.io/ip-family": family}},
+        "metadata": {
+            "name": address.to_string(),
+            "labels": {(MANAGED_BY.0): MANAGED_BY.1, "ipaddress.kubernetes.io/ip-family": family},
+        },
         "spec": {"parentRef": reference(owner)},
     });
+
     records.kind.stamp(&mut record);
     match allocator.creator.create(records, &record).await {
         Ok(()) => Ok(()),
@@ -147,6 +155,7 @@ pub(super) async fn release(
     else {
         return Ok(());
     };
+
     if storage::parse(&entry)["spec"]["parentRef"] == reference(owner) {
         allocator
             .cache

@@ -90,6 +90,7 @@ impl<'a> Reservation<'a> {
         if !self.gained.is_empty() {
             Box::pin(claim(self.allocator, owner, &self.gained)).await?;
         }
+
         let written = write.await;
         let freed: &[_] = match &written {
             Ok(_) => &self.lost,
@@ -166,6 +167,7 @@ async fn claim(
         })
         .await
     };
+
     let outcome = outcome.await;
     if outcome.is_err() {
         release(allocator, owner, &claimed).await;

@@ -20,6 +20,7 @@ pub(super) fn choose(reservation: &Reservation, wanted: Option<i64>) -> Result<u
     let is_free = |port: &u16| {
         !taken.contains(port) && !reservation.offered.contains(&Holding::NodePort(*port))
     };
+
     let Some(wanted) = wanted else {
         let size = range.len() as u128;
         let mut candidates = search_order(size, (size / 32).clamp(16, 128))
@@ -28,6 +29,7 @@ pub(super) fn choose(reservation: &Reservation, wanted: Option<i64>) -> Result<u
             .find(is_free)
             .ok_or_else(|| "range is full".into());
     };
+
     // Kubernetes checks the range only when it really allocates.
     match u16::try_from(wanted)
         .ok()
@@ -56,9 +58,11 @@ pub(super) async fn change(
         if !edit(&mut taken) {
             return Err(WriteError::Stale);
         }
+
         if taken == before {
             return Ok(());
         }
+
         let written = match current {
             Some(current) => {
                 allocator
@@ -75,6 +79,7 @@ pub(super) async fn change(
                     .await
             }
         };
+
         match written.map_err(WriteError::from) {
             Err(WriteError::Stale) => match storage::unreadable(&allocator.cache.store, &key) {
                 Some(status) => return Err(WriteError::Final(status)),
@@ -90,6 +95,7 @@ fn read(entry: Option<&Entry>) -> BTreeSet<u16> {
     let Some(record) = entry.map(storage::parse_shared) else {
         return BTreeSet::new();
     };
+
     let first: usize = record["range"]
         .as_str()
         .and_then(|range| range.split('-').next()?.parse().ok())
@@ -116,12 +122,17 @@ fn encode(allocator: Allocator<'_>, taken: &BTreeSet<u16>) -> Stored {
     {
         bitmap[offset / 8] |= 1 << (offset % 8);
     }
+
     let big_endian: Vec<_> = bitmap
         .into_iter()
         .rev()
         .skip_while(|byte| *byte == 0)
         .collect();
-    let mut record = json!({"metadata": {}, "range": format!("{}-{}", range.start(), range.end()), "data": BASE64_STANDARD.encode(big_endian)});
+    let mut record = json!({
+        "metadata": {},
+        "range": format!("{}-{}", range.start(), range.end()),
+        "data": BASE64_STANDARD.encode(big_endian),
+    });
     range_kind().stamp(&mut record);
     Stored::new(&record, range_kind(), &[])
 }

@@ -59,6 +59,7 @@ impl Repair {
                     .await?;
             }
         }
+
         self.suspect_records = suspects;
         Ok(())
     }

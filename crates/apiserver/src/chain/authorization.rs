@@ -30,6 +30,7 @@ impl Authorization {
         } else {
             Explain::Refusals
         };
+
         let opinion = self
             .authorizer
             .decide(attributes, &request.selectors(), explain)

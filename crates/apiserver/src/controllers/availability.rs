@@ -26,7 +26,7 @@ const INTERVAL: Duration = Duration::from_secs(30);
 const MAX_DOCUMENT_BYTES: usize = 8 << 20;
 
 /// Each server has a task of its own, so that one which hangs holds up no other.
-pub(crate) async fn run(rest: Arc<RestStorage>) {
+pub(super) async fn run(rest: Arc<RestStorage>) {
     let mut tasks = JoinSet::new();
     let mut watched = Vec::<(Arc<ExtensionServer>, AbortHandle)>::new();
     loop {
@@ -41,6 +41,7 @@ pub(crate) async fn run(rest: Arc<RestStorage>) {
         watched
             .extract_if(.., is_gone)
             .for_each(|(_, task)| task.abort());
+
         remotes.retain(|remote| !watched.iter().any(|known| Arc::ptr_eq(remote, &known.0)));
         watched.extend(
             remotes
@@ -69,12 +70,14 @@ async fn follow(rest: Arc<RestStorage>, remote: Arc<ExtensionServer>) {
     let mut retry = FIRST_RETRY;
     let group = text(&remote.spec["group"]);
     let version = text(&remote.spec["version"]);
+
     loop {
         let found = check(&rest, &remote).await;
         let discovery = found.as_ref().ok().cloned();
         if std::mem::replace(&mut *remote.discovery.lock(), discovery.clone()) != discovery {
             rest.extensions.invalidate_discovery();
         }
+
         let condition = found.as_ref().map_or_else(
             |(reason, why)| (false, *reason, &**why),
             |_| (true, "Passed", "all checks passed"),
@@ -86,6 +89,7 @@ async fn follow(rest: Arc<RestStorage>, remote: Arc<ExtensionServer>) {
         } else {
             MAX_RETRY.min(retry * 2)
         };
+
         // However many requests fail, checks keep this far apart.
         tokio::time::sleep(FIRST_RETRY).await;
         let _ = tokio::time::timeout(pause - FIRST_RETRY, remote.recheck.notified()).await;
@@ -118,6 +122,7 @@ async fn check(
         };
         (reason, why.to_string())
     })?;
+
     let root = remote.root();
     let failed = |why: String| {
         (
@@ -135,6 +140,7 @@ async fn check(
             tracing::warn!("/{root} of an extension server is no APIResourceList: {why}")
         })
         .ok();
+
     let index = fetch(remote, &address, "/openapi/v3")
         .await
         .unwrap_or_default();
@@ -147,6 +153,7 @@ async fn check(
                 url.find('?').map_or("", |query| &url[query..])
             )
         });
+
     Ok(RemoteDiscovery {
         resources: list.map(|list| items(&list["resources"]).to_vec()),
         openapi_url,

@@ -10,7 +10,7 @@ use skiff_value::{Value, json};
 use tokio::task::JoinSet;
 
 use super::finalizer;
-use super::naming::{self, Taken};
+use super::naming::{self, TakenNames};
 use super::status::{edit_status, ignore};
 use crate::conditions::set_condition;
 use crate::extensions::{CUSTOM_PRIORITIES, DEFINITIONS, MANAGED, SERVICES};
@@ -19,15 +19,17 @@ use crate::verbs::{self, DeleteOptions, RequestScope, RestStorage};
 
 const RETRY: Duration = Duration::from_secs(1);
 
-pub(crate) async fn run(rest: Arc<RestStorage>) {
+pub(super) async fn run(rest: Arc<RestStorage>) {
     let mut finalizers = JoinSet::new();
     let mut finalizing = HashSet::new();
     let extensions = &rest.extensions;
     let mut failed = BTreeSet::<String>::new();
+
     loop {
-        let mut groups = std::mem::take(&mut *extensions.unsettled.lock());
+        let mut groups = std::mem::take(&mut *extensions.dirty_groups.lock());
         let retried = std::mem::take(&mut failed);
         groups.extend(retried.iter().cloned());
+
         for group in groups {
             if let Err(status) = sync_group(&rest, &group).await {
                 if !retried.contains(&group) {
@@ -37,6 +39,7 @@ pub(crate) async fn run(rest: Arc<RestStorage>) {
                 }
                 failed.insert(group.clone());
             }
+
             for definition in extensions.definitions(Some(&group)) {
                 if finalizer::is_due(&definition) && finalizing.insert(definition.uid().to_owned())
                 {
@@ -44,6 +47,7 @@ pub(crate) async fn run(rest: Arc<RestStorage>) {
                 }
             }
         }
+
         tokio::select! {
             () = extensions.definitions_changed.notified() => {}
             Some(Ok(uid)) = finalizers.join_next() => drop(finalizing.remove(&uid)),
@@ -56,19 +60,21 @@ async fn sync_group(rest: &RestStorage, group: &str) -> Result<(), Status> {
     // What another apiserver has just granted counts.
     rest.cache.barrier().await?;
     let taken_now = || {
-        Taken::by(
+        TakenNames::by(
             rest.extensions
                 .definitions(Some(group))
                 .iter()
                 .map(|definition| &definition.outline),
         )
     };
+
     let mut definitions = rest.extensions.definitions(Some(group));
     let mut taken = taken_now();
     // First come, first served, on every apiserver alike.
     definitions.sort_by_key(|definition| definition.revision());
     let now = time::now();
     let mut outcome = Ok(());
+
     for definition in definitions {
         if naming::status(&definition.outline, &taken, &now) != definition.outline["status"] {
             let edit = |stored: &mut Value| stored["status"] = naming::status(stored, &taken, &now);
@@ -90,6 +96,7 @@ async fn sync_api_services(rest: &RestStorage, group: &str) -> Result<(), Status
         .filter(|it| it["served"] == true)
         .map(|it| text(&it["name"]))
         .collect();
+
     wanted.retain(|version| !is_builtin(group, version));
     for service in rest
         .extensions
@@ -108,17 +115,25 @@ async fn sync_api_services(rest: &RestStorage, group: &str) -> Result<(), Status
             )?;
         }
     }
+
     for version in wanted {
         let mut service = json!({
             "metadata": {"name": format!("{version}.{group}"), "labels": {MANAGED: "true"}},
-            "spec": {"group": group, "version": version, "groupPriorityMinimum": CUSTOM_PRIORITIES.0, "versionPriority": CUSTOM_PRIORITIES.1},
+            "spec": {
+                "group": group,
+                "version": version,
+                "groupPriorityMinimum": CUSTOM_PRIORITIES.0,
+                "versionPriority": CUSTOM_PRIORITIES.1,
+            },
         });
+
         set_condition(
             &mut service["status"],
             "Available",
             super::availability::LOCAL,
             &time::now(),
         );
+
         served.kind.stamp(&mut service);
         served.kind.settle(&mut service).map_err(Status::internal)?;
         ignore(

@@ -53,6 +53,7 @@ pub(super) async fn withdraw(rest: &RestStorage, advertised: SocketAddr) {
         .await?;
         publish_live_addresses(rest, advertised).await
     };
+
     if let Err(status) = tokio::time::timeout(WITHDRAWAL_TIMEOUT, withdrawal)
         .await
         .unwrap_or(Err(Status::timeout("no answer")))
@@ -74,9 +75,19 @@ async fn publish(rest: &RestStorage, advertised: SocketAddr) -> Result<(), Statu
     let now = Timestamp::now();
     let name = lease_name(advertised);
     let lease = json!({
-        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
-        "metadata": {"name": name, "namespace": "kube-system", "labels": {"apiserver.kubernetes.io/identity": "kube-apiserver"}, "annotations": {ADDRESS: own}},
-        "spec": {"holderIdentity": name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": time::format_micro(now)},
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {
+            "name": name,
+            "namespace": "kube-system",
+            "labels": {"apiserver.kubernetes.io/identity": "kube-apiserver"},
+            "annotations": {ADDRESS: own},
+        },
+        "spec": {
+            "holderIdentity": name,
+            "leaseDurationSeconds": LEASE_SECONDS,
+            "renewTime": time::format_micro(now),
+        },
     });
     ensure_all(rest, &[SystemObject::enforced(lease)]).await?;
     publish_live_addresses(rest, advertised).await
@@ -93,22 +104,40 @@ async fn publish_live_addresses(rest: &RestStorage, advertised: SocketAddr) -> R
             .to_owned();
         (now.duration_since(renewed).as_secs() < LEASE_SECONDS).then_some(address)
     };
+
     let addresses: BTreeSet<_> = rest
         .cache
         .entries(leases, "kube-system")?
         .iter()
         .filter_map(|entry| live_address(leases.read(entry)))
         .collect();
+
     let ports = json!([{"name": "https", "port": advertised.port()}]);
-    let metadata = |label: &str, value: &str| json!({"name": "kubernetes", "namespace": "default", "labels": {label: value}});
-    let subset = json!({"addresses": addresses.iter().map(|ip| json!({"ip": ip})).collect::<Value>(), "ports": ports});
+    let metadata = |label: &str, value: &str| {
+        json!({
+            "name": "kubernetes",
+            "namespace": "default",
+            "labels": {label: value},
+        })
+    };
+
+    let subset = json!({
+        "addresses": addresses.iter().map(|ip| json!({"ip": ip})).collect::<Value>(),
+        "ports": ports,
+    });
     let endpoints = json!({
-        "apiVersion": "v1", "kind": "Endpoints", "metadata": metadata("endpointslice.kubernetes.io/skip-mirror", "true"),
+        "apiVersion": "v1",
+        "kind": "Endpoints",
+        "metadata": metadata("endpointslice.kubernetes.io/skip-mirror", "true"),
         "subsets": (!addresses.is_empty()).then_some([subset]),
     });
+
     let slice = json!({
-        "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "metadata": metadata("kubernetes.io/service-name", "kubernetes"),
-        "addressType": if own.is_ipv6() { "IPv6" } else { "IPv4" }, "ports": ports,
+        "apiVersion": "discovery.k8s.io/v1",
+        "kind": "EndpointSlice",
+        "metadata": metadata("kubernetes.io/service-name", "kubernetes"),
+        "addressType": if own.is_ipv6() {"IPv6" } else {"IPv4" },
+        "ports": ports,
         "endpoints": addresses.iter().map(|ip| json!({"addresses": [ip], "conditions": {"ready": true}})).collect::<Value>(),
     });
     ensure_all(rest, &[endpoints, slice].map(SystemObject::enforced)).await

@@ -75,6 +75,7 @@ async fn ensure(rest: &RestStorage, desired: &SystemObject) -> Result<(), Status
         .map(|served| &**served)
         .find(is_it)
         .ok_or_else(|| Status::bad_request("its kind is not served"))?;
+
     let text = |field: &str| {
         desired.object["metadata"][field]
             .as_str()
@@ -86,9 +87,10 @@ async fn ensure(rest: &RestStorage, desired: &SystemObject) -> Result<(), Status
     served.kind.settle(&mut wanted).map_err(Status::internal)?;
 
     if let Some(status) = storage::unreadable(&rest.cache.store, &served.key(namespace, name)) {
-        // Like anything else that is in a seed's way, it must not stop the server.
+        // Like anything else that is in the object's way, it must not stop the server.
         return Err(Status::conflict(served.qualified(), name, status.message));
     }
+
     let Some(entry) = rest.cache.store.get(&served.key(namespace, name)) else {
         let created = verbs::create_boxed(
             &RequestScope::internal(rest, served, namespace, ""),
@@ -104,10 +106,12 @@ async fn ensure(rest: &RestStorage, desired: &SystemObject) -> Result<(), Status
                 .ok_or(status)
         });
     };
+
     let refresh = |stored: &mut Value| (desired.refresh)(stored, &wanted);
     let stored = served.read(&entry);
     let mut refreshed = stored.clone();
     refresh(&mut refreshed);
+
     if refreshed != stored {
         Box::pin(verbs::update(
             &RequestScope::internal(rest, served, namespace, name),

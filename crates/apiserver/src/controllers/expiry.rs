@@ -26,6 +26,7 @@ pub(super) async fn run(cache: Arc<Cache>, ttl: Duration, limit: usize) {
     } else {
         ttl / 10
     };
+
     let interval = interval.clamp(Duration::from_millis(100), Duration::from_secs(60));
     let mut swept = Instant::now();
     loop {
@@ -43,6 +44,7 @@ pub(super) async fn run(cache: Arc<Cache>, ttl: Duration, limit: usize) {
                 sweep(&cache, served, ttl, excess).await;
             }
         }
+
         if is_due {
             swept = Instant::now();
         }
@@ -63,6 +65,7 @@ async fn sweep(cache: &Cache, served: &Arc<ServedResource>, ttl: Duration, exces
             .list(&scope, page, |_| true)
             .map_or(Vec::new(), |all| expired(all.items, ttl, excess))
     };
+
     let expired = tokio::task::spawn_blocking(choose)
         .await
         .unwrap_or_default();
@@ -81,6 +84,7 @@ fn expired(mut entries: Vec<Arc<Entry>>, ttl: Duration, excess: usize) -> Vec<Ar
     entries.sort_by_cached_key(|entry| entry.revision);
     let rest = entries.split_off(excess.min(entries.len()));
     let now = Timestamp::now();
+
     // The age is in each object, so it survives a restart and every apiserver agrees on it.
     for entry in rest.into_iter().take_while(|_| !ttl.is_zero()) {
         match entry

@@ -31,6 +31,7 @@ pub(super) async fn run(rest: Arc<RestStorage>, first: Arc<Definition>) -> Strin
         rest.extensions
             .definition(text(&spec["group"]), text(&spec["names"]["plural"]))
     };
+
     while let Some(definition) =
         current().filter(|definition| definition.uid() == uid && is_due(definition))
     {
@@ -57,24 +58,28 @@ async fn step(rest: &RestStorage, definition: &Definition) -> Result<(), Status>
         )
         .await;
     };
+
     rest.cache.barrier().await?;
     let mut changes = rest
         .cache
         .store
         .watch(Scope::all(served.collection()), Start::Now, |_| true)
         .map_err(store_error_to_status)?;
+
     let options = DeleteOptions::new(json!({}))?;
     // A restore may bring the definition back, and its objects with it.
     let no_restore = rest.restore_lock.block_restores().await;
     if served.version_set.retired().now_or_never().is_some() {
         return Ok(());
     }
+
     verbs::delete_all(
         &RequestScope::internal(rest, &served, "", ""),
         &rest.cache.entries(&served, "")?,
         &options,
     )
     .await?;
+
     drop(no_restore);
     if !rest.cache.entries(&served, "")?.is_empty() {
         report(
@@ -88,12 +93,14 @@ async fn step(rest: &RestStorage, definition: &Definition) -> Result<(), Status>
         )
         .await?;
     }
+
     while !rest.cache.entries(&served, "")?.is_empty() {
         tokio::select! {
             batch = changes.next() => drop(batch.map_err(|_| Status::unavailable("the store's watch has ended"))?),
             () = served.version_set.retired() => return Ok(()),
         }
     }
+
     report(
         rest,
         definition,

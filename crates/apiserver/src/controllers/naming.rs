@@ -10,12 +10,12 @@ use crate::conditions::{is_condition_true, set_condition};
 
 /// The names that the definitions of one group have been granted.
 #[derive(Default)]
-pub(super) struct Taken {
+pub(super) struct TakenNames {
     resources: HashSet<String>,
     kinds: HashSet<String>,
 }
 
-impl Taken {
+impl TakenNames {
     pub(super) fn by<'d>(definitions: impl Iterator<Item = &'d Value>) -> Self {
         let mut taken = Self::default();
         for names in definitions.map(|definition| &definition["status"]["acceptedNames"]) {
@@ -34,7 +34,7 @@ impl Taken {
 }
 
 /// The status that a definition should have.
-pub(super) fn status(definition: &Value, taken: &Taken, now: &str) -> Value {
+pub(super) fn status(definition: &Value, taken: &TakenNames, now: &str) -> Value {
     let mut status = definition["status"].clone();
     if let Some((is_approved, reason, message)) = approval(definition) {
         set_condition(
@@ -44,6 +44,7 @@ pub(super) fn status(definition: &Value, taken: &Taken, now: &str) -> Value {
             now,
         );
     }
+
     let conflict = grant(
         &definition["spec"]["names"],
         &mut status["acceptedNames"],
@@ -53,6 +54,7 @@ pub(super) fn status(definition: &Value, taken: &Taken, now: &str) -> Value {
         (true, "NoConflicts", "no conflicts found"),
         |(reason, why)| (false, *reason, why),
     );
+
     set_condition(&mut status, "NamesAccepted", accepted, now);
     if !is_condition_true(definition, "Established") {
         let client = &definition["spec"]["conversion"]["webhook"]["clientConfig"];
@@ -75,7 +77,11 @@ pub(super) fn status(definition: &Value, taken: &Taken, now: &str) -> Value {
 }
 
 /// Grants each name that is free. Returns the last conflict.
-fn grant(wanted: &Value, granted: &mut Value, taken: &Taken) -> Option<(&'static str, String)> {
+fn grant(
+    wanted: &Value,
+    granted: &mut Value,
+    taken: &TakenNames,
+) -> Option<(&'static str, String)> {
     let mut conflict = None;
     for (field, reason, pool) in [
         ("plural", "PluralConflict", Some(&taken.resources)),
@@ -136,9 +142,22 @@ mod tests {
 
     #[test]
     fn free_names_are_granted_and_an_established_definition_stays_so() {
-        let names = |plural: &str, kind: &str, short: &[&str]| json!({"plural": plural, "singular": &plural[..3], "kind": kind, "listKind": format!("{plural}List"), "shortNames": short});
+        let names = |plural: &str, kind: &str, short: &[&str]| {
+            json!({
+                "plural": plural,
+                "singular": &plural[..3],
+                "kind": kind,
+                "listKind": format!("{plural}List"),
+                "shortNames": short,
+            })
+        };
+
         let rival = json!({"status": {"acceptedNames": names("caps", "Cap", &["c"])}});
-        let established = json!({"acceptedNames": names("hats", "Hat", &["h"]), "conditions": [{"type": "Established", "status": "True"}]});
+        let established = json!({
+            "acceptedNames": names("hats", "Hat", &["h"]),
+            "conditions": [{"type": "Established", "status": "True"}],
+        });
+
         for (wanted, before, reason, is_established, short_names) in [
             (
                 names("hats", "Hat", &["h"]),
@@ -180,9 +199,10 @@ mod tests {
                 json!({"spec": {"group": "a.io", "names": wanted}, "status": before});
             definition["status"] = status(
                 &definition,
-                &Taken::by([&rival, &definition].into_iter()),
+                &TakenNames::by([&rival, &definition].into_iter()),
                 "first",
             );
+
             let accepted = items(&definition["status"]["conditions"])
                 .iter()
                 .find(|it| it["type"] == "NamesAccepted");
@@ -192,6 +212,7 @@ mod tests {
                 is_established,
                 "{wanted}"
             );
+
             assert_eq!(
                 definition["status"]["acceptedNames"]["shortNames"], short_names,
                 "{wanted}"
@@ -199,7 +220,7 @@ mod tests {
             assert_eq!(
                 status(
                     &definition,
-                    &Taken::by([&rival, &definition].into_iter()),
+                    &TakenNames::by([&rival, &definition].into_iter()),
                     "later"
                 ),
                 definition["status"]

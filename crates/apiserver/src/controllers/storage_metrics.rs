@@ -122,6 +122,7 @@ fn time_store_requests(cache: &Cache, metrics: &Metrics) {
         labels,
         DURATION_BUCKETS,
     );
+
     let requests = metrics.counter(
         "etcd_requests_total",
         "Requests to etcd or the embedded store.",

@@ -30,7 +30,16 @@ pub(super) fn essential(settings: &Settings) -> Vec<SystemObject> {
             )
         })
         .into();
-    let config_map = |name: &str, data: Value| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "kube-system"}, "data": data});
+
+    let config_map = |name: &str, data: Value| {
+        json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": name, "namespace": "kube-system"},
+            "data": data,
+        })
+    };
+
     objects.push(SystemObject::once(config_map(
         "kube-apiserver-legacy-service-account-token-tracking",
         json!({"since": time::now().get(..10)}),
@@ -40,12 +49,14 @@ pub(super) fn essential(settings: &Settings) -> Vec<SystemObject> {
         settings.front_proxy.as_ref(),
     ))
     .filter(|data| !data.is_empty());
+
     objects.extend(trust.map(|data| {
         SystemObject::enforced(config_map(
             "extension-apiserver-authentication",
             data.into(),
         ))
     }));
+
     objects.extend(services(settings));
     objects.extend(local_api_services());
     objects.extend(priority_classes());
@@ -67,11 +78,13 @@ fn extension_trust(client_ca_pem: Option<&[u8]>, proxy: Option<&FrontProxyConfig
             proxy.map(|proxy| &*proxy.ca_pem),
         ),
     ];
+
     data.extend(
         authorities
             .into_iter()
             .filter_map(|(key, pem)| Some((key.into(), String::from_utf8_lossy(pem?).into()))),
     );
+
     if let Some(proxy) = proxy {
         let lists = [
             ("allowed-names", &proxy.allowed_names),
@@ -79,6 +92,7 @@ fn extension_trust(client_ca_pem: Option<&[u8]>, proxy: Option<&FrontProxyConfig
             ("group-headers", &proxy.group_headers),
             ("extra-headers-prefix", &proxy.extra_prefixes),
         ];
+
         let lists = lists.into_iter().chain(
             [("uid-headers", &proxy.uid_headers)]
                 .into_iter()
@@ -105,6 +119,7 @@ pub(super) fn rbac_policy(settings: &Settings) -> Vec<SystemObject> {
             refresh: reconcile_rbac,
         }
     };
+
     skiff_auth::bootstrap_policy()
         .into_iter()
         .map(desired)
@@ -115,6 +130,7 @@ fn reconcile_rbac(stored: &mut Value, wanted: &Value) {
     if stored["metadata"]["annotations"]["rbac.authorization.kubernetes.io/autoupdate"] == "false" {
         return;
     }
+
     // The rules of an aggregated role are the controller's: it would take out again whatever was added here.
     if let Some(rule) = wanted.get("aggregationRule") {
         if stored["aggregationRule"].is_null() {
@@ -122,9 +138,11 @@ fn reconcile_rbac(stored: &mut Value, wanted: &Value) {
         }
         return;
     }
+
     if wanted["kind"] == "ClusterRole" && wanted["metadata"]["name"] == "skiff:kubelet" {
         withdraw_real_node_rights(stored);
     }
+
     for (list, items) in ["rules", "subjects"]
         .into_iter()
         .filter_map(|list| Some((list, wanted[list].as_array()?)))
@@ -163,18 +181,30 @@ fn withdraw_real_node_rights(role: &mut Value) {
 }
 
 fn true_condition(kind: &str, reason: &str, message: &str) -> Value {
-    json!({"conditions": [{"type": kind, "status": "True", "lastTransitionTime": time::now(), "reason": reason, "message": message}]})
+    json!({
+        "conditions": [{"type": kind, "status": "True", "lastTransitionTime": time::now(), "reason": reason, "message": message}],
+    })
 }
 
 fn services(settings: &Settings) -> [SystemObject; 2] {
     let ranges = json!({
-        "apiVersion": "networking.k8s.io/v1", "kind": "ServiceCIDR", "metadata": {"name": "kubernetes"},
-        "spec": {"cidrs": settings.service_ranges.iter().map(|range| range.trunc().to_string()).collect::<Value>()},
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "ServiceCIDR",
+        "metadata": {"name": "kubernetes"},
+        "spec": {
+            "cidrs": settings.service_ranges.iter().map(|range| range.trunc().to_string()).collect::<Value>(),
+        },
         "status": true_condition("Ready", "", "Kubernetes default Service CIDR is ready"),
     });
+
     let service = json!({
-        "apiVersion": "v1", "kind": "Service",
-        "metadata": {"name": "kubernetes", "namespace": "default", "labels": {"component": "apiserver", "provider": "kubernetes"}},
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {
+            "name": "kubernetes",
+            "namespace": "default",
+            "labels": {"component": "apiserver", "provider": "kubernetes"},
+        },
         "spec": {
             "clusterIP": settings.service_ranges.first().map(|range| nth_address(range, 1)),
             "ports": [{"name": "https", "port": 443, "targetPort": settings.advertised.port()}],
@@ -199,9 +229,18 @@ fn local_api_services() -> impl Iterator<Item = SystemObject> {
     groups.flat_map(|(group, priority, versions)| {
         versions.iter().map(move |(version, version_priority)| {
             SystemObject::once(json!({
-                "apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
-                "metadata": {"name": format!("{version}.{group}"), "labels": {"kube-aggregator.kubernetes.io/automanaged": "onstart"}},
-                "spec": {"group": group, "version": version, "groupPriorityMinimum": priority, "versionPriority": version_priority},
+                "apiVersion": "apiregistration.k8s.io/v1",
+                "kind": "APIService",
+                "metadata": {
+                    "name": format!("{version}.{group}"),
+                    "labels": {"kube-aggregator.kubernetes.io/automanaged": "onstart"},
+                },
+                "spec": {
+                    "group": group,
+                    "version": version,
+                    "groupPriorityMinimum": priority,
+                    "versionPriority": version_priority,
+                },
                 "status": true_condition("Available", "Local", "Served by this apiserver itself"),
             }))
         })
@@ -221,7 +260,14 @@ fn priority_classes() -> [SystemObject; 2] {
             "For pods that their node needs.",
         ),
     ];
+
     classes.map(|(name, value, description)| {
-        SystemObject::once(json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value, "description": description}))
+        SystemObject::once(json!({
+            "apiVersion": "scheduling.k8s.io/v1",
+            "kind": "PriorityClass",
+            "metadata": {"name": name},
+            "value": value,
+            "description": description,
+        }))
     })
 }

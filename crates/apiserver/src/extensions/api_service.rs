@@ -59,6 +59,7 @@ impl ApiService {
         let remote = spec
             .get("service")
             .map(|_| kept.unwrap_or_else(|| Arc::new(ExtensionServer::new(spec, proxy_client))));
+
         if let Some(remote) = remote
             .as_ref()
             .filter(|remote| remote.is_available() != is_available)
@@ -69,6 +70,7 @@ impl ApiService {
                 remote.recheck.notify_one();
             }
         }
+
         let number = |field: &str| spec[field].as_i64().unwrap_or_default();
         Self {
             group: text(&spec["group"]).into(),
@@ -92,6 +94,7 @@ impl ExtensionServer {
             identity: proxy_client.map(|pair| (pair.certificate_pem.clone(), pair.key_pem.clone())),
             token: None,
         };
+
         Self {
             spec: spec.clone(),
             endpoint: Endpoint::new(&service.url(), &credentials),

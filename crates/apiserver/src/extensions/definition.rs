@@ -51,6 +51,7 @@ impl Definition {
             restore_count
         ])
         .to_string();
+
         // Its objects would be another resource's.
         let overlaps = builtin
             .stored_in(&format!(
@@ -59,6 +60,7 @@ impl Definition {
                 text(&spec["names"]["plural"])
             ))
             .is_some();
+
         let is_served = !overlaps
             && (is_condition_true(&outline, "NamesAccepted")
                 || is_condition_true(&outline, "Established"));
@@ -71,6 +73,7 @@ impl Definition {
             outlines: OnceLock::new(),
             compiled: OnceLock::new(),
         };
+
         let serving = is_served.then(|| kept.unwrap_or_else(|| Arc::new(fresh())));
         Some(Self {
             entry: entry.clone(),
@@ -80,7 +83,7 @@ impl Definition {
     }
 
     /// Ends the watches that `successor` would serve differently.
-    pub(super) fn hand_over_to(&self, successor: Option<&Self>) {
+    pub(super) fn retire_unless_kept_by(&self, successor: Option<&Self>) {
         let next = successor.and_then(|successor| successor.serving.as_ref());
         if let Some(serving) = self
             .serving
@@ -173,6 +176,7 @@ impl Versions {
         let Some((stored, ..)) = declared.iter().find(|version| version.2) else {
             return Self::default();
         };
+
         let version_set = Arc::new(VersionSet {
             versions: declared.iter().map(|version| version.0.clone()).collect(),
             custom,
@@ -184,6 +188,7 @@ impl Versions {
                 version_set: version_set.clone(),
             })
         };
+
         let served = declared
             .iter()
             .filter(|version| version.1)

@@ -39,7 +39,7 @@ pub(crate) struct Extensions {
     /// Rises with every restore, after which a uid and a generation may stand for another schema.
     restore_count: AtomicU64,
     /// The groups whose definitions need looking at.
-    pub(crate) unsettled: Mutex<BTreeSet<String>>,
+    pub(crate) dirty_groups: Mutex<BTreeSet<String>>,
     pub(crate) definitions_changed: Notify,
     pub(crate) services_changed: Notify,
 }
@@ -59,7 +59,7 @@ impl Extensions {
             services: RwLock::default(),
             epoch: AtomicU64::default(),
             restore_count: AtomicU64::default(),
-            unsettled: Mutex::default(),
+            dirty_groups: Mutex::default(),
             definitions_changed: Notify::new(),
             services_changed: Notify::new(),
         }
@@ -174,6 +174,7 @@ impl Extensions {
         let Some((plural, group)) = name.split_once('.') else {
             return;
         };
+
         let old = self.definition(group, plural);
         let restore_count = self.restore_count.load(Ordering::Acquire);
         let new = entry
@@ -185,13 +186,14 @@ impl Extensions {
             Some(new) => members.insert(plural.into(), new.clone()),
             None => members.remove(plural),
         };
+
         if members.is_empty() {
             definitions.remove(group);
         }
         drop(definitions);
         old.into_iter()
-            .for_each(|old| old.hand_over_to(new.as_deref()));
-        self.unsettle(group);
+            .for_each(|old| old.retire_unless_kept_by(new.as_deref()));
+        self.mark_dirty(group);
     }
 
     fn note_service(&self, name: &str, entry: Option<&Arc<Entry>>) {
@@ -201,6 +203,7 @@ impl Extensions {
         else {
             return;
         };
+
         let old = self.services.read().get(name).cloned();
         match entry.map(|entry| {
             ApiService::read(
@@ -212,13 +215,14 @@ impl Extensions {
             Some(new) => self.services.write().insert(name.into(), Arc::new(new)),
             None => self.services.write().remove(name),
         };
+
         self.services_changed.notify_one();
-        self.unsettle(group);
+        self.mark_dirty(group);
     }
 
-    fn unsettle(&self, group: &str) {
+    fn mark_dirty(&self, group: &str) {
         self.invalidate_discovery();
-        self.unsettled.lock().insert(group.into());
+        self.dirty_groups.lock().insert(group.into());
         self.definitions_changed.notify_one();
     }
 

@@ -26,6 +26,7 @@ pub(crate) async fn proxy(
         _ if !remote.is_available() => return Ok(unavailable(&"its APIService is not Available")),
         (Ok(endpoint), Ok(address)) => (endpoint, address),
     };
+
     let target = request
         .parts
         .uri
@@ -44,6 +45,7 @@ pub(crate) async fn proxy(
             return Ok(unavailable(&why));
         }
     };
+
     if response.status().is_redirection() && response.headers().contains_key(LOCATION) {
         // A client would follow it with its credentials.
         return Ok(reply::text(

@@ -61,6 +61,7 @@ impl Faults {
             !effect.ends_a_watch()
         });
         let resource = GroupResource(&target.group, &target.resource);
+
         match effect {
             Some(Effect::Fail(code)) => {
                 let message = format!(
@@ -118,11 +119,13 @@ impl Faults {
                 "there are {MAX_RULES} rules already; clear them first"
             ));
         }
+
         let effect = fault.effect;
         let mut rule = Rule {
             rng: fastrand::Rng::with_seed(fault.seed),
             fault: Fault { fired: 0, ..fault },
         };
+
         if effect.ends_a_watch() {
             for (_, (_, end)) in state
                 .watches

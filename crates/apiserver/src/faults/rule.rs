@@ -170,6 +170,7 @@ impl Fault {
                 possible.join(", ")
             ));
         }
+
         let texts = [&self.user, &self.resource, &self.namespace, &self.name];
         let is_bad = |text: &String| text.is_empty() || text.len() > MAX_TEXT_BYTES || text == "*";
         let flaws = [
@@ -192,6 +193,7 @@ impl Fault {
                 "a delay lasts an hour at most",
             ),
         ];
+
         flaws
             .into_iter()
             .find(|(is_so, _)| *is_so)

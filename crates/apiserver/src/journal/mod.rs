@@ -107,6 +107,7 @@ mod tests {
                 journal.keep(&record);
             }
         }
+
         let pages = journal.pages();
         let records = in_order(&pages);
         let bytes = pages.iter().map(|page| page.bytes()).sum::<usize>();
@@ -119,9 +120,9 @@ mod tests {
             [1, 40_000, 40_001, 80_000].map(has),
             [false, true, false, true]
         );
+
         let is_whole = |(number, it): &(u64, StoredRecord)| {
-            it.is_anonymous() == (*number > 40_000)
-                && it.text_field(TextField::Name) == "n".repeat(320)
+            it.is_anonymous() == (*number > 40_000) && it.get(TextField::Name) == "n".repeat(320)
         };
         assert!(records.iter().all(is_whole));
     }

@@ -34,6 +34,7 @@ impl PendingRecord {
             .info
             .as_ref()
             .filter(|it| !matches!(it.verb, Verb::Get | Verb::List | Verb::Watch | Verb::Other))?;
+
         if matches!(
             info.subresource,
             "exec" | "attach" | "portforward" | "proxy"
@@ -42,6 +43,7 @@ impl PendingRecord {
         {
             return None;
         }
+
         let mut record = Record::new(info.verb.as_str(), start);
         record.set(TextField::Group, info.group);
         record.set(TextField::Resource, info.resource);
@@ -56,6 +58,7 @@ impl PendingRecord {
                 .next()
                 .unwrap_or_default(),
         );
+
         let mut pending = Self {
             record,
             current: 0,
@@ -157,16 +160,18 @@ impl PendingRecord {
             // Heartbeats would be most of the journal.
             return None;
         }
+
         self.record.steps[self.current].to = self.elapsed();
         self.record.code = code;
         if code >= 300 {
             self.refuse(failure);
-        } else if self.record.text_field(TextField::Subresource) == "binding" {
+        } else if self.record.get(TextField::Subresource) == "binding" {
             self.record.set(
                 TextField::Remark,
                 request.header(http::HeaderName::from_static("skiff-remark")),
             );
         }
+
         let mut record = self.record;
         if code < 300 && record.is_event() {
             // There are several for each pod, and only their time is of interest.
@@ -180,6 +185,7 @@ impl PendingRecord {
         if self.record.steps.iter().any(|step| step.refused) {
             return;
         }
+
         let mut step = self.record.steps[self.current];
         step.refused = true;
         if step.stage == Stage::Validation {
@@ -204,11 +210,10 @@ impl PendingRecord {
         let metadata = &object["metadata"];
         match text(&metadata["name"]) {
             "" => record.set(TextField::Prefix, text(&metadata["generateName"])),
-            name if record.text_field(TextField::Name).is_empty() => {
-                record.set(TextField::Name, name)
-            }
+            name if record.get(TextField::Name).is_empty() => record.set(TextField::Name, name),
             _ => {}
         }
+
         let owners = items(&metadata["ownerReferences"]);
         let owner = owners
             .iter()
@@ -239,6 +244,7 @@ impl PendingRecord {
                 .iter()
                 .filter(|_| is_secret),
         );
+
         let end = ends.find(|end| {
             path.strip_prefix(**end)
                 .is_some_and(|rest| rest.starts_with(['.', '[']))
@@ -248,21 +254,25 @@ impl PendingRecord {
             Some(end) => (if mark == '?' { mark } else { '~' }, *end),
             None => (mark, path),
         };
+
         let is_repeat = || {
             self.record
                 .read(*fields)
                 .lines()
                 .any(|line| line.get(1..) == Some(path))
         };
+
         if self.listed > MAX_FIELDS || (end.is_some() || mark == '?') && is_repeat() {
             return;
         }
+
         let parts = [
             mark.encode_utf8(&mut [0; 4]),
             path.split('\n').next().unwrap_or_default(),
             "\n",
         ]
         .map(|it| self.record.write(it));
+
         if parts.iter().all(|part| part.end > 0) {
             *fields = Span {
                 start: if self.listed == 0 {

@@ -125,9 +125,9 @@ impl Record {
         }
     }
 
-    pub(super) fn set(&mut self, text_field: TextField, text: &str) {
-        if self.text_field(text_field) != text {
-            self.texts[text_field as usize] = self.write(text);
+    pub(super) fn set(&mut self, get: TextField, text: &str) {
+        if self.get(get) != text {
+            self.texts[get as usize] = self.write(text);
         }
     }
 }
@@ -146,6 +146,7 @@ impl<Steps, Text> Record<Steps, Text> {
             texts,
             ..
         } = *self;
+
         Record {
             start,
             verb,
@@ -162,8 +163,8 @@ impl<Steps, Text> Record<Steps, Text> {
 }
 
 impl<Steps, Text: AsRef<str>> Record<Steps, Text> {
-    pub(super) fn text_field(&self, text_field: TextField) -> &str {
-        self.read(self.texts[text_field as usize])
+    pub(super) fn get(&self, get: TextField) -> &str {
+        self.read(self.texts[get as usize])
     }
 
     pub(super) fn read(&self, span: Span) -> &str {
@@ -174,10 +175,7 @@ impl<Steps, Text: AsRef<str>> Record<Steps, Text> {
     }
 
     pub(super) fn resource(&self) -> GroupResource<'_> {
-        GroupResource(
-            self.text_field(TextField::Group),
-            self.text_field(TextField::Resource),
-        )
+        GroupResource(self.get(TextField::Group), self.get(TextField::Resource))
     }
 
     pub(super) fn is_event(&self) -> bool {
@@ -188,7 +186,7 @@ impl<Steps, Text: AsRef<str>> Record<Steps, Text> {
     }
 
     pub(super) fn is_anonymous(&self) -> bool {
-        matches!(self.text_field(TextField::User), "" | "system:anonymous")
+        matches!(self.get(TextField::User), "" | "system:anonymous")
     }
 }
 
@@ -197,21 +195,40 @@ impl StoredRecord<'_> {
     pub(super) fn to_value(&self, number: u64, start: i64) -> Value {
         let fields = |span| self.read(span).lines().collect::<Vec<_>>();
         // The step that stands for all webhooks is of interest only if it failed outside of any one.
-        let steps =
-            self.steps.iter().filter(|step| !step.name.ends_with("AdmissionWebhook") || step.refused).map(|step| {
-                let webhook = self.read(step.webhook);
-                json!({"stage": step.stage, "name": if webhook.is_empty() { step.name } else { webhook },
-                "webhook": !webhook.is_empty(), "from": step.from, "to": step.to, "refused": step.refused,
-                "fields": fields(step.fields)})
-            });
-        let text_field = |text_field| self.text_field(text_field);
+        let is_shown = |step: &&Step| !step.name.ends_with("AdmissionWebhook") || step.refused;
+        let steps = self.steps.iter().filter(is_shown).map(|step| {
+            let webhook = self.read(step.webhook);
+            json!({
+                "stage": step.stage,
+                "name": if webhook.is_empty() { step.name } else { webhook },
+                "webhook": !webhook.is_empty(),
+                "from": step.from,
+                "to": step.to,
+                "refused": step.refused,
+                "fields": fields(step.fields),
+            })
+        });
+
+        let get = |get| self.get(get);
         json!({
-            "number": number, "start": start, "verb": self.verb, "code": self.code, "attempts": self.attempts,
-            "group": text_field(TextField::Group), "resource": text_field(TextField::Resource), "subresource": text_field(TextField::Subresource),
-            "kind": text_field(TextField::Kind), "name": text_field(TextField::Name), "prefix": text_field(TextField::Prefix),
-            "user": text_field(TextField::User), "caller": text_field(TextField::Caller), "agent": text_field(TextField::Agent),
-            "grant": text_field(TextField::Grant), "remark": text_field(TextField::Remark),
-            "fields": fields(self.fields), "steps": steps.collect::<Vec<_>>(),
+            "number": number,
+            "start": start,
+            "verb": self.verb,
+            "code": self.code,
+            "attempts": self.attempts,
+            "group": get(TextField::Group),
+            "resource": get(TextField::Resource),
+            "subresource": get(TextField::Subresource),
+            "kind": get(TextField::Kind),
+            "name": get(TextField::Name),
+            "prefix": get(TextField::Prefix),
+            "user": get(TextField::User),
+            "caller": get(TextField::Caller),
+            "agent": get(TextField::Agent),
+            "grant": get(TextField::Grant),
+            "remark": get(TextField::Remark),
+            "fields": fields(self.fields),
+            "steps": steps.collect::<Vec<_>>(),
         })
     }
 }

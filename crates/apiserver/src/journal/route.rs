@@ -55,6 +55,7 @@ impl JournalRoute {
         let mut entries = Vec::new();
         let mut withheld = false;
         let mut allowed = HashMap::default();
+
         for (number, record) in self.select(&all, root, query)? {
             if self.may_see(user, key(record), &mut allowed).await {
                 entries.push(record.to_value(*number, self.journal.time(record.start)));
@@ -79,7 +80,7 @@ impl JournalRoute {
         let is_unnamed_create = |record: &StoredRecord| {
             uid.is_empty()
                 && record.verb == "create"
-                && record.text_field(TextField::Kind).is_empty()
+                && record.get(TextField::Kind).is_empty()
                 && key(record) == [root[0], root[1], root[2], ""]
         };
         let is_start = |record: &StoredRecord| {
@@ -156,7 +157,7 @@ fn key<'r>(record: &'r StoredRecord) -> Key<'r> {
             TextField::Namespace,
             TextField::Name,
         ]
-        .map(|text_field| record.text_field(text_field)),
+        .map(|get| record.get(get)),
     )
 }
 
@@ -171,17 +172,17 @@ fn in_itself(key: Key) -> Key {
 
 /// Whether a write is something that somebody asked for, rather than the cluster's response to that.
 fn is_change(record: &StoredRecord) -> bool {
-    let by_cluster =
-        record.text_field(TextField::User).starts_with("system:") && !record.is_anonymous();
+    let by_cluster = record.get(TextField::User).starts_with("system:") && !record.is_anonymous();
     let mut fields = record
         .read(record.fields)
         .lines()
         .filter_map(|line| line.get(1..));
-    match (record.text_field(TextField::Subresource), record.verb) {
+
+    match (record.get(TextField::Subresource), record.verb) {
         ("status" | "binding" | "finalize" | "token", _) => false,
         _ if record.code >= 300 => !(by_cluster && matches!(record.code, 404 | 409)),
         // A kubelet confirms the end of a pod with a second delete.
-        (_, "delete") => record.text_field(TextField::Agent) != "kubelet",
+        (_, "delete") => record.get(TextField::Agent) != "kubelet",
         (_, "create") => true,
         _ => record.code == 201 || fields.any(|path| !by_cluster || !path.starts_with("metadata")),
     }
@@ -205,6 +206,7 @@ fn descendants<'r>(all: &'r [Numbered], root: Key<'r>, uid: u64) -> Descendants<
         keys: [root].into_iter().collect(),
         uids,
     };
+
     for _ in 0..MAX_OWNER_DEPTH {
         let before = descendants.uids.len();
         // What a refused request says of itself makes nothing a member.
@@ -217,6 +219,7 @@ fn descendants<'r>(all: &'r [Numbered], root: Key<'r>, uid: u64) -> Descendants<
                 descendants.uids.insert(record.uid);
             }
         }
+
         if descendants.uids.len() == before {
             break;
         }

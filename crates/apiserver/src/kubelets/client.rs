@@ -41,6 +41,7 @@ impl KubeletClient {
                 },
             )
         };
+
         Ok(Self {
             checked: endpoint(config.ca_pem.clone())?,
             unchecked: endpoint(None)?,

@@ -26,12 +26,14 @@ pub(crate) fn log_query(request: &Request, pod: &str) -> Result<String, Status> 
     {
         query.append_pair(flag, "true");
     }
+
     let positive = "must be greater than 0";
     let numbers = [
         ("tailLines", 0, "must be greater than or equal to 0"),
         ("limitBytes", 1, positive),
         ("sinceSeconds", 1, positive),
     ];
+
     for (name, least, rule) in numbers {
         let Some(number) = request.query.integer(name)? else {
             continue;
@@ -41,6 +43,7 @@ pub(crate) fn log_query(request: &Request, pod: &str) -> Result<String, Status> 
         );
         query.append_pair(name, &number.to_string());
     }
+
     let since = request.query.text("sinceTime");
     if !since.is_empty() {
         let parsed = time::parse(since)
@@ -51,6 +54,7 @@ pub(crate) fn log_query(request: &Request, pod: &str) -> Result<String, Status> 
             errors.push(FieldError::new("[]", Problem::Forbidden, rule));
         }
     }
+
     if errors.is_empty() {
         Ok(query.finish())
     } else {
@@ -74,6 +78,7 @@ pub(crate) async fn log(
     let Some(node) = node_of(cluster, pod)? else {
         return Ok(reply::text(204, ""));
     };
+
     let outgoing = http::Request::get(format!("/containerLogs/{path}?{query}"))
         .body(Bytes::new())
         .map_err(Status::bad_request)?;
@@ -83,10 +88,12 @@ pub(crate) async fn log(
     } else {
         &client.unchecked
     };
+
     let mut response = client
         .send_as(caller, client.address(&node)?, outgoing)
         .await?;
     let code = response.status();
+
     if code.is_success() {
         response.headers_mut().clear();
         response
@@ -94,6 +101,7 @@ pub(crate) async fn log(
             .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
         return Ok(kubelets.relay.response(request, response));
     }
+
     let body = Limited::new(response.into_body(), MAX_ERROR_BYTES)
         .collect()
         .await

@@ -30,7 +30,15 @@ const CALLS_AT_ONCE: usize = 32;
 
 /// For discovery.
 pub(crate) fn resources() -> Vec<Value> {
-    let entry = |(name, kind, namespaced)| json!({"name": name, "singularName": "", "namespaced": namespaced, "kind": kind, "verbs": ["get", "list"]});
+    let entry = |(name, kind, namespaced)| {
+        json!({
+            "name": name,
+            "singularName": "",
+            "namespaced": namespaced,
+            "kind": kind,
+            "verbs": ["get", "list"],
+        })
+    };
     RESOURCES.into_iter().map(entry).collect()
 }
 
@@ -50,6 +58,7 @@ pub(crate) async fn serve(
     if !matches!(info.verb, Verb::Get | Verb::List) {
         return Err(reply::method_not_allowed());
     }
+
     let offered = |format: &Format| {
         format.encoding != Encoding::Protobuf && matches!(format.shape, Shape::Plain | Shape::Table)
     };
@@ -57,13 +66,15 @@ pub(crate) async fn serve(
         media::negotiate(request, offered)?,
         format!("{GROUP}/{VERSION}"),
     );
-    let mut found = gather(kubelets, request, info).await?;
+    let mut found = collect_usage(kubelets, request, info).await?;
+
     if info.verb == Verb::Get && found.is_empty() {
         return Err(Status::not_found(
             GroupResource(GROUP, info.resource),
             info.name,
         ));
     }
+
     let document = if format.shape == Shape::Table {
         table(&found, format)
     } else if info.verb == Verb::Get {
@@ -77,6 +88,7 @@ pub(crate) async fn serve(
         list["items"] = found.into_iter().collect();
         list
     };
+
     Ok(reply::encoded(
         200,
         format.encoding,
@@ -85,7 +97,7 @@ pub(crate) async fn serve(
 }
 
 /// In the order of their names. A kubelet that does not answer is left out, unless none answers.
-async fn gather(
+async fn collect_usage(
     kubelets: &Kubelets,
     request: &Request<'_>,
     info: &RequestInfo<'_>,
@@ -95,15 +107,17 @@ async fn gather(
     let fields = FieldSelector::parse(request.query.text("fieldSelector"))
         .map_err(Status::bad_request)?
         .requirements;
-    if let Some(odd) = fields
+
+    if let Some(unsupported) = fields
         .iter()
         .find(|rule| !matches!(&*rule.field, "metadata.name" | "metadata.namespace"))
     {
         return Err(Status::bad_request(format!(
             "field label not supported: {}",
-            odd.field
+            unsupported.field
         )));
     }
+
     let parameters = [
         ("namespace", info.namespace),
         ("name", info.name),
@@ -113,13 +127,15 @@ async fn gather(
         .extend_pairs(parameters)
         .finish();
     let path = &format!("/usage/{}?{query}", info.resource);
+
     let addresses = kubelets.metrics_sources();
     let calls = stream::iter(addresses)
-        .map(|address| tokio::time::timeout(TIMEOUT, ask(kubelets, address, path)));
+        .map(|address| tokio::time::timeout(TIMEOUT, fetch_usage(kubelets, address, path)));
     let answers = calls
         .buffer_unordered(CALLS_AT_ONCE)
         .map(|answer| answer.unwrap_or(Err("timed out".into())));
     let answers: Vec<_> = answers.collect().await;
+
     if let Some(Err(why)) = answers
         .first()
         .filter(|_| answers.iter().all(Result::is_err))
@@ -128,12 +144,14 @@ async fn gather(
             "no kubelet tells what its pods use: {why}"
         )));
     }
+
     let mut found: Vec<_> = answers
         .into_iter()
         .flatten()
         .flatten()
         .filter(|item| item["metadata"].is_object())
         .collect();
+
     let has = |item: &Value, field: &str, value: &str| {
         text(&item["metadata"][field.trim_start_matches("metadata.")]) == value
     };
@@ -142,13 +160,18 @@ async fn gather(
             .iter()
             .all(|rule| has(item, &rule.field, &rule.value) == rule.equal)
     });
+
     found.sort_by_cached_key(|item| {
         ["namespace", "name"].map(|field| text(&item["metadata"][field]).to_owned())
     });
     Ok(found)
 }
 
-async fn ask(kubelets: &Kubelets, address: Address, path: &str) -> Result<Vec<Value>, String> {
+async fn fetch_usage(
+    kubelets: &Kubelets,
+    address: Address,
+    path: &str,
+) -> Result<Vec<Value>, String> {
     let outgoing = http::Request::get(path)
         .body(Bytes::new())
         .map_err(|error| error.to_string())?;
@@ -157,6 +180,7 @@ async fn ask(kubelets: &Kubelets, address: Address, path: &str) -> Result<Vec<Va
         .send(address, outgoing)
         .await
         .map_err(|status| status.message)?;
+
     if !response.status().is_success() {
         return Err(format!("it answered {}", response.status()));
     }
@@ -168,7 +192,16 @@ async fn ask(kubelets: &Kubelets, address: Address, path: &str) -> Result<Vec<Va
 }
 
 fn table(found: &[Value], format: Format) -> Value {
-    let column = |name| json!({"name": name, "type": "string", "format": if name == "Name" { "name" } else { "" }, "description": "", "priority": 0});
+    let column = |name| {
+        json!({
+            "name": name,
+            "type": "string",
+            "format": if name == "Name" {"name" } else {"" },
+            "description": "",
+            "priority": 0,
+        })
+    };
+
     let row = |item: &Value| {
         let [cpu, memory] = ["cpu", "memory"].map(|resource| {
             let parts = items(&item["containers"]).iter().chain([item]);
@@ -178,13 +211,24 @@ fn table(found: &[Value], format: Format) -> Value {
                 .reduce(|sum, more| sum + more)
                 .map(|sum| sum.to_string())
         });
-        let object = json!({"kind": "PartialObjectMetadata", "apiVersion": format.meta_version, "metadata": item["metadata"]});
+        let object = json!({
+            "kind": "PartialObjectMetadata",
+            "apiVersion": format.meta_version,
+            "metadata": item["metadata"],
+        });
         json!({"cells": [item["metadata"]["name"], cpu, memory, item["window"]], "object": object})
     };
+
     let columns: Value = ["Name", "CPU", "Memory", "Window"]
         .into_iter()
         .map(column)
         .collect();
     let rows: Value = found.iter().map(row).collect();
-    json!({"kind": "Table", "apiVersion": format.meta_version, "metadata": {}, "columnDefinitions": columns, "rows": rows})
+    json!({
+        "kind": "Table",
+        "apiVersion": format.meta_version,
+        "metadata": {},
+        "columnDefinitions": columns,
+        "rows": rows,
+    })
 }

@@ -28,6 +28,7 @@ pub(super) fn container_path(pod: &Value, asked: &str) -> Result<String, Status>
         .flatten()
         .map(|container| text(&container["name"]))
         .collect();
+
     match (asked, lists[1]) {
         ("", [only]) => Ok(format!("{namespace}/{name}/{}", text(&only["name"]))),
         ("", _) => Err(Status::bad_request(format!(

@@ -15,6 +15,8 @@ use super::pods::simulated;
 use crate::web::reply::{self, Response};
 use crate::web::{Request, RequestBody};
 
+const FORWARDED_URI: http::HeaderName = http::HeaderName::from_static("x-forwarded-uri");
+
 const PATH: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'"')
@@ -53,6 +55,7 @@ impl<'a> ProxyTarget<'a> {
             }
             _ => return Err(Status::bad_request(format!("invalid proxy request {id:?}"))),
         };
+
         let start = url_path.len() - url_path.trim_start_matches('/').len();
         let end = url_path[start..]
             .match_indices('/')
@@ -100,6 +103,7 @@ pub(crate) async fn proxy(
         .query()
         .map(|query| format!("?{query}"))
         .unwrap_or_default();
+
     let prefix = utf8_percent_encode(target.prefix, PATH).to_string();
     if target.path.is_empty()
         && request.parts.method.is_safe()
@@ -108,6 +112,7 @@ pub(crate) async fn proxy(
         // A page's relative links need the slash.
         return redirect(reply::text(301, ""), &format!("{prefix}/{query}"));
     }
+
     let path = text(&options["path"]);
     let path = utf8_percent_encode(path.strip_prefix('/').unwrap_or(path), PATH);
     let mut outgoing =
@@ -119,10 +124,12 @@ pub(crate) async fn proxy(
             .ok()
             .map(|uri| (FORWARDED_URI, uri)),
     );
+
     let own = [
         format!("http://{}:{}", address.0, address.1),
         format!("https://{}:{}", address.0, address.1),
     ];
+
     let answer = if is_kubelet {
         kubelets.client.send(address, outgoing).await
     } else {
@@ -144,7 +151,17 @@ pub(crate) async fn proxy(
             .send_as(&caller.map_err(Status::internal)?, address, outgoing)
             .await
     };
+
     let response = kubelets.relay.response(request, answer?);
+    keep_redirect_behind_proxy(response, &own, &prefix)
+}
+
+/// `own` are the URLs by which the target may name itself.
+fn keep_redirect_behind_proxy(
+    response: Response,
+    own: &[String],
+    prefix: &str,
+) -> Result<Response, Status> {
     let Some(location) = response
         .headers()
         .get(LOCATION)
@@ -152,7 +169,8 @@ pub(crate) async fn proxy(
     else {
         return Ok(response);
     };
-    match relocate(location, &own, &prefix) {
+
+    match relocate(location, own, prefix) {
         Some(location) => redirect(response, &location),
         None if !response.status().is_redirection() => Ok(response),
         // A client would follow it with its credentials.
@@ -162,8 +180,6 @@ pub(crate) async fn proxy(
         )),
     }
 }
-
-const FORWARDED_URI: http::HeaderName = http::HeaderName::from_static("x-forwarded-uri");
 
 fn redirect(mut response: Response, location: &str) -> Result<Response, Status> {
     response
@@ -185,6 +201,7 @@ fn relocate(location: &str, own: &[String], prefix: &str) -> Option<String> {
             .split(['/', '?'])
             .next()
             .is_some_and(|first| first.contains([':', '\\']));
+
     (!names_a_server).then(|| {
         if path.starts_with('/') {
             format!("{prefix}{path}")
@@ -232,7 +249,12 @@ fn of_service(
             "no service port {port:?} found for service {name:?}"
         ))
     })?;
-    let reference = json!({"namespace": service["metadata"]["namespace"], "name": name, "port": offered["port"]});
+
+    let reference = json!({
+        "namespace": service["metadata"]["namespace"],
+        "name": name,
+        "port": offered["port"],
+    });
     ServiceReference::new(&reference)
         .resolve_to_pod(cluster)
         .map_err(|why| match why {
@@ -250,6 +272,7 @@ async fn of_node(
     if matches!(Kubelet::of(node), Kubelet::Simulated(_)) {
         return Err(simulated("node", node, "proxy"));
     }
+
     let (host, kubelet_port) = kubelets.client.address(node)?;
     let port = target.port_number()?.unwrap_or(kubelet_port);
     let found = tokio::net::lookup_host((host.as_str(), port)).await;

@@ -33,6 +33,7 @@ pub(crate) async fn stream(
             container_path(pod, text(&options["container"]))?
         ),
     };
+
     let node = node_of(cluster, pod)?
         .ok_or_else(|| Status::bad_request(format!("pod {name} does not have a host assigned")))?;
     if matches!(Kubelet::of(&node), Kubelet::Simulated(_)) {
@@ -41,6 +42,7 @@ pub(crate) async fn stream(
     if !request.parts.headers.contains_key(UPGRADE) {
         return Err(Status::bad_request("Upgrade request required"));
     }
+
     let outgoing =
         kubelets
             .relay
@@ -64,6 +66,7 @@ fn query(options: &Value) -> String {
     ] {
         query.extend_pairs((options[option] == true).then_some((parameter, "1")));
     }
+
     query.extend_pairs(
         items(&options["command"])
             .iter()

@@ -93,6 +93,7 @@ impl<'a> JournalObserver<'a> {
                 .headers_mut()
                 .insert(ENABLED_HEADER, HeaderValue::from_static("on"));
         }
+
         if let Some(pending) = self.pending {
             self.journal.add(
                 pending.into_inner(),

@@ -206,6 +206,7 @@ impl<'a> MetricsObserver<'a> {
             scope_label(namespace, name),
             "apiserver",
         ];
+
         let open = Occupant::of(self.metrics.watches.with(&labels));
         (
             open,
@@ -255,6 +256,7 @@ impl<'a> MetricsObserver<'a> {
             }
             _ => "other",
         };
+
         let Some(info) = request.info.as_ref().filter(|info| self.is_known(info)) else {
             let path = PATHS.into_iter().find(|known| *known == request.path);
             return [method, "", "", "", path.unwrap_or_default(), "", ""];
@@ -271,6 +273,7 @@ impl<'a> MetricsObserver<'a> {
             Verb::Patch if is_apply() => "APPLY",
             _ => method,
         };
+
         let scope = match info.verb {
             Verb::Create => "resource",
             _ => scope_label(info.namespace, info.name),

@@ -79,6 +79,7 @@ fn encode<'g>(groups: impl Iterator<Item = &'g ApiGroup>, encoding: Encoding) ->
     let mut document = json!({"items": items.collect::<Value>()});
     let mut body = Vec::new();
     kind.stamp(&mut document);
+
     // What extension servers sent was made canonical on arrival.
     let _ = skiff_schema::canonicalize(&mut document, &kind.ty);
     match encoding {
@@ -107,22 +108,32 @@ fn version(group: &str, version: &ApiVersion) -> Value {
     } else {
         (group, &*version.name)
     };
+
     let freshness = if entries.is_some() {
         "Current"
     } else {
         "Stale"
     };
-    json!({"version": version.name, "freshness": freshness, "resources": resources(&entries.unwrap_or_default(), home)})
+    json!({
+        "version": version.name,
+        "freshness": freshness,
+        "resources": resources(&entries.unwrap_or_default(), home),
+    })
 }
 
 /// `home` is the group and version of a kind that names none.
 fn resources(entries: &[Value], home: (&str, &str)) -> Vec<Value> {
     let kind = |entry: &Value| match entry["version"].as_str() {
         Some(version) => {
-            json!({"group": entry["group"].as_str().unwrap_or_default(), "version": version, "kind": entry["kind"]})
+            json!({
+                "group": entry["group"].as_str().unwrap_or_default(),
+                "version": version,
+                "kind": entry["kind"],
+            })
         }
         None => json!({"group": home.0, "version": home.1, "kind": entry["kind"]}),
     };
+
     let scope = |entry: &Value| {
         if entry["namespaced"] == true {
             "Namespaced"
@@ -130,25 +141,43 @@ fn resources(entries: &[Value], home: (&str, &str)) -> Vec<Value> {
             "Cluster"
         }
     };
+
     let name = |entry: &'_ Value| entry["name"].as_str().unwrap_or_default().to_owned();
     let mut resources: Vec<_> = (entries.iter().filter(|entry| !name(entry).contains('/')))
         .map(|entry| {
             json!({
-                "resource": entry["name"], "responseKind": kind(entry), "singularResource": entry["singularName"], "scope": scope(entry),
-                "verbs": entry["verbs"], "shortNames": entry["shortNames"], "categories": entry["categories"], "subresources": [],
+                "resource": entry["name"],
+                "responseKind": kind(entry),
+                "singularResource": entry["singularName"],
+                "scope": scope(entry),
+                "verbs": entry["verbs"],
+                "shortNames": entry["shortNames"],
+                "categories": entry["categories"],
+                "subresources": [],
             })
         })
         .collect();
+
     for entry in entries {
         let full_name = name(entry);
         let Some((parent, own)) = full_name.split_once('/') else {
             continue;
         };
-        let position = resources.iter().position(|resource| resource["resource"] == parent).unwrap_or_else(|| {
-            // Some servers have subresources of nothing.
-            resources.push(json!({"resource": parent, "responseKind": {}, "scope": scope(entry), "subresources": []}));
-            resources.len() - 1
-        });
+
+        let position = resources
+            .iter()
+            .position(|resource| resource["resource"] == parent)
+            .unwrap_or_else(|| {
+                // Some servers have subresources of nothing.
+                resources.push(json!({
+                    "resource": parent,
+                    "responseKind": {},
+                    "scope": scope(entry),
+                    "subresources": [],
+                }));
+                resources.len() - 1
+            });
+
         if let Value::Array(subresources) = &mut resources[position]["subresources"] {
             subresources.push(
                 json!({"subresource": own, "responseKind": kind(entry), "verbs": entry["verbs"]}),

@@ -117,6 +117,7 @@ impl Catalog {
                         is_terminating: false,
                     })
                     .collect();
+
                 let priorities = (group_priority, version_priority);
                 found.insert(
                     (group.into(), version.into()),
@@ -152,6 +153,7 @@ fn in_order_of_preference(found: Found) -> Vec<ApiGroup> {
                 .then(compare_versions(&a.name, &b.name))
         });
     }
+
     groups.sort_by_key(|group| {
         Reverse(
             group
@@ -179,9 +181,13 @@ pub(super) fn entries(
     let is_offered =
         |verb: &&&str| !is_terminating || !matches!(**verb, "create" | "patch" | "update");
     let mut entries = vec![json!({
-        "name": served.plural, "singularName": served.singular, "namespaced": served.namespaced, "kind": served.kind.name,
+        "name": served.plural,
+        "singularName": served.singular,
+        "namespaced": served.namespaced,
+        "kind": served.kind.name,
         "verbs": served.verbs().iter().filter(is_offered).collect::<Vec<_>>(),
-        "shortNames": served.short_names, "categories": served.categories,
+        "shortNames": served.short_names,
+        "categories": served.categories,
         "storageVersionHash": (!served.collection().is_empty()).then(|| BASE64_STANDARD.encode(&digest.as_ref()[..8])),
     })];
     let mut subresources: Vec<_> = served.subresources.iter().collect();
@@ -192,8 +198,12 @@ pub(super) fn entries(
         let kind = subresource.kind.as_ref().unwrap_or(&served.kind);
         let foreign = Some(kind).filter(|kind| kind.api_version != served.kind.api_version);
         json!({
-            "name": format!("{}/{}", served.plural, subresource.name), "namespaced": served.namespaced, "verbs": subresource.verbs,
-            "group": foreign.map(|kind| &kind.group), "version": foreign.map(|kind| &kind.version), "kind": kind.name,
+            "name": format!("{}/{}", served.plural, subresource.name),
+            "namespaced": served.namespaced,
+            "verbs": subresource.verbs,
+            "group": foreign.map(|kind| &kind.group),
+            "version": foreign.map(|kind| &kind.version),
+            "kind": kind.name,
         })
     }));
     entries

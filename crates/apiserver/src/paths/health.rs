@@ -54,6 +54,7 @@ impl Health {
         if only.is_some_and(|only| !CHECKS.contains(&only)) {
             return reply::not_found();
         }
+
         let mut report = String::new();
         let mut passed = true;
         for check in CHECKS
@@ -73,6 +74,7 @@ impl Health {
                 writeln!(report, "[-]{check} failed: reason withheld")
             };
         }
+
         match (passed, request.query.all("verbose").next()) {
             (false, _) => reply::text(500, format!("{report}{probe} check failed\n")),
             (true, Some(_)) => reply::text(200, format!("{report}{probe} check passed\n")),

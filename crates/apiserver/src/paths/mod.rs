@@ -102,6 +102,7 @@ fn listed_paths(catalog: &Catalog) -> Vec<String> {
         "/readyz",
         "/version",
     ];
+
     let mut paths = Vec::from(fixed.map(String::from));
     for group in catalog
         .groups(None)
@@ -116,6 +117,7 @@ fn listed_paths(catalog: &Catalog) -> Vec<String> {
                 .map(|version| format!("/apis/{}/{}", group.name, version.name)),
         );
     }
+
     paths.sort();
     paths
 }
@@ -127,9 +129,17 @@ fn version() -> Value {
         other => other,
     };
     json!({
-        "major": "1", "minor": "34", "emulationMajor": "1", "emulationMinor": "34",
-        "minCompatibilityMajor": "1", "minCompatibilityMinor": "33",
-        "gitVersion": KUBERNETES_VERSION, "gitCommit": "", "gitTreeState": "", "buildDate": "", "goVersion": "",
+        "major": "1",
+        "minor": "34",
+        "emulationMajor": "1",
+        "emulationMinor": "34",
+        "minCompatibilityMajor": "1",
+        "minCompatibilityMinor": "33",
+        "gitVersion": KUBERNETES_VERSION,
+        "gitCommit": "",
+        "gitTreeState": "",
+        "buildDate": "",
+        "goVersion": "",
         "compiler": concat!("skiff-", env!("CARGO_PKG_VERSION")),
         "platform": format!("{}/{architecture}", std::env::consts::OS),
     })

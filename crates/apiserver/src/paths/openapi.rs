@@ -49,6 +49,7 @@ impl OpenApiRoute {
             &document.hash,
             document.body,
         );
+
         if request.query.text("hash") == document.hash {
             let for_ever = HeaderValue::from_static("public, immutable, max-age=31536000");
             response.headers_mut().insert(CACHE_CONTROL, for_ever);

@@ -116,6 +116,7 @@ impl EventWriter {
             "metadata.annotations",
             annotation.map(|key| json!({key: "true"})),
         );
+
         self.frame("BOOKMARK", &mut out, |out| {
             self.presenter.write_value(&object, kind, self.columns, out)
         });
@@ -143,6 +144,7 @@ impl EventWriter {
             write_object(out);
             return out.extend_from_slice(b"}\n");
         }
+
         let mut object = Vec::with_capacity(4096);
         write_object(&mut object);
         let raw_extension = protobuf::length_of_bytes(object.len());

@@ -9,7 +9,7 @@ use skiff_value::{Value, json};
 use tokio::task::yield_now;
 
 use super::Presenter;
-use crate::storage::{self, Backlog, Entry, Overtaken};
+use crate::storage::{self, Backlog, Entry, Evicted};
 use crate::web::media::{Encoding, Shape};
 use crate::web::readable::{self, Indenter};
 use crate::web::reply::{self, Response};
@@ -31,7 +31,7 @@ pub(crate) struct ListMeta {
 }
 
 /// What is left to send of a long list.
-struct Rest {
+struct ListStream {
     presenter: Presenter,
     items: Backlog,
     sent: usize,
@@ -43,9 +43,9 @@ struct Rest {
 
 /// Lets other requests go first now and then, so that many lists at once hold up nothing short.
 #[derive(Default)]
-struct Pace(usize);
+struct Yielder(usize);
 
-impl Pace {
+impl Yielder {
     async fn parsed(&mut self, entry: &Entry) {
         self.0 += entry.object.json_len();
         if self.0 >= PARSED_BYTES_PER_TURN {
@@ -55,23 +55,25 @@ impl Pace {
     }
 }
 
-impl Rest {
+impl ListStream {
     async fn next_chunk(&mut self) -> Option<Vec<u8>> {
         let mut chunk = self.opening.take()?;
-        let mut pace = Pace::default();
+        let mut yielder = Yielder::default();
         let format = self.presenter.format;
         yield_now().await;
         chunk.reserve_exact((CHUNK_BYTES + SLACK_BYTES).saturating_sub(chunk.len()));
+
         loop {
             let entry = match self.items.next() {
                 Ok(Some(entry)) => entry,
                 Ok(None) => break,
-                Err(Overtaken) if format.encoding == Encoding::Yaml => {
+                Err(Evicted) if format.encoding == Encoding::Yaml => {
                     return Some([&chunk, UNPARSABLE_YAML.as_bytes()].concat());
                 }
                 // JSON and protobuf that stop short cannot be parsed.
-                Err(Overtaken) => return None,
+                Err(Evicted) => return None,
             };
+
             if format.encoding == Encoding::Yaml {
                 let mut item = Vec::new();
                 self.presenter.write_item(0, &entry, &mut item);
@@ -84,15 +86,17 @@ impl Rest {
             } else {
                 self.presenter.write_item(self.sent, &entry, &mut chunk);
             }
+
             self.sent += 1;
             if format.encoding == Encoding::Yaml || format.shape == Shape::Table {
-                pace.parsed(&entry).await;
+                yielder.parsed(&entry).await;
             }
             if chunk.len() >= CHUNK_BYTES {
                 self.opening = Some(Vec::new());
                 break;
             }
         }
+
         if self.opening.is_none() {
             chunk.append(&mut self.closing);
         }
@@ -120,15 +124,17 @@ impl Presenter {
         let encoding = self.format.encoding;
         if encoding == Encoding::Protobuf {
             // The envelope needs the length of every item, and deriving the first time is slow.
-            let mut pace = Pace::default();
+            let mut yielder = Yielder::default();
             for entry in items.iter().filter(|entry| !entry.object.has_protobuf()) {
                 entry.object.protobuf(&self.served.kind);
-                pace.parsed(entry).await;
+                yielder.parsed(entry).await;
             }
         }
+
         let size: usize = items.iter().map(|entry| entry.object.json_len() + 32).sum();
         let mut body = Vec::with_capacity(size.min(CHUNK_BYTES) + SLACK_BYTES);
         self.open_list(&items, &meta.to_value(), &mut body);
+
         // Kubernetes builds this one list from nothing, so it has no items at all when empty.
         if items.is_empty()
             && self.format.shape == Shape::MetadataList
@@ -137,12 +143,14 @@ impl Presenter {
             body.splice(body.len() - 1.., *b"null}");
             return reply::encoded(200, encoding, body);
         }
+
         let mut closing = if encoding == Encoding::Protobuf {
             protobuf::ENVELOPE_END
         } else {
             b"]}"
         }
         .to_vec();
+
         if size <= CHUNK_BYTES {
             items
                 .iter()
@@ -151,6 +159,7 @@ impl Presenter {
             body.extend(closing);
             return reply::encoded(200, encoding, body);
         }
+
         if encoding == Encoding::Yaml {
             let field = if self.format.shape == Shape::Table {
                 "rows"
@@ -162,8 +171,9 @@ impl Presenter {
             };
             [body, closing] = parts.map(String::into_bytes);
         }
+
         let items = Backlog::strong_until_stalled(items);
-        let rest = Rest {
+        let stream = ListStream {
             presenter: self,
             items,
             sent: 0,
@@ -171,8 +181,9 @@ impl Presenter {
             closing,
             indenter: Indenter::default(),
         };
-        let chunks = futures::stream::unfold(rest, async |mut rest| {
-            Some((rest.next_chunk().await?, rest))
+
+        let chunks = futures::stream::unfold(stream, async |mut stream| {
+            Some((stream.next_chunk().await?, stream))
         });
         reply::stream(encoding.content_type(), chunks)
     }
@@ -193,6 +204,7 @@ impl Presenter {
             protobuf::write_envelope_start(api_version, &format!("{kind}List"), length, out);
             return protobuf::write_bytes(LIST_METADATA, &metadata, out);
         }
+
         let (kind, items) = match self.format.shape {
             Shape::Table => (
                 "Table".into(),
@@ -204,10 +216,12 @@ impl Presenter {
             Shape::Plain => (self.served.list_kind.clone(), r#""items""#.into()),
             _ => (format!("{kind}List"), r#""items""#.into()),
         };
+
         out.extend_from_slice(
             format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":"#).as_bytes(),
         );
         let mut meta = meta.clone();
+
         if self.served.kind.is_custom()
             && self.format.shape == Shape::Plain
             && meta.get("continue").is_none()
@@ -224,6 +238,7 @@ impl Presenter {
             protobuf::write_header(LIST_ITEMS, message.len(), out);
             return message.write(out);
         }
+
         out.extend((index > 0).then_some(b','));
         match self.format.shape {
             Shape::Plain if self.served.kind.is_custom() => {

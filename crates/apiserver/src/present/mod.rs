@@ -63,10 +63,12 @@ impl Presenter {
         let format = media::negotiate(request, |format| {
             format.shape != Shape::AggregatedDiscovery && streams(format) && encodes(format)
         })?;
+
         let format = Format {
             keys_only: info.is_for_keys_only(&request.query),
             ..format
         };
+
         match (
             format.shape,
             matches!(verb, Verb::List | Verb::DeleteCollection),
@@ -181,6 +183,7 @@ impl Presenter {
         } else {
             skiff_schema::json::write
         };
+
         match self.format.shape {
             Shape::Plain => write(object, kind.wire_type(), out),
             Shape::Table => write(
@@ -211,7 +214,11 @@ impl Presenter {
     }
 
     fn metadata_only(&self, object: &Value) -> Value {
-        json!({"kind": "PartialObjectMetadata", "apiVersion": self.format.meta_version, "metadata": object["metadata"]})
+        json!({
+            "kind": "PartialObjectMetadata",
+            "apiVersion": self.format.meta_version,
+            "metadata": object["metadata"],
+        })
     }
 
     fn versioned(&self, entry: &Entry, revision: Revision) -> Value {

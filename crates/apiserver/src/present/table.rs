@@ -45,7 +45,9 @@ impl Presenter {
         json!({
             "kind": "Table",
             "apiVersion": self.format.meta_version,
-            "metadata": {"resourceVersion": object["metadata"]["resourceVersion"].as_str().unwrap_or_default()},
+            "metadata": {
+                "resourceVersion": object["metadata"]["resourceVersion"].as_str().unwrap_or_default(),
+            },
             "columnDefinitions": (columns == Columns::Define).then(|| self.column_definitions(kind)),
             "rows": [self.row(object, kind, Timestamp::now())],
         })
@@ -61,12 +63,15 @@ impl Presenter {
 
     pub(super) fn row(&self, object: &Value, kind: &Kind, now: Timestamp) -> Value {
         let cursor = Cursor::new(object, &kind.ty);
-        let mut row = json!({"cells": self.columns(kind).iter().map(|column| column.cell(cursor, now)).collect::<Value>()});
+        let mut row = json!({
+            "cells": self.columns(kind).iter().map(|column| column.cell(cursor, now)).collect::<Value>(),
+        });
         row["object"] = match self.row_object {
             RowObject::None => Value::Null,
             RowObject::Metadata => self.metadata_only(object),
             RowObject::Whole => object.clone(),
         };
+
         let is_own = std::ptr::eq(kind, &self.served.kind);
         if let Some(conditions) = is_own
             .then(|| self.served.rules.strategy.row_conditions(cursor))

@@ -57,6 +57,7 @@ impl ServedResource {
         let Some(id) = self.version_set.conversion_key(&self.stored) else {
             return Ok(self.encode(object));
         };
+
         let object = self
             .version_set
             .convert(cluster, object, &self.stored)
@@ -66,6 +67,7 @@ impl ServedResource {
                 format!("the object, with its managedFields, nests deeper than {MAX_DEPTH} levels");
             return Err(Status::bad_request(why));
         }
+
         let stored = Stored::new(&object, &self.stored.kind, &self.stored.selectable);
         if let Some(conversions) = stored
             .conversions()
@@ -109,6 +111,7 @@ impl ServedResource {
             }
             skiff_merge::same_but_for_manager_times(&new, &stored)
         };
+
         if is_same {
             // An unchanged object is still written if its encryption key is old.
             return Ok(current
@@ -165,6 +168,7 @@ impl ServedResource {
         let mut asked = Vec::new();
         let mut objects = Vec::new();
         let mut bytes = 0;
+
         for index in 0..entries.len() {
             let entry = &entries[index];
             match self.converted(id, entry) {
@@ -176,6 +180,7 @@ impl ServedResource {
                     objects.push(object);
                 }
             }
+
             let is_due = bytes >= ConversionWebhook::BATCH_BYTES || index + 1 == entries.len();
             if let Some(webhook) = objects
                 .first()
@@ -200,14 +205,17 @@ impl ServedResource {
         if let Some(known) = conversions.and_then(|conversions| conversions.get(id)) {
             return Ok(known);
         }
+
         let mut object = storage::parse(entry);
         if let Some(own) = self.version_set.version_of(&object) {
             // The schema may have changed since the write. As above, a failure must not hide the object.
             let _ = own.kind.settle(&mut object);
         }
+
         if self.version_set.webhook_for(&object, self).is_some() {
             return Err(object);
         }
+
         let other = self.entry_like(entry, &self.version_set.convert_locally(object, self));
         let is_same = self.selectable.is_empty() && other.object.json() == entry.object.json();
         let converted = if is_same {
@@ -215,6 +223,7 @@ impl ServedResource {
         } else {
             Converted::Other(other)
         };
+
         conversions
             .into_iter()
             .for_each(|conversions| conversions.keep(id, converted.clone()));

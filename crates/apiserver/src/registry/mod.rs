@@ -47,6 +47,7 @@ impl Registry {
                     .by_collection
                     .insert(collection.clone(), served.clone());
             }
+
             registry
                 .by_plural
                 .entry(served.plural.clone())

@@ -61,6 +61,7 @@ impl ServedResource {
         else {
             return Some(number);
         };
+
         let has_path = |source: &Source| matches!(source, Source::Path(other) if other == path);
         self.stored
             .selectable

@@ -43,7 +43,12 @@ impl ConversionWebhook {
     ) -> Result<Vec<Value>, Status> {
         let uid = uuid::Uuid::new_v4().to_string();
         let request = json!({"uid": uid, "desiredAPIVersion": to.api_version, "objects": objects});
-        let review = json!({"kind": "ConversionReview", "apiVersion": self.review_version, "request": request});
+        let review = json!({
+            "kind": "ConversionReview",
+            "apiVersion": self.review_version,
+            "request": request,
+        });
+
         let answer = async {
             self.client
                 .as_ref()
@@ -51,6 +56,7 @@ impl ConversionWebhook {
                 .post(review.to_string().into(), TIMEOUT, cluster)
                 .await
         };
+
         let converted = answer
             .await
             .map_err(|error| error.to_string())
@@ -79,6 +85,7 @@ fn accept(review: &Value, answer: &[u8], to: &Kind) -> Result<Vec<Value>, String
     if !response.is_object() {
         return Err("no response provided".into());
     }
+
     // The older review is not held to its type or its uid.
     let echoes = ["kind", "apiVersion"]
         .iter()
@@ -89,6 +96,7 @@ fn accept(review: &Value, answer: &[u8], to: &Kind) -> Result<Vec<Value>, String
             "its answer must repeat the review's kind and apiVersion, and the request's uid as response.uid".into()
         );
     }
+
     if response["result"]["status"] != "Success" {
         let usual = format!(
             "response.result.status was {}, not \"Success\"",
@@ -98,6 +106,7 @@ fn accept(review: &Value, answer: &[u8], to: &Kind) -> Result<Vec<Value>, String
             .as_str()
             .map_or(usual, String::from));
     }
+
     let sent = items(&request["objects"]);
     let returned = items(&response["convertedObjects"]).len();
     match answer["response"]["convertedObjects"].take() {
@@ -124,12 +133,14 @@ fn check_converted(old: &Value, mut new: Value, to: &Kind) -> Result<Value, Stri
             to.name, to.api_version
         ));
     }
+
     let changed = ["name", "namespace", "uid"]
         .into_iter()
         .find(|key| text(&new["metadata"][key]) != text(&old["metadata"][key]));
     if let Some(key) = changed {
         return Err(format!("a converted object must have the same {key}"));
     }
+
     let mut returned = std::mem::replace(&mut new["metadata"], old["metadata"].clone());
     for field in ["labels", "annotations"] {
         let entries = returned[field].take();
@@ -140,6 +151,7 @@ fn check_converted(old: &Value, mut new: Value, to: &Kind) -> Result<Value, Stri
             }
             _ => !names::qualified_name(&key.to_lowercase()).is_empty(),
         };
+
         if let Some((key, _)) = entries
             .as_object()
             .filter(|_| entries != old["metadata"][field])
@@ -151,6 +163,7 @@ fn check_converted(old: &Value, mut new: Value, to: &Kind) -> Result<Value, Stri
         }
         new["metadata"][field] = entries;
     }
+
     to.conform_unpruned(&mut new, &mut Findings::default())
         .map_err(|why| format!("it returned invalid metadata: {why}"))?;
     Ok(new)

@@ -98,7 +98,7 @@ impl Server {
         let chain = Arc::new(chain);
         let stop = Stop {
             token: shutdown.stopping.clone(),
-            patience: config.shutdown_patience.min(config.request_timeout),
+            timeout: config.shutdown_timeout.min(config.request_timeout),
         };
         let serving = listener.serve(stop, move |certificates, address| {
             let identity = chain.authentication.authenticator.connection(certificates);

@@ -17,7 +17,7 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An entry has been replaced, and has left history too.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Overtaken;
+pub(crate) struct Evicted;
 
 pub(crate) struct Backlog {
     entries: Arc<Mutex<Entries>>,
@@ -48,12 +48,12 @@ impl Backlog {
         }
     }
 
-    pub(crate) fn next(&mut self) -> Result<Option<Arc<Entry>>, Overtaken> {
+    pub(crate) fn next(&mut self) -> Result<Option<Arc<Entry>>, Evicted> {
         match &mut *self.entries.lock() {
             Entries::Strong(entries) => Ok(entries.next()),
             Entries::Weak(entries) => entries
                 .next()
-                .map(|entry| entry.upgrade().ok_or(Overtaken))
+                .map(|entry| entry.upgrade().ok_or(Evicted))
                 .transpose(),
         }
     }
@@ -106,6 +106,7 @@ mod tests {
                 &[],
             )
         };
+
         (0..count)
             .map(|revision| {
                 Arc::new(Entry {
@@ -117,7 +118,7 @@ mod tests {
             .collect()
     }
 
-    fn next_revision(backlog: &mut Backlog) -> Result<Option<u64>, Overtaken> {
+    fn next_revision(backlog: &mut Backlog) -> Result<Option<u64>, Evicted> {
         Ok(backlog.next()?.map(|entry| entry.revision))
     }
 
@@ -136,6 +137,6 @@ mod tests {
         tokio::time::sleep(STALL_TIMEOUT * 3).await;
         assert_eq!(replaced.strong_count(), 0);
         assert_eq!(next_revision(&mut backlog), Ok(Some(cached.revision)));
-        assert_eq!(next_revision(&mut backlog), Err(Overtaken));
+        assert_eq!(next_revision(&mut backlog), Err(Evicted));
     }
 }

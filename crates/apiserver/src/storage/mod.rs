@@ -7,7 +7,7 @@ mod error;
 mod object;
 mod unreadable;
 
-pub(crate) use backlog::{Backlog, Overtaken};
+pub(crate) use backlog::{Backlog, Evicted};
 pub(crate) use codec::{ObjectCodec, Store};
 pub(crate) use converted::{ConversionKey, Converted};
 pub(crate) use error::{MODIFIED, TOO_LARGE, WriteError, store_error_to_status};

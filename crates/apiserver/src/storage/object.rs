@@ -134,6 +134,7 @@ impl Stored {
             terms.extend(field.indexed.then(|| field_term(&field.name, &value)));
             add(&value);
         }
+
         for (key, value) in object["metadata"]["labels"]
             .as_object()
             .into_iter()
@@ -144,6 +145,7 @@ impl Stored {
             add(key);
             add(value);
         }
+
         Self {
             json,
             seams,

@@ -169,6 +169,7 @@ async fn issue_token(
             "no tokens are issued: start the apiserver with --service-account-signing-key-file and --service-account-issuer",
         )
     };
+
     identities.tokens.as_ref().ok_or_else(unconfigured)?.issue(
         &account,
         &mut request,

@@ -92,6 +92,7 @@ async fn run(
     let (Some(user), Some(record)) = (scope.user, scope.record) else {
         return Ok(());
     };
+
     let (operation, old) = write.split();
     let (phase, object) = match &subject {
         Subject::Mutable(object) => (Phase::Mutating, object.as_deref()),
@@ -112,6 +113,7 @@ async fn run(
         took,
         passed,
     };
+
     let plugin_steps = PluginSteps { record, phase };
     let request = skiff_admission::Request {
         operation,

@@ -63,6 +63,7 @@ where
     let store = scope.store();
     let key = scope.key();
     let mut behind_barrier = false;
+
     loop {
         let current = store.get(&key);
         let seen = current.as_ref().map(|entry| entry.revision);
@@ -76,6 +77,7 @@ where
                 continue;
             }
         };
+
         if behind_barrier {
             return unconfirmed;
         }

@@ -40,6 +40,7 @@ pub(super) async fn connect(
         )?),
         _ => None,
     };
+
     let mut options = options(
         kind,
         request,
@@ -52,6 +53,7 @@ pub(super) async fn connect(
         Some(&mut options),
     )
     .await?;
+
     admission::validate(
         scope,
         AdmissionOperation::Connect,
@@ -100,6 +102,7 @@ fn options(kind: &Kind, request: &Request, path: &str) -> Result<Value, Status> 
             _ => request.query.text(&field.name).into(),
         };
     }
+
     kind.stamp(&mut options);
     skiff_schema::canonicalize(&mut options, &kind.ty).map_err(Status::bad_request)?;
     Ok(options)

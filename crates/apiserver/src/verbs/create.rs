@@ -151,6 +151,7 @@ async fn store(
         scope.cache().barrier().await?;
         existing = scope.store().get(&key);
     }
+
     if let Some(existing) = existing {
         // The next attempt generates another name, or turns a PUT or an apply into an update.
         if is_name_generated || !scope.name.is_empty() {

@@ -51,6 +51,7 @@ impl Document {
                 kind.name, kind.version
             ))
         };
+
         let mut findings = Findings::default();
         let mut object = self
             .parse(&kind.ty, &mut findings)
@@ -60,6 +61,7 @@ impl Document {
             .map_err(|why| refuse(&why))?;
         let has_counted_empty = findings.has_counted_empty();
         apply_field_validation(scope, findings).map_err(|why| refuse(&why))?;
+
         kind.stamp(&mut object);
         kind.apply_defaults(&mut object);
         scope.report(Step::Decoded(&object));
@@ -103,6 +105,7 @@ pub(super) fn check_type(scope: &RequestScope, object: &Value) -> Result<(), Sta
         };
         let names_it =
             |given: &str| given.is_empty() || given == wanted || given == "/v1" && wanted == "v1";
+
         if !given.is_null() && !given.as_str().is_some_and(names_it) {
             let given = given.as_str().unwrap_or("no string");
             return Err(Status::bad_request(format!(

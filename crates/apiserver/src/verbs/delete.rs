@@ -70,16 +70,12 @@ async fn delete_if_present(
     options: &DeleteOptions,
 ) -> Result<(), Status> {
     let (namespace, name) = scope.served.split_key(&entry.key);
-    match delete(
-        &RequestScope {
-            namespace,
-            name,
-            ..scope.clone()
-        },
-        options,
-    )
-    .await
-    {
+    let scope = RequestScope {
+        namespace,
+        name,
+        ..scope.clone()
+    };
+    match delete(&scope, options).await {
         Err(status) if status.code != 404 => Err(status),
         _ => Ok(()),
     }
@@ -107,6 +103,20 @@ async fn attempt(
     admission::mutate_input(scope, write, scope.name, None).await?;
     admission::validate(scope, write, scope.name, None).await?;
 
+    if served.qualified() == JOBS && options.leaves_propagation_open() {
+        scope.warn([ORPHANED_PODS.to_owned()]);
+    }
+    store(scope, options, current, &old).await
+}
+
+/// Marks or removes `current`, which reads as `old`.
+async fn store(
+    scope: &RequestScope<'_>,
+    options: &DeleteOptions,
+    current: Arc<Entry>,
+    old: &Value,
+) -> Result<Outcome<(u16, Answer)>, WriteError> {
+    let served = scope.served;
     // Old clients that ask for a cascade this way are told that it has only begun.
     let pending = if options.0["orphanDependents"] == false {
         202
@@ -117,33 +127,30 @@ async fn attempt(
         if served.has(Trait::ReturnsDeleted) {
             object
         } else {
-            Answer::Success(details(scope, &old))
+            Answer::Success(details(scope, old))
         }
     };
-    if served.qualified() == JOBS && options.leaves_propagation_open() {
-        scope.warn([ORPHANED_PODS.to_owned()]);
-    }
 
     let dry_run = scope.options.dry_run;
     Ok(
-        match deletion::plan(served, &old, options, Timestamp::now()) {
+        match deletion::plan(served, old, options, Timestamp::now()) {
             Plan::Wait => Outcome::Unwritten((pending, summary(current.into()))),
             Plan::Mark(marked) | Plan::MarkAndRemove(marked) if dry_run => {
                 Outcome::Unwritten((200, Answer::Value(marked)))
             }
-            Plan::Mark(marked) if marked == old => Outcome::Unwritten((pending, current.into())),
+            Plan::Mark(marked) if marked == *old => Outcome::Unwritten((pending, current.into())),
             Plan::Mark(marked) => Outcome::Written((
                 pending,
                 commit::replace(scope, &current, marked).await?.into(),
             )),
             Plan::Remove if dry_run => Outcome::Unwritten((200, summary(current.into()))),
             Plan::Remove => {
-                let revision = commit::remove(scope, &current, &old).await?;
+                let revision = commit::remove(scope, &current, old).await?;
                 Outcome::Written((200, summary(Answer::Entry(current, revision))))
             }
             Plan::MarkAndRemove(marked) => {
                 let marked = commit::replace(scope, &current, marked).await?;
-                let revision = remove_marked(scope, marked.clone(), &old).await?;
+                let revision = remove_marked(scope, marked.clone(), old).await?;
                 Outcome::Written((200, summary(Answer::Entry(marked, revision))))
             }
         },

@@ -101,6 +101,12 @@ impl DeleteOptions {
         self.0["dryRun"].is_array()
     }
 
+    /// As in Kubernetes, a negative period counts as one second.
+    fn grace_period(&self) -> Option<i64> {
+        let seconds = self.0["gracePeriodSeconds"].as_i64()?;
+        Some(if seconds < 0 { 1 } else { seconds })
+    }
+
     pub(super) fn leaves_propagation_open(&self) -> bool {
         self.0["propagationPolicy"].is_null() && self.0["orphanDependents"].is_null()
     }
@@ -159,74 +165,101 @@ pub(super) fn plan(
 ) -> Plan {
     let strategy = &resource.rules.strategy;
     let old = Cursor::new(object, &resource.kind.ty);
-    if let Some(finalizer) = strategy
-        .cleanup_finalizer()
-        .filter(|_| !old.at(DEADLINE).is_set())
+    if let Some(finalizer) = strategy.cleanup_finalizer()
+        && !old.at(DEADLINE).is_set()
     {
-        let others = old
-            .at("metadata.finalizers")
-            .strings()
-            .filter(|name| *name != finalizer);
-        let mut marked = object.clone();
-        let mut editor = Editor::new(&mut marked, &resource.kind.ty);
-        editor.set(
-            "metadata.finalizers",
-            others.chain([finalizer]).collect::<Vec<_>>(),
-        );
-        editor.set(DEADLINE, time::format(now));
-        strategy.begin_deletion(&mut editor);
-        return Plan::Mark(marked);
+        return Plan::Mark(with_cleanup_finalizer(resource, object, finalizer, now));
     }
-    let requested = options.0["gracePeriodSeconds"]
-        .as_i64()
-        .map(|seconds| if seconds < 0 { 1 } else { seconds });
+
+    let requested = options.grace_period();
     let deadline = time::parse(old.at(DEADLINE).str());
     let grace = old.at(GRACE).int();
-    let later = |time: Timestamp, seconds| {
-        time.saturating_add(SignedDuration::from_secs(seconds))
-            .unwrap_or(time)
-    };
-    let stopping = match (deadline, requested) {
+    let graceful = match (deadline, requested) {
         (None, _) => strategy
             .grace_period(old, requested)
             .map(|seconds| (later(now, seconds), seconds)),
         (Some(_), _) if grace == 0 => None,
-        // The time already spent counts against the shorter period.
         (Some(deadline), Some(seconds)) if seconds < grace => {
-            match later(deadline, seconds.saturating_sub(grace)) {
-                passed if passed < now => Some((now, seconds.min(1))),
-                sooner => Some((sooner, seconds)),
-            }
+            Some(shorten(deadline, grace, seconds, now))
         }
         (Some(_), _) => return Plan::Wait,
     };
 
-    let mut finalizers: Vec<_> = old.at("metadata.finalizers").strings().collect();
-    let wanted = options.propagation(resource, &finalizers);
-    finalizers.retain(|name| !matches!(*name, ORPHAN | FOREGROUND) || Some(*name) == wanted);
-    finalizers.extend(wanted.filter(|wanted| !finalizers.contains(wanted)));
-    let held = !finalizers.is_empty() || strategy.holds_deletion(old);
-    if stopping.is_none() && !held {
+    let finalizers = finalizers_after_delete(resource, old, options);
+    let is_held = !finalizers.is_empty() || strategy.holds_deletion(old);
+    if graceful.is_none() && !is_held {
         return Plan::Remove;
     }
 
     let (new_deadline, seconds) =
-        stopping.unwrap_or((deadline.map_or(now, |deadline| deadline.min(now)), 0));
+        graceful.unwrap_or((deadline.map_or(now, |deadline| deadline.min(now)), 0));
     let mut marked = object.clone();
     let mut editor = Editor::new(&mut marked, &resource.kind.ty);
     editor.set("metadata.finalizers", finalizers);
     editor.set(DEADLINE, time::format(new_deadline));
     editor.set(GRACE, seconds);
+
     let generation = old.at("metadata.generation").int();
     if deadline.is_none() && generation > 0 {
         editor.set("metadata.generation", generation.saturating_add(1));
     }
     strategy.begin_deletion(&mut editor);
-    if held || seconds > 0 {
+
+    if is_held || seconds > 0 {
         Plan::Mark(marked)
     } else {
         Plan::MarkAndRemove(marked)
     }
+}
+
+/// The first delete of a kind whose content must be cleaned up only marks the object.
+fn with_cleanup_finalizer(
+    resource: &Resource,
+    object: &Value,
+    finalizer: &str,
+    now: Timestamp,
+) -> Value {
+    let old = Cursor::new(object, &resource.kind.ty);
+    let others = old
+        .at("metadata.finalizers")
+        .strings()
+        .filter(|name| *name != finalizer);
+
+    let mut marked = object.clone();
+    let mut editor = Editor::new(&mut marked, &resource.kind.ty);
+    editor.set(
+        "metadata.finalizers",
+        others.chain([finalizer]).collect::<Vec<_>>(),
+    );
+    editor.set(DEADLINE, time::format(now));
+    resource.rules.strategy.begin_deletion(&mut editor);
+    marked
+}
+
+/// The deadline and the grace period, once that is cut from `grace` to `seconds`. The time already spent counts.
+fn shorten(deadline: Timestamp, grace: i64, seconds: i64, now: Timestamp) -> (Timestamp, i64) {
+    match later(deadline, seconds.saturating_sub(grace)) {
+        passed if passed < now => (now, seconds.min(1)),
+        sooner => (sooner, seconds),
+    }
+}
+
+fn later(time: Timestamp, seconds: i64) -> Timestamp {
+    time.saturating_add(SignedDuration::from_secs(seconds))
+        .unwrap_or(time)
+}
+
+/// Of the garbage collector's two finalizers, only the one for the propagation policy in force stays.
+fn finalizers_after_delete<'v>(
+    resource: &Resource,
+    old: Cursor<'v>,
+    options: &DeleteOptions,
+) -> Vec<&'v str> {
+    let mut finalizers: Vec<_> = old.at("metadata.finalizers").strings().collect();
+    let wanted = options.propagation(resource, &finalizers);
+    finalizers.retain(|name| !matches!(*name, ORPHAN | FOREGROUND) || Some(*name) == wanted);
+    finalizers.extend(wanted.filter(|wanted| !finalizers.contains(wanted)));
+    finalizers
 }
 
 /// Whether an update takes away the last thing that kept a deleted object.

@@ -57,15 +57,11 @@ pub(super) async fn evict(
                 .zip(&stored)
                 .find(is_it)
                 .ok_or_else(|| Status::internal("the budget is gone"))?;
-            commit::replace(
-                &RequestScope {
-                    served: budgets,
-                    ..scope.clone()
-                },
-                entry,
-                spent,
-            )
-            .await?;
+            let budget_scope = RequestScope {
+                served: budgets,
+                ..scope.clone()
+            };
+            commit::replace(&budget_scope, entry, spent).await?;
             // The budget is spent once, so a pod that changed meanwhile is deleted without its condition.
             let _ = commit::replace(scope, &current, planned.pod).await;
         } else if planned.pod != pod {

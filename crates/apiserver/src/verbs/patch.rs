@@ -12,22 +12,25 @@ use crate::observers::Step;
 use crate::web::{Request, media};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Method {
+enum PatchType {
     Json,
     Merge,
     Strategic,
     Apply,
 }
 
-const METHODS: [(&str, Method); 4] = [
-    ("application/json-patch+json", Method::Json),
-    ("application/merge-patch+json", Method::Merge),
-    ("application/strategic-merge-patch+json", Method::Strategic),
-    (media::APPLY_PATCH, Method::Apply),
+const PATCH_TYPES: [(&str, PatchType); 4] = [
+    ("application/json-patch+json", PatchType::Json),
+    ("application/merge-patch+json", PatchType::Merge),
+    (
+        "application/strategic-merge-patch+json",
+        PatchType::Strategic,
+    ),
+    (media::APPLY_PATCH, PatchType::Apply),
 ];
 
 pub(crate) struct Patch {
-    method: Method,
+    patch_type: PatchType,
     bytes: Bytes,
     /// Spares the raw fields that the patch does not name. Kubernetes' controllers write these kinds as protobuf, which
     /// has the exact text; skiff's send patches, and could otherwise never take a finalizer off some objects.
@@ -37,10 +40,10 @@ pub(crate) struct Patch {
 impl Patch {
     pub(super) fn read(request: &Request, bytes: Bytes, is_custom: bool) -> Result<Self, Status> {
         let given = media::body_type(request);
-        let offered = METHODS
+        let offered = PATCH_TYPES
             .iter()
-            .filter(|known| !is_custom || known.1 != Method::Strategic);
-        let method = offered
+            .filter(|known| !is_custom || known.1 != PatchType::Strategic);
+        let patch_type = offered
             .clone()
             .find(|known| known.0 == given)
             .map(|known| known.1);
@@ -48,14 +51,14 @@ impl Patch {
             || media::unsupported(&offered.map(|known| known.0).collect::<Vec<_>>().join(", "));
         let keeps_raw_text = request.query.flag("keepRawJSON") == Some(true);
         Ok(Self {
-            method: method.ok_or_else(refuse)?,
+            patch_type: patch_type.ok_or_else(refuse)?,
             bytes,
             keeps_raw_text,
         })
     }
 
     pub(super) fn is_apply(&self) -> bool {
-        self.method == Method::Apply
+        self.patch_type == PatchType::Apply
     }
 
     /// The canonical, defaulted result. Only an apply has updated its field owners.
@@ -71,20 +74,31 @@ impl Patch {
             self.parse(scope, &mut Findings::default())
                 .unwrap_or_default()
         }));
-        let mut new = if raw::is_in(&kind.ty) && !self.keeps_raw_text {
+        let new = if raw::is_in(&kind.ty) && !self.keeps_raw_text {
             self.merge_with_raw_fields(scope, old, versions, &mut findings)?
         } else {
             self.merge(scope, old, versions, &mut findings)?
         };
-        let refuse = |why: String| match self.method {
-            Method::Apply => Status::bad_request(format!("error decoding YAML: {why}")),
+        self.decode_result(scope, new, findings)
+    }
+
+    /// Treats the patched object as the body of an update would be treated.
+    fn decode_result(
+        &self,
+        scope: &RequestScope,
+        mut new: Value,
+        mut findings: Findings,
+    ) -> Result<Decoded, Status> {
+        let kind = scope.body_kind();
+        let refuse = |why: String| match self.patch_type {
+            PatchType::Apply => Status::bad_request(format!("error decoding YAML: {why}")),
             _ => Status::invalid(
                 GroupResource("", ""),
                 "",
                 &[FieldError::new("patch", Problem::Invalid("".into()), why)],
             ),
         };
-        // A strategic patch works on the typed object, whose type it cannot change.
+
         if kind.is_custom() && !self.is_apply() && new["apiVersion"] != *kind.api_version {
             let error = FieldError::new(
                 "apiVersion",
@@ -93,7 +107,8 @@ impl Patch {
             );
             return Err(Status::invalid(kind.qualified(), scope.name, &[error]));
         }
-        if self.method != Method::Strategic {
+        // A strategic patch works on the typed object, whose type it cannot change.
+        if self.patch_type != PatchType::Strategic {
             check_type(scope, &new).map_err(|status| {
                 if kind.is_custom() && new["kind"].is_string() {
                     status
@@ -119,13 +134,13 @@ impl Patch {
     }
 
     fn parse(&self, scope: &RequestScope, findings: &mut Findings) -> Result<Value, Status> {
-        let parsed = match self.method {
-            Method::Apply => yaml::parse(&self.bytes, findings),
-            Method::Merge => json::parse_patch_of(&self.bytes, &scope.body_kind().ty, findings),
-            Method::Strategic if raw::is_in(&scope.body_kind().ty) => {
+        let parsed = match self.patch_type {
+            PatchType::Apply => yaml::parse(&self.bytes, findings),
+            PatchType::Merge => json::parse_patch_of(&self.bytes, &scope.body_kind().ty, findings),
+            PatchType::Strategic if raw::is_in(&scope.body_kind().ty) => {
                 json::parse(&raw::with_plain_zeros(&self.bytes), findings)
             }
-            Method::Json | Method::Strategic => json::parse(&self.bytes, findings),
+            PatchType::Json | PatchType::Strategic => json::parse(&self.bytes, findings),
         };
         parsed.map_err(undecodable)
     }
@@ -183,10 +198,10 @@ impl Patch {
         findings: &mut Findings,
     ) -> Result<Value, Status> {
         let ty = &scope.body_kind().ty;
-        if matches!(self.method, Method::Json | Method::Merge) {
+        if matches!(self.patch_type, PatchType::Json | PatchType::Merge) {
             let mut new = self.merge(scope, old, versions, findings)?;
-            match self.method {
-                Method::Json => skiff_merge::replay_json_patch(&mut new, old, &self.bytes, ty),
+            match self.patch_type {
+                PatchType::Json => skiff_merge::replay_json_patch(&mut new, old, &self.bytes, ty),
                 _ => skiff_merge::replay_merge_patch(&mut new, old, &self.bytes, ty),
             }
             return Ok(new);
@@ -213,7 +228,7 @@ impl Patch {
         versions: &Converter,
         findings: &mut Findings,
     ) -> Result<Value, Status> {
-        if self.method == Method::Json && scope.options.validation != "Ignore" {
+        if self.patch_type == PatchType::Json && scope.options.validation != "Ignore" {
             self.check_operations(scope, findings)?;
         }
 
@@ -231,9 +246,9 @@ impl Patch {
             })?);
         }
         let mut new = old.clone();
-        match self.method {
-            Method::Json => skiff_merge::json_patch(&mut new, &self.bytes)?,
-            Method::Merge => skiff_merge::merge_patch(&mut new, &document()?),
+        match self.patch_type {
+            PatchType::Json => skiff_merge::json_patch(&mut new, &self.bytes)?,
+            PatchType::Merge => skiff_merge::merge_patch(&mut new, &document()?),
             _ => {
                 let mut patch = document()?;
                 let ty = &scope.body_kind().ty;

@@ -40,90 +40,67 @@ impl Selection {
     ) -> Result<Self, Status> {
         let labels = LabelSelector::parse(request.query.text("labelSelector"))
             .map_err(Status::bad_request)?;
-        let selector = FieldSelector::parse(request.query.text("fieldSelector"))
+        let fields = FieldSelector::parse(request.query.text("fieldSelector"))
             .map_err(Status::bad_request)?;
-        let requirements = labels.requirements.len() + selector.requirements.len();
-        let values = labels
-            .requirements
-            .iter()
-            .map(|requirement| requirement.values.len())
-            .sum();
-        for (what, count, limit) in [
-            ("requirements", requirements, MAX_REQUIREMENTS),
-            ("values", values, MAX_VALUES),
-        ] {
-            if count > limit {
-                return Err(Status::bad_request(format!(
-                    "the selectors have {count} {what}, and the limit is {limit}"
-                )));
-            }
-        }
-        let mut terms: Vec<_> = labels
-            .exact_pairs()
-            .map(|(key, value)| label_term(key, value))
-            .collect();
-        let mut fields = Vec::new();
-        let mut late_fields = Vec::new();
-        let is_custom = served.kind.is_custom();
-        for term in &selector.requirements {
-            let subject = match (term.field.as_str(), served.selectable_number(&term.field)) {
-                ("metadata.name", _) => Subject::Name,
-                // A kind that lists its own fields has a namespace among them only if it lives in one.
-                ("metadata.namespace", _)
-                    if served.namespaced || served.selectable.is_empty() && !is_custom =>
-                {
-                    Subject::Namespace
-                }
-                (_, Some(number)) if is_custom => {
-                    late_fields.push((number, term.equal, term.value.clone()));
-                    continue;
-                }
-                (_, Some(number)) => {
-                    let field = &served.stored.selectable[number];
-                    terms.extend(
-                        (field.indexed && term.equal).then(|| field_term(&field.name, &term.value)),
-                    );
-                    Subject::Field(number)
-                }
-                (other, None) if served.selectable.is_empty() && !is_custom => {
-                    let known = r#"only "metadata.name", "metadata.namespace""#;
-                    return Err(Status::bad_request(format!(
-                        "{other:?} is not a known field selector: {known}"
-                    )));
-                }
-                (other, None) => {
-                    return Err(Status::bad_request(format!(
-                        "field label not supported: {other}"
-                    )));
-                }
-            };
-            fields.push((subject, term.equal, term.value.clone()));
-        }
-        let given = |text| Some(text).filter(|text: &&str| !text.is_empty());
-        let namespace = given(scope.namespace)
-            .or(selector.exact("metadata.namespace"))
-            .filter(|_| served.namespaced);
-        let within = match (
-            namespace,
-            given(scope.name).or(selector.exact("metadata.name")),
-        ) {
-            (_, Some(name)) if namespace.is_some() == served.namespaced => {
-                Within::Key(served.key(namespace.unwrap_or_default(), name))
-            }
-            (Some(namespace), _) => Within::Prefix(served.key(namespace, "")),
-            _ => Within::All,
-        };
-        Ok(Self {
+        check_size(&labels, &fields)?;
+
+        let mut selection = Self {
             served: served.clone(),
-            labels,
-            fields,
-            late_fields,
             scope: Scope {
                 collection: served.collection().into(),
-                within,
-                terms,
+                within: key_range(scope, &fields),
+                terms: labels
+                    .exact_pairs()
+                    .map(|(key, value)| label_term(key, value))
+                    .collect(),
             },
-        })
+            labels,
+            fields: Vec::new(),
+            late_fields: Vec::new(),
+        };
+        for requirement in &fields.requirements {
+            selection.require_field(&requirement.field, requirement.equal, &requirement.value)?;
+        }
+        Ok(selection)
+    }
+
+    fn require_field(&mut self, name: &str, equal: bool, value: &str) -> Result<(), Status> {
+        let served = &self.served;
+        let is_custom = served.kind.is_custom();
+        // A kind that lists its own fields has a namespace among them only if it lives in one.
+        let has_default_fields = served.selectable.is_empty() && !is_custom;
+
+        let subject = match (name, served.selectable_number(name)) {
+            ("metadata.name", _) => Subject::Name,
+            ("metadata.namespace", _) if served.namespaced || has_default_fields => {
+                Subject::Namespace
+            }
+            (_, Some(number)) if is_custom => {
+                self.late_fields.push((number, equal, value.to_owned()));
+                return Ok(());
+            }
+            (_, Some(number)) => {
+                let field = &served.stored.selectable[number];
+                if field.indexed && equal {
+                    self.scope.terms.push(field_term(&field.name, value));
+                }
+                Subject::Field(number)
+            }
+            (_, None) if has_default_fields => {
+                let known = r#"only "metadata.name", "metadata.namespace""#;
+                return Err(Status::bad_request(format!(
+                    "{name:?} is not a known field selector: {known}"
+                )));
+            }
+            (_, None) => {
+                return Err(Status::bad_request(format!(
+                    "field label not supported: {name}"
+                )));
+            }
+        };
+
+        self.fields.push((subject, equal, value.to_owned()));
+        Ok(())
     }
 
     pub(super) fn selects_all(&self) -> bool {
@@ -162,6 +139,45 @@ impl Selection {
                 };
                 (value == wanted) == *equal
             })
+    }
+}
+
+fn check_size(labels: &LabelSelector, fields: &FieldSelector) -> Result<(), Status> {
+    let requirements = labels.requirements.len() + fields.requirements.len();
+    let values = labels
+        .requirements
+        .iter()
+        .map(|requirement| requirement.values.len())
+        .sum();
+
+    for (what, count, limit) in [
+        ("requirements", requirements, MAX_REQUIREMENTS),
+        ("values", values, MAX_VALUES),
+    ] {
+        if count > limit {
+            return Err(Status::bad_request(format!(
+                "the selectors have {count} {what}, and the limit is {limit}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The keys to which the URL and the field selector narrow the search.
+fn key_range(scope: &RequestScope, fields: &FieldSelector) -> Within {
+    let served = scope.served;
+    let given = |text| Some(text).filter(|text: &&str| !text.is_empty());
+    let namespace = given(scope.namespace)
+        .or(fields.exact("metadata.namespace"))
+        .filter(|_| served.namespaced);
+    let name = given(scope.name).or(fields.exact("metadata.name"));
+
+    match (namespace, name) {
+        (_, Some(name)) if namespace.is_some() == served.namespaced => {
+            Within::Key(served.key(namespace.unwrap_or_default(), name))
+        }
+        (Some(namespace), _) => Within::Prefix(served.key(namespace, "")),
+        _ => Within::All,
     }
 }
 

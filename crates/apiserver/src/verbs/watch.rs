@@ -16,7 +16,7 @@ use super::selection::{Selection, check_match, resource_version};
 use super::{RequestScope, RestStorage};
 use crate::observers::WatchObserver;
 use crate::present::{EventWriter, Presenter};
-use crate::storage::{Backlog, Overtaken, Stored, store_error_to_status};
+use crate::storage::{Backlog, Evicted, Stored, store_error_to_status};
 use crate::web::Request;
 use crate::web::reply::{self, Response};
 
@@ -85,7 +85,7 @@ pub(super) async fn watch(
         timer: Box::pin(tokio::time::sleep_until(next_tick(deadline, bookmarks))),
     };
     // A conversion that fails from the start fails the request.
-    stream.take_in_state().await?;
+    stream.load_initial_events().await?;
 
     let chunks = futures::stream::unfold(stream, async |mut stream| {
         Some((stream.next_chunk().await?, stream))
@@ -172,7 +172,7 @@ async fn presented(
     let mut selected = entries
         .into_iter()
         .map(|entry| Some(entry).filter(|entry| selection.matches_presented(entry)));
-    let judge = |event: Event<Stored>| {
+    let as_selected = |event: Event<Stored>| {
         let before = event.previous.and_then(|_| selected.next()?);
         let (kind, entry) = match (event.kind, before, selected.next()?) {
             (EventKind::Modified, None, now) => (EventKind::Added, now?),
@@ -186,7 +186,7 @@ async fn presented(
             previous: None,
         })
     };
-    Ok(events.into_iter().filter_map(judge).collect())
+    Ok(events.into_iter().filter_map(as_selected).collect())
 }
 
 /// The last bookmark comes shortly before the deadline, so that the client resumes from a recent version.
@@ -231,9 +231,8 @@ impl Stream {
                 Phase::Ended => return None,
                 Phase::Initial(_) => {
                     tokio::task::yield_now().await;
-                    if let Err(status) = self.take_in_state().await {
-                        self.phase = Phase::Ended;
-                        return Some(self.writer.error(&status).into());
+                    if let Err(status) = self.load_initial_events().await {
+                        return self.end(Some(status)).map(Bytes::from);
                     }
                 }
                 Phase::EndOfInitial => {
@@ -269,12 +268,12 @@ impl Stream {
     }
 
     /// Makes the next batch of the initial state pending, if any is left.
-    async fn take_in_state(&mut self) -> Result<(), Status> {
+    async fn load_initial_events(&mut self) -> Result<(), Status> {
         let Phase::Initial(state) = &mut self.phase else {
             return Ok(());
         };
         // The state is in the order of its keys, so no revision that the client has seen is one to resume from.
-        let expired = |Overtaken| {
+        let expired = |Evicted| {
             Status::expired("too old resource version: the initial events were read too slowly")
         };
 
@@ -307,48 +306,45 @@ impl Stream {
     async fn wait(&mut self) -> Option<Vec<u8>> {
         let batch = tokio::select! {
             biased;
-            error = self.observer.ended() => {
-                self.phase = Phase::Ended;
-                return error.map(|status| self.writer.error(&status));
-            }
-            () = &mut self.timer => None,
-            batch = self.source.next() => Some(batch),
+            error = self.observer.ended() => return self.end(error),
+            () = &mut self.timer => return self.tick(),
+            batch = self.source.next() => batch,
             // The client comes back and gets the new schema, or hears that the resource is gone.
-            () = self.writer.presenter.served.version_set.retired() => Some(Err(WatchEnd::Closed)),
+            () = self.writer.presenter.served.version_set.retired() => Err(WatchEnd::Closed),
         };
-        match batch {
-            Some(Ok(events)) => {
-                match presented(&self.rest, &self.writer.presenter, &self.selection, events).await {
-                    Ok(events) => self.pending = events,
-                    Err(status) => {
-                        self.phase = Phase::Ended;
-                        return Some(self.writer.error(&status));
-                    }
-                }
+
+        let events = match batch {
+            Ok(events) => events,
+            Err(WatchEnd::Expired) => {
+                let reloaded = Status::expired("too old resource version: the cache was reloaded");
+                return self.end(Some(reloaded));
             }
-            Some(Err(end)) => {
-                self.phase = Phase::Ended;
-                let expired = matches!(end, WatchEnd::Expired);
-                return expired.then(|| {
-                    self.writer.error(&Status::expired(
-                        "too old resource version: the cache was reloaded",
-                    ))
-                });
-            }
-            None => {
-                if Instant::now() >= self.deadline {
-                    self.phase = Phase::Ended;
-                    return None;
-                }
-                self.timer
-                    .as_mut()
-                    .reset(next_tick(self.deadline, self.bookmarks));
-                return self
-                    .source
-                    .bookmark()
-                    .map(|revision| self.writer.bookmark(revision, None));
-            }
+            Err(_) => return self.end(None),
+        };
+
+        match presented(&self.rest, &self.writer.presenter, &self.selection, events).await {
+            Ok(events) => self.pending = events,
+            Err(status) => return self.end(Some(status)),
         }
         None
+    }
+
+    /// The timer has fired, for the deadline or for a bookmark.
+    fn tick(&mut self) -> Option<Vec<u8>> {
+        if Instant::now() >= self.deadline {
+            return self.end(None);
+        }
+
+        self.timer
+            .as_mut()
+            .reset(next_tick(self.deadline, self.bookmarks));
+        let revision = self.source.bookmark()?;
+        Some(self.writer.bookmark(revision, None))
+    }
+
+    /// Returns the last event, if there is an error to tell.
+    fn end(&mut self, error: Option<Status>) -> Option<Vec<u8>> {
+        self.phase = Phase::Ended;
+        error.map(|status| self.writer.error(&status))
     }
 }

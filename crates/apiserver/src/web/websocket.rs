@@ -26,7 +26,7 @@ use super::reply::Response;
 
 /// Browsers cannot set headers on a WebSocket, so they offer their token as a subprotocol that starts with this.
 const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
-/// A watcher has nothing to say but pings and its farewell.
+/// A watcher has nothing to say but pings and its close frame.
 const MAX_INCOMING_BYTES: usize = 64 * 1024;
 const BUFFER_BYTES: usize = 4096;
 
@@ -195,7 +195,7 @@ async fn send_events(
                 }
                 socket.flush().await?;
             }
-            // Reading is what answers pings and farewells.
+            // Reading is what answers pings and close frames.
             incoming = socket.next() => {
                 incoming.unwrap_or(Err(Error::ConnectionClosed))?;
             }

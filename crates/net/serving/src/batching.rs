@@ -1,7 +1,7 @@
 //! Lets the answers and events that are ready together leave in one write.
 //!
 //! HTTP/2 flushes after every data frame, and a system call costs more than answering a read does. So a flush here
-//! only counts as a wish. It is granted after every other task that is ready has had a turn.
+//! is put off until every other task that is ready has had a turn.
 
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// With this much waiting, it is written at once, and further writes wait for the socket.
-const FULL: usize = 60 * 1024;
+const MAX_BUFFERED_BYTES: usize = 60 * 1024;
 
 /// A stream whose writes go out only while [`Batched::drive`] runs the future that uses it.
 pub(crate) struct Batched<S>(Arc<Mutex<State<S>>>);
@@ -113,14 +113,14 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Batched<S> {
         parts: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
         let mut state = self.0.lock();
-        if state.waiting.len() >= FULL {
+        if state.waiting.len() >= MAX_BUFFERED_BYTES {
             ready!(state.poll_send(context))?;
         }
         let before = state.waiting.len();
         // Growing step by step would copy everything twice more.
-        state.waiting.reserve_exact(FULL - before);
+        state.waiting.reserve_exact(MAX_BUFFERED_BYTES - before);
         for part in parts {
-            let room = FULL - state.waiting.len();
+            let room = MAX_BUFFERED_BYTES - state.waiting.len();
             state
                 .waiting
                 .extend_from_slice(&part[..part.len().min(room)]);
@@ -164,8 +164,14 @@ mod tests {
 
     #[tokio::test]
     async fn all_that_is_written_arrives_in_order_however_slow_the_reader() {
-        let sent: Vec<u8> = (0..3 * FULL + 7).map(|index| (index % 251) as u8).collect();
-        for (pipe, piece) in [(64, 10), (1000, 2 * FULL), (4 * FULL, 4000)] {
+        let sent: Vec<u8> = (0..3 * MAX_BUFFERED_BYTES + 7)
+            .map(|index| (index % 251) as u8)
+            .collect();
+        for (pipe, piece) in [
+            (64, 10),
+            (1000, 2 * MAX_BUFFERED_BYTES),
+            (4 * MAX_BUFFERED_BYTES, 4000),
+        ] {
             let (near, mut far) = tokio::io::duplex(pipe);
             let batched = Batched::new(near);
             let mut received = vec![0; sent.len()];

@@ -46,7 +46,7 @@ fn unless_hung_up<B>(response: Response<B>) -> Result<Response<B>, HangUp> {
 
 pub(crate) async fn serve_http1<F, B>(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    answer: impl Fn(Request<Incoming>) -> F,
+    handler: impl Fn(Request<Incoming>) -> F,
     stop: CancellationToken,
 ) where
     F: Future<Output = Response<B>>,
@@ -59,7 +59,7 @@ pub(crate) async fn serve_http1<F, B>(
     builder
         .max_buf_size(MAX_HEAD_BYTES)
         .max_headers(MAX_HEADERS);
-    let service = service_fn(move |request| answer(request).map(unless_hung_up));
+    let service = service_fn(move |request| handler(request).map(unless_hung_up));
     let mut served = pin!(
         builder
             .serve_connection(TokioIo::new(stream), service)
@@ -74,7 +74,7 @@ pub(crate) async fn serve_http1<F, B>(
 
 pub(crate) async fn serve_http2<F, B>(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    answer: impl Fn(Request<Incoming>) -> F,
+    handler: impl Fn(Request<Incoming>) -> F,
     stop: CancellationToken,
 ) where
     F: Future<Output = Response<B>> + Send + 'static,
@@ -84,8 +84,8 @@ pub(crate) async fn serve_http2<F, B>(
     let streams = Streams::default();
     let executor = streams.clone();
     let service = service_fn(move |request: Request<Incoming>| {
-        executor.announce(request.method() == Method::GET);
-        answer(request).map(unless_hung_up)
+        executor.note_request(request.method() == Method::GET);
+        handler(request).map(unless_hung_up)
     });
     let mut builder = http2::Builder::new(streams.clone());
     builder
@@ -99,7 +99,7 @@ pub(crate) async fn serve_http2<F, B>(
     let mut checks = tokio::time::interval_at(Instant::now() + period, period);
     let mut idle_checks = 0;
     checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let converse = std::future::poll_fn(|context| {
+    let connection_loop = std::future::poll_fn(|context| {
         if stopped.poll_unpin(context).is_ready() {
             served.as_mut().graceful_shutdown();
         }
@@ -111,7 +111,7 @@ pub(crate) async fn serve_http2<F, B>(
             };
             match idle_checks {
                 ..=IDLE_CHECKS => {}
-                // A farewell needs the client's answer, which may never come.
+                // A graceful shutdown needs the client's answer, which may never come.
                 checks if checks == IDLE_CHECKS + 1 => served.as_mut().graceful_shutdown(),
                 _ => return Poll::Ready(()),
             }
@@ -131,7 +131,7 @@ pub(crate) async fn serve_http2<F, B>(
         context.waker().wake_by_ref();
         Poll::Pending
     });
-    stream.drive(converse).await;
+    stream.drive(connection_loop).await;
 }
 
 /// Runs a connection's streams. A write gets a task, so that any core can take it. A read or a watch mostly copies
@@ -152,7 +152,7 @@ struct State {
 
 impl Streams {
     /// hyper calls the service, and right after it the executor, which is not told the method.
-    fn announce(&self, is_read: bool) {
+    fn note_request(&self, is_read: bool) {
         let mut state = self.state.lock();
         state.next_is_read = is_read;
         state.is_used = true;
@@ -189,14 +189,14 @@ mod tests {
     async fn seconds_kept(is_http2: bool, opening: &[u8]) -> u64 {
         let (near, mut far) = tokio::io::duplex(4096);
         let start = Instant::now();
-        let answer = async |_| {
+        let handler = async |_| {
             tokio::time::sleep(Duration::from_secs(3600)).await;
             Response::new(Empty::<&[u8]>::new())
         };
         if is_http2 {
-            tokio::spawn(serve_http2(near, answer, CancellationToken::new()));
+            tokio::spawn(serve_http2(near, handler, CancellationToken::new()));
         } else {
-            tokio::spawn(serve_http1(near, answer, CancellationToken::new()));
+            tokio::spawn(serve_http1(near, handler, CancellationToken::new()));
         }
         far.write_all(opening).await.unwrap();
         far.read_to_end(&mut Vec::new()).await.unwrap();

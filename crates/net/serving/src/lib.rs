@@ -1,21 +1,16 @@
 //! HTTPS for every component: certificates that renew, and an orderly stop.
+//!
+//! [`Listener::bind`] takes a port and a [`Certificate`]. [`Listener::serve`] then hands each request to a function of the
+//! caller's until it is told to [`Stop`]. Start reading at `listener.rs`; `connection.rs` speaks HTTP/1.1 and HTTP/2 on one
+//! connection, and `batching.rs` lets its responses share system calls.
 
 mod batching;
 mod connection;
+mod error;
 mod listener;
 mod tls;
 
 pub use connection::HangUp;
+pub use error::Error;
 pub use listener::{Listener, Stop};
 pub use tls::{Certificate, KeyPair};
-
-/// Why a port cannot be served, in one line.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The address cannot be bound.
-    #[error("cannot listen on {0}: {1}; stop what uses it, or choose another port")]
-    Listen(std::net::SocketAddr, std::io::Error),
-    /// The serving certificate or its key is unusable.
-    #[error("cannot use the serving certificate: {0}; give a PEM certificate and its private key")]
-    Certificate(String),
-}

@@ -39,7 +39,7 @@ pub struct Stop {
     /// From then on it takes no connection and no request.
     pub token: CancellationToken,
     /// How long requests in flight get for their answers.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 impl Listener {
@@ -100,21 +100,21 @@ impl Listener {
                 let Some(Ok(Ok(stream))) = stop.run_until_cancelled(handshake).await else {
                     return;
                 };
-                let answer = connect(
+                let handler = connect(
                     stream.get_ref().1.peer_certificates().unwrap_or_default(),
                     from.ip(),
                 );
                 // Boxed, because each layer between here and the task would copy the state of an answer.
-                let answer = move |request| requests.track_future(Box::pin(answer(request)));
+                let handler = move |request| requests.track_future(Box::pin(handler(request)));
                 match stream.get_ref().1.alpn_protocol() {
-                    Some(b"h2") => Box::pin(serve_http2(stream, answer, stop)).await,
-                    _ => Box::pin(serve_http1(stream, answer, stop)).await,
+                    Some(b"h2") => Box::pin(serve_http2(stream, handler, stop)).await,
+                    _ => Box::pin(serve_http1(stream, handler, stop)).await,
                 }
             });
         }
         drop(self.socket);
         requests.close();
-        let _ = timeout(stop.patience, requests.wait()).await;
+        let _ = timeout(stop.timeout, requests.wait()).await;
         let _ = timeout(FLUSH_TIMEOUT, async {
             while connections.join_next().await.is_some() {}
         })

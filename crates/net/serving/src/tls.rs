@@ -93,36 +93,41 @@ fn parse(pair: &KeyPair) -> Result<Arc<CertifiedKey>, String> {
 impl ResolvesServerCert for Resolver {
     fn resolve(&self, _: ClientHello) -> Option<Arc<CertifiedKey>> {
         let mut state = self.state.lock();
-        if let Some([chain, key]) = self
-            .files
-            .as_ref()
-            .filter(|_| state.read_at.elapsed() >= FRESH_FOR)
+        if let Some(files) = &self.files
+            && state.read_at.elapsed() >= FRESH_FOR
         {
-            let read = |path: &PathBuf| {
-                std::fs::read(path).map_err(|why| format!("cannot read {}: {why}", path.display()))
-            };
-            let found = read(chain).and_then(|certificate_pem| {
-                Ok(KeyPair {
-                    certificate_pem,
-                    key_pem: read(key)?,
-                })
-            });
-            if found != state.last_read {
-                // The two files are seldom replaced at the same instant.
-                match found.as_ref().map_err(Clone::clone).and_then(parse) {
-                    Ok(renewed) => state.in_use = renewed,
-                    Err(why) => {
-                        tracing::warn!(
-                            "keeping the old serving certificate, as the new one is unusable: {why}"
-                        )
-                    }
-                }
-            }
-            state.last_read = found;
-            state.read_at = Instant::now();
+            state.reload(files);
         }
         Some(state.in_use.clone())
     }
+}
+
+impl State {
+    fn reload(&mut self, files: &[PathBuf; 2]) {
+        let found = read_pair(files);
+        if found != self.last_read {
+            match found.as_ref().map_err(Clone::clone).and_then(parse) {
+                Ok(renewed) => self.in_use = renewed,
+                // The two files are seldom replaced at the same instant.
+                Err(why) => tracing::warn!(
+                    "keeping the old serving certificate, as the new one is unusable: {why}"
+                ),
+            }
+        }
+
+        self.last_read = found;
+        self.read_at = Instant::now();
+    }
+}
+
+fn read_pair([chain, key]: &[PathBuf; 2]) -> Result<KeyPair, String> {
+    let read = |path: &PathBuf| {
+        std::fs::read(path).map_err(|why| format!("cannot read {}: {why}", path.display()))
+    };
+    Ok(KeyPair {
+        certificate_pem: read(chain)?,
+        key_pem: read(key)?,
+    })
 }
 
 impl std::fmt::Debug for Resolver {

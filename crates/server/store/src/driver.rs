@@ -7,6 +7,9 @@ use futures::future::BoxFuture;
 
 use crate::{Error, Guard, Revision};
 
+/// etcd's default limit on a request, so that all back ends take the same objects.
+pub(crate) const MAX_WRITE_BYTES: usize = 1536 * 1024;
+
 /// A back end. On opening it loads its snapshot into a [`Feed`]; after that it feeds it every change, in order.
 pub(crate) trait Driver: Send + Sync {
     /// Creates, swaps or deletes one key in a revision of its own.
@@ -56,8 +59,8 @@ impl Replacement {
         }
     }
 
-    pub(crate) fn show_to(self, feed: &dyn Feed) {
-        let mut load = feed.load(Writers::OnlyWe);
+    pub(crate) fn load_into(self, feed: &dyn Feed) {
+        let mut load = feed.load(Writers::ThisServer);
         self.entries
             .into_iter()
             .for_each(|(key, revision, value)| load.add(key, revision, value));
@@ -82,6 +85,10 @@ pub(crate) enum Expected {
 }
 
 impl Write {
+    pub(crate) fn size(&self) -> usize {
+        self.key.len() + self.value.as_ref().map_or(0, Bytes::len)
+    }
+
     /// For a back end of our own, which knows the revision of each key: the answer if a condition does not hold.
     pub(crate) fn refusal(
         &self,
@@ -130,8 +137,8 @@ pub(crate) trait Feed: Send + Sync {
 /// Who may have written a back end's values.
 #[derive(Clone, Copy)]
 pub(crate) enum Writers {
-    OnlyWe,
-    Anybody,
+    ThisServer,
+    Any,
 }
 
 /// A snapshot on its way into the cache, in any order of keys.

@@ -44,7 +44,7 @@ pub enum Error {
 pub struct Unreadable {
     /// Where it is stored.
     pub key: Arc<str>,
-    /// The codec's complaint.
+    /// What the codec says about it.
     pub cause: String,
 }
 

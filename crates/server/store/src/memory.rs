@@ -8,8 +8,9 @@ use foldhash::HashMap;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use crate::driver::{Content, Driver, Feed, Outcome, Record, Replacement, Write, Writers};
-use crate::embedded::{LARGEST_WRITE, size};
+use crate::driver::{
+    Content, Driver, Feed, MAX_WRITE_BYTES, Outcome, Record, Replacement, Write, Writers,
+};
 use crate::{Error, Revision};
 
 /// Keys and values in memory, empty at first. Clones share them, for one open store at a time.
@@ -32,7 +33,7 @@ impl Memory {
     pub(crate) fn open(self, feed: Arc<dyn Feed>) -> OpenMemory {
         {
             let contents = self.0.lock();
-            let mut load = feed.load(Writers::OnlyWe);
+            let mut load = feed.load(Writers::ThisServer);
             for (key, (revision, value)) in &contents.entries {
                 load.add(key.clone(), *revision, value.clone());
             }
@@ -48,7 +49,7 @@ impl Memory {
 impl Driver for OpenMemory {
     fn write(&self, write: Write) -> BoxFuture<'_, Result<Outcome, Error>> {
         Box::pin(async move {
-            if size(&write) > LARGEST_WRITE {
+            if write.size() > MAX_WRITE_BYTES {
                 return Err(Error::TooLarge);
             }
             // Nothing below waits, so a busy writer would starve its watchers.
@@ -70,7 +71,7 @@ impl Driver for OpenMemory {
                     .insert(key.clone(), (revision, value.clone())),
                 None => contents.entries.remove(&key),
             };
-            crate::shrink_if_sparse(&mut contents.entries);
+            crate::sparse::shrink_if_sparse(&mut contents.entries);
             feed.apply(
                 vec![Record {
                     key,
@@ -97,7 +98,7 @@ impl Driver for OpenMemory {
                 revision: new.revision,
                 entries: entries.collect(),
             };
-            new.show_to(&**feed);
+            new.load_into(&**feed);
             Ok(contents.revision)
         })
     }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use crate::cache::{Cache, Watch};
-use crate::driver::{Driver, Expected, Outcome, Write};
-use crate::embedded::{Embedded, LARGEST_WRITE};
+use crate::driver::{Driver, Expected, MAX_WRITE_BYTES, Outcome, Write};
+use crate::embedded::Embedded;
 use crate::etcd::Etcd;
 use crate::{
     Backend, Codec, Entry, Error, Guard, Listing, OpenError, Page, PageTurn, Revision, Scope,
@@ -206,7 +206,7 @@ impl<C: Codec> Store<C> {
     ) -> Result<(), Error> {
         if content
             .iter()
-            .any(|(key, value)| key.len() + value.len() > LARGEST_WRITE)
+            .any(|(key, value)| key.len() + value.len() > MAX_WRITE_BYTES)
         {
             return Err(Error::TooLarge);
         }
@@ -284,7 +284,7 @@ impl<C: Codec> Store<C> {
             .codec
             .seal(&key, &object)
             .map_err(Error::Unavailable)?;
-        let offer = cache.offers.offer(key.clone(), value.clone(), object);
+        let in_flight = cache.in_flight.register(key.clone(), value.clone(), object);
         let expected = expected.map_or(Expected::Absent, Expected::At);
         let revision = self
             .write(Write {
@@ -294,7 +294,7 @@ impl<C: Codec> Store<C> {
                 guards,
             })
             .await?;
-        match offer.settle(revision) {
+        match in_flight.finish(revision) {
             Some(entry) => Ok(entry),
             None => {
                 let object = cache.codec.decode(&key, value).map_err(Error::Unknown)?;

@@ -8,22 +8,13 @@ use skiff_formats::{Snapshot, SnapshotBuilder, StorageVersion};
 use skiff_runtime::{ApiError, Catalog, Connection, Served};
 
 use crate::Error;
+use crate::adapt::{self, SecretValues, items, text};
 use crate::source::Source;
-use crate::twin::{self, items, text};
 
 const LISTS_AT_ONCE: usize = 4;
 const NAMESPACES: &str = "namespaces";
 const NODES: &str = "nodes";
 const DEFINITIONS: &str = "customresourcedefinitions.apiextensions.k8s.io";
-
-/// Whether an import takes what Secrets hold.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum SecretValues {
-    /// Their keys stay, with empty values.
-    LeftOut,
-    /// They are copied whole.
-    Copied,
-}
 
 /// A copy of a cluster.
 #[derive(Debug)]
@@ -53,63 +44,43 @@ pub async fn import(
     let (first, others): (Vec<_>, _) =
         listable.partition(|served| matches!(&*name_of(served), NAMESPACES | DEFINITIONS));
 
-    let mut haul = Haul::default();
-    catalog
-        .unavailable
-        .iter()
-        .for_each(|version| haul.note("not read (its server does not answer)", version));
-    haul.gather(&source, first, secrets).await?;
-    source.namespaces = haul.names(NAMESPACES).into_iter().collect();
-    source
-        .namespaces
-        .extend(source.namespaces.is_empty().then(|| namespace.to_owned()));
+    let mut collected = Collected::default();
+    for version in &catalog.unavailable {
+        collected.note("not read (its server does not answer)", version);
+    }
+    collected.list(&source, first, secrets).await?;
+    source.namespaces = collected.names(NAMESPACES).into_iter().collect();
+    if source.namespaces.is_empty() {
+        source.namespaces.push(namespace.to_owned());
+    }
     let wanted = others
         .into_iter()
-        .filter_map(|served| haul.choose_version(served, &builder))
+        .filter_map(|served| collected.choose_version(served, &builder))
         .collect();
-    haul.gather(&source, wanted, secrets).await?;
-    if haul.objects.is_empty() {
+    collected.list(&source, wanted, secrets).await?;
+    if collected.objects.is_empty() {
         return Err(Error::NothingReadable);
     }
-    haul.add_stand_ins();
+    collected.add_placeholders();
 
-    let mut objects = std::mem::take(&mut haul.objects);
-    objects.sort_by_key(|object| object.version);
-    // The draft decides what is kept, and an owner that it refuses is missing too.
-    let mut trial = SnapshotBuilder::default();
-    let mut places = HashSet::new();
-    // A list that was refused halfway has been read again by namespace.
-    objects.retain(|object| places.insert(object.place().join("/")));
-    objects.retain(|object| {
-        let verdict = trial.add(object.place(), &object.json);
-        verdict
-            .map_err(|why| {
-                haul.note(
-                    &format!("left out ({why})"),
-                    &format!("{}/{}", object.resource, object.name),
-                )
-            })
-            .is_ok()
-    });
-    drop(trial);
+    let objects = collected.take_readable();
     let uids: HashSet<_> = objects.iter().map(|object| object.uid.clone()).collect();
     for mut object in objects {
         if !object.owners.iter().all(|owner| uids.contains(owner)) {
-            let mut whole = serde_json::from_slice(&object.json).map_err(ApiError::from)?;
-            twin::set_missing_owners_aside(&mut whole, &uids);
-            object.json = whole.to_string().into();
-            haul.note(twin::OWNERS_NOTE, &object.resource);
+            object.move_missing_owners(&uids)?;
+            collected.note(adapt::OWNERS_NOTE, &object.resource);
         }
         builder
-            .add(object.place(), &object.json)
+            .add(object.identity(), &object.json)
             .map_err(ApiError::Malformed)?;
     }
+
     let line = |(what, subjects): (String, BTreeSet<String>)| {
         format!("{what}: {}", Vec::from_iter(subjects).join(", "))
     };
     Ok(Import {
         snapshot: builder.finish(),
-        notes: haul.notes.into_iter().map(line).collect(),
+        notes: collected.notes.into_iter().map(line).collect(),
     })
 }
 
@@ -121,8 +92,8 @@ fn name_of(served: &Served) -> String {
 }
 
 #[derive(Default)]
-struct Haul {
-    objects: Vec<Copied>,
+struct Collected {
+    objects: Vec<ListedObject>,
     /// By the definition's name.
     storage_versions: BTreeMap<String, Option<String>>,
     /// What happened, and to which resources or objects.
@@ -130,7 +101,7 @@ struct Haul {
 }
 
 /// An object as text, which takes a tenth of the memory.
-struct Copied {
+struct ListedObject {
     resource: String,
     namespace: String,
     name: String,
@@ -142,7 +113,7 @@ struct Copied {
     json: Vec<u8>,
 }
 
-impl Copied {
+impl ListedObject {
     fn new(resource: &str, object: &Value) -> Self {
         let metadata = &object["metadata"];
         Self {
@@ -166,7 +137,15 @@ impl Copied {
         }
     }
 
-    fn place(&self) -> [&str; 4] {
+    fn move_missing_owners(&mut self, uids: &HashSet<String>) -> Result<(), ApiError> {
+        let mut whole = serde_json::from_slice(&self.json)?;
+        adapt::move_missing_owners(&mut whole, uids);
+        self.json = whole.to_string().into();
+        Ok(())
+    }
+
+    /// Its group, plural, namespace and name.
+    fn identity(&self) -> [&str; 4] {
         let (plural, group) = self
             .resource
             .split_once('.')
@@ -175,7 +154,7 @@ impl Copied {
     }
 }
 
-impl Haul {
+impl Collected {
     fn note(&mut self, what: &str, subject: &str) {
         self.notes
             .entry(what.into())
@@ -216,7 +195,7 @@ impl Haul {
         Some(served)
     }
 
-    async fn gather(
+    async fn list(
         &mut self,
         source: &Source<'_>,
         resources: Vec<Served>,
@@ -224,7 +203,7 @@ impl Haul {
     ) -> Result<(), ApiError> {
         let read = async |served: Served| {
             let resource = name_of(&served);
-            let mut part = Haul::default();
+            let mut part = Collected::default();
             if let Some(why) = source
                 .read(&served, |object| part.take(&resource, object, secrets))
                 .await?
@@ -258,15 +237,39 @@ impl Haul {
                 stored.map(|it| text(&it["name"]).into()),
             );
         }
-        if twin::adapt(resource, &mut object, secrets, &mut |what, subject| {
+        if adapt::adapt(resource, &mut object, secrets, &mut |what, subject| {
             self.note(what, subject)
         }) {
-            self.objects.push(Copied::new(resource, &object));
+            self.objects.push(ListedObject::new(resource, &object));
         }
     }
 
+    /// The objects that a snapshot can hold, each once, the least recently written first.
+    fn take_readable(&mut self) -> Vec<ListedObject> {
+        let mut objects = std::mem::take(&mut self.objects);
+        objects.sort_by_key(|object| object.version);
+
+        // A list that was refused halfway has been read again by namespace.
+        let mut seen = HashSet::new();
+        objects.retain(|object| seen.insert(object.identity().join("/")));
+
+        // They are tried out first, because an owner that the builder refuses is missing too.
+        let mut trial = SnapshotBuilder::default();
+        objects.retain(|object| {
+            let verdict = trial.add(object.identity(), &object.json);
+            if let Err(why) = &verdict {
+                self.note(
+                    &format!("left out ({why})"),
+                    &format!("{}/{}", object.resource, object.name),
+                );
+            }
+            verdict.is_ok()
+        });
+        objects
+    }
+
     /// Nothing can be created in a namespace that is missing, and the pods of a missing node are collected.
-    fn add_stand_ins(&mut self) {
+    fn add_placeholders(&mut self) {
         let namespaces = self
             .objects
             .iter()
@@ -281,11 +284,11 @@ impl Haul {
             .filter(|(resource, name)| !name.is_empty() && !present[resource].contains(name))
         {
             let object = if *resource == NODES {
-                twin::stand_in_node(name)
+                adapt::placeholder_node(name)
             } else {
-                twin::stand_in_namespace(name)
+                adapt::placeholder_namespace(name)
             };
-            self.objects.push(Copied::new(resource, &object));
+            self.objects.push(ListedObject::new(resource, &object));
             self.note(
                 "made up, for objects that are in or on them",
                 &format!("{resource}/{name}"),

@@ -70,8 +70,13 @@ impl Source<'_> {
                 .extend_pairs([("limit", PAGE_SIZE), ("continue", token.as_str())])
                 .finish();
             let url = format!("{}?{query}", resource.collection_path(namespace));
-            let page: Page = match crate::call(self.connection, Method::GET, &url, Bytes::new())
-                .await
+            let page: Page = match crate::request::send(
+                self.connection,
+                Method::GET,
+                &url,
+                Bytes::new(),
+            )
+            .await
             {
                 Ok(body) => serde_json::from_slice(&body)?,
                 // With a pause to keep to, it has been sent again already.

@@ -8,12 +8,12 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
 use skiff_kinds::{Backing, Cursor};
 use skiff_meta::{FieldError, Problem, Status};
-use skiff_store::{Error, Page, PageTurn, Revision, Within};
+use skiff_store::{Error, Listing, Page, PageTurn, Revision, Within};
 use skiff_value::json;
 
 use super::selection::{Selection, check_match, resource_version};
 use crate::present::{Answer, ListMeta, Presenter};
-use crate::storage::{Entry, store_error_to_status};
+use crate::storage::{Entry, Stored, store_error_to_status};
 use crate::verbs::RequestScope;
 use crate::verbs::options::invalid_options;
 use crate::web::Request;
@@ -85,6 +85,7 @@ pub(super) async fn list(
     Ok(presenter.list(items, &meta).await)
 }
 
+/// The entries that a list or a deletecollection is about, in the served version.
 pub(super) async fn page(
     scope: &RequestScope<'_>,
     request: &Request<'_>,
@@ -95,64 +96,33 @@ pub(super) async fn page(
         .integer("limit")?
         .and_then(|limit| usize::try_from(limit).ok())
         .filter(|limit| *limit > 0);
+    // It has no effect on a list, but must be a number.
     request.query.integer("timeoutSeconds")?;
     let version = resource_version(request)?;
     let matching = request.query.text("resourceVersionMatch");
     check_options(request, version, matching)?;
+
     let selection = Selection::read(scope, request, &presenter.served)?;
     if matches!(scope.served.backing, Backing::Health) {
-        let items = health::components(scope)
-            .await?
-            .into_iter()
-            .filter(|entry| selection.matches(entry))
-            .collect();
-        return Ok((
-            items,
-            ListMeta {
-                revision: scope.store().revision(),
-                ..ListMeta::default()
-            },
-        ));
+        return component_statuses(scope, &selection).await;
     }
+
     let token = read_token(request.query.text("continue"), version)?;
     // As in Kubernetes, a client that takes any version gets the whole list at once.
     let limit = limit.filter(|_| version != Some(0) || token.is_some());
     // A version without a match is exact only for a paged list, as it was before the match existed.
     let is_exact = matching == "Exact" || matching.is_empty() && limit.is_some();
-    let at = token
-        .as_ref()
-        .map(|token| token.rv)
-        .or(version.filter(|version| *version > 0 && is_exact));
+    let at = match &token {
+        Some(token) => Some(token.rv),
+        None => version.filter(|version| *version > 0 && is_exact),
+    };
     scope.cache().reach(at.or(version)).await?;
 
-    let prefix = if scope.namespace.is_empty() {
-        scope.served.collection().to_owned()
-    } else {
-        scope.served.key(scope.namespace, "")
-    };
+    let prefix = key_prefix(scope);
     let from = token
         .as_ref()
         .map(|token| [&*prefix, &token.start].concat());
-    let count_remaining = limit.is_some()
-        && selection.selects_all()
-        && !matches!(selection.scope.within, Within::Key(_));
-    let page = Page {
-        at,
-        from: from.as_deref(),
-        limit: limit.filter(|_| !selection.is_late()),
-        count_remaining,
-        ..Page::default()
-    };
-    let mut listing = scope
-        .store()
-        .list(&selection.scope, page, |entry| selection.matches(entry))
-        .map_err(|error| match error {
-            Error::Expired { .. } if token.is_some() => {
-                Status::expired("The provided continue parameter is too old; start the list again")
-            }
-            Error::Unreadable(value) => Status::internal(selection.describe(&value)),
-            other => store_error_to_status(other),
-        })?;
+    let mut listing = list_cached(scope, &selection, at, from.as_deref(), limit)?;
     if selection.is_late() {
         scope.served.present(scope.rest, &mut listing.items).await?;
         listing
@@ -164,36 +134,86 @@ pub(super) async fn page(
         presenter.convert(scope.rest, &mut listing.items).await?;
     }
 
-    let turn = match (token.is_some(), listing.more) {
-        (false, false) => None,
-        (false, true) => Some(PageTurn::First),
-        (true, true) => Some(PageTurn::Middle),
-        (true, false) => Some(PageTurn::Last),
+    note_page(scope, token.is_some(), listing.more);
+    let meta = ListMeta {
+        revision: listing.revision,
+        continue_token: write_token(&listing, &prefix),
+        remaining: listing.remaining.filter(|_| listing.more),
     };
-    if let Some(turn) = turn {
-        scope.store().note_page(scope.served.collection(), turn);
-    }
+    Ok((listing.items, meta))
+}
 
-    let continue_token = listing.items.last().filter(|_| listing.more).map(|last| {
-        let start = format!("{}\0", last.key.strip_prefix(&prefix).unwrap_or_default());
-        BASE64_URL_SAFE_NO_PAD.encode(
-            json!(ContinueToken {
-                v: TOKEN_VERSION.into(),
-                rv: listing.revision,
-                start
-            })
-            .to_string(),
-        )
-    });
-    let remaining = listing.remaining.filter(|_| listing.more);
-    Ok((
-        listing.items,
-        ListMeta {
-            revision: listing.revision,
-            continue_token,
-            remaining,
-        },
-    ))
+async fn component_statuses(
+    scope: &RequestScope<'_>,
+    selection: &Selection,
+) -> Result<(Vec<Arc<Entry>>, ListMeta), Status> {
+    let mut items = health::components(scope).await?;
+    items.retain(|entry| selection.matches(entry));
+
+    let meta = ListMeta {
+        revision: scope.store().revision(),
+        ..ListMeta::default()
+    };
+    Ok((items, meta))
+}
+
+/// What all keys under the URL start with.
+fn key_prefix(scope: &RequestScope) -> String {
+    match scope.namespace {
+        "" => scope.served.collection().to_owned(),
+        namespace => scope.served.key(namespace, ""),
+    }
+}
+
+/// `from` is the key that a continue token names.
+fn list_cached(
+    scope: &RequestScope,
+    selection: &Selection,
+    at: Option<Revision>,
+    from: Option<&str>,
+    limit: Option<usize>,
+) -> Result<Listing<Stored>, Status> {
+    let is_one_key = matches!(selection.scope.within, Within::Key(_));
+    let page = Page {
+        at,
+        from,
+        limit: limit.filter(|_| !selection.is_late()),
+        count_remaining: limit.is_some() && selection.selects_all() && !is_one_key,
+        ..Page::default()
+    };
+
+    let listing = scope
+        .store()
+        .list(&selection.scope, page, |entry| selection.matches(entry));
+    listing.map_err(|error| match error {
+        Error::Expired { .. } if from.is_some() => {
+            Status::expired("The provided continue parameter is too old; start the list again")
+        }
+        Error::Unreadable(value) => Status::internal(selection.describe(&value)),
+        other => store_error_to_status(other),
+    })
+}
+
+/// The store keeps its history while a client is part of the way through a list.
+fn note_page(scope: &RequestScope, is_continued: bool, has_more: bool) {
+    let turn = match (is_continued, has_more) {
+        (false, false) => return,
+        (false, true) => PageTurn::First,
+        (true, true) => PageTurn::Middle,
+        (true, false) => PageTurn::Last,
+    };
+    scope.store().note_page(scope.served.collection(), turn);
+}
+
+fn write_token(listing: &Listing<Stored>, prefix: &str) -> Option<String> {
+    let last = listing.items.last().filter(|_| listing.more)?;
+    let token = ContinueToken {
+        v: TOKEN_VERSION.into(),
+        rv: listing.revision,
+        // The least key that sorts after the last one.
+        start: format!("{}\0", last.key.strip_prefix(prefix).unwrap_or_default()),
+    };
+    Some(BASE64_URL_SAFE_NO_PAD.encode(json!(token).to_string()))
 }
 
 fn check_options(

@@ -136,7 +136,7 @@ impl Port {
         });
         let never = Stop {
             token: CancellationToken::new(),
-            patience: Duration::ZERO,
+            timeout: Duration::ZERO,
         };
 
         let serving = self.listener.serve(never, move |chain, _| {

@@ -1,17 +1,10 @@
-//! The memory that all histories share, and which of them gives way when it is used up.
+//! The memory that all histories share.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tokio::time::Instant;
-
-use super::collection::Collection;
-
-const LEAST_BYTES: usize = 64 << 20;
+const BASE_BYTES: usize = 64 << 20;
 /// Paging through a large cluster takes longer, so it may keep more.
-const BYTES_AN_ENTRY: usize = 1024;
-/// Choosing a history looks at all of them, so each choice frees at least this much.
-const STEP_BYTES: usize = 512 << 10;
+const BYTES_PER_ENTRY: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Budget {
@@ -22,7 +15,7 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub(crate) fn limit(&self) -> usize {
-        LEAST_BYTES + self.entries.load(Ordering::Relaxed) * BYTES_AN_ENTRY
+        BASE_BYTES + self.entries.load(Ordering::Relaxed) * BYTES_PER_ENTRY
     }
 
     pub(crate) fn used(&self) -> usize {
@@ -47,31 +40,5 @@ impl Budget {
 
     pub(super) fn remove_entry(&self) {
         self.entries.fetch_sub(1, Ordering::Relaxed);
-    }
-
-    /// Drops changes until the histories fit.
-    ///
-    /// One that has over half of the budget gives way first, so that a flood cannot take the others' history. After
-    /// that it is the one with the most bytes times age, so that what is stale makes room for a burst.
-    pub(super) fn enforce<O: Send + Sync + 'static>(&self, collections: &[Arc<Collection<O>>]) {
-        let now = Instant::now();
-        let half = self.limit() / 2;
-        let rank = |collection: &&Arc<Collection<O>>| {
-            let history = &collection.state.read().history;
-            let bytes = history.footprint();
-            (
-                bytes > half,
-                bytes as u128 * (1 + history.age(now).as_millis()),
-            )
-        };
-
-        while self.is_exceeded()
-            && let Some(collection) = collections.iter().max_by_key(rank)
-        {
-            let dropped = collection.state.write().history.free(STEP_BYTES);
-            if dropped.is_empty() {
-                return;
-            }
-        }
     }
 }

@@ -8,14 +8,14 @@ use std::task::Waker;
 use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
-use super::SharedCodec;
 use super::budget::Budget;
-use super::crowd::Crowd;
 use super::entries::Entries;
 use super::history::{Change, History};
 use super::paging::Paging;
 use super::progress::Progress;
-use super::registry::Registry;
+use super::throttle::WakeThrottle;
+use super::watcher_index::WatcherIndex;
+use crate::codec::SharedCodec;
 use crate::{Entry, PageTurn, Revision, Unreadable, WatchEnd, Within};
 
 type Observer<O> = Box<dyn Fn(Option<&Arc<Entry<O>>>, Option<&Arc<Entry<O>>>) + Send + Sync>;
@@ -25,8 +25,8 @@ pub(crate) struct Collection<O> {
     pub(super) codec: SharedCodec<O>,
     pub(super) progress: Arc<Progress>,
     pub(super) state: RwLock<State<O>>,
-    pub(super) watchers: Mutex<Registry<O>>,
-    pub(super) crowd: Crowd,
+    pub(super) watchers: Mutex<WatcherIndex<O>>,
+    pub(super) throttle: WakeThrottle,
     paging: Mutex<Paging>,
 }
 
@@ -67,8 +67,8 @@ impl<O: Send + Sync + 'static> Collection<O> {
             codec,
             progress,
             state: RwLock::new(state),
-            watchers: Mutex::new(Registry::new()),
-            crowd: Crowd::default(),
+            watchers: Mutex::new(WatcherIndex::new()),
+            throttle: WakeThrottle::default(),
             paging: Mutex::default(),
         }
     }
@@ -105,7 +105,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
             let change = self.change(revision, old, new, applied);
             let position = state.history.end();
             for watcher in watchers.concerned(&change, &*self.codec) {
-                wakers.extend(watcher.offer(&change, position, &*self.codec));
+                wakers.extend(watcher.deliver(&change, position, &*self.codec));
             }
             state.history.push(change, size_before);
         }

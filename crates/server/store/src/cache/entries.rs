@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::SharedCodec;
 use super::ordered::Ordered;
+use crate::codec::SharedCodec;
 use crate::{Entry, Scope, Within};
 
 /// Looking a key up costs about as much as scanning this many entries.
@@ -75,15 +75,15 @@ impl<O: Send + Sync + 'static> Entries<O> {
 
     /// Gives up the room that a collection needed when it was much larger.
     pub(super) fn shrink(&mut self) {
-        crate::shrink_if_sparse(&mut self.by_term);
+        crate::sparse::shrink_if_sparse(&mut self.by_term);
     }
 
-    /// Up to `most` entries in key order that cover the start of `scope` past `lower`. Some may lack its terms.
+    /// Up to `limit` entries in key order that cover the start of `scope` past `lower`. Some may lack its terms.
     pub(super) fn candidates(
         &self,
         scope: &Scope,
         lower: Bound<&str>,
-        most: usize,
+        limit: usize,
     ) -> Vec<Arc<Entry<O>>> {
         let rarest = scope
             .terms
@@ -99,7 +99,7 @@ impl<O: Send + Sync + 'static> Entries<O> {
                     .range::<str, _>((lower, Bound::Unbounded))
                     .take_while(|key| scope.within.contains(key));
                 keys.filter_map(|key| self.get(key))
-                    .take(most)
+                    .take(limit)
                     .cloned()
                     .collect()
             }
@@ -107,7 +107,7 @@ impl<O: Send + Sync + 'static> Entries<O> {
                 let entries = self.ordered.skipping(|key| is_below(key, lower));
                 entries
                     .take_while(|entry| scope.within.contains(&entry.key))
-                    .take(most)
+                    .take(limit)
                     .cloned()
                     .collect()
             }

@@ -9,12 +9,12 @@ use tokio::time::Instant;
 use super::budget::Budget;
 use crate::{Entry, Error, Revision};
 
-const MOST_CHANGES: usize = 16_384;
+const MAX_CHANGES: usize = 16_384;
 /// Counts replaced values only: the others are in the cache anyway.
-const MOST_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 32 << 20;
 /// Paging through a large collection takes longer, so it may keep more.
-const BYTES_AN_ENTRY: usize = 1024;
-pub(super) const LONGEST_AGE: Duration = Duration::from_secs(300);
+const BYTES_PER_ENTRY: usize = 1024;
+pub(super) const MAX_AGE: Duration = Duration::from_secs(300);
 /// A history is idle after this long without a change. Unless it is small, it then goes early.
 const IDLE_AFTER: Duration = Duration::from_secs(20);
 const SMALL_BYTES: usize = 4 << 20;
@@ -72,14 +72,14 @@ impl<O> History<O> {
 
     /// `entries` is the size of the collection.
     pub(super) fn push(&mut self, change: Change<O>, entries: usize) {
-        let most_bytes = MOST_BYTES.max(entries * BYTES_AN_ENTRY);
+        let max_bytes = MAX_BYTES.max(entries * BYTES_PER_ENTRY);
         self.bytes += change.old_bytes;
         self.footprint += change.footprint;
         self.budget.charge(change.footprint);
 
-        while (self.changes.len() >= MOST_CHANGES || self.bytes > most_bytes)
-            && self.pop().is_some()
-        {}
+        while (self.changes.len() >= MAX_CHANGES || self.bytes > max_bytes) && self.pop().is_some()
+        {
+        }
         self.changes.push_back(change);
     }
 
@@ -91,7 +91,7 @@ impl<O> History<O> {
 
     /// Takes out the changes that are too old.
     pub(super) fn expire(&mut self, now: Instant) -> Vec<Change<O>> {
-        self.take_while(|history| history.exceeds_tail() && history.age(now) > LONGEST_AGE)
+        self.take_while(|history| history.exceeds_tail() && history.age(now) > MAX_AGE)
     }
 
     pub(super) fn is_large_and_idle(&self, now: Instant) -> bool {

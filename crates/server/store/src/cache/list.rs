@@ -9,7 +9,8 @@ use parking_lot::RwLockReadGuard;
 use super::collection::{Collection, State};
 use super::entries::is_below;
 use super::history::Position;
-use crate::{Codec, Entry, Error, Listing, Page, Revision, Scope, Unreadable};
+use crate::codec::has_terms;
+use crate::{Entry, Error, Listing, Page, Revision, Scope, Unreadable};
 
 /// The most entries that are copied under one hold of the lock.
 const CHUNK: usize = 1024;
@@ -26,7 +27,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
         if page.at.is_some() {
             attempt()
         } else {
-            at_the_present(attempt)
+            retry_if_overtaken(attempt)
         }
     }
 
@@ -37,7 +38,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
         filter: &dyn Fn(&Entry<O>) -> bool,
     ) -> Result<Listing<O>, Error> {
         let first = Bound::Included(scope.within.start().max(page.from.unwrap_or_default()));
-        let mut past = Past::open(self, scope, first, page.at)?;
+        let mut past = PastView::open(self, scope, first, page.at)?;
         let limit = page.limit.unwrap_or(usize::MAX);
         let mut listing = Listing {
             items: Vec::new(),
@@ -69,20 +70,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
         }
 
         if let Some(unreadable) = past.unreadable.take() {
-            // Whether it would pass the filter is unknown, so only a page that ends before it is whole.
-            let ends_before = listing.more
-                && listing
-                    .items
-                    .last()
-                    .is_some_and(|last| last.key < unreadable.key);
-            if page.skip_unreadable {
-                let state = self.state.read();
-                listing
-                    .items
-                    .retain(|entry| !state.unreadable.contains_key(&entry.key));
-            } else if !ends_before {
-                return Err(Error::Unreadable(unreadable));
-            }
+            self.handle_unreadable(&mut listing, unreadable, page)?;
         }
 
         if listing.more && page.count_remaining {
@@ -94,10 +82,40 @@ impl<O: Send + Sync + 'static> Collection<O> {
         }
         Ok(listing)
     }
+
+    /// `unreadable` is the first value in the listing's range that cannot be decoded.
+    fn handle_unreadable(
+        &self,
+        listing: &mut Listing<O>,
+        unreadable: Unreadable,
+        page: Page<'_>,
+    ) -> Result<(), Error> {
+        if page.skip_unreadable {
+            let state = self.state.read();
+            listing
+                .items
+                .retain(|entry| !state.unreadable.contains_key(&entry.key));
+            return Ok(());
+        }
+
+        // Whether it would pass the filter is unknown, so only a page that ends before it is whole.
+        let ends_before = listing.more
+            && listing
+                .items
+                .last()
+                .is_some_and(|last| last.key < unreadable.key);
+        if ends_before {
+            Ok(())
+        } else {
+            Err(Error::Unreadable(unreadable))
+        }
+    }
 }
 
 /// Repeats a read of the present if a reload or a flood of writes overtakes it.
-pub(super) fn at_the_present<T>(mut read: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+pub(super) fn retry_if_overtaken<T>(
+    mut read: impl FnMut() -> Result<T, Error>,
+) -> Result<T, Error> {
     (0..ATTEMPTS)
         .map(|_| read())
         .find(|result| !matches!(result, Err(Error::Expired { .. })))
@@ -108,19 +126,8 @@ pub(super) fn at_the_present<T>(mut read: impl FnMut() -> Result<T, Error>) -> R
         })
 }
 
-pub(super) fn has_terms<O: Send + Sync + 'static>(
-    codec: &dyn Codec<Object = O>,
-    entry: &Entry<O>,
-    scope: &Scope,
-) -> bool {
-    scope
-        .terms
-        .iter()
-        .all(|term| codec.terms(&entry.object).contains(term))
-}
-
 /// A scope as it was at one revision: the present, with the later changes undone.
-struct Past<'a, O> {
+struct PastView<'a, O> {
     collection: &'a Collection<O>,
     scope: &'a Scope,
     first: Bound<&'a str>,
@@ -136,7 +143,7 @@ struct Past<'a, O> {
 /// Entries in key order, and the last key that they cover unless they reach the end.
 type Chunk<O> = (Vec<Arc<Entry<O>>>, Option<Arc<str>>);
 
-impl<'a, O: Send + Sync + 'static> Past<'a, O> {
+impl<'a, O: Send + Sync + 'static> PastView<'a, O> {
     fn open(
         collection: &'a Collection<O>,
         scope: &'a Scope,

@@ -2,18 +2,18 @@
 
 mod budget;
 mod collection;
-mod crowd;
 mod entries;
 mod history;
+mod in_flight;
 mod list;
-mod offers;
+mod load;
 mod ordered;
 mod paging;
 mod progress;
-mod registry;
-mod snapshot;
+mod throttle;
 mod watch;
 mod watcher;
+mod watcher_index;
 
 use std::ops::Bound;
 use std::sync::Arc;
@@ -25,19 +25,22 @@ use tokio::time::Instant;
 
 use self::budget::Budget;
 use self::collection::{Collection, Decoded, Update};
-use self::offers::Offers;
+use self::in_flight::InFlightWrites;
+use self::load::CacheLoad;
 use self::progress::Progress;
-use self::snapshot::Snapshot;
-pub use self::watch::Watch;
+use crate::codec::SharedCodec;
 use crate::driver::{Feed, Load, Record, Writers};
-use crate::{Codec, Entry, Error, Listing, Page, Revision, Scope, Unreadable, Usage, Within};
+use crate::{Entry, Error, Listing, Page, Revision, Scope, Unreadable, Usage, Within};
 
-type SharedCodec<O> = Arc<dyn Codec<Object = O>>;
+pub use self::watch::Watch;
+
+/// Choosing a history looks at all of them, so each choice frees at least this much.
+const EVICTION_STEP_BYTES: usize = 512 << 10;
 
 pub(crate) struct Cache<O> {
     pub(crate) codec: SharedCodec<O>,
     pub(crate) progress: Arc<Progress>,
-    pub(crate) offers: Offers<O>,
+    pub(crate) in_flight: InFlightWrites<O>,
     pub(crate) budget: Arc<Budget>,
     collections: RwLock<Collections<O>>,
 }
@@ -57,7 +60,7 @@ impl<O: Send + Sync + 'static> Cache<O> {
         Self {
             codec,
             progress: Arc::default(),
-            offers: Offers::new(),
+            in_flight: InFlightWrites::new(),
             budget: Arc::default(),
             collections,
         }
@@ -115,7 +118,7 @@ impl<O: Send + Sync + 'static> Cache<O> {
 
     /// Every collection as it was at one revision.
     pub(crate) fn list_everything(&self) -> Result<Listing<O>, Error> {
-        list::at_the_present(|| {
+        list::retry_if_overtaken(|| {
             // In this order: a collection that comes later was empty at the revision.
             let revision = self.progress.revision();
             let collections = self.collections.read();
@@ -193,6 +196,31 @@ impl<O: Send + Sync + 'static> Cache<O> {
         forgotten.is_some()
     }
 
+    /// Drops changes until the histories fit.
+    ///
+    /// One that has over half of the budget gives way first, so that a flood cannot take the others' history. After
+    /// that it is the one with the most bytes times age, so that what is stale makes room for a burst.
+    fn enforce_budget(&self) {
+        let collections = self.all();
+        let now = Instant::now();
+        let half = self.budget.limit() / 2;
+        let rank = |collection: &&Arc<Collection<O>>| {
+            let history = &collection.state.read().history;
+            let bytes = history.footprint();
+            let staleness = bytes as u128 * (1 + history.age(now).as_millis());
+            (bytes > half, staleness)
+        };
+
+        while self.budget.is_exceeded()
+            && let Some(collection) = collections.iter().max_by_key(rank)
+        {
+            let dropped = collection.state.write().history.free(EVICTION_STEP_BYTES);
+            if dropped.is_empty() {
+                return;
+            }
+        }
+    }
+
     fn all(&self) -> Vec<Arc<Collection<O>>> {
         self.collections.read().by_name.values().cloned().collect()
     }
@@ -213,8 +241,8 @@ impl<O: Send + Sync + 'static> Cache<O> {
         writers: Writers,
     ) -> Decoded<O> {
         let decoded = match writers {
-            Writers::OnlyWe => self.codec.restore(key, value),
-            Writers::Anybody => self.codec.decode(key, value),
+            Writers::ThisServer => self.codec.restore(key, value),
+            Writers::Any => self.codec.decode(key, value),
         };
         match decoded {
             Ok(object) => Ok(Arc::new(Entry {
@@ -235,7 +263,7 @@ impl<O: Send + Sync + 'static> Cache<O> {
 
 impl<O: Send + Sync + 'static> Feed for Cache<O> {
     fn load(&self, writers: Writers) -> Box<dyn Load + '_> {
-        Box::new(Snapshot::new(self, writers))
+        Box::new(CacheLoad::new(self, writers))
     }
 
     fn apply(&self, records: Vec<Record>, through: Revision) {
@@ -250,12 +278,13 @@ impl<O: Send + Sync + 'static> Feed for Cache<O> {
             let Some(name) = self.codec.collection(key) else {
                 continue;
             };
-            let new = value
-                .as_ref()
-                .map(|value| match self.offers.take(key, value, *revision) {
-                    Some(offered) => Ok(offered),
-                    None => self.decode(key, *revision, value.clone(), Writers::Anybody),
-                });
+            let new =
+                value
+                    .as_ref()
+                    .map(|value| match self.in_flight.take(key, value, *revision) {
+                        Some(own) => Ok(own),
+                        None => self.decode(key, *revision, value.clone(), Writers::Any),
+                    });
             shares.entry(name).or_default().push(Update {
                 key,
                 revision: *revision,
@@ -269,12 +298,12 @@ impl<O: Send + Sync + 'static> Feed for Cache<O> {
         let concerned: Vec<_> = shares.into_iter().map(apply).collect();
         self.progress.move_to(through);
         // Woken only now, a watcher takes the whole batch in one turn.
-        concerned
-            .into_iter()
-            .for_each(|(wakers, collection)| collection.crowd.wake(wakers));
+        for (wakers, collection) in concerned {
+            collection.throttle.wake(wakers);
+        }
 
         if self.budget.is_exceeded() {
-            self.budget.enforce(&self.all());
+            self.enforce_budget();
         }
     }
 }

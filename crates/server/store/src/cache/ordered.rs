@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::Entry;
 
-const LONGEST_RUN: usize = 256;
+const MAX_RUN_LENGTH: usize = 256;
 
 pub(super) struct Ordered<O> {
     /// Sorted, and none is empty.
@@ -48,8 +48,8 @@ impl<O> Ordered<O> {
             return Some(std::mem::replace(old, entry));
         }
         run.insert(offset, entry);
-        if run.len() == LONGEST_RUN {
-            let upper = run.split_off(LONGEST_RUN / 2);
+        if run.len() == MAX_RUN_LENGTH {
+            let upper = run.split_off(MAX_RUN_LENGTH / 2);
             self.runs.insert(index + 1, upper);
         }
         None

@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::history::LONGEST_AGE;
+use super::history::MAX_AGE;
 use crate::PageTurn;
 
 #[derive(Default)]
@@ -29,6 +29,6 @@ impl Paging {
 
     /// A list that nobody continues counts for as long as history could serve it.
     pub(super) fn is_under_way(&self, now: Instant) -> bool {
-        self.unfinished > 0 && self.last_page.is_some_and(|last| now - last <= LONGEST_AGE)
+        self.unfinished > 0 && self.last_page.is_some_and(|last| now - last <= MAX_AGE)
     }
 }

@@ -31,7 +31,7 @@ impl Progress {
 
     pub(crate) async fn wait_for(&self, revision: Revision) -> Result<(), Error> {
         let (sender, reached) = oneshot::channel();
-        let _place = {
+        let _guard = {
             let mut waiters = self.waiters.lock();
             if self.revision() >= revision {
                 return Ok(());
@@ -42,7 +42,7 @@ impl Progress {
             waiters.serial += 1;
             let ticket = (revision, waiters.serial);
             waiters.queue.insert(ticket, sender);
-            Place {
+            WaitGuard {
                 progress: self,
                 ticket,
             }
@@ -74,12 +74,12 @@ impl Progress {
 }
 
 /// Leaves the queue when a waiter gives up, since its revision may never come.
-struct Place<'p> {
+struct WaitGuard<'p> {
     progress: &'p Progress,
     ticket: Ticket,
 }
 
-impl Drop for Place<'_> {
+impl Drop for WaitGuard<'_> {
     fn drop(&mut self) {
         self.progress.waiters.lock().queue.remove(&self.ticket);
     }

@@ -5,16 +5,16 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use super::collection::Collection;
-use super::list::at_the_present;
-use super::registry::Filing;
+use super::list::retry_if_overtaken;
 use super::watcher::{Filter, Watcher};
+use super::watcher_index::IndexKey;
 use crate::{Entry, Error, Event, Page, Revision, Scope, Start, WatchEnd};
 
 /// Every change to a scope, once and in order. Dropping it ends the watch.
 pub struct Watch<O> {
     collection: Arc<Collection<O>>,
     watcher: Arc<Watcher<O>>,
-    filing: Filing,
+    index_key: IndexKey,
     state: Vec<Arc<Entry<O>>>,
 }
 
@@ -29,7 +29,7 @@ impl<O: Send + Sync + 'static> Watch<O> {
         match start {
             Start::After(revision) => Self::register(collection, scope, Some(revision), filter),
             Start::Now => Self::register(collection, scope, None, filter),
-            Start::WithState => at_the_present(|| {
+            Start::WithState => retry_if_overtaken(|| {
                 let listing = collection.list(&scope, Page::default(), &**filter)?;
                 let mut watch = Self::register(
                     collection.clone(),
@@ -99,7 +99,7 @@ impl<O: Send + Sync + 'static> Watch<O> {
             state.history.position_after(after)?,
         ));
         watcher.catch_up(&state.history, &*collection.codec);
-        let filing = collection
+        let index_key = collection
             .watchers
             .lock()
             .add(watcher.clone(), &state.entries);
@@ -107,7 +107,7 @@ impl<O: Send + Sync + 'static> Watch<O> {
         Ok(Self {
             collection,
             watcher,
-            filing,
+            index_key,
             state: Vec::new(),
         })
     }
@@ -115,6 +115,6 @@ impl<O: Send + Sync + 'static> Watch<O> {
 
 impl<O> Drop for Watch<O> {
     fn drop(&mut self) {
-        self.collection.watchers.lock().remove(&self.filing);
+        self.collection.watchers.lock().remove(&self.index_key);
     }
 }

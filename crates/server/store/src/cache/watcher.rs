@@ -9,12 +9,12 @@ use std::task::{Context, Poll, Waker};
 use parking_lot::Mutex;
 
 use super::history::{Change, History, Position};
-use super::list::has_terms;
+use crate::codec::has_terms;
 use crate::{Codec, Entry, Event, EventKind, Revision, Scope, WatchEnd};
 
 /// An inbox, and so a batch, is full at either of these.
-const MOST_EVENTS: usize = 512;
-const MOST_BYTES: usize = 1 << 20;
+const MAX_EVENTS: usize = 512;
+const MAX_BYTES: usize = 1 << 20;
 
 pub(super) type Filter<O> = Box<dyn Fn(&Entry<O>) -> bool + Send + Sync>;
 
@@ -66,7 +66,7 @@ impl<O: Send + Sync + 'static> Watcher<O> {
     }
 
     /// Takes a new change, and returns the reader's waker if that has something to do.
-    pub(super) fn offer(
+    pub(super) fn deliver(
         &self,
         change: &Change<O>,
         position: Position,
@@ -183,7 +183,7 @@ impl<O: Send + Sync + 'static> Watcher<O> {
 
 impl<O> Inbox<O> {
     fn is_full(&self) -> bool {
-        self.events.len() >= MOST_EVENTS || self.bytes >= MOST_BYTES
+        self.events.len() >= MAX_EVENTS || self.bytes >= MAX_BYTES
     }
 
     fn push(&mut self, event: Event<O>, change: &Change<O>, position: Position) {

@@ -8,12 +8,12 @@ use std::path::Path;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 
 use super::acknowledged::{self, Acknowledged};
-use super::guarded::Guarded;
+use super::deferred::DeferredFile;
 use crate::{Fsync, OpenError, Revision};
 
 pub(super) const NAME: &str = "store.redb";
 /// A new file has this name until it is whole.
-const DRAFT_NAME: &str = "store.redb.new";
+const TEMPORARY_NAME: &str = "store.redb.new";
 const FORMAT: u64 = 1;
 const FORMAT_KEY: &str = "format";
 const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
@@ -38,58 +38,28 @@ impl StoreFile {
     ) -> Result<(Self, T), OpenError> {
         let lock = Lock::take(directory)?;
         let path = directory.join(NAME);
-        let draft = directory.join(DRAFT_NAME);
-        let io_error = |cause| OpenError::Io {
-            path: path.clone(),
-            cause,
-        };
-        let refusal = |error| refusal(&path, error);
-
-        let is_new = !path.try_exists().map_err(io_error)?;
+        let temporary = directory.join(TEMPORARY_NAME);
         let record = directory.join(acknowledged::NAME);
-        let record_error = |cause| OpenError::Io {
-            path: record.clone(),
-            cause,
-        };
-        if is_new && record.try_exists().map_err(record_error)? {
+
+        let is_new = !path.try_exists().map_err(io_error(&path))?;
+        if is_new && record.try_exists().map_err(io_error(&record))? {
             // It is about a file that was moved away, and must not outlast a power cut that the new one does.
-            std::fs::remove_file(&record)
-                .and_then(|()| lock.0.sync_all())
-                .map_err(record_error)?;
+            std::fs::remove_file(&record).map_err(io_error(&record))?;
+            lock.0.sync_all().map_err(io_error(&record))?;
         }
 
-        let mut options = OpenOptions::new();
-        options
-            .read(true)
-            .write(true)
-            .create(is_new)
-            .truncate(is_new)
-            .mode(0o600);
-        let file = options
-            .open(if is_new { &draft } else { &path })
-            .map_err(io_error)?;
-        let guarded = Guarded::new(file, fsync).map_err(io_error)?;
-        let database = Database::builder()
-            .set_cache_size(PAGE_CACHE)
-            .set_check_integrity_on_open(true)
-            .create_with_backend(guarded.clone())
-            .map_err(|error| refusal(error.into()))?;
-        if is_new {
-            initialize(&database).map_err(refusal)?;
-        }
-        let found = format(&database).map_err(refusal)?;
-        if found > FORMAT {
-            return Err(OpenError::NewerFormat {
-                path,
-                found,
-                known: FORMAT,
-            });
-        }
+        let file = open_file(if is_new { &temporary } else { &path }, is_new);
+        let deferred = file
+            .and_then(|file| DeferredFile::new(file, fsync))
+            .map_err(io_error(&path))?;
+        let database =
+            open_database(&deferred, is_new).map_err(|error| open_error(&path, error))?;
+        check_format(&database, &path)?;
 
-        let (content, revision) = read(&database).map_err(refusal)?;
-        if let Some(acknowledged) = Acknowledged::read(&record)
-            .map_err(record_error)?
-            .filter(|last| *last > revision)
+        let (content, revision) = read(&database).map_err(|error| open_error(&path, error))?;
+        let acknowledged = Acknowledged::read(&record).map_err(io_error(&record))?;
+        if let Some(acknowledged) = acknowledged
+            && acknowledged > revision
         {
             return Err(OpenError::LostWrites {
                 path,
@@ -100,24 +70,60 @@ impl StoreFile {
         }
 
         if is_new {
-            guarded
-                .release_at_once()
-                .and_then(|()| std::fs::rename(&draft, &path))
-                .map_err(io_error)?;
-            lock.0.sync_all().map_err(io_error)?;
+            deferred.release_at_once().map_err(io_error(&path))?;
+            std::fs::rename(&temporary, &path).map_err(io_error(&path))?;
+            lock.0.sync_all().map_err(io_error(&path))?;
         } else {
-            guarded.release_in_order().map_err(io_error)?;
+            deferred.release_in_order().map_err(io_error(&path))?;
         }
 
-        let acknowledged = Acknowledged::create(&record, revision).map_err(record_error)?;
-        Ok((
-            Self {
-                database,
-                acknowledged,
-                _lock: lock,
-            },
-            content,
-        ))
+        let acknowledged = Acknowledged::create(&record, revision).map_err(io_error(&record))?;
+        let file = Self {
+            database,
+            acknowledged,
+            _lock: lock,
+        };
+        Ok((file, content))
+    }
+}
+
+fn open_file(path: &Path, is_new: bool) -> io::Result<File> {
+    OpenOptions::new()
+        .read(true)
+        .write(true)
+        .create(is_new)
+        .truncate(is_new)
+        .mode(0o600)
+        .open(path)
+}
+
+fn open_database(file: &DeferredFile, is_new: bool) -> Result<Database, redb::Error> {
+    let database = Database::builder()
+        .set_cache_size(PAGE_CACHE)
+        .set_check_integrity_on_open(true)
+        .create_with_backend(file.clone())?;
+    if is_new {
+        initialize(&database)?;
+    }
+    Ok(database)
+}
+
+fn check_format(database: &Database, path: &Path) -> Result<(), OpenError> {
+    let found = format(database).map_err(|error| open_error(path, error))?;
+    if found > FORMAT {
+        return Err(OpenError::NewerFormat {
+            path: path.to_owned(),
+            found,
+            known: FORMAT,
+        });
+    }
+    Ok(())
+}
+
+fn io_error(path: &Path) -> impl Fn(io::Error) -> OpenError {
+    |cause| OpenError::Io {
+        path: path.to_owned(),
+        cause,
     }
 }
 
@@ -134,7 +140,7 @@ fn format(database: &Database) -> Result<u64, redb::Error> {
     version.ok_or_else(|| redb::Error::Corrupted("it has no format version".to_owned()))
 }
 
-fn refusal(path: &Path, error: redb::Error) -> OpenError {
+fn open_error(path: &Path, error: redb::Error) -> OpenError {
     match error {
         redb::Error::Io(cause) if cause.raw_os_error().is_some() => OpenError::Io {
             path: path.to_owned(),
@@ -152,12 +158,9 @@ struct Lock(File);
 
 impl Lock {
     fn take(directory: &Path) -> Result<Self, OpenError> {
-        let io_error = |cause| OpenError::Io {
-            path: directory.to_owned(),
-            cause,
-        };
-        create_directory(directory).map_err(io_error)?;
-        let folder = File::open(directory).map_err(io_error)?;
+        let io_error = io_error(directory);
+        create_directory(directory).map_err(&io_error)?;
+        let folder = File::open(directory).map_err(&io_error)?;
         match folder.try_lock() {
             Ok(()) => Ok(Self(folder)),
             Err(TryLockError::WouldBlock) => Err(OpenError::Locked {

@@ -10,12 +10,12 @@ use foldhash::{HashMap, HashSet};
 use redb::{ReadableDatabase, ReadableTable, Table, WriteTransaction};
 
 use super::file::{SEGMENTS, StoreFile};
-use super::segment::{self, Packer, Stored};
+use super::segment::{self, RecordRef, SegmentWriter};
 use crate::driver::{Content, Feed, Load, Outcome, Record, Replacement, Write, Writers};
 use crate::{Fsync, OpenError, Revision};
 
 /// The log is cleaned while it is longer than one and a half times its live records, plus this.
-const SLACK: usize = 1 << 20;
+const SLACK_BYTES: usize = 1 << 20;
 /// A commit cleans up to this many times the bytes that it adds or frees, so that cleaning outpaces writing.
 const CLEANING_PACE: usize = 4;
 
@@ -42,7 +42,7 @@ struct Live {
 impl Log {
     /// Opens the file and loads it into `feed`.
     pub(super) fn open(directory: &Path, fsync: Fsync, feed: &dyn Feed) -> Result<Self, OpenError> {
-        let mut load = feed.load(Writers::OnlyWe);
+        let mut load = feed.load(Writers::ThisServer);
         let (file, index) = StoreFile::open(directory, fsync, |database| {
             let index = Index::read(database, &mut *load)?;
             let revision = index.revision;
@@ -66,20 +66,20 @@ impl Log {
         if records.is_empty() {
             return Ok((records, outcomes));
         }
-        crate::shrink_if_sparse(&mut self.index.live);
+        crate::sparse::shrink_if_sparse(&mut self.index.live);
 
-        let mut packer = Packer::new(self.index.revision);
+        let mut writer = SegmentWriter::new(self.index.revision);
         records
             .iter()
-            .for_each(|record| packer.push(stored(record)));
-        let added: usize = packer.segments.iter().map(Vec::len).sum();
+            .for_each(|record| writer.push(record_ref(record)));
+        let added: usize = writer.segments.iter().map(Vec::len).sum();
         let freed = live_before.saturating_sub(self.index.live_bytes);
 
         let transaction = self.file.database.begin_write()?;
         let mut table = transaction.open_table(SEGMENTS)?;
         self.index
-            .clean(&mut table, (added + freed) * CLEANING_PACE, &mut packer)?;
-        self.index.append(&mut table, packer)?;
+            .clean(&mut table, (added + freed) * CLEANING_PACE, &mut writer)?;
+        self.index.append(&mut table, writer)?;
         drop(table);
         self.finish(transaction)?;
         Ok((records, outcomes))
@@ -92,13 +92,13 @@ impl Log {
         above: Revision,
     ) -> Result<Replacement, redb::Error> {
         let new = Replacement::after(self.index.revision.max(above), content);
-        let mut packer = Packer::begun(new.revision);
+        let mut writer = SegmentWriter::with_empty_segment(new.revision);
         self.index = Index {
             revision: new.revision,
             ..Index::default()
         };
         for (key, revision, value) in &new.entries {
-            let record = Stored {
+            let record = RecordRef {
                 key,
                 revision: *revision,
                 value: Some(value),
@@ -111,12 +111,12 @@ impl Log {
                 },
             );
             self.index.live_bytes += record.size();
-            packer.push(record);
+            writer.push(record);
         }
         let transaction = self.file.database.begin_write()?;
         transaction.delete_table(SEGMENTS)?;
         self.index
-            .append(&mut transaction.open_table(SEGMENTS)?, packer)?;
+            .append(&mut transaction.open_table(SEGMENTS)?, writer)?;
         self.finish(transaction)?;
         Ok(new)
     }
@@ -128,8 +128,12 @@ impl Log {
 }
 
 impl Index {
-    fn append(&mut self, table: &mut Table<u64, &[u8]>, packer: Packer) -> Result<(), redb::Error> {
-        for segment in packer.segments {
+    fn append(
+        &mut self,
+        table: &mut Table<u64, &[u8]>,
+        writer: SegmentWriter,
+    ) -> Result<(), redb::Error> {
+        for segment in writer.segments {
             table.insert(self.next_segment, segment.as_slice())?;
             self.next_segment += 1;
             self.log_bytes += segment.len();
@@ -137,7 +141,7 @@ impl Index {
         Ok(())
     }
 
-    /// Reads the log backwards, so that the first record of a key is its last word and nothing else is decoded.
+    /// Reads the log backwards, so that the first record of a key is its latest and nothing else is decoded.
     fn read(database: &redb::Database, load: &mut dyn Load) -> Result<Self, redb::Error> {
         let mut index = Self {
             revision: 1,
@@ -188,7 +192,7 @@ impl Index {
             value: write.value,
         };
         let old = if record.value.is_some() {
-            let size = stored(&record).size();
+            let size = record_ref(&record).size();
             self.live_bytes += size;
             self.live.insert(
                 record.key.clone(),
@@ -211,11 +215,11 @@ impl Index {
         &mut self,
         table: &mut Table<u64, &[u8]>,
         budget: usize,
-        packer: &mut Packer,
+        writer: &mut SegmentWriter,
     ) -> Result<(), redb::Error> {
         let mut excess = self
             .log_bytes
-            .saturating_sub(self.live_bytes + self.live_bytes / 2 + SLACK);
+            .saturating_sub(self.live_bytes + self.live_bytes / 2 + SLACK_BYTES);
         let mut budget = budget;
         while excess > 0 && budget > 0 {
             let Some((_, segment)) = table.pop_first()? else {
@@ -231,7 +235,7 @@ impl Index {
                     .is_some_and(|live| live.revision == record.revision)
                 {
                     dropped -= record.size();
-                    packer.push(record);
+                    writer.push(record);
                 }
             }
             excess = excess.saturating_sub(dropped);
@@ -240,15 +244,15 @@ impl Index {
     }
 }
 
-fn stored(record: &Record) -> Stored<'_> {
-    Stored {
+fn record_ref(record: &Record) -> RecordRef<'_> {
+    RecordRef {
         key: &record.key,
         revision: record.revision,
         value: record.value.as_deref(),
     }
 }
 
-fn parse(segment: &[u8]) -> Result<(Revision, Vec<Stored<'_>>), redb::Error> {
+fn parse(segment: &[u8]) -> Result<(Revision, Vec<RecordRef<'_>>), redb::Error> {
     segment::parse(segment)
         .ok_or_else(|| redb::Error::Corrupted("a segment is malformed".to_owned()))
 }

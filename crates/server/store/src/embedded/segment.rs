@@ -9,23 +9,23 @@ use crate::Revision;
 const DELETED: u32 = u32::MAX;
 const RECORD_HEADER: usize = 16;
 /// redb rounds a row up to a power of two, so a full segment stays just under one.
-const FULL: usize = 64 * 1024 - 64;
+const MAX_SEGMENT_BYTES: usize = 64 * 1024 - 64;
 
 #[derive(Clone, Copy)]
-pub(super) struct Stored<'a> {
+pub(super) struct RecordRef<'a> {
     pub(super) key: &'a str,
     pub(super) revision: Revision,
     pub(super) value: Option<&'a [u8]>,
 }
 
-impl Stored<'_> {
+impl RecordRef<'_> {
     pub(super) fn size(&self) -> usize {
         RECORD_HEADER + self.key.len() + self.value.map_or(0, <[u8]>::len)
     }
 }
 
 /// The revision counter and the records, or `None` if the bytes are not a segment.
-pub(super) fn parse(segment: &[u8]) -> Option<(Revision, Vec<Stored<'_>>)> {
+pub(super) fn parse(segment: &[u8]) -> Option<(Revision, Vec<RecordRef<'_>>)> {
     let (counter, mut rest) = segment.split_first_chunk()?;
     let mut records = Vec::new();
     while !rest.is_empty() {
@@ -38,7 +38,7 @@ pub(super) fn parse(segment: &[u8]) -> Option<(Revision, Vec<Stored<'_>>)> {
         } else {
             Some(rest.split_off(..value_length as usize)?)
         };
-        records.push(Stored {
+        records.push(RecordRef {
             key,
             revision,
             value,
@@ -48,12 +48,12 @@ pub(super) fn parse(segment: &[u8]) -> Option<(Revision, Vec<Stored<'_>>)> {
 }
 
 /// Packs the records of one commit.
-pub(super) struct Packer {
+pub(super) struct SegmentWriter {
     counter: Revision,
     pub(super) segments: Vec<Vec<u8>>,
 }
 
-impl Packer {
+impl SegmentWriter {
     pub(super) fn new(counter: Revision) -> Self {
         Self {
             counter,
@@ -62,19 +62,19 @@ impl Packer {
     }
 
     /// With one segment even if it gets no record, so that the counter is kept.
-    pub(super) fn begun(counter: Revision) -> Self {
+    pub(super) fn with_empty_segment(counter: Revision) -> Self {
         Self {
             counter,
             segments: vec![counter.to_le_bytes().into()],
         }
     }
 
-    pub(super) fn push(&mut self, record: Stored<'_>) {
+    pub(super) fn push(&mut self, record: RecordRef<'_>) {
         let mut segment = self
             .segments
-            .pop_if(|last| last.len() + record.size() <= FULL)
+            .pop_if(|last| last.len() + record.size() <= MAX_SEGMENT_BYTES)
             .unwrap_or_else(|| {
-                let mut fresh = Vec::with_capacity(FULL);
+                let mut fresh = Vec::with_capacity(MAX_SEGMENT_BYTES);
                 fresh.extend_from_slice(&self.counter.to_le_bytes());
                 fresh
             });

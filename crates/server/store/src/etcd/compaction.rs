@@ -7,37 +7,36 @@ use std::time::Duration;
 
 use etcd_client::{Compare, CompareOp, KeyValue, KvClient, Txn, TxnOp, TxnOpResponse};
 
-use super::link::{Effect, Links};
-use super::revision_of;
+use super::link::{Effect, Links, revision_of};
 use crate::Error;
 
 /// Outside any prefix. Its value is the compacted revision, in decimal.
-const TURN_KEY: &str = "compact_rev_key";
+const COMPACTION_KEY: &str = "compact_rev_key";
 
 /// What this server saw an interval ago.
 #[derive(Default)]
-struct Look {
+struct LastSeen {
     version: i64,
     revision: i64,
 }
 
 pub(super) async fn run(links: Links, interval: Duration) {
-    let mut last = Look::default();
+    let mut last = LastSeen::default();
     loop {
         tokio::time::sleep(interval).await;
-        if let Err(cause) = take_turn(&links, &mut last).await {
+        if let Err(cause) = compact_if_first(&links, &mut last).await {
             tracing::warn!(%cause, "cannot compact etcd");
         }
     }
 }
 
-async fn take_turn(links: &Links, last: &mut Look) -> Result<(), Error> {
-    let Look { version, revision } = *last;
+async fn compact_if_first(links: &Links, last: &mut LastSeen) -> Result<(), Error> {
+    let LastSeen { version, revision } = *last;
     let claim = |mut kv: KvClient| async move {
         let transaction = Txn::new()
-            .when([Compare::version(TURN_KEY, CompareOp::Equal, version)])
-            .and_then([TxnOp::put(TURN_KEY, revision.to_string(), None)])
-            .or_else([TxnOp::get(TURN_KEY, None)]);
+            .when([Compare::version(COMPACTION_KEY, CompareOp::Equal, version)])
+            .and_then([TxnOp::put(COMPACTION_KEY, revision.to_string(), None)])
+            .or_else([TxnOp::get(COMPACTION_KEY, None)]);
         kv.txn(transaction).await
     };
     let response = links.call(Effect::Writes, claim).await?;

@@ -18,8 +18,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::connect::Endpoint;
 use super::failure::{self, Failure};
-use super::link::{self, Link, Links};
-use super::revision_of;
+use super::link::{self, Link, Links, revision_of};
 use crate::Revision;
 use crate::driver::{Feed, Record, Writers};
 
@@ -30,8 +29,8 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 /// etcd walks the rest of the range for every page, so pages grow until they are about this large.
 const PAGE_BYTES: usize = 8 << 20;
 const FIRST_PAGE_KEYS: usize = 500;
-const MOST_PAGE_KEYS: usize = 10_000;
-const LARGEST_ANSWER: usize = 256 << 20;
+const MAX_PAGE_KEYS: usize = 10_000;
+const MAX_RESPONSE_BYTES: usize = 256 << 20;
 
 pub(super) struct Follower {
     endpoints: Vec<Endpoint>,
@@ -39,11 +38,11 @@ pub(super) struct Follower {
     feed: Arc<dyn Feed>,
     link: watch::Sender<Option<Link>>,
     /// What the cache holds. `None` if it must be loaded.
-    place: Option<Place>,
+    position: Option<Position>,
 }
 
 #[derive(Clone, Copy)]
-struct Place {
+struct Position {
     cluster: u64,
     revision: Revision,
 }
@@ -67,7 +66,7 @@ impl Follower {
                 prefix,
                 feed,
                 link,
-                place: None,
+                position: None,
             },
             Links(links),
         )
@@ -99,28 +98,30 @@ impl Follower {
         let url = endpoint.url.clone();
         let client = endpoint.client.clone();
         let named = |cause| format!("{url}: {cause}");
-        let kv = client.kv_client().max_decoding_message_size(LARGEST_ANSWER);
+        let kv = client
+            .kv_client()
+            .max_decoding_message_size(MAX_RESPONSE_BYTES);
         // Another cluster, or an earlier revision, means that etcd was replaced or restored.
-        let place = match self
-            .place
-            .filter(|place| place.cluster == now.cluster && place.revision <= now.revision)
+        let position = match self
+            .position
+            .filter(|position| position.cluster == now.cluster && position.revision <= now.revision)
         {
-            Some(place) => place,
+            Some(position) => position,
             None => self
                 .load(kv.clone(), now.revision)
                 .await
                 .map(|()| now)
                 .map_err(named)?,
         };
-        self.place = Some(place);
+        self.position = Some(position);
 
         // Start one revision early: older releases drop a deletion that is at the compaction point without a word.
         let options = WatchOptions::new()
             .with_all_keys()
-            .with_start_revision(place.revision.cast_signed());
+            .with_start_revision(position.revision.cast_signed());
         let mut watches = client
             .watch_client()
-            .max_decoding_message_size(LARGEST_ANSWER);
+            .max_decoding_message_size(MAX_RESPONSE_BYTES);
         let stream = answer(watches.watch("", Some(options)))
             .await
             .map_err(named)?;
@@ -135,7 +136,7 @@ impl Follower {
         })
     }
 
-    async fn first_to_answer(&self) -> Result<(&Endpoint, Place), String> {
+    async fn first_to_answer(&self) -> Result<(&Endpoint, Position), String> {
         let mut probes = FuturesUnordered::new();
         for endpoint in &self.endpoints {
             probes.push(async move {
@@ -152,7 +153,7 @@ impl Follower {
                     let cluster = response.header().map_or(0, ResponseHeader::cluster_id);
                     return Ok((
                         endpoint,
-                        Place {
+                        Position {
                             cluster,
                             revision: revision_of(response.header()),
                         },
@@ -166,7 +167,7 @@ impl Follower {
     }
 
     async fn load(&self, mut kv: KvClient, revision: Revision) -> Result<(), String> {
-        let mut load = self.feed.load(Writers::Anybody);
+        let mut load = self.feed.load(Writers::Any);
         let mut from = self.prefix.clone().into_bytes();
         // The prefix ends in '/', and '0' is the next byte.
         let end = format!("{}0", self.prefix.strip_suffix('/').unwrap_or_default());
@@ -202,7 +203,7 @@ impl Follower {
                 return Ok(());
             }
             from.push(0);
-            keys = (keys * PAGE_BYTES / bytes).clamp(1, MOST_PAGE_KEYS);
+            keys = (keys * PAGE_BYTES / bytes).clamp(1, MAX_PAGE_KEYS);
         }
     }
 
@@ -215,7 +216,7 @@ impl Follower {
                 Some(Ok(None)) => Err("etcd ended it".to_owned()),
                 Some(Err(error)) => {
                     // Resuming would only bring the same backlog again.
-                    self.place
+                    self.position
                         .take_if(|_| failure::classify(&error) == Failure::TooLarge);
                     Err(failure::describe(&error))
                 }
@@ -229,14 +230,14 @@ impl Follower {
 
     /// etcd never splits a revision between responses unless it is asked to.
     fn apply(&mut self, response: &WatchResponse) -> Result<(), String> {
-        let mut place = self.place.take().ok_or("the cache is not loaded")?;
+        let mut position = self.position.take().ok_or("the cache is not loaded")?;
         if response.compact_revision() != 0 {
             return Err(format!(
                 "etcd has compacted revision {}; reloading",
-                place.revision
+                position.revision
             ));
         }
-        let applied = place.revision;
+        let applied = position.revision;
         let mut records = Vec::with_capacity(response.events().len());
         for event in response.events() {
             let Some(pair) = event.kv() else { continue };
@@ -244,13 +245,13 @@ impl Follower {
             if revision <= applied {
                 continue;
             }
-            if revision > place.revision + 1 {
+            if revision > position.revision + 1 {
                 return Err(format!(
                     "etcd skipped revision {}; reloading",
-                    place.revision + 1
+                    position.revision + 1
                 ));
             }
-            place.revision = revision;
+            position.revision = revision;
             if let Some(key) = self.relative(pair.key()) {
                 let value = (event.event_type() == EventType::Put)
                     .then(|| Bytes::copy_from_slice(pair.value()));
@@ -261,8 +262,8 @@ impl Follower {
                 });
             }
         }
-        self.feed.apply(records, place.revision);
-        self.place = Some(place);
+        self.feed.apply(records, position.revision);
+        self.position = Some(position);
         if response.canceled() {
             Err(format!("etcd cancelled it: {}", response.cancel_reason()))
         } else {

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use etcd_client::{GetOptions, GetResponse, KvClient};
+use etcd_client::{GetOptions, GetResponse, KvClient, ResponseHeader};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::failure::{self, Failure};
-use crate::Error;
+use crate::{Error, Revision};
 
 /// How long a request waits for a working endpoint.
 const LINK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -89,4 +89,8 @@ fn is_working(link: &Option<Link>) -> bool {
 /// The cheapest linearizable read. Its header has the cluster's revision.
 pub(super) async fn probe(mut kv: KvClient, key: &str) -> Result<GetResponse, etcd_client::Error> {
     kv.get(key, Some(GetOptions::new().with_count_only())).await
+}
+
+pub(super) fn revision_of(header: Option<&ResponseHeader>) -> Revision {
+    header.map_or(0, |header| header.revision().unsigned_abs())
 }

@@ -1,62 +1,29 @@
 //! The etcd back end: one transaction a write, and one watch that feeds the cache.
 
+mod barrier;
 mod compaction;
+mod config;
 mod connect;
 mod failure;
-mod fill;
 mod follower;
 mod link;
+mod restore;
 
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use etcd_client::{Compare, CompareOp, GetOptions, ResponseHeader, Txn, TxnOp, TxnOpResponse};
+use etcd_client::{Compare, CompareOp, GetOptions, Txn, TxnOp, TxnOpResponse};
 use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::barrier::{BARRIER_QUEUE, BarrierReply, serve_barriers};
 use self::follower::Follower;
-use self::link::{Effect, Links};
+use self::link::{Effect, Links, revision_of};
 use crate::driver::{Content, Driver, Expected, Feed, Outcome, Write};
 use crate::{Error, Guard, OpenError, Revision};
 
-/// The most reads that share one barrier. Further ones wait for the next.
-const BARRIER_QUEUE: usize = 4096;
-/// A fetch costs as much CPU as a dozen reads. So after one that several shared, the next waits up to this long for
-/// as many again. A lone reader never waits.
-const BARRIER_PATIENCE: Duration = Duration::from_millis(1);
-
-/// How to reach etcd.
-#[derive(Debug, Clone)]
-pub struct EtcdConfig {
-    /// The members' client URLs. One is used at a time.
-    pub endpoints: Vec<String>,
-    /// What every key starts with in etcd, such as `/registry`.
-    pub prefix: String,
-    /// The authority that signed etcd's certificate, in PEM.
-    pub ca_file: Option<PathBuf>,
-    /// The client certificate, in PEM.
-    pub cert_file: Option<PathBuf>,
-    /// The client certificate's key, in PEM.
-    pub key_file: Option<PathBuf>,
-    /// How often etcd's history is compacted. Zero: never.
-    pub compaction_interval: Duration,
-}
-
-impl EtcdConfig {
-    /// What stands before the store's keys in etcd: the prefix, with a slash at each end.
-    pub fn key_prefix(&self) -> String {
-        match self.prefix.trim_matches('/') {
-            "" => "/".to_owned(),
-            inner => format!("/{inner}/"),
-        }
-    }
-}
-
-type BarrierReply = oneshot::Sender<Result<Revision, Error>>;
+pub use self::config::EtcdConfig;
 
 pub(crate) struct Etcd {
     /// Starts and ends with a slash.
@@ -174,11 +141,11 @@ impl Driver for Etcd {
     }
 
     fn replace(&self, content: Content, _: Revision) -> BoxFuture<'_, Result<Revision, Error>> {
-        Box::pin(async move { fill::run(&self.links, &self.prefix, &content).await })
+        Box::pin(async move { restore::run(&self.links, &self.prefix, &content).await })
     }
 
     fn is_half_replaced(&self) -> BoxFuture<'_, Result<bool, Error>> {
-        Box::pin(async { Ok(fill::marked_at(&self.links, &self.prefix).await? > 0) })
+        Box::pin(async { Ok(restore::marked_at(&self.links, &self.prefix).await? > 0) })
     }
 
     fn newest(&self) -> Option<BoxFuture<'_, Result<Revision, Error>>> {
@@ -206,30 +173,4 @@ impl Drop for Etcd {
     fn drop(&mut self) {
         self.stop.cancel();
     }
-}
-
-/// Answers all the reads that are waiting with one fetch, which starts after each of them arrived.
-async fn serve_barriers(mut queue: mpsc::Receiver<BarrierReply>, links: Links, key: String) {
-    let mut waiting = Vec::new();
-    let mut expected = 0;
-    let mut until = Instant::now();
-    while queue.recv_many(&mut waiting, BARRIER_QUEUE).await > 0 {
-        let gather = async {
-            while waiting.len() < expected && queue.recv_many(&mut waiting, BARRIER_QUEUE).await > 0
-            {
-            }
-        };
-        let _ = tokio::time::timeout_at(until, gather).await;
-        let newest = links.call(Effect::Reads, |kv| link::probe(kv, &key)).await;
-        let newest = newest.map(|response| revision_of(response.header()));
-        expected = (waiting.len() + queue.len()).min(BARRIER_QUEUE);
-        until = Instant::now() + BARRIER_PATIENCE;
-        for reply in waiting.drain(..) {
-            let _ = reply.send(newest.clone());
-        }
-    }
-}
-
-fn revision_of(header: Option<&ResponseHeader>) -> Revision {
-    header.map_or(0, |header| header.revision().unsigned_abs())
 }

@@ -14,9 +14,9 @@ use crate::driver::{Load, Writers};
 /// Values are decoded when this much of them has come.
 const BATCH_BYTES: usize = 16 << 20;
 /// Fewer values are not worth a thread.
-const LEAST_SHARE: usize = 500;
+const MIN_VALUES_PER_THREAD: usize = 500;
 
-pub(super) struct Snapshot<'c, O> {
+pub(super) struct CacheLoad<'c, O> {
     cache: &'c Cache<O>,
     writers: Writers,
     batch: Vec<(Arc<str>, Revision, Bytes)>,
@@ -24,7 +24,7 @@ pub(super) struct Snapshot<'c, O> {
     entries: HashMap<String, Vec<Decoded<O>>>,
 }
 
-impl<'c, O: Send + Sync + 'static> Snapshot<'c, O> {
+impl<'c, O: Send + Sync + 'static> CacheLoad<'c, O> {
     pub(super) fn new(cache: &'c Cache<O>, writers: Writers) -> Self {
         Self {
             cache,
@@ -49,7 +49,7 @@ impl<'c, O: Send + Sync + 'static> Snapshot<'c, O> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let mut shares = self
             .batch
-            .chunks(self.batch.len().div_ceil(cores).max(LEAST_SHARE));
+            .chunks(self.batch.len().div_ceil(cores).max(MIN_VALUES_PER_THREAD));
         let decoded: Vec<_> = std::thread::scope(|scope| {
             let own = shares.next().unwrap_or_default();
             let others: Vec<_> = shares
@@ -76,7 +76,7 @@ impl<'c, O: Send + Sync + 'static> Snapshot<'c, O> {
     }
 }
 
-impl<O: Send + Sync + 'static> Load for Snapshot<'_, O> {
+impl<O: Send + Sync + 'static> Load for CacheLoad<'_, O> {
     fn add(&mut self, key: Arc<str>, revision: Revision, value: Bytes) {
         if self.cache.codec.collection(&key).is_some() {
             self.batch_bytes += key.len() + value.len();

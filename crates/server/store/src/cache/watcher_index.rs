@@ -1,4 +1,4 @@
-//! A collection's watchers, filed so that a change visits only those that might want it.
+//! A collection's watchers, indexed so that a change visits only those that might want it.
 
 use std::sync::Arc;
 
@@ -11,21 +11,21 @@ use crate::{Codec, Scope, WatchEnd, Within};
 
 type Watchers<O> = HashMap<u64, Arc<Watcher<O>>>;
 
-pub(super) struct Registry<O> {
+pub(super) struct WatcherIndex<O> {
     by_path: HashMap<String, Watchers<O>>,
     by_term: HashMap<u64, Watchers<O>>,
     serial: u64,
 }
 
-/// Where one watcher is filed: under `term` if it has one, else under `path`.
-pub(super) struct Filing {
+/// Where one watcher is indexed: under `term` if it has one, else under `path`.
+pub(super) struct IndexKey {
     /// A key, a prefix that ends in a slash, or empty.
     path: String,
     term: Option<u64>,
     serial: u64,
 }
 
-impl<O> Registry<O> {
+impl<O> WatcherIndex<O> {
     pub(super) fn new() -> Self {
         Self {
             by_path: HashMap::default(),
@@ -41,42 +41,42 @@ impl<O> Registry<O> {
             .flat_map(Watchers::values)
     }
 
-    pub(super) fn remove(&mut self, filing: &Filing) {
+    pub(super) fn remove(&mut self, index_key: &IndexKey) {
         let empties = |watchers: &mut Watchers<O>| {
-            watchers.remove(&filing.serial).is_some() && watchers.is_empty()
+            watchers.remove(&index_key.serial).is_some() && watchers.is_empty()
         };
-        match filing.term {
+        match index_key.term {
             Some(term) if self.by_term.get_mut(&term).is_some_and(empties) => {
                 self.by_term.remove(&term)
             }
-            None if self.by_path.get_mut(&filing.path).is_some_and(empties) => {
-                self.by_path.remove(&filing.path)
+            None if self.by_path.get_mut(&index_key.path).is_some_and(empties) => {
+                self.by_path.remove(&index_key.path)
             }
             _ => None,
         };
     }
 }
 
-impl<O: Send + Sync + 'static> Registry<O> {
-    pub(super) fn add(&mut self, watcher: Arc<Watcher<O>>, entries: &Entries<O>) -> Filing {
+impl<O: Send + Sync + 'static> WatcherIndex<O> {
+    pub(super) fn add(&mut self, watcher: Arc<Watcher<O>>, entries: &Entries<O>) -> IndexKey {
         self.serial += 1;
         let path = match &watcher.scope.within {
             Within::All => "",
             Within::Prefix(prefix) => directories(prefix).last().unwrap_or_default(),
             Within::Key(key) => key,
         };
-        let term = self.quietest_term(&watcher.scope, path, entries);
-        let filing = Filing {
+        let term = self.rarest_term(&watcher.scope, path, entries);
+        let index_key = IndexKey {
             path: path.to_owned(),
             term,
             serial: self.serial,
         };
         let watchers = match term {
             Some(term) => self.by_term.entry(term).or_default(),
-            None => self.by_path.entry(filing.path.clone()).or_default(),
+            None => self.by_path.entry(index_key.path.clone()).or_default(),
         };
-        watchers.insert(filing.serial, watcher);
-        filing
+        watchers.insert(index_key.serial, watcher);
+        index_key
     }
 
     /// Each watcher that might want `change`, once.
@@ -114,12 +114,12 @@ impl<O: Send + Sync + 'static> Registry<O> {
 
     /// The term that is a better place for a watcher than its path, if any. Watchers count along with entries,
     /// since they often come first: thousands that share a label and differ in node must not all go under the label.
-    fn quietest_term(&self, scope: &Scope, path: &str, entries: &Entries<O>) -> Option<u64> {
-        let crowd = |term: &u64| {
+    fn rarest_term(&self, scope: &Scope, path: &str, entries: &Entries<O>) -> Option<u64> {
+        let population = |term: &u64| {
             entries.count_with(*term) + self.by_term.get(term).map_or(0, Watchers::len)
         };
-        let term = scope.terms.iter().copied().min_by_key(crowd)?;
-        let path_crowd = match &scope.within {
+        let term = scope.terms.iter().copied().min_by_key(population)?;
+        let path_population = match &scope.within {
             Within::All => usize::MAX,
             Within::Key(_) => 0,
             prefix => {
@@ -127,7 +127,7 @@ impl<O: Send + Sync + 'static> Registry<O> {
                     + self.by_path.get(path).map_or(0, Watchers::len)
             }
         };
-        (crowd(&term) < path_crowd).then_some(term)
+        (population(&term) < path_population).then_some(term)
     }
 }
 

@@ -5,12 +5,19 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 use skiff_meta::time;
 
-use crate::SecretValues;
-
 const MISSING_OWNERS: &str = "skiff/missing-owners";
 pub(crate) const OWNERS_NOTE: &str =
     "references to owners that were not read are in the annotation skiff/missing-owners";
 const CALLS_OUT: &str = "left out (they would call the source's servers)";
+
+/// Whether an import takes what Secrets hold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SecretValues {
+    /// Their keys stay, with empty values.
+    LeftOut,
+    /// They are copied whole.
+    Copied,
+}
 
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
@@ -58,10 +65,10 @@ pub(crate) fn adapt(
             return name != "kubernetes" || object["metadata"]["namespace"] != "default";
         }
         ("", "secrets") if secrets == SecretValues::LeftOut => {
-            blank(object);
+            clear_secret(object);
             note("values left out (--secret-values copies them)", resource);
         }
-        ("", "nodes") => simulate(object),
+        ("", "nodes") => mark_simulated(object),
         ("", "pods") => name_images_as_specified(object),
         _ => {}
     }
@@ -69,7 +76,7 @@ pub(crate) fn adapt(
 }
 
 /// Tools keep copies of a Secret in its annotations, so those go too, but for the ones that tie it to an account.
-fn blank(secret: &mut Value) {
+fn clear_secret(secret: &mut Value) {
     for (key, value) in secret
         .get_mut("data")
         .and_then(Value::as_object_mut)
@@ -93,7 +100,7 @@ fn blank(secret: &mut Value) {
 }
 
 /// The apiserver dials neither a simulated node nor its pods.
-fn simulate(node: &mut Value) {
+fn mark_simulated(node: &mut Value) {
     let is_down = items(&node["status"]["conditions"])
         .iter()
         .any(|it| it["type"] == "Ready" && it["status"] != "True");
@@ -135,7 +142,7 @@ fn name_images_as_specified(pod: &mut Value) {
 }
 
 /// The garbage collector would take an owner that was not read for one that is gone.
-pub(crate) fn set_missing_owners_aside(object: &mut Value, uids: &HashSet<String>) {
+pub(crate) fn move_missing_owners(object: &mut Value, uids: &HashSet<String>) {
     let owners = items(&object["metadata"]["ownerReferences"])
         .iter()
         .cloned();
@@ -150,25 +157,24 @@ pub(crate) fn set_missing_owners_aside(object: &mut Value, uids: &HashSet<String
     );
 }
 
-pub(crate) fn stand_in_namespace(name: &str) -> Value {
+pub(crate) fn placeholder_namespace(name: &str) -> Value {
     let spec = json!({"finalizers": ["kubernetes"]});
     let status = json!({"phase": "Active"});
-    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": made_up(name), "spec": spec, "status": status})
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": new_metadata(name), "spec": spec, "status": status})
 }
 
 /// As large as a plain simulated node.
-pub(crate) fn stand_in_node(name: &str) -> Value {
+pub(crate) fn placeholder_node(name: &str) -> Value {
     let size = json!({"cpu": "32", "memory": "128Gi", "ephemeral-storage": "1Ti", "pods": "110"});
     let status = json!({"capacity": size, "allocatable": size});
-    let mut node =
-        json!({"apiVersion": "v1", "kind": "Node", "metadata": made_up(name), "status": status});
+    let mut node = json!({"apiVersion": "v1", "kind": "Node", "metadata": new_metadata(name), "status": status});
     node["metadata"]["labels"] =
         json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"});
-    simulate(&mut node);
+    mark_simulated(&mut node);
     node
 }
 
-fn made_up(name: &str) -> Value {
+fn new_metadata(name: &str) -> Value {
     json!({"name": name, "uid": uuid::Uuid::new_v4().to_string(), "creationTimestamp": time::now()})
 }
 

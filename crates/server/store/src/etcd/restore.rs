@@ -5,8 +5,7 @@
 
 use etcd_client::{Compare, CompareOp, DeleteOptions, KeyValue, KvClient, Txn, TxnOp};
 
-use super::link::{Effect, Links};
-use super::revision_of;
+use super::link::{Effect, Links, revision_of};
 use crate::driver::Content;
 use crate::{Error, Revision};
 

@@ -14,7 +14,7 @@ use redb::{BackendError, StorageBackend};
 use crate::Fsync;
 
 #[derive(Debug, Clone)]
-pub(super) struct Guarded(Arc<Shared>);
+pub(super) struct DeferredFile(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
@@ -38,7 +38,7 @@ enum Step {
     Sync,
 }
 
-impl Guarded {
+impl DeferredFile {
     pub(super) fn new(file: File, fsync: Fsync) -> io::Result<Self> {
         let length = file.metadata()?.len();
         let held = Held {
@@ -86,7 +86,7 @@ impl Guarded {
     }
 }
 
-impl StorageBackend for Guarded {
+impl StorageBackend for DeferredFile {
     fn len(&self) -> Result<u64, BackendError> {
         match &*self.0.held.lock() {
             Some(held) => Ok(held.length),
@@ -166,9 +166,9 @@ mod tests {
     fn the_file_is_synced_unless_that_is_switched_off() {
         for (fsync, is_synced) in [(Fsync::Always, true), (Fsync::Never, false)] {
             // This file refuses an fsync, which shows whether one was made.
-            let guarded = Guarded::new(File::open("/dev/null").unwrap(), fsync).unwrap();
-            assert_eq!(guarded.release_at_once().is_err(), is_synced);
-            assert_eq!(guarded.sync_data().is_err(), is_synced);
+            let deferred = DeferredFile::new(File::open("/dev/null").unwrap(), fsync).unwrap();
+            assert_eq!(deferred.release_at_once().is_err(), is_synced);
+            assert_eq!(deferred.sync_data().is_err(), is_synced);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Objects on their way to the back end, kept so that the cache need not decode this server's own writes.
 //!
-//! A change can arrive before the reply that names its revision, so offers are matched by key and bytes.
+//! A change can arrive before the reply that names its revision, so writes are matched by key and bytes.
 
 use std::collections::hash_map;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::{Entry, Revision};
 
-pub(crate) struct Offers<O> {
+pub(crate) struct InFlightWrites<O> {
     by_key: Mutex<HashMap<Arc<str>, Vec<Slot<O>>>>,
 }
 
@@ -23,21 +23,21 @@ struct Slot<O> {
     taken_as: Option<Arc<Entry<O>>>,
 }
 
-/// One write's offer. Dropping it withdraws it.
-pub(crate) struct Offer<'o, O> {
-    offers: &'o Offers<O>,
+/// One of them. Dropping it forgets its object.
+pub(crate) struct InFlightWrite<'o, O> {
+    in_flight: &'o InFlightWrites<O>,
     key: Option<Arc<str>>,
 }
 
-impl<O> Offers<O> {
+impl<O> InFlightWrites<O> {
     pub(super) fn new() -> Self {
         Self {
             by_key: Mutex::default(),
         }
     }
 
-    /// `key` must be an allocation that no other offer uses.
-    pub(crate) fn offer(&self, key: Arc<str>, value: Bytes, object: O) -> Offer<'_, O> {
+    /// `key` must be an allocation that no other write uses.
+    pub(crate) fn register(&self, key: Arc<str>, value: Bytes, object: O) -> InFlightWrite<'_, O> {
         let slot = Slot {
             key: key.clone(),
             value,
@@ -49,13 +49,13 @@ impl<O> Offers<O> {
             .entry(key.clone())
             .or_insert_with(|| Vec::with_capacity(1))
             .push(slot);
-        Offer {
-            offers: self,
+        InFlightWrite {
+            in_flight: self,
             key: Some(key),
         }
     }
 
-    /// Makes the entry for a change out of an offered object, if there is one with these bytes.
+    /// Makes the entry for a change out of an object in flight, if there is one with these bytes.
     pub(super) fn take(
         &self,
         key: &str,
@@ -77,10 +77,10 @@ impl<O> Offers<O> {
     }
 }
 
-impl<O> Offer<'_, O> {
+impl<O> InFlightWrite<'_, O> {
     /// The entry that was written at `revision`. `None` if the object went to somebody's identical write.
-    pub(crate) fn settle(mut self, revision: Revision) -> Option<Arc<Entry<O>>> {
-        let slot = self.withdraw()?;
+    pub(crate) fn finish(mut self, revision: Revision) -> Option<Arc<Entry<O>>> {
+        let slot = self.unregister()?;
         match slot.object {
             Some(object) => Some(Arc::new(Entry {
                 key: slot.key,
@@ -91,9 +91,9 @@ impl<O> Offer<'_, O> {
         }
     }
 
-    fn withdraw(&mut self) -> Option<Slot<O>> {
+    fn unregister(&mut self) -> Option<Slot<O>> {
         let key = self.key.take()?;
-        let mut by_key = self.offers.by_key.lock();
+        let mut by_key = self.in_flight.by_key.lock();
         let hash_map::Entry::Occupied(mut slots) = by_key.entry(key.clone()) else {
             return None;
         };
@@ -109,8 +109,8 @@ impl<O> Offer<'_, O> {
     }
 }
 
-impl<O> Drop for Offer<'_, O> {
+impl<O> Drop for InFlightWrite<'_, O> {
     fn drop(&mut self) {
-        self.withdraw();
+        self.unregister();
     }
 }
