@@ -48,7 +48,6 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Where a running apiserver gives and takes one. It names no resource, and is in no discovery document.
-
     pub const PATH: &str = "/snapshot.skiff/v1";
 
     /// Takes the keys and values, the least recently written first.

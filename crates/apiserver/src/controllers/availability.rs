@@ -174,6 +174,7 @@ async fn fetch(remote: &ExtensionServer, address: &Address, path: &str) -> Resul
         request
             .headers_mut()
             .extend(skiff_auth::identity_headers(&user).unwrap_or_default());
+
         let endpoint = remote.endpoint.as_ref().map_err(ToString::to_string)?;
         let response = endpoint
             .forward(request, address)
@@ -182,6 +183,7 @@ async fn fetch(remote: &ExtensionServer, address: &Address, path: &str) -> Resul
         if !response.status().is_success() {
             return Err(format!("bad status {}", response.status()));
         }
+
         let body = Limited::new(response.into_body(), MAX_DOCUMENT_BYTES)
             .collect()
             .await

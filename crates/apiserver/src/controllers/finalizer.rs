@@ -121,6 +121,7 @@ async fn report(
         {
             return;
         }
+
         set_condition(
             &mut stored["status"],
             "Terminating",

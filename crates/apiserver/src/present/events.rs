@@ -70,26 +70,25 @@ impl EventWriter {
             if let Some(last) = last.as_ref().filter(|last| last.holds(events, format)) {
                 return last.bytes.clone();
             }
-            let mut bytes = Vec::with_capacity(
-                events
+
+            let size = events
+                .iter()
+                .map(|event| event.entry.object.json_len() + 128)
+                .sum();
+            let mut bytes = Vec::with_capacity(size);
+            for event in events {
+                self.event(event, &mut bytes);
+            }
+
+            let framed = Framed {
+                events: events
                     .iter()
-                    .map(|event| event.entry.object.json_len() + 128)
-                    .sum(),
-            );
-            events
-                .iter()
-                .for_each(|event| self.event(event, &mut bytes));
-            let events = events
-                .iter()
-                .map(|event| (Arc::downgrade(&event.entry), event.kind, event.revision))
-                .collect();
-            last.insert(Framed {
-                events,
+                    .map(|event| (Arc::downgrade(&event.entry), event.kind, event.revision))
+                    .collect(),
                 format,
                 bytes: bytes.into(),
-            })
-            .bytes
-            .clone()
+            };
+            last.insert(framed).bytes.clone()
         })
     }
 

@@ -50,19 +50,14 @@ pub(super) async fn save(
         {
             return Err(SnapshotError::Incomplete(why));
         }
+
         all.items.sort_by_key(|entry| entry.revision);
-        let sealed = all.items.iter().map(|entry| {
-            Ok((
-                &entry.key,
-                portable.encrypt(&entry.key, entry.object.value())?,
-            ))
-        });
-        Ok(Snapshot::new(
-            all.revision,
-            &sealed
-                .collect::<Result<Vec<_>, _>>()
-                .map_err(SnapshotError::Failed)?,
-        ))
+        let mut records = Vec::with_capacity(all.items.len());
+        for entry in &all.items {
+            let value = portable.encrypt(&entry.key, entry.object.value());
+            records.push((&entry.key, value.map_err(SnapshotError::Failed)?));
+        }
+        Ok(Snapshot::new(all.revision, &records))
     })
     .await
 }

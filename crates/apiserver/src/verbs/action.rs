@@ -137,6 +137,7 @@ async fn amend(
         let current = current.ok_or_else(|| scope.not_found())?;
         let mut object = scope.served.read(&current);
         let mut editor = Editor::new(&mut object, &scope.served.kind.ty);
+
         for path in ["metadata.uid", "metadata.resourceVersion"] {
             let wanted = Cursor::new(body, &kind.ty).at(path).str();
             let stored = editor.at(path).str();
@@ -147,6 +148,7 @@ async fn amend(
                 return Err(Status::conflict(scope.served.qualified(), scope.name, why).into());
             }
         }
+
         scope.with_context(|context| change(Cursor::new(body, &kind.ty), &mut editor, context))?;
         if scope.options.dry_run {
             return Ok(Outcome::Unwritten(()));

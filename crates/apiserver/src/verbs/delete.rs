@@ -95,6 +95,7 @@ async fn attempt(
     {
         return Err(Status::forbidden(served.qualified(), scope.name, why).into());
     }
+
     options.check_preconditions(served, &old)?;
     let write = AdmissionOperation::Delete {
         old: Some(&old),
@@ -123,6 +124,7 @@ async fn store(
     } else {
         200
     };
+
     let summary = |object: Answer| {
         if served.has(Trait::ReturnsDeleted) {
             object
@@ -199,7 +201,12 @@ pub(crate) async fn finish_interrupted(scope: &RequestScope<'_>) -> Result<(), S
 fn details(scope: &RequestScope, object: &Value) -> Value {
     let group = Some(&scope.served.kind.group).filter(|group| !group.is_empty());
     let mut status = json!({});
-    let details = json!({"name": scope.name, "group": group, "kind": scope.served.plural, "uid": object["metadata"]["uid"]});
+    let details = json!({
+        "name": scope.name,
+        "group": group,
+        "kind": scope.served.plural,
+        "uid": object["metadata"]["uid"],
+    });
     skiff_merge::merge_patch(&mut status, &json!({"details": details}));
     status
 }

@@ -41,6 +41,7 @@ impl DeleteOptions {
                 .parse(meta_type("DeleteOptions"), &mut Findings::default());
             return Self::new(parsed.map_err(Status::bad_request)?);
         }
+
         let query = &request.query;
         let text = |name| request.query.all(name).next();
         let preconditions = json!({"uid": text("uid"), "resourceVersion": text("resourceVersion")});
@@ -64,6 +65,7 @@ impl DeleteOptions {
                 "the body of a delete must be DeleteOptions, not {other}"
             )));
         }
+
         skiff_merge::merge_patch(
             &mut value,
             &json!({"kind": "DeleteOptions", "apiVersion": "meta.k8s.io/v1"}),
@@ -73,6 +75,7 @@ impl DeleteOptions {
             .into_iter()
             .flatten()
             .filter_map(Value::as_str);
+
         let mut errors: Vec<_> = dry_run_error(dry_runs).into_iter().collect();
         if let Some(policy) = value["propagationPolicy"].as_str() {
             let mut refuse =
@@ -83,6 +86,7 @@ impl DeleteOptions {
                     "orphanDependents and deletionPropagation cannot be both set",
                 );
             }
+
             if !matches!(policy, "Foreground" | "Background" | "Orphan") {
                 refuse(
                     Problem::NotSupported(policy.into()),
@@ -90,6 +94,7 @@ impl DeleteOptions {
                 );
             }
         }
+
         if errors.is_empty() {
             Ok(Self(value))
         } else {
@@ -120,6 +125,7 @@ impl DeleteOptions {
             ("uid", "UID", "deleted and then recreated"),
             ("resourceVersion", "ResourceVersion", "modified"),
         ];
+
         for (field, label, change) in preconditions {
             let stored = object["metadata"][field].as_str().unwrap_or_default();
             if let Some(wanted) = self.0["preconditions"][field]
@@ -282,7 +288,13 @@ mod tests {
     fn grace_propagation_and_finalizers_decide_the_plan() {
         let resources = skiff_kinds::resources();
         let bound = json!({"spec": {"nodeName": "n", "terminationGracePeriodSeconds": 30}});
-        let stopping = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:20Z", "deletionGracePeriodSeconds": 30}});
+        let stopping = json!({
+            "metadata": {
+                "deletionTimestamp": "2030-01-01T00:00:20Z",
+                "deletionGracePeriodSeconds": 30,
+            },
+        });
+
         let cases = [
             ("configmaps", json!({}), json!({}), json!("remove")),
             (
@@ -337,6 +349,7 @@ mod tests {
                 json!("mark and remove"),
             ),
         ];
+
         for (plural, mut object, options, want) in cases {
             let resource = resources
                 .iter()

@@ -18,7 +18,7 @@ use super::patch::Patch;
 use super::update::{self, Change};
 use super::{RequestScope, RestStorage, connect, create, delete, read, watch};
 use crate::kubelets::Kubelets;
-use crate::observers::{Checkpoint, RequestRecord, Step};
+use crate::observers::{Checkpoint, RequestRecord, Step, WatchObserver};
 use crate::present::{Answer, Presenter};
 use crate::registry::ServedResource;
 use crate::web::reply::{self, Response};
@@ -62,6 +62,7 @@ impl ResourceHandler {
         } else {
             ""
         };
+
         let scope = RequestScope {
             subresource,
             user: Some(user),
@@ -83,21 +84,8 @@ impl ResourceHandler {
             }
             Verb::List => Box::pin(read::list(&scope, request, presenter)).await?,
             Verb::Watch => {
-                let handshake = websocket::Handshake::of(request)?;
                 let observe = || record.watch_started(user, served, namespace, info.name);
-                let mut response = Box::pin(watch::watch(
-                    &self.rest,
-                    &scope,
-                    request,
-                    presenter,
-                    &self.stopping,
-                    observe,
-                ))
-                .await?;
-                if let Some(handshake) = handshake {
-                    response.extensions_mut().insert(handshake);
-                }
-                return Ok(response);
+                return Box::pin(self.watch(&scope, request, presenter, observe)).await;
             }
             verb => {
                 let bytes = body.read().await?;
@@ -118,6 +106,29 @@ impl ResourceHandler {
             }
         };
         Ok(gzip::allow_above(gzip::LARGE_REPLY_BYTES, response))
+    }
+
+    async fn watch(
+        &self,
+        scope: &RequestScope<'_>,
+        request: &Request<'_>,
+        presenter: Presenter,
+        observe: impl FnOnce() -> WatchObserver,
+    ) -> Result<Response, Status> {
+        let handshake = websocket::Handshake::of(request)?;
+        let mut response = watch::watch(
+            &self.rest,
+            scope,
+            request,
+            presenter,
+            &self.stopping,
+            observe,
+        )
+        .await?;
+        if let Some(handshake) = handshake {
+            response.extensions_mut().insert(handshake);
+        }
+        Ok(response)
     }
 
     async fn write(

@@ -97,6 +97,7 @@ impl Cluster for RestStorage {
             let Some(served) = find_kind(self, api_version, kind) else {
                 return Ok(Vec::new());
             };
+
             let mut entries = match name {
                 "" => self.cache.entries(&served, namespace)?,
                 name => self

@@ -75,6 +75,7 @@ impl<'a> WriteOptions<'a> {
                 "is required for apply patch",
             );
         }
+
         if verb == Verb::Patch && !is_apply && request.query.flag("force").is_some() {
             refuse(
                 "force",
@@ -90,6 +91,7 @@ impl<'a> WriteOptions<'a> {
                 "may not be more than 128 bytes",
             );
         }
+
         if !manager.chars().all(is_printable) {
             refuse(
                 "fieldManager",
@@ -113,7 +115,11 @@ impl<'a> WriteOptions<'a> {
     pub(super) fn to_value(self, kind: &str) -> Value {
         let given = |text: &'a str| Some(text).filter(|text| !text.is_empty());
         let mut options = json!({"kind": kind, "apiVersion": "meta.k8s.io/v1"});
-        let rest = json!({"dryRun": self.dry_run.then_some(["All"]), "fieldManager": given(self.given_manager), "fieldValidation": given(self.validation)});
+        let rest = json!({
+            "dryRun": self.dry_run.then_some(["All"]),
+            "fieldManager": given(self.given_manager),
+            "fieldValidation": given(self.validation),
+        });
         skiff_merge::merge_patch(&mut options, &rest);
         options
     }

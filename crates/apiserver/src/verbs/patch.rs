@@ -49,6 +49,7 @@ impl Patch {
             .map(|known| known.1);
         let refuse =
             || media::unsupported(&offered.map(|known| known.0).collect::<Vec<_>>().join(", "));
+
         let keeps_raw_text = request.query.flag("keepRawJSON") == Some(true);
         Ok(Self {
             patch_type: patch_type.ok_or_else(refuse)?,
@@ -107,6 +108,7 @@ impl Patch {
             );
             return Err(Status::invalid(kind.qualified(), scope.name, &[error]));
         }
+
         // A strategic patch works on the typed object, whose type it cannot change.
         if self.patch_type != PatchType::Strategic {
             check_type(scope, &new).map_err(|status| {
@@ -117,11 +119,13 @@ impl Patch {
                 }
             })?;
         }
+
         let conformed = if self.is_apply() {
             kind.conform_unpruned(&mut new, &mut findings)
         } else {
             kind.conform(&mut new, &mut findings)
         };
+
         conformed.map_err(|why| refuse(why.to_string()))?;
         let has_counted_empty = findings.has_counted_empty();
         apply_field_validation(scope, findings).map_err(refuse)?;
@@ -239,12 +243,14 @@ impl Patch {
                 "map[string]interface {}",
             ))),
         };
+
         if self.is_apply() {
             let applied = document()?;
             return Ok(scope.with_writer(versions, |writer| {
                 skiff_merge::apply(old, applied, writer, scope.options.force)
             })?);
         }
+
         let mut new = old.clone();
         match self.patch_type {
             PatchType::Json => skiff_merge::json_patch(&mut new, &self.bytes)?,

@@ -58,6 +58,7 @@ impl Selection {
             fields: Vec::new(),
             late_fields: Vec::new(),
         };
+
         for requirement in &fields.requirements {
             selection.require_field(&requirement.field, requirement.equal, &requirement.value)?;
         }
@@ -208,6 +209,7 @@ pub(super) fn check_match(
     let mut errors: Vec<_> = broken
         .map(|rule| FieldError::new(FIELD, Problem::Forbidden, rule.1))
         .collect();
+
     if !given.is_empty() && !supported.contains(&given) {
         errors.push(FieldError::new(
             FIELD,
@@ -215,6 +217,7 @@ pub(super) fn check_match(
             format!("supported values: {supported:?}"),
         ));
     }
+
     if errors.is_empty() {
         Ok(())
     } else {

@@ -83,6 +83,7 @@ pub(crate) async fn update(
                 .map(|answer| (201, answer)),
             })
         };
+
         match commit::retry_until_current(scope, write).await {
             // An apply cannot do without its record of who owns what.
             Err(status) if managed_fields.are_in_the_way(&status) && !change.is_apply() => {
@@ -224,6 +225,7 @@ fn authorize_create(scope: &RequestScope) -> Result<(), Status> {
         namespace: scope.namespace,
         name: scope.name,
     };
+
     scope.rest.authorizer.authorize(&Attributes {
         user,
         verb: "create",
@@ -300,6 +302,7 @@ fn check_version(scope: &RequestScope, object: &mut Value, current: u64) -> Resu
             )],
         )
     };
+
     let mut object = Editor::new(object, &scope.body_kind().ty);
     let given = object.at("metadata.resourceVersion").str();
     let version = if given.is_empty() {
@@ -307,6 +310,7 @@ fn check_version(scope: &RequestScope, object: &mut Value, current: u64) -> Resu
     } else {
         given.parse::<u64>()
     };
+
     match version {
         Err(_) => {
             return Err(refuse(
@@ -350,6 +354,7 @@ fn scaled(
             &errors,
         ));
     }
+
     let mut parent = parent.clone();
     scaling.write(scale, &mut parent)?;
     scope

@@ -26,6 +26,7 @@ pub(super) async fn prepare_and_validate<'a>(
             old,
         )?;
     }
+
     if served.has(Trait::Allocates) {
         scope.cache().barrier().await?;
     }

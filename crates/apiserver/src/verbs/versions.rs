@@ -48,6 +48,7 @@ impl<'a> Converter<'a> {
                 .await?;
             converter.answered.push((object, to, answer));
         }
+
         Err(Status::internal(
             "the object's field owners use too many versions to convert between",
         ))
@@ -78,6 +79,7 @@ impl skiff_merge::Versions for Converter<'_> {
                 &to.kind.ty,
             ));
         }
+
         let is_it = |known: &&(Value, &Resource, Value)| {
             std::ptr::eq(known.1, to) && skiff_merge::same_but_for_manager_times(&known.0, &object)
         };
@@ -86,6 +88,7 @@ impl skiff_merge::Versions for Converter<'_> {
             .iter()
             .find(is_it)
             .map(|known| (known.2.clone(), &to.kind.ty));
+
         if answer.is_none() {
             self.wanted.lock().get_or_insert((object, to));
         }
@@ -149,6 +152,7 @@ impl RequestScope<'_> {
         self.with_writer(versions, |writer| {
             skiff_merge::track_update(old, &mut read_back, writer)
         });
+
         Editor::new(new, &served.kind.ty).set(
             "metadata.managedFields",
             read_back["metadata"]["managedFields"].take(),
@@ -178,6 +182,7 @@ impl skiff_admission::Versions for RequestScope<'_> {
             .versions
             .iter()
             .filter(|other| other.kind.api_version != self.served.kind.api_version);
+
         let body_kinds = others.filter_map(|other| match self.subresource {
             Some(own) => Some((
                 other,

@@ -84,6 +84,7 @@ pub(super) async fn watch(
         deadline,
         timer: Box::pin(tokio::time::sleep_until(next_tick(deadline, bookmarks))),
     };
+
     // A conversion that fails from the start fails the request.
     stream.load_initial_events().await?;
 
@@ -154,6 +155,7 @@ async fn presented(
     if presenter.served.is_as_stored() {
         return Ok(events.into());
     }
+
     if !selection.is_late() {
         let mut entries: Vec<_> = events.iter().map(|event| event.entry.clone()).collect();
         presenter.convert(rest, &mut entries).await?;
@@ -163,6 +165,7 @@ async fn presented(
             .for_each(|(event, entry)| event.entry = entry);
         return Ok(events.into());
     }
+
     let mut entries: Vec<_> = events
         .iter()
         .flat_map(|event| event.previous.iter().chain([&event.entry]))
@@ -172,6 +175,7 @@ async fn presented(
     let mut selected = entries
         .into_iter()
         .map(|entry| Some(entry).filter(|entry| selection.matches_presented(entry)));
+
     let as_selected = |event: Event<Stored>| {
         let before = event.previous.and_then(|_| selected.next()?);
         let (kind, entry) = match (event.kind, before, selected.next()?) {
@@ -226,6 +230,7 @@ impl Stream {
             // A backlog is as long as a list, and lets others go first as a list does.
             tokio::task::yield_now().await;
         }
+
         while self.pending.is_empty() {
             match self.phase {
                 Phase::Ended => return None,
@@ -251,6 +256,7 @@ impl Stream {
                 }
             }
         }
+
         let pending = self.pending.make_contiguous();
         let mut bytes = 0;
         let fills = |event: &Event<Stored>| {
@@ -261,6 +267,7 @@ impl Stream {
             .iter()
             .position(fills)
             .map_or(pending.len(), |last| last + 1);
+
         let chunk = self.writer.events(&pending[..count]);
         self.pending.drain(..count);
         self.observer.sent(count);
@@ -288,6 +295,7 @@ impl Stream {
                 };
                 break;
             };
+
             bytes += entry.object.json_len();
             events.push(Event {
                 kind: EventKind::Added,

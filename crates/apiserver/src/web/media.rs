@@ -93,12 +93,14 @@ pub(crate) fn negotiate(
     let accept = Some(request.header(ACCEPT))
         .filter(|accept| !accept.is_empty())
         .unwrap_or("*/*");
+
     // `max_by` keeps the last of equals, and the first clause should win.
     let best = accept
         .rsplit(',')
         .filter_map(read_clause)
         .filter(|clause| offered(&clause.1))
         .max_by(|a, b| a.0.total_cmp(&b.0));
+
     let (_, mut format) = best.ok_or_else(|| {
         not_acceptable(&format!(
             "only the following media types are accepted: {KNOWN}"
@@ -122,11 +124,13 @@ fn read_clause(clause: &str) -> Option<(f32, Format)> {
             .clone()
             .find_map(|part| part.strip_prefix(name)?.strip_prefix('='))
     };
+
     let meta_version = if parameter("v") == Some("v1beta1") {
         "meta.k8s.io/v1beta1"
     } else {
         "meta.k8s.io/v1"
     };
+
     let shape = match (parameter("as"), parameter("g"), parameter("v")) {
         (None, None, None) => Shape::Plain,
         (Some("APIGroupDiscoveryList"), Some("apidiscovery.k8s.io"), Some("v2")) => {
@@ -140,6 +144,7 @@ fn read_clause(clause: &str) -> Option<(f32, Format)> {
         },
         _ => return None,
     };
+
     let quality: f32 = parameter("q")
         .and_then(|quality| quality.parse().ok())
         .unwrap_or(1.0);

@@ -23,6 +23,7 @@ impl Indenter {
                     .chain(std::iter::repeat_n(b' ', depth * 2)),
             );
         };
+
         for &byte in compact {
             if self.in_string {
                 (self.in_string, self.escaped) =
@@ -30,11 +31,13 @@ impl Indenter {
                 out.push(byte);
                 continue;
             }
+
             let closes = matches!(byte, b'}' | b']');
             self.depth = self.depth.saturating_sub(closes.into());
             if closes != self.just_opened {
                 new_line(&mut out, self.depth);
             }
+
             out.push(byte);
             self.just_opened = matches!(byte, b'{' | b'[');
             self.depth += usize::from(self.just_opened);
@@ -98,6 +101,7 @@ mod tests {
         let pieces = items
             .iter()
             .map(|item| yaml_item(item.to_string().as_bytes()).unwrap());
+
         assert_eq!(
             before + &pieces.collect::<String>() + &after,
             to_yaml(list(&items).as_bytes()).unwrap()

@@ -55,6 +55,7 @@ impl Relay {
                 "a path may not have the segments . and ..",
             ));
         }
+
         let mut outgoing = http::Request::builder()
             .method(&request.parts.method)
             .uri(target)
@@ -102,18 +103,21 @@ impl Relay {
                     .as_ref()
                     .is_some_and(|proxy| proxy.reads(name))
         };
+
         let given = &request.parts.headers;
         let mut headers: HeaderMap = given
             .iter()
             .filter(|(name, _)| !is_private(name))
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect();
+
         if let Some(protocol) = given.get(UPGRADE) {
             headers.extend([
                 (CONNECTION, HeaderValue::from_static("Upgrade")),
                 (UPGRADE, protocol.clone()),
             ]);
         }
+
         let protocols = websocket::public_protocols(request)
             .collect::<Vec<_>>()
             .join(", ");

@@ -109,6 +109,7 @@ pub(crate) fn failure(status: &Status, request: &Request) -> Response {
         &status.to_value(),
         meta_type("Status"),
     );
+
     if let Some(seconds) = status
         .details
         .as_ref()
@@ -132,6 +133,7 @@ pub(crate) fn tagged(
     } else {
         bytes(200, content_type, body)
     };
+
     response
         .headers_mut()
         .extend(HeaderValue::from_str(&tag).ok().map(|tag| (ETAG, tag)));
@@ -230,6 +232,7 @@ mod tests {
             (&[4000, 97], &[256, 97]),
             (&[300; 40], &[256; 16]),
         ];
+
         for (sent, kept) in cases {
             let warning = |(number, length): (usize, &usize)| {
                 format!("{number:02}{}", "é".repeat(length - 2))

@@ -79,6 +79,7 @@ impl<'a> Request<'a> {
         } else {
             info.subresource
         };
+
         let target = Target::Resource {
             group: info.group,
             version: info.version,
@@ -87,6 +88,7 @@ impl<'a> Request<'a> {
             namespace: info.namespace,
             name: self.object_name(),
         };
+
         Attributes {
             user,
             verb: info.verb.as_str(),

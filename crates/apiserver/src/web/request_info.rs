@@ -60,6 +60,7 @@ impl<'a> RequestInfo<'a> {
             ["apis", group, version, rest @ ..] if !group.is_empty() => (*group, *version, rest),
             _ => return None,
         };
+
         let (watch_path, rest) = match rest {
             ["watch", rest @ ..] if !rest.is_empty() => (true, rest),
             _ => (false, rest),
@@ -71,6 +72,7 @@ impl<'a> RequestInfo<'a> {
             ["namespaces", name, rest @ ..] => (*name, true, rest),
             _ => ("", false, rest),
         };
+
         let part = |index: usize| rest.get(index).copied().unwrap_or_default();
         let verb = match (method, part(1).is_empty()) {
             (&Method::GET, _) if watch_path => Verb::Watch,
@@ -85,6 +87,7 @@ impl<'a> RequestInfo<'a> {
             (&Method::DELETE, false) => Verb::Delete,
             _ => Verb::Other,
         };
+
         let resource = *rest.first()?;
         let name = part(1);
         let subresource = part(2);
@@ -148,6 +151,7 @@ mod tests {
             ("GET /apis/apps/v1", None),
             ("GET /healthz", None),
         ];
+
         for (request, want) in cases {
             let (method, path) = request.split_once(' ').unwrap();
             let got = RequestInfo::parse(&method.parse().unwrap(), path, false).map(|info| {

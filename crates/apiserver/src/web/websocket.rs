@@ -95,6 +95,7 @@ impl Handshake {
                 "a WebSocket needs a Sec-WebSocket-Key and Sec-WebSocket-Version 13",
             ));
         }
+
         if !request.header(ORIGIN).contains([':', '/']) {
             return Err(Status::new(
                 403,
@@ -109,6 +110,7 @@ impl Handshake {
         } else {
             public_protocols(request).count()
         };
+
         if offered > 1 {
             return Err(Status::bad_request(
                 "a watch over a WebSocket takes one subprotocol at most",
@@ -124,6 +126,7 @@ impl Handshake {
                 .parse()
                 .map_err(Status::internal)?,
         );
+
         if let Some(protocol) = public_protocols(request).next() {
             headers.insert(
                 SEC_WEBSOCKET_PROTOCOL,
@@ -176,6 +179,7 @@ async fn send_events(
     let Ok(connection) = connection.await else {
         return Ok(());
     };
+
     let config = WebSocketConfig::default()
         .read_buffer_size(BUFFER_BYTES)
         .write_buffer_size(BUFFER_BYTES)
@@ -201,6 +205,7 @@ async fn send_events(
             }
         }
     }
+
     socket
         .close(Some(CloseFrame {
             code: CloseCode::Normal,

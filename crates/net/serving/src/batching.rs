@@ -116,9 +116,11 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Batched<S> {
         if state.waiting.len() >= MAX_BUFFERED_BYTES {
             ready!(state.poll_send(context))?;
         }
+
         let before = state.waiting.len();
         // Growing step by step would copy everything twice more.
         state.waiting.reserve_exact(MAX_BUFFERED_BYTES - before);
+
         for part in parts {
             let room = MAX_BUFFERED_BYTES - state.waiting.len();
             state
@@ -167,6 +169,7 @@ mod tests {
         let sent: Vec<u8> = (0..3 * MAX_BUFFERED_BYTES + 7)
             .map(|index| (index % 251) as u8)
             .collect();
+
         for (pipe, piece) in [
             (64, 10),
             (1000, 2 * MAX_BUFFERED_BYTES),
@@ -182,6 +185,7 @@ mod tests {
                 // The rest must leave without a further write.
                 std::future::pending().await
             };
+
             tokio::select! {
                 () = batched.drive(write) => panic!("a write failed"),
                 read = far.read_exact(&mut received) => read.unwrap(),

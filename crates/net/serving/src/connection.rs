@@ -65,6 +65,7 @@ pub(crate) async fn serve_http1<F, B>(
             .serve_connection(TokioIo::new(stream), service)
             .with_upgrades()
     );
+
     tokio::select! {
         _ = served.as_mut() => return,
         () = stop.cancelled() => served.as_mut().graceful_shutdown(),
@@ -91,6 +92,7 @@ pub(crate) async fn serve_http2<F, B>(
     builder
         .max_concurrent_streams(MAX_STREAMS)
         .max_header_list_size(MAX_HEAD_BYTES as u32);
+
     builder.max_send_buf_size(STREAM_BUFFER_BYTES);
     let mut served = pin!(builder.serve_connection(TokioIo::new(stream.handle()), service));
     let mut reads = FuturesUnordered::new();
@@ -103,6 +105,7 @@ pub(crate) async fn serve_http2<F, B>(
         if stopped.poll_unpin(context).is_ready() {
             served.as_mut().graceful_shutdown();
         }
+
         while checks.poll_tick(context).is_ready() {
             idle_checks = if streams.was_used() || !reads.is_empty() {
                 0
@@ -116,6 +119,7 @@ pub(crate) async fn serve_http2<F, B>(
                 _ => return Poll::Ready(()),
             }
         }
+
         // The second pass answers the reads that the first one accepted.
         for _ in 0..2 {
             while let Poll::Ready(Some(())) = reads.poll_next_unpin(context) {}
@@ -198,6 +202,7 @@ mod tests {
         } else {
             tokio::spawn(serve_http1(near, handler, CancellationToken::new()));
         }
+
         far.write_all(opening).await.unwrap();
         far.read_to_end(&mut Vec::new()).await.unwrap();
         start.elapsed().as_secs()
@@ -210,6 +215,7 @@ mod tests {
         assert_eq!(seconds_kept(false, b"GET / HTTP/1.1\r\n\r\n").await, 3690);
         assert_eq!(seconds_kept(true, b"").await, 150);
         assert_eq!(seconds_kept(true, PREFACE).await, 150);
+
         // HPACK's static table has GET at 2, POST at 3, / at 4 and https at 7.
         for method in [0x82, 0x83] {
             let request = [

@@ -91,6 +91,7 @@ impl Listener {
                     }
                 },
             };
+
             let _ = tune(&socket);
             let handshake = timeout(HANDSHAKE_TIMEOUT, self.tls.accept(socket));
             let stop = stop.token.child_token();
@@ -100,18 +101,18 @@ impl Listener {
                 let Some(Ok(Ok(stream))) = stop.run_until_cancelled(handshake).await else {
                     return;
                 };
-                let handler = connect(
-                    stream.get_ref().1.peer_certificates().unwrap_or_default(),
-                    from.ip(),
-                );
+
+                let (_, session) = stream.get_ref();
+                let handler = connect(session.peer_certificates().unwrap_or_default(), from.ip());
                 // Boxed, because each layer between here and the task would copy the state of an answer.
                 let handler = move |request| requests.track_future(Box::pin(handler(request)));
-                match stream.get_ref().1.alpn_protocol() {
+                match session.alpn_protocol() {
                     Some(b"h2") => Box::pin(serve_http2(stream, handler, stop)).await,
                     _ => Box::pin(serve_http1(stream, handler, stop)).await,
                 }
             });
         }
+
         drop(self.socket);
         requests.close();
         let _ = timeout(stop.timeout, requests.wait()).await;

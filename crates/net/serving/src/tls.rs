@@ -63,6 +63,7 @@ pub(crate) fn acceptor(
         last_read: Ok(pair),
         read_at: Instant::now(),
     };
+
     let builder = ServerConfig::builder_with_provider(crypto_provider())
         .with_safe_default_protocol_versions();
     let builder = builder

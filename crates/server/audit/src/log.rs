@@ -121,6 +121,7 @@ fn object_reference(target: Target) -> Option<Value> {
         ("apiVersion", version),
         ("subresource", subresource),
     ];
+
     Some(
         fields
             .into_iter()

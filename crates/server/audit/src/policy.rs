@@ -84,6 +84,7 @@ impl Policy {
         {
             return Err("it must be an audit.k8s.io/v1 Policy with at least one rule".into());
         }
+
         match policy
             .rules
             .iter()
@@ -159,6 +160,7 @@ impl Rule {
                     && (self.resources.is_empty() || self.resources.iter().any(covers))
             }
         };
+
         fits_target
             && is_listed(&self.users, |entry| entry == user.name)
             && is_listed(&self.user_groups, |entry| user.is_in(entry))
@@ -180,6 +182,7 @@ mod tests {
 - {level: Request, resources: [{resources: [pods/*, '*/scale']}], namespaces: [a]}
 - {level: RequestResponse, resources: [{resources: [configmaps], resourceNames: [x]}]}
 - {level: Metadata, userGroups: [staff]}";
+
         let policy = Policy::parse(policy.as_bytes()).unwrap();
         let on = |resource, subresource, namespace| Target::Resource {
             group: "",
@@ -189,6 +192,7 @@ mod tests {
             namespace,
             name: "x",
         };
+
         let cases = [
             ("get", Target::Path("/healthz/ping"), None),
             ("get", Target::Path("/version"), Some(Level::Metadata)),
@@ -206,11 +210,13 @@ mod tests {
                 Some(Level::RequestResponse),
             ),
         ];
+
         let user = User {
             name: "robot".into(),
             groups: vec!["staff".into()],
             ..User::default()
         };
+
         for (verb, target, want) in cases {
             assert_eq!(
                 policy
@@ -224,6 +230,7 @@ mod tests {
                 "{verb} {target:?}"
             );
         }
+
         let misspelt = Policy::parse(
             b"{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None, user: [a]}]}",
         );

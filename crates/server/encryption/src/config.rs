@@ -71,6 +71,7 @@ fn read_entry(entry: &Value, place: &str, earlier_rules: &[Rule]) -> Result<Vec<
         {
             return Err(format!("{place} overlaps another name in the same list"));
         }
+
         if earlier_rules
             .iter()
             .any(|earlier| earlier.resource == "*" && covers(earlier, &rule))
@@ -103,6 +104,7 @@ fn read_rule(name: &Value, providers: Vec<Provider>) -> Result<Rule, &'static st
         .filter(|name| !name.is_empty())
         .ok_or("must be a name, such as secrets")?;
     let (resource, group) = name.split_once('.').unwrap_or((name, ""));
+
     match (resource, group) {
         _ if name == "*" => Err("must be '*.' for the core group, or '*.*' for all groups"),
         _ if name.contains(char::is_uppercase) => Err("must be in lower case"),
@@ -129,11 +131,13 @@ fn read_provider(provider: &Value, place: &str) -> Result<Vec<Provider>, String>
         .into_iter()
         .flatten()
         .filter(|(_, settings)| !settings.is_null());
+
     let (Some((kind, settings)), None) = (given.next(), given.next()) else {
         return Err(format!(
             "{place} must hold exactly one provider, such as identity: {{}}"
         ));
     };
+
     let place = format!("{place}.{kind}");
     let new_cipher = match kind.as_str() {
         "aesgcm" => Cipher::gcm,
@@ -148,6 +152,7 @@ fn read_provider(provider: &Value, place: &str) -> Result<Vec<Provider>, String>
             ));
         }
     };
+
     check_fields(settings, &place, &["keys"])?;
     let read_key = |(place, key): (String, &Value)| {
         check_fields(key, &place, &["name", "secret"])?;
@@ -168,6 +173,7 @@ fn read_provider(provider: &Value, place: &str) -> Result<Vec<Provider>, String>
         })?;
         Ok(Provider::Key { prefix, cipher })
     };
+
     items(&settings["keys"], &format!("{place}.keys"))?
         .into_iter()
         .map(read_key)

@@ -121,6 +121,7 @@ impl Encryption {
                 "it is not encrypted, and --encryption-provider-config gives {resource} no identity"
             ));
         }
+
         let key = name_of_key(&value);
         Err(if has_key_of_that_name {
             format!(

@@ -258,6 +258,7 @@ mod tests {
             hand_size: 1,
             length_limit,
         };
+
         let queuing = Some(queuing).filter(|_| length_limit > 0);
         level.set_limits(Some(Limits {
             nominal,
@@ -303,6 +304,7 @@ mod tests {
             level.enter(1, || 1),
             Dispatch::Refused(Rejection::QueueFull)
         ));
+
         let mut light = wait(2);
         drop(running);
         assert!(heavy[0].1.try_recv().is_ok() && light.1.try_recv().is_err());

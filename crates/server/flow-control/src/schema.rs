@@ -72,6 +72,7 @@ impl Rule {
                     .collect(),
             )
         };
+
         let resource_rule = |rule: &Value| ResourceRule {
             verbs: Names::of(&rule["verbs"]),
             groups: Names::of(&rule["apiGroups"]),
@@ -79,18 +80,21 @@ impl Rule {
             namespaces: Names::of(&rule["namespaces"]),
             cluster_scope: rule["clusterScope"] == true,
         };
+
         let account = |account: &Value| {
             (
                 text(&account["namespace"]).into(),
                 text(&account["name"]).into(),
             )
         };
+
         let path_rule = |rule: &Value| {
             (
                 Names::of(&rule["verbs"]),
                 Names::of(&rule["nonResourceURLs"]),
             )
         };
+
         Self {
             users: names("user"),
             groups: names("group"),

@@ -66,10 +66,12 @@ impl Table {
             Some(object) => drop(self.levels.insert(name.into(), (object.clone(), level))),
             None => level.set_limits(None),
         }
+
         let all = self.levels.values().map(|(object, _)| &object["spec"]);
         let shares = all
             .map(|spec| shares(&spec["limited"]) + shares(&spec["exempt"]))
             .sum();
+
         for (object, level) in self.levels.values() {
             level.set_limits(
                 object["spec"]
@@ -90,6 +92,7 @@ impl Table {
                     && condition["status"] == if is_dangling { "True" } else { "False" }
                     && text(&condition["message"]).contains(&format!("{level:?}"))
             };
+
             if !items(&schema["status"]["conditions"]).iter().any(says_so) {
                 outdated.push(DanglingCondition {
                     schema: name.clone(),
@@ -137,6 +140,7 @@ fn limits(limited: &Value, seats: i64, all_shares: u64) -> Limits {
             .as_i64()
             .map(|percent| nominal.saturating_mul(percent).saturating_add(50) / 100)
     };
+
     let queuing = limited["limitResponse"].get("queuing").map(|queuing| {
         let [queues, hand_size, length] = ["queues", "handSize", "queueLengthLimit"]
             .map(|field| queuing[field].as_u64().unwrap_or(1));
@@ -146,6 +150,7 @@ fn limits(limited: &Value, seats: i64, all_shares: u64) -> Limits {
             length_limit: length as usize,
         }
     });
+
     let lendable = percent("lendablePercent");
     let borrowable = percent("borrowingLimitPercent");
     Limits {

@@ -101,6 +101,7 @@ impl Write {
             Expected::At(revision) => found == Some(revision),
             Expected::Anything => true,
         };
+
         let holds = |guard: &Guard| match guard {
             Guard::At(key, revision) => revision_of(key) == Some(*revision),
             Guard::NotWrittenSince(key, revision) => {

@@ -54,6 +54,7 @@ impl Driver for OpenMemory {
             }
             // Nothing below waits, so a busy writer would starve its watchers.
             tokio::task::yield_now().await;
+
             let feed = self.feed.lock();
             let mut contents = self.memory.0.lock();
             let feed = feed.as_ref().ok_or_else(Error::closed)?;
@@ -72,14 +73,13 @@ impl Driver for OpenMemory {
                 None => contents.entries.remove(&key),
             };
             crate::sparse::shrink_if_sparse(&mut contents.entries);
-            feed.apply(
-                vec![Record {
-                    key,
-                    revision,
-                    value,
-                }],
+
+            let record = Record {
+                key,
                 revision,
-            );
+                value,
+            };
+            feed.apply(vec![record], revision);
             Ok(Outcome::Written(revision))
         })
     }

@@ -53,6 +53,7 @@ impl<C: Codec> Store<C> {
             Backend::Etcd(config) => Box::new(Etcd::open(config, cache.clone()).await?),
             Backend::Memory(memory) => Box::new(memory.open(cache.clone())),
         };
+
         Ok(Self {
             inner: Arc::new(Inner {
                 cache,
@@ -285,15 +286,15 @@ impl<C: Codec> Store<C> {
             .seal(&key, &object)
             .map_err(Error::Unavailable)?;
         let in_flight = cache.in_flight.register(key.clone(), value.clone(), object);
-        let expected = expected.map_or(Expected::Absent, Expected::At);
-        let revision = self
-            .write(Write {
-                key: key.clone(),
-                expected,
-                value: Some(value.clone()),
-                guards,
-            })
-            .await?;
+
+        let write = Write {
+            key: key.clone(),
+            expected: expected.map_or(Expected::Absent, Expected::At),
+            value: Some(value.clone()),
+            guards,
+        };
+        let revision = self.write(write).await?;
+
         match in_flight.finish(revision) {
             Some(entry) => Ok(entry),
             None => {
@@ -315,6 +316,7 @@ impl<C: Codec> Store<C> {
             _ if is_create => "create",
             _ => "update",
         };
+
         let key = write.key.clone();
         match self
             .timed(operation, &key, self.inner.driver.write(write))

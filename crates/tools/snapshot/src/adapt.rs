@@ -91,6 +91,7 @@ fn clear_secret(secret: &mut Value) {
         }
         .into();
     }
+
     if let Some(annotations) = secret
         .pointer_mut("/metadata/annotations")
         .and_then(Value::as_object_mut)
@@ -105,6 +106,7 @@ fn mark_simulated(node: &mut Value) {
         .iter()
         .any(|it| it["type"] == "Ready" && it["status"] != "True");
     set(node, "labels", "skiff/simulated", "imported".into());
+
     if let Some(annotations) = node
         .pointer_mut("/metadata/annotations")
         .and_then(Value::as_object_mut)
@@ -160,14 +162,25 @@ pub(crate) fn move_missing_owners(object: &mut Value, uids: &HashSet<String>) {
 pub(crate) fn placeholder_namespace(name: &str) -> Value {
     let spec = json!({"finalizers": ["kubernetes"]});
     let status = json!({"phase": "Active"});
-    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": new_metadata(name), "spec": spec, "status": status})
+    json!({
+        "apiVersion": "v1",
+        "kind": "Namespace",
+        "metadata": new_metadata(name),
+        "spec": spec,
+        "status": status,
+    })
 }
 
 /// As large as a plain simulated node.
 pub(crate) fn placeholder_node(name: &str) -> Value {
     let size = json!({"cpu": "32", "memory": "128Gi", "ephemeral-storage": "1Ti", "pods": "110"});
     let status = json!({"capacity": size, "allocatable": size});
-    let mut node = json!({"apiVersion": "v1", "kind": "Node", "metadata": new_metadata(name), "status": status});
+    let mut node = json!({
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": new_metadata(name),
+        "status": status,
+    });
     node["metadata"]["labels"] =
         json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"});
     mark_simulated(&mut node);

@@ -48,11 +48,13 @@ pub async fn import(
     for version in &catalog.unavailable {
         collected.note("not read (its server does not answer)", version);
     }
+
     collected.list(&source, first, secrets).await?;
     source.namespaces = collected.names(NAMESPACES).into_iter().collect();
     if source.namespaces.is_empty() {
         source.namespaces.push(namespace.to_owned());
     }
+
     let wanted = others
         .into_iter()
         .filter_map(|served| collected.choose_version(served, &builder))
@@ -212,11 +214,13 @@ impl Collected {
             }
             Ok::<_, ApiError>(part)
         };
+
         let parts: Vec<_> = stream::iter(resources)
             .map(read)
             .buffered(LISTS_AT_ONCE)
             .try_collect()
             .await?;
+
         for part in parts {
             self.objects.extend(part.objects);
             self.storage_versions.extend(part.storage_versions);
@@ -237,6 +241,7 @@ impl Collected {
                 stored.map(|it| text(&it["name"]).into()),
             );
         }
+
         if adapt::adapt(resource, &mut object, secrets, &mut |what, subject| {
             self.note(what, subject)
         }) {
@@ -279,6 +284,7 @@ impl Collected {
             .collect();
         let present =
             BTreeMap::from([NAMESPACES, NODES].map(|resource| (resource, self.names(resource))));
+
         for (resource, name) in needed
             .iter()
             .filter(|(resource, name)| !name.is_empty() && !present[resource].contains(name))

@@ -41,12 +41,14 @@ impl Source<'_> {
         if !served.namespaced || refusal.code() != Some(403) {
             return Ok(Some(reason(&refusal)));
         }
+
         let mut listed = Vec::new();
         for namespace in &self.namespaces {
             if self.list(served, namespace, &mut take).await?.is_none() {
                 listed.push(namespace.as_str());
             }
         }
+
         let but = if listed.is_empty() {
             String::new()
         } else {
@@ -65,6 +67,7 @@ impl Source<'_> {
         let resource = &served.resource;
         let mut token = String::new();
         let mut failures = 0;
+
         loop {
             let query = form_urlencoded::Serializer::new(String::new())
                 .extend_pairs([("limit", PAGE_SIZE), ("continue", token.as_str())])
@@ -92,6 +95,7 @@ impl Source<'_> {
                 }
                 Err(error) => return Err(error),
             };
+
             for mut object in page
                 .items
                 .into_iter()
@@ -102,6 +106,7 @@ impl Source<'_> {
                 object["kind"] = resource.kind.clone().into();
                 take(object);
             }
+
             token = page.metadata["continue"]
                 .as_str()
                 .unwrap_or_default()

@@ -27,6 +27,7 @@ pub(super) async fn components(scope: &RequestScope<'_>) -> Result<Vec<Arc<Entry
     } else {
         ("False", "the store is unreachable or has failed")
     };
+
     let conditions = [
         (
             "controller-manager",

@@ -68,6 +68,7 @@ pub(super) async fn project_to_subresource(
         (Some(scaling), Answer::Value(object)) => (scaling, object),
         (_, answer) => return Ok(answer),
     };
+
     scaling
         .read(
             Cursor::new(&object, &scope.served.kind.ty),
@@ -123,6 +124,7 @@ pub(super) async fn page(
         .as_ref()
         .map(|token| [&*prefix, &token.start].concat());
     let mut listing = list_cached(scope, &selection, at, from.as_deref(), limit)?;
+
     if selection.is_late() {
         scope.served.present(scope.rest, &mut listing.items).await?;
         listing
@@ -231,6 +233,7 @@ fn check_options(
             r#"resourceVersionMatch "exact" is forbidden for resourceVersion "0""#,
         ),
     ];
+
     check_match(request, &["Exact", "NotOlderThan"], &forbidden)?;
     if request.query.flag("sendInitialEvents").is_some() {
         let error = FieldError::new(
@@ -247,11 +250,13 @@ fn read_token(text: &str, version: Option<Revision>) -> Result<Option<ContinueTo
     if text.is_empty() {
         return Ok(None);
     }
+
     if version.is_some_and(|version| version > 0) {
         return Err(Status::bad_request(
             "specifying resource version is not allowed when using continue",
         ));
     }
+
     let token = BASE64_URL_SAFE_NO_PAD
         .decode(text)
         .ok()

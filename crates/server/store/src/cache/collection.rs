@@ -63,6 +63,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
             observers: Vec::new(),
             budget,
         };
+
         Self {
             codec,
             progress,
@@ -128,6 +129,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
             size_of::<Entry<O>>() + old.key.len() + self.codec.footprint(&old.object)
         };
         let footprint = size_of::<Change<O>>() + old.as_ref().map_or(0, kept);
+
         Change {
             revision,
             old_bytes: size(&old),
@@ -158,15 +160,18 @@ impl<O: Send + Sync + 'static> Collection<O> {
                 .is_err()
                 && !unreadable.contains_key(key)
         };
+
         let gone: Vec<_> = state
             .entries
             .iter()
             .map(|old| old.key.clone())
             .filter(is_gone)
             .collect();
+
         for key in gone {
             state.set(&key, None);
         }
+
         for entry in &entries {
             if !state
                 .entries
@@ -192,6 +197,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
                 .lock()
                 .all()
                 .any(|watcher| watcher.needs(&state.history));
+
         let dropped = if is_unwanted {
             state.history.free(usize::MAX)
         } else {

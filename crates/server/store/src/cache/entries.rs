@@ -56,6 +56,7 @@ impl<O: Send + Sync + 'static> Entries<O> {
         self.len = self.len + usize::from(new.is_some()) - usize::from(old.is_some());
         let [old_terms, new_terms] = [old.as_ref(), new]
             .map(|entry| entry.map_or(&[][..], |entry| self.codec.terms(&entry.object)));
+
         if old_terms != new_terms {
             for term in old_terms {
                 if self
@@ -90,6 +91,7 @@ impl<O: Send + Sync + 'static> Entries<O> {
             .iter()
             .map(|term| self.by_term.get(term))
             .min_by_key(|keys| keys.map(BTreeSet::len));
+
         match rarest {
             Some(None) => Vec::new(),
             Some(Some(keys))

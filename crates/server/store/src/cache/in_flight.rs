@@ -44,6 +44,7 @@ impl<O> InFlightWrites<O> {
             object: Some(object),
             taken_as: None,
         };
+
         self.by_key
             .lock()
             .entry(key.clone())
@@ -97,6 +98,7 @@ impl<O> InFlightWrite<'_, O> {
         let hash_map::Entry::Occupied(mut slots) = by_key.entry(key.clone()) else {
             return None;
         };
+
         let position = slots
             .get()
             .iter()

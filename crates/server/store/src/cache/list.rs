@@ -46,6 +46,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
             more: false,
             remaining: None,
         };
+
         let mut passed: Option<Arc<str>> = None;
         loop {
             // One entry past the limit tells whether there is more.
@@ -54,6 +55,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
             } else {
                 CHUNK
             };
+
             let (chunk, through) =
                 past.chunk(passed.as_deref().map_or(first, Bound::Excluded), size)?;
             let mut wanted = chunk
@@ -63,6 +65,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
                 .items
                 .extend(wanted.by_ref().take(limit - listing.items.len()));
             listing.more = wanted.next().is_some();
+
             passed = through;
             if listing.more || passed.is_none() {
                 break;
@@ -104,6 +107,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
                 .items
                 .last()
                 .is_some_and(|last| last.key < unreadable.key);
+
         if ends_before {
             Ok(())
         } else {
@@ -158,6 +162,7 @@ impl<'a, O: Send + Sync + 'static> PastView<'a, O> {
                 "revision {revision} is ahead of the cache, which is at {newest}"
             )));
         }
+
         let position = state.history.position_after(revision)?;
         let unreadable = state.first_unreadable(&scope.within, first).cloned();
         Ok(Self {
@@ -213,6 +218,7 @@ impl<'a, O: Send + Sync + 'static> PastView<'a, O> {
                     .or_insert_with(|| change.old.clone());
             }
         }
+
         self.position = state.history.end();
         Ok(state)
     }

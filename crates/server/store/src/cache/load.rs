@@ -46,6 +46,7 @@ impl<'c, O: Send + Sync + 'static> CacheLoad<'c, O> {
                 });
             kept.map_or_else(|| cache.decode(key, *revision, value.clone(), writers), Ok)
         };
+
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let mut shares = self
             .batch
@@ -61,6 +62,7 @@ impl<'c, O: Send + Sync + 'static> CacheLoad<'c, O> {
             });
             own.iter().map(decode).chain(others).collect()
         });
+
         for entry in decoded {
             let key = entry
                 .as_ref()
@@ -71,6 +73,7 @@ impl<'c, O: Send + Sync + 'static> CacheLoad<'c, O> {
                 None => drop(self.entries.insert(name.to_owned(), vec![entry])),
             }
         }
+
         self.batch.clear();
         self.batch_bytes = 0;
     }
@@ -95,6 +98,7 @@ impl<O: Send + Sync + 'static> Load for CacheLoad<'_, O> {
             .keys()
             .map(|name| self.cache.collection(name))
             .collect();
+
         let mut collections = self.cache.collections.write();
         collections.floor = revision;
         let by_name = collections.by_name.clone();

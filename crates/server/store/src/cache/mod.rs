@@ -89,6 +89,7 @@ impl<O: Send + Sync + 'static> Cache<O> {
                 .first_unreadable(&within, Bound::Included(prefix))
                 .cloned()
         };
+
         collections
             .iter()
             .filter_map(first)
@@ -99,6 +100,7 @@ impl<O: Send + Sync + 'static> Cache<O> {
         if let Some(collection) = self.collections.read().by_name.get(name) {
             return collection.clone();
         }
+
         let mut collections = self.collections.write();
         let floor = collections.floor;
         let new = || {
@@ -109,6 +111,7 @@ impl<O: Send + Sync + 'static> Cache<O> {
                 floor,
             ))
         };
+
         collections
             .by_name
             .entry(name.to_owned())
@@ -244,6 +247,7 @@ impl<O: Send + Sync + 'static> Cache<O> {
             Writers::ThisServer => self.codec.restore(key, value),
             Writers::Any => self.codec.decode(key, value),
         };
+
         match decoded {
             Ok(object) => Ok(Arc::new(Entry {
                 key: key.clone(),
@@ -278,6 +282,7 @@ impl<O: Send + Sync + 'static> Feed for Cache<O> {
             let Some(name) = self.codec.collection(key) else {
                 continue;
             };
+
             let new =
                 value
                     .as_ref()
@@ -285,12 +290,14 @@ impl<O: Send + Sync + 'static> Feed for Cache<O> {
                         Some(own) => Ok(own),
                         None => self.decode(key, *revision, value.clone(), Writers::Any),
                     });
+
             shares.entry(name).or_default().push(Update {
                 key,
                 revision: *revision,
                 new,
             });
         }
+
         let apply = |(name, updates)| {
             let collection = self.collection(name);
             (collection.apply(updates), collection)

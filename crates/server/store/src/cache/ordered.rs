@@ -44,6 +44,7 @@ impl<O> Ordered<O> {
             self.runs.push(vec![entry]);
             return None;
         };
+
         if let Some(old) = run.get_mut(offset).filter(|old| old.key == entry.key) {
             return Some(std::mem::replace(old, entry));
         }

@@ -86,11 +86,13 @@ impl<O: Send + Sync + 'static> Watch<O> {
         if collection.progress.is_closed() {
             return Err(Error::closed());
         }
+
         if let Some(unreadable) =
             state.first_unreadable(&scope.within, Bound::Included(scope.within.start()))
         {
             return Err(Error::Unreadable(unreadable.clone()));
         }
+
         let after = after.unwrap_or_else(|| collection.revision(&state));
         let watcher = Arc::new(Watcher::new(
             scope,
@@ -98,6 +100,7 @@ impl<O: Send + Sync + 'static> Watch<O> {
             after,
             state.history.position_after(after)?,
         ));
+
         watcher.catch_up(&state.history, &*collection.codec);
         let index_key = collection
             .watchers

@@ -57,6 +57,7 @@ impl<O: Send + Sync + 'static> Watcher<O> {
             first: position,
             waker: None,
         };
+
         Self {
             scope,
             after,
@@ -92,10 +93,12 @@ impl<O: Send + Sync + 'static> Watcher<O> {
         let Mode::Behind(start) = inbox.mode else {
             return;
         };
+
         let Ok(changes) = history.since(start) else {
             inbox.mode = Mode::Ended(WatchEnd::Lagged);
             return;
         };
+
         for (position, change) in (start..).zip(changes) {
             if inbox.is_full() {
                 inbox.mode = Mode::Behind(position);
@@ -156,6 +159,7 @@ impl<O: Send + Sync + 'static> Watcher<O> {
         if change.revision <= self.after || !self.scope.within.contains(change.key()?) {
             return None;
         }
+
         let wanted =
             |entry: &&Arc<Entry<O>>| has_terms(codec, entry, &self.scope) && (self.filter)(entry);
         let (kind, entry) = match (
@@ -167,6 +171,7 @@ impl<O: Send + Sync + 'static> Watcher<O> {
             (Some(_), Some(new)) => (EventKind::Modified, new),
             (Some(old), None) => (EventKind::Deleted, old),
         };
+
         let previous = change
             .old
             .as_ref()

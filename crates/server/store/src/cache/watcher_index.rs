@@ -65,12 +65,14 @@ impl<O: Send + Sync + 'static> WatcherIndex<O> {
             Within::Prefix(prefix) => directories(prefix).last().unwrap_or_default(),
             Within::Key(key) => key,
         };
+
         let term = self.rarest_term(&watcher.scope, path, entries);
         let index_key = IndexKey {
             path: path.to_owned(),
             term,
             serial: self.serial,
         };
+
         let watchers = match term {
             Some(term) => self.by_term.entry(term).or_default(),
             None => self.by_path.entry(index_key.path.clone()).or_default(),
@@ -96,6 +98,7 @@ impl<O: Send + Sync + 'static> WatcherIndex<O> {
             .copied()
             .filter(|term| self.by_term.contains_key(term))
             .collect();
+
         terms.sort_unstable();
         terms.dedup();
         let by_term = terms.into_iter().filter_map(|term| self.by_term.get(&term));

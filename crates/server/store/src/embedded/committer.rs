@@ -80,6 +80,7 @@ impl Committer {
         let mut group = Vec::new();
         let mut bytes = 0;
         let mut next = Some(first);
+
         while let Some(request) = next.take() {
             match request {
                 Request::Write(write, reply) => {
@@ -92,6 +93,7 @@ impl Committer {
                 }
                 Request::Stop => self.queue.close(),
             }
+
             if group.len() >= GROUP_WRITES || bytes >= GROUP_BYTES {
                 break;
             }

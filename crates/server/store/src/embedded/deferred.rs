@@ -140,6 +140,7 @@ impl Held {
         let (on_disk, beyond) = out.split_at_mut(index(self.length_on_disk));
         file.read_exact_at(on_disk, offset)?;
         beyond.fill(0);
+
         for step in &self.steps {
             match step {
                 Step::Write(start, data) => {

@@ -189,6 +189,7 @@ fn create_directory(directory: &Path) -> io::Result<()> {
         .recursive(true)
         .mode(0o700)
         .create(&directory)?;
+
     directory
         .ancestors()
         .skip(1)

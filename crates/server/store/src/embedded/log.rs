@@ -97,6 +97,7 @@ impl Log {
             revision: new.revision,
             ..Index::default()
         };
+
         for (key, revision, value) in &new.entries {
             let record = RecordRef {
                 key,
@@ -113,6 +114,7 @@ impl Log {
             self.index.live_bytes += record.size();
             writer.push(record);
         }
+
         let transaction = self.file.database.begin_write()?;
         transaction.delete_table(SEGMENTS)?;
         self.index
@@ -149,20 +151,24 @@ impl Index {
         };
         let mut deleted: HashSet<Box<str>> = HashSet::default();
         let table = database.begin_read()?.open_table(SEGMENTS)?;
+
         for row in table.iter()?.rev() {
             let (number, segment) = row?;
             let (counter, records) = parse(segment.value())?;
             index.revision = index.revision.max(counter);
             index.next_segment = index.next_segment.max(number.value().saturating_add(1));
             index.log_bytes += segment.value().len();
+
             for record in records.into_iter().rev() {
                 if index.live.contains_key(record.key) || deleted.contains(record.key) {
                     continue;
                 }
+
                 let Some(value) = record.value else {
                     deleted.insert(record.key.into());
                     continue;
                 };
+
                 let key: Arc<str> = record.key.into();
                 index.live.insert(
                     key.clone(),
@@ -191,6 +197,7 @@ impl Index {
             revision: self.revision,
             value: write.value,
         };
+
         let old = if record.value.is_some() {
             let size = record_ref(&record).size();
             self.live_bytes += size;
@@ -204,6 +211,7 @@ impl Index {
         } else {
             self.live.remove(&record.key)
         };
+
         self.live_bytes -= old.map_or(0, |old| old.size);
         records.push(record);
         Outcome::Written(self.revision)
@@ -221,13 +229,16 @@ impl Index {
             .log_bytes
             .saturating_sub(self.live_bytes + self.live_bytes / 2 + SLACK_BYTES);
         let mut budget = budget;
+
         while excess > 0 && budget > 0 {
             let Some((_, segment)) = table.pop_first()? else {
                 break;
             };
+
             let mut dropped = segment.value().len();
             self.log_bytes -= dropped;
             budget = budget.saturating_sub(dropped);
+
             for record in parse(segment.value())?.1 {
                 if self
                     .live

@@ -54,6 +54,7 @@ impl Embedded {
                 Err(error) => drop(report.send(Err(error))),
             }
         };
+
         let thread = std::thread::Builder::new().name("store-commit".to_owned());
         thread.spawn(work).map_err(|cause| OpenError::Io {
             path: directory.clone(),
@@ -63,6 +64,7 @@ impl Embedded {
             path: directory.join(file::NAME),
             cause: "unreadable".to_owned(),
         };
+
         opened.await.map_err(panicked)??;
         let tasks = TaskTracker::new();
         tasks.spawn(publish(groups, feed));
@@ -140,6 +142,7 @@ async fn publish(mut groups: mpsc::Receiver<Committed>, feed: Arc<dyn Feed>) {
                 continue;
             }
         };
+
         if let Some(through) = records.last().map(|record| record.revision) {
             feed.apply(records, through);
         }

@@ -38,6 +38,7 @@ pub(super) fn parse(segment: &[u8]) -> Option<(Revision, Vec<RecordRef<'_>>)> {
         } else {
             Some(rest.split_off(..value_length as usize)?)
         };
+
         records.push(RecordRef {
             key,
             revision,
@@ -78,6 +79,7 @@ impl SegmentWriter {
                 fresh.extend_from_slice(&self.counter.to_le_bytes());
                 fresh
             });
+
         // The limit on a write keeps both lengths far below `DELETED`.
         segment.extend_from_slice(&record.revision.to_le_bytes());
         segment.extend_from_slice(&(record.key.len() as u32).to_le_bytes());

@@ -26,6 +26,7 @@ pub(super) async fn serve_barriers(
     let mut waiting = Vec::new();
     let mut expected = 0;
     let mut until = Instant::now();
+
     while queue.recv_many(&mut waiting, BARRIER_QUEUE).await > 0 {
         let gather = async {
             while waiting.len() < expected && queue.recv_many(&mut waiting, BARRIER_QUEUE).await > 0
@@ -36,6 +37,7 @@ pub(super) async fn serve_barriers(
         let newest = links.call(Effect::Reads, |kv| link::probe(kv, &key)).await;
         let newest = newest.map(|response| revision_of(response.header()));
         expected = (waiting.len() + queue.len()).min(BARRIER_QUEUE);
+
         until = Instant::now() + BARRIER_GATHER_TIME;
         for reply in waiting.drain(..) {
             let _ = reply.send(newest.clone());

@@ -39,12 +39,14 @@ async fn compact_if_first(links: &Links, last: &mut LastSeen) -> Result<(), Erro
             .or_else([TxnOp::get(COMPACTION_KEY, None)]);
         kv.txn(transaction).await
     };
+
     let response = links.call(Effect::Writes, claim).await?;
     last.revision = revision_of(response.header()).cast_signed();
     last.version = match response.op_responses().first() {
         Some(TxnOpResponse::Get(found)) => found.kvs().first().map_or(0, KeyValue::version),
         _ => version + 1,
     };
+
     if response.succeeded() && revision > 0 {
         links
             .call(Effect::Writes, |mut kv| async move {

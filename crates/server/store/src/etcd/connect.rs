@@ -24,6 +24,7 @@ pub(super) async fn endpoints(config: &EtcdConfig) -> Result<Vec<Endpoint>, Open
             "--etcd-servers is empty: give a URL such as http://127.0.0.1:2379".into(),
         ));
     }
+
     let tls = tls(config)?;
     let mut endpoints = Vec::new();
     for url in &config.endpoints {
@@ -35,6 +36,7 @@ pub(super) async fn endpoints(config: &EtcdConfig) -> Result<Vec<Endpoint>, Open
             .with_connect_timeout(CONNECT_TIMEOUT)
             .with_keep_alive(PING_INTERVAL, PING_TIMEOUT)
             .with_keep_alive_while_idle(false);
+
         match (url.split_once("://").map(|(scheme, _)| scheme), &tls) {
             (Some("https") | None, Some(tls)) if config.ca_file.is_some() => {
                 options = options.with_tls(tls.clone())
@@ -46,6 +48,7 @@ pub(super) async fn endpoints(config: &EtcdConfig) -> Result<Vec<Endpoint>, Open
             (Some("http") | None, None) => {}
             (Some(_), _) => return Err(refuse("start it with http:// or https://")),
         }
+
         let client = Client::connect([url], Some(options))
             .await
             .map_err(|error| {
@@ -54,6 +57,7 @@ pub(super) async fn endpoints(config: &EtcdConfig) -> Result<Vec<Endpoint>, Open
                     failure::describe(&error)
                 ))
             })?;
+
         endpoints.push(Endpoint {
             url: url.clone(),
             client,
@@ -68,6 +72,7 @@ fn tls(config: &EtcdConfig) -> Result<Option<TlsOptions>, OpenError> {
         let authority = Certificate::from_pem(read_pem("--etcd-cafile", ca_file, "CERTIFICATE")?);
         tls = Some(TlsOptions::new().ca_certificate(authority));
     }
+
     match (&config.cert_file, &config.key_file) {
         (Some(cert_file), Some(key_file)) => {
             let certificate = read_pem("--etcd-certfile", cert_file, "CERTIFICATE")?;

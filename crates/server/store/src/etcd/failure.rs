@@ -23,6 +23,7 @@ pub(super) fn classify(error: &Error) -> Failure {
     let Error::GRpcStatus(status) = error else {
         return Failure::Interrupted;
     };
+
     let says = |phrase| status.message().contains(phrase);
     if causes(status.source()).any(|cause| cause.is::<ConnectError>())
         || says("etcdserver: no leader")

@@ -101,6 +101,7 @@ impl Follower {
         let kv = client
             .kv_client()
             .max_decoding_message_size(MAX_RESPONSE_BYTES);
+
         // Another cluster, or an earlier revision, means that etcd was replaced or restored.
         let position = match self
             .position
@@ -125,6 +126,7 @@ impl Follower {
         let stream = answer(watches.watch("", Some(options)))
             .await
             .map_err(named)?;
+
         let broken = CancellationToken::new();
         self.link.send_replace(Some(Link {
             kv,
@@ -146,6 +148,7 @@ impl Follower {
                 )
             });
         }
+
         let mut causes = Vec::new();
         while let Some((endpoint, result)) = probes.next().await {
             match result {
@@ -162,6 +165,7 @@ impl Follower {
                 Err(cause) => causes.push(format!("{}: {cause}", endpoint.url)),
             }
         }
+
         causes.sort();
         Err(causes.join("; "))
     }
@@ -172,6 +176,7 @@ impl Follower {
         // The prefix ends in '/', and '0' is the next byte.
         let end = format!("{}0", self.prefix.strip_suffix('/').unwrap_or_default());
         let mut keys = FIRST_PAGE_KEYS;
+
         loop {
             let options = GetOptions::new()
                 .with_range(end.as_str())
@@ -188,6 +193,7 @@ impl Follower {
                 }
                 Err(error) => return Err(failure::describe(&error)),
             };
+
             let mut bytes = 1;
             for pair in page.take_kvs() {
                 let modified = pair.mod_revision().unsigned_abs();
@@ -198,6 +204,7 @@ impl Follower {
                 }
                 from = key;
             }
+
             if !page.more() {
                 load.finish(revision);
                 return Ok(());
@@ -237,6 +244,7 @@ impl Follower {
                 position.revision
             ));
         }
+
         let applied = position.revision;
         let mut records = Vec::with_capacity(response.events().len());
         for event in response.events() {
@@ -245,12 +253,14 @@ impl Follower {
             if revision <= applied {
                 continue;
             }
+
             if revision > position.revision + 1 {
                 return Err(format!(
                     "etcd skipped revision {}; reloading",
                     position.revision + 1
                 ));
             }
+
             position.revision = revision;
             if let Some(key) = self.relative(pair.key()) {
                 let value = (event.event_type() == EventType::Put)
@@ -262,6 +272,7 @@ impl Follower {
                 });
             }
         }
+
         self.feed.apply(records, position.revision);
         self.position = Some(position);
         if response.canceled() {

@@ -49,9 +49,11 @@ impl Links {
                     "etcd did not answer in time".to_owned(),
                 ),
             };
+
             if matches!(failure, Failure::NotDelivered | Failure::Interrupted) {
                 link.broken.cancel();
             }
+
             match (failure, effect) {
                 (Failure::TooLarge, _) => return Err(Error::TooLarge),
                 (Failure::Interrupted | Failure::Unexplained, Effect::Writes) => {

@@ -48,12 +48,14 @@ impl Etcd {
             stop: CancellationToken::new(),
             tasks: TaskTracker::new(),
         };
+
         etcd.spawn(follower.run(session));
         etcd.spawn(serve_barriers(
             queue,
             etcd.links.clone(),
             etcd.prefix.clone(),
         ));
+
         if !config.compaction_interval.is_zero() {
             etcd.spawn(compaction::run(
                 etcd.links.clone(),

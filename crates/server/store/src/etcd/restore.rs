@@ -23,6 +23,7 @@ pub(super) async fn run(links: &Links, prefix: &str, content: &Content) -> Resul
     let mut marked = 0;
     let mut batch = vec![mark()];
     let mut bytes = 0;
+
     for (key, value) in content {
         let size = prefix.len() + key.len() + value.len();
         if batch.len() > BATCH_KEYS || bytes + size > BATCH_BYTES {
@@ -35,9 +36,11 @@ pub(super) async fn run(links: &Links, prefix: &str, content: &Content) -> Resul
             .await?;
             bytes = 0;
         }
+
         batch.push(TxnOp::put([prefix, key].concat(), value.to_vec(), None));
         bytes += size;
     }
+
     marked = step(links, prefix, marked, batch).await?;
     Ok(step(
         links,
