@@ -15,6 +15,7 @@ pub fn scale_managers(parent: &Value, replicas_path: &[&str]) -> Value {
         owner.api_version = SCALE_VERSION.into();
         owner.fields = field_set::of_path(SCALE_REPLICAS);
     }
+
     if owners.is_empty() {
         Value::Null
     } else {
@@ -29,6 +30,7 @@ pub fn merge_scale_managers(parent: &mut Value, scale: &Value, replicas_path: &[
     for manager in &mut managers {
         field_set::subtract(&mut manager.fields, &replicas);
     }
+
     let api_version = parent["apiVersion"].as_str().unwrap_or_default();
     for owner in owners_of(scale, &field_set::of_path(SCALE_REPLICAS)) {
         // Kubernetes records no time for a manager that arrives through the Scale.
@@ -46,6 +48,7 @@ pub fn merge_scale_managers(parent: &mut Value, scale: &Value, replicas_path: &[
             None => managers.push(owner),
         }
     }
+
     managers::write(parent, managers);
 }
 

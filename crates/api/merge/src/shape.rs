@@ -106,6 +106,7 @@ pub(crate) fn identify(value: &Value, item: &Type, keys: &[String]) -> Result<Te
             Err(Unidentified::NotAScalar)
         };
     }
+
     let object = value.as_object().ok_or(Unidentified::NotAnObject)?;
     let mut found: SmallVec<[(&str, &Value); 2]> = keys
         .iter()
@@ -116,6 +117,7 @@ pub(crate) fn identify(value: &Value, item: &Type, keys: &[String]) -> Result<Te
             ))
         })
         .collect();
+
     if found.is_empty() {
         return Err(Unidentified::NoKey(keys.to_vec()));
     }

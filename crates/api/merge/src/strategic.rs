@@ -43,9 +43,11 @@ pub(crate) fn merge_object(
         };
         return Ok(());
     }
+
     if let Some(keys) = patch.remove(RETAIN_KEYS) {
         retain_keys(object, &patch, &keys)?;
     }
+
     let orders: Vec<Text> = patch
         .keys()
         .filter(|key| key.starts_with(SET_ORDER))
@@ -56,6 +58,7 @@ pub(crate) fn merge_object(
         let name = list_name(&key, SET_ORDER)?;
         merge_ordered(object, name, patch.remove(name), order, ty)?;
     }
+
     for (key, value) in patch {
         if key.starts_with(DELETE_ITEMS) {
             delete_items(object, list_name(&key, DELETE_ITEMS)?, value, ty)?;
@@ -146,6 +149,7 @@ fn retain_keys(object: &mut Object, patch: &Object, keys: &Value) -> Result<(), 
             "the patch sets {key:?}, which {RETAIN_KEYS} does not list"
         )));
     }
+
     object.retain(|key, _| keys.contains(key.as_str()));
     Ok(())
 }
@@ -166,6 +170,7 @@ fn merge_ordered(
     let order = list(order)?;
     let items = object.remove(name).map(list).transpose()?;
     let patch = patch.map(list).transpose()?;
+
     let rules = ListRules::of(ty, name).ok_or_else(|| undeclared(name))?;
     let merged = match (items, patch) {
         (None, None) => return Ok(()),

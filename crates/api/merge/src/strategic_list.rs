@@ -40,6 +40,7 @@ impl<'a> ListRules<'a> {
             *items = patch;
             return Ok(());
         }
+
         let wanted = self.positions(patch.iter().filter(|item| item.get(DIRECTIVE).is_none()))?;
         let kept = self.combine(items, patch)?;
         let before = self.positions(items.iter().take(kept))?;
@@ -63,6 +64,7 @@ impl<'a> ListRules<'a> {
                 items = patch;
             }
         }
+
         // In Kubernetes, a new item that fills the room of a deleted one counts as having been last in the list.
         let before = self.positions(items.iter().take(length))?;
         self.arrange(items, &self.positions(order)?, &before)
@@ -105,6 +107,7 @@ impl<'a> ListRules<'a> {
     /// Merges the patch's items into theirs and appends the new ones. Returns how many come before the new ones.
     fn combine(&self, items: &mut Vec<Value>, patch: Vec<Value>) -> Result<usize, PatchError> {
         self.check_items(items, &patch)?;
+
         let (directives, patch): (Vec<_>, Vec<_>) = patch
             .into_iter()
             .partition(|item| item.get(DIRECTIVE).is_some());
@@ -117,15 +120,18 @@ impl<'a> ListRules<'a> {
                 _ => return Err(unknown_directive(&item[DIRECTIVE])),
             }
         }
+
         if replace {
             *items = patch;
             return Ok(items.len());
         }
+
         let mut seen = HashSet::new();
         items.retain(|item| match item {
             Value::Object(_) => !self.key_of(item).is_ok_and(|key| deleted.contains(key)),
             scalar => seen.insert(scalar.clone()),
         });
+
         let kept = items.len();
         let mut positions = self.positions(items.iter())?;
         for item in patch {
@@ -188,8 +194,10 @@ impl<'a> ListRules<'a> {
                 None => others.push((was, item)),
             }
         }
+
         named.sort_by_key(|(rank, ..)| *rank);
         others.sort_by_key(|(was, _)| *was);
+
         let mut others = others.into_iter().peekable();
         for (_, was, item) in named {
             while let Some((_, other)) =

@@ -1,4 +1,7 @@
 //! Prometheus metrics with bounded labels and no process globals.
+//!
+//! [`Metrics`] is the registry of one process or cluster. It hands out a [`Family`] for each metric, whose
+//! [`Family::with`] finds the series for some label values, and [`Metrics::render`] answers a scrape.
 
 use std::any::Any;
 use std::hash::BuildHasher;
@@ -115,6 +118,7 @@ impl Metrics {
         samplers.iter().for_each(|sampler| (sampler.sample)());
         let mut families = self.0.registry.gather();
         drop(samplers);
+
         #[cfg(target_os = "linux")]
         families.extend(prometheus::process_collector::ProcessCollector::for_self().collect());
         TextEncoder::new()
@@ -181,6 +185,7 @@ impl<M: Clone> Family<M> {
         if let Some((series, _)) = self.0.known.read().get(&hash) {
             return series.clone();
         }
+
         let mut known = self.0.known.write();
         if known.len() >= MAX_SERIES {
             return (self.0.make)(&vec!["other"; values.len()]);

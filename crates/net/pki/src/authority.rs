@@ -101,10 +101,12 @@ impl Authority {
         let (stem, identity) = purpose.names();
         let file = format!("{stem}.crt");
         let damaged = |why| Error::Damaged(folder.path().join(&file), why);
+
         let stored = folder.read(&file)?;
         if stored.is_some() && folder.read(&format!("{stem}.key"))?.is_none() {
             return Err(damaged("its key is missing"));
         }
+
         let key = stored_key(folder, stem)?;
         if stored
             .as_ref()
@@ -112,6 +114,7 @@ impl Authority {
         {
             return Err(damaged("it is not a certificate for the key beside it"));
         }
+
         // Somebody else's authority is theirs to renew.
         let is_kept =
             |it: &X509Certificate| Validity::AUTHORITY.holds(it) || !identity.is_named_by(it);
@@ -119,6 +122,7 @@ impl Authority {
             Some(pem) => pem,
             None => self_signed(&identity, &key)?,
         };
+
         folder.write(&file, &certificate)?;
         Ok(Self {
             issuer: Issuer::from_ca_cert_pem(&certificate, key)?,
@@ -165,12 +169,14 @@ impl Authority {
     ) -> Result<Credential, Error> {
         let key = stored_key(folder, stem)?;
         let file = format!("{stem}.crt");
+
         let fits = |it: &X509Certificate| {
             let is_signed = passes(&self.certificate, |own| {
                 it.verify_signature(Some(own.public_key())).is_ok()
             });
             is_signed && is_for(it, &key) && identity.is_named_by(it) && validity.holds(it)
         };
+
         let stored = folder.read(&file)?.filter(|pem| passes(pem, fits));
         let certificate = stored.map_or_else(|| self.sign(identity, &key, validity), Ok)?;
         folder.write(&file, &certificate)?;

@@ -32,6 +32,7 @@ impl Deployment {
         let lock = kept.lock_file()?;
         lock.lock()
             .map_err(|error| Error::File(kept.path().into(), error))?;
+
         let cluster = Authority::load_or_create(&kept, Purpose::Cluster)?;
         let etcd = Authority::load_or_create(&kept, Purpose::Etcd)?;
         let front_proxy = Authority::load_or_create(&kept, Purpose::FrontProxy)?;
@@ -83,8 +84,10 @@ impl Deployment {
         let folder = self.component("controller", &Identity::CONTROLLER, &cluster)?;
         folder.write("ca.key", &cluster.key())?;
         folder.write("service-account.key", &token_key)?;
+
         self.component("scheduler", &Identity::SCHEDULER, &cluster)?;
         self.component("kubelet", &Identity::KUBELET, &cluster)?;
+
         for (name, hosts) in &self.nodes {
             let server = Identity::server("kubelet", hosts.iter().chain([name]).cloned());
             self.api_client(

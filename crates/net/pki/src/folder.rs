@@ -61,11 +61,13 @@ impl Folder {
         let path = self.path.join(name);
         let draft = self.path.join(format!("{name}.new"));
         let is_there = self.read(name)?.is_some_and(|old| old == text);
+
         let write = || {
             if is_there {
                 fs::set_permissions(&path, Permissions::from_mode(0o600))?;
                 return self.hand_over(&path);
             }
+
             // A draft that was left behind may have any mode.
             let _ = fs::remove_file(&draft);
             let mut file = File::options()
@@ -78,6 +80,7 @@ impl Folder {
             self.hand_over(&draft)?;
             fs::rename(&draft, &path)
         };
+
         write().map_err(|error| Error::File(path.clone(), error))?;
         Ok(path)
     }

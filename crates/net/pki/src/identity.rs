@@ -86,6 +86,7 @@ impl Identity {
         params
             .distinguished_name
             .push(DnType::CommonName, &*self.name);
+
         params.key_usages.push(KeyUsagePurpose::DigitalSignature);
         params
             .extended_key_usages
@@ -119,6 +120,7 @@ impl Identity {
                 }
                 _ => None,
             });
+
         subject.eq(self.group.into_iter().chain([&*self.name]))
             && hosts.eq(self.hosts.iter().cloned())
     }

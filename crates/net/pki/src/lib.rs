@@ -1,4 +1,7 @@
 //! Certificate authorities, and the keys of each component: in memory for one process, in folders for a deployment.
+//!
+//! An [`Authority`] issues a certificate for an [`Identity`]. A [`Deployment`] is what `skiff pki` writes: one
+//! [`Folder`] for each component, with its own keys and no others. Start with `deployment.rs`.
 
 mod authority;
 mod deployment;

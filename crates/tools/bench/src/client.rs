@@ -61,6 +61,7 @@ impl Payload {
         let (Format::Protobuf, Some(ty)) = (format, kind.schema()) else {
             return Ok(Self::json(&object));
         };
+
         let mut object = object.into();
         skiff_schema::canonicalize(&mut object, ty).map_err(Failure::wrong)?;
         let mut bytes = Vec::new();
@@ -149,6 +150,7 @@ impl Client {
                     .await?
             }
         };
+
         Ok(Answer {
             body,
             span: Span {

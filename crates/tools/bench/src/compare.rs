@@ -35,11 +35,13 @@ impl Comparison {
                 };
                 rows.push([name.into(), title.into(), figure(a), figure(b), gain]);
             }
+
             let [a, b] = pair
                 .sides
                 .map(|side| side.map_or("-".into(), Figures::errors_by_code));
             rows.push([String::new(), "errors".into(), a, b, String::new()]);
         }
+
         let notes: String = self.notes().iter().map(|note| plain(note) + "\n").collect();
         format!(
             "A: {}\nB: {}\n{}{notes}",
@@ -73,6 +75,7 @@ impl Comparison {
                 .iter()
                 .any(|theirs| theirs.name == ours.name && theirs.settings != ours.settings)
         });
+
         let unlike = unlike.map(|result| {
             format!(
                 "{}: warning: A and B ran with different settings",

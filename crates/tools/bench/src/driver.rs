@@ -78,12 +78,14 @@ pub(crate) async fn drive(
         .into_iter()
         .map(|lane| work(lane, shared.clone()))
         .collect();
+
     while let Some(ended) = tasks.join_next().await {
         ended?;
     }
     if stop.is_cancelled() {
         return Err(Error::Interrupted);
     }
+
     let mut outcome = std::mem::take(&mut *shared.outcome.lock());
     if let Some(rate) = schedule.rate {
         let measured = schedule.measured_turns(rate);
@@ -115,6 +117,7 @@ async fn work(mut lane: impl Lane, shared: Arc<Shared>) {
             .as_ref()
             .err()
             .and_then(|failure| failure.retry_after);
+
         match result {
             Ok(span) if turn.measured => {
                 shared
@@ -127,6 +130,7 @@ async fn work(mut lane: impl Lane, shared: Arc<Shared>) {
             Err(failure) if turn.measured => shared.outcome.lock().tally.fail(failure, 1),
             Err(_) => shared.outcome.lock().warm_up_failures += 1,
         }
+
         if let Some(pause) = retry_after {
             // A lane that has yet to measure a request may send one after the end.
             let latest = shared.schedule.end()
@@ -140,6 +144,7 @@ async fn work(mut lane: impl Lane, shared: Arc<Shared>) {
                 .run_until_cancelled(sleep_until(latest.min(Instant::now() + pause)))
                 .await;
         }
+
         // These fail at once, so a closed loop would spin.
         if unreachable && turn.planned.is_none() {
             sleep(Duration::from_millis(20)).await;
@@ -166,12 +171,14 @@ impl Shared {
                 measured: now >= start + warm_up,
             });
         };
+
         let measured_turns = self.schedule.measured_turns(rate);
         let index = (now < self.schedule.end())
             .then(take)
             .filter(|index| *index < measured_turns.end)?;
         let planned = start + Duration::from_secs_f64(index as f64 / rate);
         let measured = measured_turns.contains(&index);
+
         if measured && now > planned + TIMER_SLACK {
             self.outcome.lock().held_back += 1;
         }

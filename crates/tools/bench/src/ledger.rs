@@ -79,6 +79,7 @@ impl Ledger {
         let Some(write) = self.open.get_mut(&stamp) else {
             return;
         };
+
         let in_time = write
             .acknowledged
             .is_none_or(|since| now - since < self.timeout);
@@ -114,6 +115,7 @@ impl Ledger {
         else {
             return;
         };
+
         for arrival in std::mem::take(&mut write.arrivals) {
             self.tally.succeed(write.from, arrival);
         }
