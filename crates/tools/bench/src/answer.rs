@@ -9,7 +9,7 @@ use skiff_schema::protobuf::Envelope;
 
 use crate::Format;
 use crate::objects::{ITEM_PREFIX, STAMP};
-use crate::tally::Failure;
+use crate::statistics::Failure;
 
 /// A part of an API type. Skipping the other fields keeps the tester cheaper than the server.
 pub(crate) trait Partial: Message + DeserializeOwned + Default {

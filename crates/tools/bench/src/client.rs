@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::answer::{Partial, Status};
 use crate::driver::Span;
-use crate::tally::Failure;
+use crate::statistics::Failure;
 use crate::{Format, Kind};
 
 #[derive(Clone)]

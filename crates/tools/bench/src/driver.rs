@@ -10,15 +10,15 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::Error;
-use crate::tally::{Failure, Tally};
+use crate::statistics::{Failure, Statistics};
 
 /// Makes one request at a time.
-pub(crate) trait Lane: Send + 'static {
-    fn step(&mut self, turn: Turn) -> impl Future<Output = Result<Span, Failure>> + Send;
+pub(crate) trait Worker: Send + 'static {
+    fn step(&mut self, slot: Slot) -> impl Future<Output = Result<Span, Failure>> + Send;
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Turn {
+pub(crate) struct Slot {
     /// Unique within a workload, from 1.
     pub(crate) number: u64,
     /// When it should be sent, in an open loop.
@@ -46,9 +46,9 @@ pub(crate) struct Schedule {
 
 #[derive(Default)]
 pub(crate) struct Outcome {
-    pub(crate) tally: Tally,
+    pub(crate) statistics: Statistics,
     pub(crate) warm_up_failures: u64,
-    /// Measured turns that came due while every lane was busy.
+    /// Measured slots that came due while every worker was busy.
     pub(crate) held_back: u64,
 }
 
@@ -64,7 +64,7 @@ const TIMER_SLACK: Duration = Duration::from_millis(2);
 
 /// After `stop`, requests in flight are still awaited, so that none lands after the clean-up.
 pub(crate) async fn drive(
-    lanes: Vec<impl Lane>,
+    workers: Vec<impl Worker>,
     schedule: Schedule,
     stop: &CancellationToken,
 ) -> Result<Outcome, Error> {
@@ -74,9 +74,9 @@ pub(crate) async fn drive(
         outcome: Mutex::default(),
         stop: stop.clone(),
     });
-    let mut tasks: JoinSet<()> = lanes
+    let mut tasks: JoinSet<()> = workers
         .into_iter()
-        .map(|lane| work(lane, shared.clone()))
+        .map(|worker| work(worker, shared.clone()))
         .collect();
 
     while let Some(ended) = tasks.join_next().await {
@@ -88,11 +88,11 @@ pub(crate) async fn drive(
 
     let mut outcome = std::mem::take(&mut *shared.outcome.lock());
     if let Some(rate) = schedule.rate {
-        let measured = schedule.measured_turns(rate);
+        let measured = schedule.measured_slots(rate);
         let unsent = measured
             .end
             .saturating_sub(shared.taken.load(Ordering::Relaxed).max(measured.start));
-        outcome.tally.fail(
+        outcome.statistics.fail(
             Failure::new("unsent", "the run ended before a request could be sent"),
             unsent,
         );
@@ -101,15 +101,15 @@ pub(crate) async fn drive(
     Ok(outcome)
 }
 
-async fn work(mut lane: impl Lane, shared: Arc<Shared>) {
+async fn work(mut worker: impl Worker, shared: Arc<Shared>) {
     let mut has_measured = false;
-    while let Some(Some(turn)) = shared
+    while let Some(Some(slot)) = shared
         .stop
-        .run_until_cancelled(shared.next_turn(has_measured))
+        .run_until_cancelled(shared.next_slot(has_measured))
         .await
     {
-        has_measured |= turn.measured;
-        let result = lane.step(turn).await;
+        has_measured |= slot.measured;
+        let result = worker.step(slot).await;
         let unreachable = result
             .as_ref()
             .is_err_and(|failure| failure.is("unreachable"));
@@ -119,20 +119,20 @@ async fn work(mut lane: impl Lane, shared: Arc<Shared>) {
             .and_then(|failure| failure.retry_after);
 
         match result {
-            Ok(span) if turn.measured => {
+            Ok(span) if slot.measured => {
                 shared
                     .outcome
                     .lock()
-                    .tally
-                    .succeed(turn.planned.unwrap_or(span.sent), span.answered);
+                    .statistics
+                    .succeed(slot.planned.unwrap_or(span.sent), span.answered);
             }
             Ok(_) => {}
-            Err(failure) if turn.measured => shared.outcome.lock().tally.fail(failure, 1),
+            Err(failure) if slot.measured => shared.outcome.lock().statistics.fail(failure, 1),
             Err(_) => shared.outcome.lock().warm_up_failures += 1,
         }
 
         if let Some(pause) = retry_after {
-            // A lane that has yet to measure a request may send one after the end.
+            // A worker that has yet to measure a request may send one after the end.
             let latest = shared.schedule.end()
                 + if has_measured {
                     Duration::ZERO
@@ -146,14 +146,14 @@ async fn work(mut lane: impl Lane, shared: Arc<Shared>) {
         }
 
         // These fail at once, so a closed loop would spin.
-        if unreachable && turn.planned.is_none() {
+        if unreachable && slot.planned.is_none() {
             sleep(Duration::from_millis(20)).await;
         }
     }
 }
 
 impl Shared {
-    async fn next_turn(&self, has_measured: bool) -> Option<Turn> {
+    async fn next_slot(&self, has_measured: bool) -> Option<Slot> {
         let Schedule {
             start,
             warm_up,
@@ -163,27 +163,27 @@ impl Shared {
         let now = Instant::now();
         let take = || self.taken.fetch_add(1, Ordering::Relaxed);
         let Some(rate) = rate else {
-            // However slow a request is, each lane measures one.
+            // However slow a request is, each worker measures one.
             let goes_on = now < self.schedule.end() || !has_measured;
-            return goes_on.then(|| Turn {
+            return goes_on.then(|| Slot {
                 number: take() + 1,
                 planned: None,
                 measured: now >= start + warm_up,
             });
         };
 
-        let measured_turns = self.schedule.measured_turns(rate);
+        let measured_slots = self.schedule.measured_slots(rate);
         let index = (now < self.schedule.end())
             .then(take)
-            .filter(|index| *index < measured_turns.end)?;
+            .filter(|index| *index < measured_slots.end)?;
         let planned = start + Duration::from_secs_f64(index as f64 / rate);
-        let measured = measured_turns.contains(&index);
+        let measured = measured_slots.contains(&index);
 
         if measured && now > planned + TIMER_SLACK {
             self.outcome.lock().held_back += 1;
         }
         wait_precisely(planned).await;
-        Some(Turn {
+        Some(Slot {
             number: index + 1,
             planned: Some(planned),
             measured,
@@ -197,7 +197,7 @@ impl Schedule {
         self.start + self.warm_up + self.duration + self.rate.map_or(Duration::ZERO, |_| self.grace)
     }
 
-    fn measured_turns(&self, rate: f64) -> std::ops::Range<u64> {
+    fn measured_slots(&self, rate: f64) -> std::ops::Range<u64> {
         let due_before = |time: Duration| (time.as_nanos() as f64 * rate / 1e9).ceil() as u64;
         due_before(self.warm_up)..due_before(self.warm_up + self.duration)
     }
@@ -220,13 +220,13 @@ async fn wait_precisely(planned: Instant) {
 mod tests {
     use super::*;
 
-    /// For each turn's number: how many milliseconds the server takes, and its code.
+    /// For each slot's number: how many milliseconds the server takes, and its code.
     struct Scripted(fn(u64) -> (u64, u16));
 
-    impl Lane for Scripted {
-        async fn step(&mut self, turn: Turn) -> Result<Span, Failure> {
+    impl Worker for Scripted {
+        async fn step(&mut self, slot: Slot) -> Result<Span, Failure> {
             let sent = Instant::now();
-            let (takes, code) = self.0(turn.number);
+            let (takes, code) = self.0(slot.number);
             sleep(Duration::from_millis(takes)).await;
             if code == 200 {
                 Ok(Span {
@@ -239,7 +239,7 @@ mod tests {
         }
     }
 
-    /// One lane, measured for a second.
+    /// One worker, measured for a second.
     async fn check(
         rate: Option<f64>,
         warm_up_ms: u64,
@@ -258,7 +258,7 @@ mod tests {
         let outcome = drive(vec![Scripted(script)], schedule, &CancellationToken::new())
             .await
             .unwrap();
-        let figures = outcome.tally.figures(schedule.start + warm_up, second);
+        let figures = outcome.statistics.figures(schedule.start + warm_up, second);
         let latency = figures
             .latency_ms
             .map(|latency| (latency.p50 as u64, latency.max as u64));

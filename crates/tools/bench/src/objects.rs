@@ -41,6 +41,7 @@ impl Kind {
             api_version, kind, ..
         } = self.resource(namespace);
         let mut object = json!({"apiVersion": api_version, "kind": kind});
+
         match self {
             Self::ConfigMap => object["data"] = json!({"settings": "0123456789abcdef".repeat(64)}),
             Self::Pod => {

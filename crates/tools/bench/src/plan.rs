@@ -113,6 +113,7 @@ impl Plan {
         } else {
             &self.workloads
         };
+
         let mut cases = Vec::new();
         for case in workloads.iter().flat_map(|workload| {
             self.formats
@@ -139,11 +140,13 @@ impl Plan {
             // Each writer has objects of its own, so that the tester causes no conflicts.
             _ => self.objects.max(load.concurrency),
         };
+
         let watchers = match workload {
             Workload::Watch => self.watchers,
             Workload::Mix | Workload::Custom => MIX_WATCHERS,
             _ => 0,
         };
+
         // No apiserver serves custom resources as protobuf.
         let format = if kind == Kind::Custom {
             Format::Json

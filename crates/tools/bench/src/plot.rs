@@ -25,6 +25,7 @@ impl Comparison {
         let pairs = self.pairs();
         let notes = self.notes();
         let mut canvas = Canvas(String::new());
+
         for (side, (report, letter)) in self.0.iter().zip(["A", "B"]).enumerate() {
             let y = MARGIN + side * 20;
             canvas.rectangle(MARGIN, y, 13.0, 13, COLOURS[side]);
@@ -36,6 +37,7 @@ impl Comparison {
                 150,
             );
         }
+
         canvas.text(
             MARGIN,
             60,
@@ -53,6 +55,7 @@ impl Comparison {
                 30,
             );
         }
+
         for (row, pair) in pairs.iter().enumerate() {
             let y = TOP + row * ROW_HEIGHT;
             if row % 2 == 0 {
@@ -60,10 +63,12 @@ impl Comparison {
             }
             canvas.row(y, pair);
         }
+
         let bottom = TOP + pairs.len() * ROW_HEIGHT + MARGIN;
         for (line, note) in notes.iter().enumerate() {
             canvas.text(MARGIN, bottom + line * LINE_HEIGHT, ALARM, note, 170);
         }
+
         let height = bottom + notes.len() * LINE_HEIGHT + MARGIN;
         format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{height}\" viewBox=\"0 0 {WIDTH} {height}\" \
@@ -89,6 +94,7 @@ impl Canvas {
                 self.rectangle(x, y, width, 14, colour);
                 self.text(x + width as usize + 5, y, INK, &figure(values[side]), 9);
             }
+
             if let Some(figures) = pair.sides[side] {
                 let colour = if figures.failures() > 0 { ALARM } else { INK };
                 self.text(

@@ -154,6 +154,7 @@ impl Report {
             .map(String::from),
         ];
         let mut notes = Vec::new();
+
         for (name, figures) in self.series() {
             notes.extend(
                 figures
@@ -172,6 +173,7 @@ impl Report {
                 figures.errors_by_code(),
             ]);
         }
+
         let notes: String = notes
             .into_iter()
             .chain(self.notes())

@@ -10,13 +10,13 @@ use tokio_util::sync::CancellationToken;
 use crate::Error;
 use crate::answer::{List, Object, Partial, Pod};
 use crate::client::Client;
-use crate::driver::{Lane, Span, Turn};
+use crate::driver::{Slot, Span, Worker};
 use crate::objects::stamped;
-use crate::tally::Failure;
+use crate::statistics::Failure;
 use crate::watch::Watch;
 
 #[derive(Clone)]
-pub(crate) struct Roller {
+pub(crate) struct RolloutWorker {
     pub(crate) client: Client,
     pub(crate) namespace: String,
     pub(crate) template: Value,
@@ -27,7 +27,7 @@ pub(crate) struct Roller {
 /// Whether each pod of a Deployment is Ready, by name.
 type Pods = HashMap<String, bool>;
 
-impl Roller {
+impl RolloutWorker {
     /// Finds out, with one pod, whether rollouts can finish here at all.
     pub(crate) async fn try_out(&self) -> Result<(), Error> {
         let unfit = |why| {
@@ -35,6 +35,7 @@ impl Roller {
                 "rollout needs controllers, a scheduler and nodes, but {why}"
             ))
         };
+
         // A user who may not list nodes may still be able to roll out.
         let nodes = self
             .client
@@ -46,6 +47,7 @@ impl Roller {
         {
             return Err(unfit("the target has no nodes".into()));
         }
+
         match self.roll_out(0, 1).await {
             _ if self.stop.is_cancelled() => Err(Error::Interrupted),
             Err(failure) if failure.is("unready") => {
@@ -64,11 +66,13 @@ impl Roller {
         deployment["spec"]["selector"] = json!({"matchLabels": {"rollout": name}});
         deployment["spec"]["template"]["metadata"] = json!({"labels": {"rollout": name}});
         let path = format!("{}/{name}", DEPLOYMENTS.collection_path(&self.namespace));
+
         // From version 0, the watch need not wait for the server's cache. No pod of this name exists yet.
         let query = format!("resourceVersion=0&labelSelector=rollout%3D{name}");
         let mut watch =
             Watch::open(&self.client, &PODS.collection_path(&self.namespace), &query).await?;
         let mut pods = Pods::new();
+
         let result = async {
             let applied = self.client.apply(&path, &deployment).await?;
             Object::read(self.client.format, &applied.body)?.check(&name, Some(number))?;
@@ -81,6 +85,7 @@ impl Roller {
             })
         }
         .await;
+
         // Untimed, and only to make room for the next one: the clean-up takes whatever remains.
         if self.client.retrying_refusals().delete(&path).await.is_ok() && result.is_ok() {
             _ = self.follow(&mut watch, &mut pods, Pods::is_empty).await;
@@ -112,6 +117,7 @@ impl Roller {
                 "the server ended the watch of the pods",
             ))
         };
+
         let timeout = self.client.timeout;
         if let Some(Ok(result)) = self
             .stop
@@ -120,6 +126,7 @@ impl Roller {
         {
             return result;
         }
+
         let detail = match pods.len() {
             0 => format!("no controller made a pod within {timeout:?}"),
             made => format!(
@@ -131,9 +138,9 @@ impl Roller {
     }
 }
 
-impl Lane for Roller {
-    async fn step(&mut self, turn: Turn) -> Result<Span, Failure> {
-        self.roll_out(turn.number, self.replicas).await
+impl Worker for RolloutWorker {
+    async fn step(&mut self, slot: Slot) -> Result<Span, Failure> {
+        self.roll_out(slot.number, self.replicas).await
     }
 }
 

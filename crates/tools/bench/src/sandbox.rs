@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::answer::{List, Partial};
 use crate::client::{Answer, Client, Payload};
 use crate::objects::{definition, metadata};
-use crate::tally::Failure;
+use crate::statistics::Failure;
 use crate::{Error, Format, Kind};
 
 const DEFINITIONS: Resource = Resource::new(
@@ -22,7 +22,7 @@ const DEFINITIONS: Resource = Resource::new(
 );
 const PAUSE: Duration = Duration::from_millis(50);
 /// Removal may take so many timeouts, because Kubernetes deletes a collection one object at a time.
-const PATIENCE: u32 = 30;
+const REMOVAL_TIMEOUTS: u32 = 30;
 
 pub(crate) struct Sandbox {
     client: Client,
@@ -54,6 +54,7 @@ impl Sandbox {
         self.make(NAMESPACES, &name, json!({"metadata": metadata(&name)}))
             .await
             .map_err(failed("create a namespace"))?;
+
         match kind {
             Kind::ConfigMap => Ok(()),
             Kind::Custom => self
@@ -79,6 +80,7 @@ impl Sandbox {
         let name = format!("{}.{}", resource.plural, resource.group());
         self.make(DEFINITIONS, &name, definition(&name, &resource))
             .await?;
+
         let collection = resource.collection_path(&self.namespace);
         let deadline = Instant::now() + self.client.timeout;
         while let Err(failure) = self.client.get(&collection).await
@@ -129,7 +131,7 @@ impl Sandbox {
         for round in 1..=u32::MAX {
             match self.push_out(path).await {
                 Ok(true) => return Ok(()),
-                Ok(false) if start.elapsed() > self.client.timeout * PATIENCE => break,
+                Ok(false) if start.elapsed() > self.client.timeout * REMOVAL_TIMEOUTS => break,
                 Ok(false) => last_answer = Instant::now(),
                 Err(failure) if last_answer.elapsed() > self.client.timeout => return Err(failure),
                 Err(_) => {}
@@ -148,6 +150,7 @@ impl Sandbox {
         if object["metadata"]["deletionTimestamp"].is_null() {
             return unless("404", self.client.delete(path).await).map(|deleted| deleted.is_none());
         }
+
         // The target may have no namespace controller, so do its work. If that is not allowed, leave it to one.
         if let Some(finalizers) = object
             .pointer_mut("/spec/finalizers")

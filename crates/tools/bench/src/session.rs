@@ -14,15 +14,15 @@ use tokio_util::sync::CancellationToken;
 
 use crate::answer::{List, Partial};
 use crate::client::Client;
-use crate::driver::{Lane, Schedule, drive};
-use crate::ledger::Ledger;
+use crate::driver::{Schedule, Worker, drive};
+use crate::expectations::Expectations;
 use crate::plan::Case;
 use crate::report::{Measurement, Settings, Skipped};
-use crate::rollout::Roller;
+use crate::rollout::RolloutWorker;
 use crate::sandbox::Sandbox;
-use crate::strain::Strain;
-use crate::tally::Failure;
-use crate::verbs::{Caller, Scene};
+use crate::saturation::Saturation;
+use crate::statistics::Failure;
+use crate::verbs::{Fixture, RequestWorker};
 use crate::watch::Watcher;
 use crate::{Error, Format, Plan, Report, Target, Workload};
 
@@ -45,6 +45,7 @@ pub async fn run(
         .await;
     let (clients, server_version) = connected.ok_or(Error::Interrupted)??;
     report.server_version = server_version;
+
     let session = Session {
         target,
         plan,
@@ -55,6 +56,7 @@ pub async fn run(
         let Some(client) = session.clients.first().filter(|_| !stop.is_cancelled()) else {
             return Err(Error::Interrupted);
         };
+
         let mut sandbox = Sandbox::new(client);
         let bar = progress_bar(&case, plan);
         let outcome = match session.run(case, &mut sandbox, &bar).await {
@@ -75,6 +77,7 @@ pub async fn run(
             }
             Err(error) => Err(error),
         };
+
         bar.set_message("cleaning up");
         if stop.is_cancelled() {
             bar.suspend(|| tracing::info!("cleaning up {}", sandbox.namespace));
@@ -113,14 +116,18 @@ impl Session<'_> {
         sandbox.create(case.kind, self.stop).await?;
         let namespace = &sandbox.namespace;
         let template = case.kind.template(namespace, &self.plan.image);
-        let ledger = Arc::new(Mutex::new(Ledger::new(case.watchers, self.plan.timeout)));
+        let expectations = Arc::new(Mutex::new(Expectations::new(
+            case.watchers,
+            self.plan.timeout,
+        )));
         let clients = share_out(&self.clients, case.format).take(case.load.concurrency);
+
         if case.workload == Workload::Rollout {
-            let roller = |client| {
+            let worker = |client| {
                 let namespace = namespace.clone();
                 let template = template.clone();
                 let stop = self.stop.clone();
-                Roller {
+                RolloutWorker {
                     client,
                     namespace,
                     template,
@@ -128,54 +135,56 @@ impl Session<'_> {
                     stop,
                 }
             };
-            let lanes: Vec<_> = clients.map(roller).collect();
-            if let Some(first) = lanes.first() {
+            let workers: Vec<_> = clients.map(worker).collect();
+            if let Some(first) = workers.first() {
                 first.try_out().await?;
             }
-            let lanes = lanes
+            let workers = workers
                 .into_iter()
-                .map(|lane| Roller {
-                    client: lane.client.counting_refusals(),
-                    ..lane
+                .map(|worker| RolloutWorker {
+                    client: worker.client.counting_refusals(),
+                    ..worker
                 })
                 .collect();
-            return self.measure(case, lanes, &ledger, bar).await;
+            return self.measure(case, workers, &expectations, bar).await;
         }
+
         let collection = case.kind.resource(namespace).collection_path(namespace);
-        let scene = Arc::new(Scene {
+        let fixture = Arc::new(Fixture {
             case,
             collection,
             template,
-            ledger,
+            expectations,
         });
-        let lanes = join_all(
-            clients
-                .enumerate()
-                .map(|(lane, client)| Caller::prepare(scene.clone(), client, lane, self.stop)),
-        );
-        let lanes = lanes.await.into_iter().collect::<Result<Vec<_>, _>>();
-        let lanes =
-            lanes.map_err(|failure| Error::SetUp("create the objects", failure.to_string()))?;
+        let workers = join_all(clients.enumerate().map(|(worker, client)| {
+            RequestWorker::prepare(fixture.clone(), client, worker, self.stop)
+        }));
+        let workers = workers.await.into_iter().collect::<Result<Vec<_>, _>>();
+        let workers =
+            workers.map_err(|failure| Error::SetUp("create the objects", failure.to_string()))?;
+
         let _watchers = self
             .stop
-            .run_until_cancelled(self.start_watchers(&scene))
+            .run_until_cancelled(self.start_watchers(&fixture))
             .await
             .ok_or(Error::Interrupted)??;
-        self.measure(case, lanes, &scene.ledger, bar).await
+        self.measure(case, workers, &fixture.expectations, bar)
+            .await
     }
 
     /// Returns once all are watching. They have their own connections, so that no answer queues behind events.
-    async fn start_watchers(&self, scene: &Scene) -> Result<JoinSet<()>, Error> {
+    async fn start_watchers(&self, fixture: &Fixture) -> Result<JoinSet<()>, Error> {
         let mut tasks = JoinSet::new();
-        let Scene {
+        let Fixture {
             case,
             collection,
-            ledger,
+            expectations,
             ..
-        } = scene;
+        } = fixture;
         let Some(lister) = self.clients.first().filter(|_| case.watchers > 0) else {
             return Ok(tasks);
         };
+
         let failed = |failure: Failure| Error::SetUp("start the watchers", failure.to_string());
         let page = lister
             .get(&format!("{collection}?limit=1"))
@@ -185,6 +194,7 @@ impl Session<'_> {
             .map_err(failed)?
             .metadata
             .resource_version;
+
         let (clients, _) = dial(&lister.connection, self.plan).await?;
         for (index, client) in share_out(&clients, case.format)
             .take(case.watchers)
@@ -192,13 +202,13 @@ impl Session<'_> {
         {
             let collection = collection.clone();
             let version = version.clone();
-            let ledger = ledger.clone();
+            let expectations = expectations.clone();
             let mut watcher = Watcher {
                 index,
                 client,
                 collection,
                 version,
-                ledger,
+                expectations,
             };
             let first = watcher.open().await.map_err(failed)?;
             watcher.client = watcher.client.counting_refusals();
@@ -210,8 +220,8 @@ impl Session<'_> {
     async fn measure(
         &self,
         case: Case,
-        lanes: Vec<impl Lane>,
-        ledger: &Mutex<Ledger>,
+        workers: Vec<impl Worker>,
+        expectations: &Mutex<Expectations>,
         bar: &ProgressBar,
     ) -> Result<Measurement, Error> {
         let Plan {
@@ -227,49 +237,56 @@ impl Session<'_> {
             grace: timeout,
             rate: case.load.rate,
         };
-        // On a worker thread, where it meets the same delays as the lanes.
+
+        // On a worker thread, where it meets the same delays as the workers.
         let mut observer = JoinSet::new();
-        observer.spawn(Strain::observe(schedule));
+        observer.spawn(Saturation::observe(schedule));
+
         let finish = async {
-            while !ledger.lock().expire(Instant::now()) {
+            while !expectations.lock().expire(Instant::now()) {
                 sleep(Duration::from_millis(10)).await;
             }
             observer.join_next().await
         };
         let work = async {
-            let outcome = drive(lanes, schedule, self.stop).await?;
-            let strain = self
+            let outcome = drive(workers, schedule, self.stop).await?;
+            let saturation = self
                 .stop
                 .run_until_cancelled(finish)
                 .await
                 .ok_or(Error::Interrupted)?;
-            Ok::<_, Error>((outcome, strain.transpose()?.unwrap_or_default()))
+            Ok::<_, Error>((outcome, saturation.transpose()?.unwrap_or_default()))
         };
-        let (outcome, strain) = tokio::select! {
+
+        let (outcome, saturation) = tokio::select! {
             done = work => done?,
             never = show_progress(bar, schedule) => match never {},
         };
-        let requests = outcome.tally.figures(schedule.start + warm_up, duration);
+
+        let requests = outcome
+            .statistics
+            .figures(schedule.start + warm_up, duration);
         let held_back =
             outcome.held_back as f64 / (requests.successes + requests.failures()).max(1) as f64;
-        let mut warnings = strain.warnings(self.target.is_on_loopback(), held_back);
+        let mut warnings = saturation.warnings(self.target.is_on_loopback(), held_back);
         if outcome.warm_up_failures > 0 {
             warnings.push(format!(
                 "{} requests failed during the warm-up",
                 outcome.warm_up_failures
             ));
         }
+
         Ok(Measurement {
             name: case.name(),
             settings: Settings::of(self.plan, &case),
             requests,
             events: (case.watchers > 0).then(|| {
-                ledger
+                expectations
                     .lock()
-                    .tally
+                    .statistics
                     .figures(schedule.start + warm_up, duration)
             }),
-            tester_cores: strain.busy_cores,
+            tester_cores: saturation.busy_cores,
             warnings,
         })
     }

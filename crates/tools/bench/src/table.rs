@@ -52,6 +52,7 @@ pub(crate) fn lay_out<const N: usize>(rows: &[[String; N]], text_columns: usize)
             .max()
             .unwrap_or(0)
     });
+
     let line = |row: &[String; N]| {
         let cells = row
             .iter()

@@ -11,74 +11,75 @@ use tokio_util::sync::CancellationToken;
 
 use crate::answer::{List, Object, Partial};
 use crate::client::{Answer, Client, Payload};
-use crate::driver::{Lane, Span, Turn};
-use crate::ledger::Ledger;
+use crate::driver::{Slot, Span, Worker};
+use crate::expectations::Expectations;
 use crate::objects::{ITEM_PREFIX, STAMP, stamped};
 use crate::plan::Case;
-use crate::tally::Failure;
+use crate::statistics::Failure;
 use crate::{Format, Workload};
 
 /// So many objects share a label.
 const GROUP_SIZE: usize = 10;
-/// A lane of the mix that has made so many objects deletes before it creates.
+/// A worker of the mix that has made so many objects deletes before it creates.
 const MAX_CREATED: usize = 100;
 
-/// What the lanes of one workload share.
-pub(crate) struct Scene {
+/// What the workers of one workload share.
+pub(crate) struct Fixture {
     pub(crate) case: Case,
     pub(crate) collection: String,
     pub(crate) template: Value,
-    pub(crate) ledger: Arc<Mutex<Ledger>>,
+    pub(crate) expectations: Arc<Mutex<Expectations>>,
 }
 
-pub(crate) struct Caller {
-    scene: Arc<Scene>,
+pub(crate) struct RequestWorker {
+    fixture: Arc<Fixture>,
     client: Client,
     random: fastrand::Rng,
-    /// The objects that only this lane changes: their index, and their last known state.
+    /// The objects that only this worker changes: their index, and their last known state.
     own: VecDeque<(usize, Vec<u8>)>,
     /// The stamps of the objects that the mix has yet to delete.
     created: VecDeque<u64>,
 }
 
-impl Caller {
-    /// Also makes this lane's share of the objects.
+impl RequestWorker {
+    /// Also makes this worker's share of the objects.
     pub(crate) async fn prepare(
-        scene: Arc<Scene>,
+        fixture: Arc<Fixture>,
         client: Client,
-        lane: usize,
+        worker: usize,
         stop: &CancellationToken,
     ) -> Result<Self, Failure> {
-        let case = scene.case;
+        let case = fixture.case;
         let mut own = VecDeque::new();
-        for index in (lane..case.objects)
+        for index in (worker..case.objects)
             .step_by(case.load.concurrency)
             .take_while(|_| !stop.is_cancelled())
         {
-            let payload = Payload::object(case.format, case.kind, scene.item(index, 0))?;
-            own.push_back((index, client.post(&scene.collection, payload).await?.body));
+            let payload = Payload::object(case.format, case.kind, fixture.item(index, 0))?;
+            own.push_back((index, client.post(&fixture.collection, payload).await?.body));
         }
+
         let client = client.counting_refusals();
         Ok(Self {
-            scene,
+            fixture,
             client,
-            random: fastrand::Rng::with_seed(lane as u64),
+            random: fastrand::Rng::with_seed(worker as u64),
             own,
             created: VecDeque::new(),
         })
     }
 
-    async fn mix(&mut self, turn: Turn) -> Result<Span, Failure> {
+    async fn mix(&mut self, slot: Slot) -> Result<Span, Failure> {
         match self.random.u8(..100) {
             0..50 => self.get().await,
             50..55 => {
-                let group = self.random.usize(..self.scene.case.objects) / GROUP_SIZE;
-                let members = GROUP_SIZE.min(self.scene.case.objects - group * GROUP_SIZE);
+                let group = self.random.usize(..self.fixture.case.objects) / GROUP_SIZE;
+                let members = GROUP_SIZE.min(self.fixture.case.objects - group * GROUP_SIZE);
                 self.list(&format!("?labelSelector=group%3D{group}"), members)
                     .await
             }
-            55..70 => self.change(turn, Workload::Update).await,
-            70..80 => self.change(turn, Workload::Apply).await,
+            55..70 => self.change(slot, Workload::Update).await,
+            70..80 => self.change(slot, Workload::Apply).await,
             roll => match self
                 .created
                 .front()
@@ -87,19 +88,19 @@ impl Caller {
             {
                 Some(oldest) => {
                     self.created.pop_front();
-                    self.delete(turn, oldest).await
+                    self.delete(slot, oldest).await
                 }
                 None => self
-                    .create(turn)
+                    .create(slot)
                     .await
-                    .inspect(|_| self.created.push_back(turn.number)),
+                    .inspect(|_| self.created.push_back(slot.number)),
             },
         }
     }
 
     async fn get(&mut self) -> Result<Span, Failure> {
-        let name = item_name(self.random.usize(..self.scene.case.objects));
-        let answer = self.client.get(&self.scene.path(&name)).await?;
+        let name = item_name(self.random.usize(..self.fixture.case.objects));
+        let answer = self.client.get(&self.fixture.path(&name)).await?;
         Object::read(self.client.format, &answer.body)?
             .check(&name, None)
             .map(|()| answer.span)
@@ -108,51 +109,52 @@ impl Caller {
     async fn list(&self, query: &str, expected: usize) -> Result<Span, Failure> {
         let answer = self
             .client
-            .get(&format!("{}{query}", self.scene.collection))
+            .get(&format!("{}{query}", self.fixture.collection))
             .await?;
         List::read(self.client.format, &answer.body)?
             .check(expected)
             .map(|()| answer.span)
     }
 
-    async fn create(&self, turn: Turn) -> Result<Span, Failure> {
-        let scene = &self.scene;
-        let name = created_name(turn.number);
+    async fn create(&self, slot: Slot) -> Result<Span, Failure> {
+        let fixture = &self.fixture;
+        let name = created_name(slot.number);
         let payload = Payload::object(
-            scene.case.format,
-            scene.case.kind,
-            stamped(&scene.template, &name, turn.number),
+            fixture.case.format,
+            fixture.case.kind,
+            stamped(&fixture.template, &name, slot.number),
         )?;
         Ok(self
-            .write(turn, &name, self.client.post(&scene.collection, payload))
+            .write(slot, &name, self.client.post(&fixture.collection, payload))
             .await?
             .span)
     }
 
-    async fn delete(&self, turn: Turn, stamp: u64) -> Result<Span, Failure> {
-        let path = self.scene.path(&created_name(stamp));
+    async fn delete(&self, slot: Slot, stamp: u64) -> Result<Span, Failure> {
+        let path = self.fixture.path(&created_name(stamp));
         Ok(self
-            .watched(turn, Some(stamp), self.client.delete(&path))
+            .watched(slot, Some(stamp), self.client.delete(&path))
             .await?
             .span)
     }
 
-    /// Updates or applies the next of this lane's objects.
-    async fn change(&mut self, turn: Turn, verb: Workload) -> Result<Span, Failure> {
+    /// Updates or applies the next of this worker's objects.
+    async fn change(&mut self, slot: Slot, verb: Workload) -> Result<Span, Failure> {
         let (index, known) = self
             .own
             .pop_front()
             .ok_or_else(|| Failure::wrong("there is no object to change"))?;
-        let scene = &self.scene;
+        let fixture = &self.fixture;
         let name = item_name(index);
-        let path = scene.path(&name);
+        let path = fixture.path(&name);
+
         let result = async {
             if verb == Workload::Apply {
                 return self
                     .write(
-                        turn,
+                        slot,
                         &name,
-                        self.client.apply(&path, &scene.item(index, turn.number)),
+                        self.client.apply(&path, &fixture.item(index, slot.number)),
                     )
                     .await;
             }
@@ -163,13 +165,15 @@ impl Caller {
                 known
             };
             self.write(
-                turn,
+                slot,
                 &name,
-                self.client.put(&path, scene.restamp(&known, turn.number)?),
+                self.client
+                    .put(&path, fixture.restamp(&known, slot.number)?),
             )
             .await
         }
         .await;
+
         let span = result
             .as_ref()
             .map(|answer| answer.span)
@@ -181,61 +185,62 @@ impl Caller {
 
     async fn write(
         &self,
-        turn: Turn,
+        slot: Slot,
         name: &str,
         request: impl Future<Output = Result<Answer, Failure>>,
     ) -> Result<Answer, Failure> {
         let checked = async {
             let answer = request.await?;
             Object::read(self.client.format, &answer.body)?
-                .check(name, Some(turn.number))
+                .check(name, Some(slot.number))
                 .map(|()| answer)
         };
-        self.watched(turn, None, checked).await
+        self.watched(slot, None, checked).await
     }
 
-    /// Tells the ledger that watchers owe an event if the request succeeds.
+    /// Notes that watchers owe an event if the request succeeds.
     async fn watched(
         &self,
-        turn: Turn,
+        slot: Slot,
         deletes: Option<u64>,
         request: impl Future<Output = Result<Answer, Failure>>,
     ) -> Result<Answer, Failure> {
-        if self.scene.case.watchers == 0 || !turn.measured {
+        if self.fixture.case.watchers == 0 || !slot.measured {
             return request.await;
         }
-        self.scene.ledger.lock().begin(
-            turn.number,
-            turn.planned.unwrap_or_else(Instant::now),
+
+        self.fixture.expectations.lock().begin(
+            slot.number,
+            slot.planned.unwrap_or_else(Instant::now),
             deletes,
         );
         let result = request.await;
         match &result {
             Ok(answer) => self
-                .scene
-                .ledger
+                .fixture
+                .expectations
                 .lock()
-                .acknowledge(turn.number, answer.span.answered),
-            Err(_) => self.scene.ledger.lock().close(turn.number),
+                .acknowledge(slot.number, answer.span.answered),
+            Err(_) => self.fixture.expectations.lock().close(slot.number),
         }
         result
     }
 }
 
-impl Lane for Caller {
-    async fn step(&mut self, turn: Turn) -> Result<Span, Failure> {
-        match self.scene.case.workload {
-            Workload::Create => self.create(turn).await,
+impl Worker for RequestWorker {
+    async fn step(&mut self, slot: Slot) -> Result<Span, Failure> {
+        match self.fixture.case.workload {
+            Workload::Create => self.create(slot).await,
             Workload::Get => self.get().await,
-            Workload::List => self.list("", self.scene.case.objects).await,
-            Workload::Update | Workload::Watch => self.change(turn, Workload::Update).await,
-            Workload::Apply => self.change(turn, Workload::Apply).await,
-            _ => self.mix(turn).await,
+            Workload::List => self.list("", self.fixture.case.objects).await,
+            Workload::Update | Workload::Watch => self.change(slot, Workload::Update).await,
+            Workload::Apply => self.change(slot, Workload::Apply).await,
+            _ => self.mix(slot).await,
         }
     }
 }
 
-impl Scene {
+impl Fixture {
     fn path(&self, name: &str) -> String {
         format!("{}/{name}", self.collection)
     }
@@ -258,6 +263,7 @@ impl Scene {
             }
             _ => serde_json::from_slice(known).map_err(Failure::wrong)?,
         };
+
         let annotations = object
             .pointer_mut("/metadata/annotations")
             .and_then(Value::as_object_mut);

@@ -1,4 +1,4 @@
-//! Reads watches in either format, and reports their events to the ledger.
+//! Reads watches in either format, and reports each event that a write made expected.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,8 +14,8 @@ use tokio::time::Instant;
 use crate::Format;
 use crate::answer::{Object, Partial, Status};
 use crate::client::Client;
-use crate::ledger::Ledger;
-use crate::tally::Failure;
+use crate::expectations::Expectations;
+use crate::statistics::Failure;
 
 const MAX_EVENT_BYTES: usize = 16 << 20;
 
@@ -55,6 +55,7 @@ impl Watch {
             if let Some(frame) = take_frame(self.format, &mut self.buffer) {
                 return read_event(self.format, frame, self.received).map(Some);
             }
+
             if self.buffer.len() > MAX_EVENT_BYTES {
                 return Err(Failure::wrong("an event is larger than 16 MiB"));
             }
@@ -116,10 +117,12 @@ fn read_event<T: Partial>(
             .map(|event| (event.r#type, event.object.raw))
             .map_err(Failure::wrong)?,
     };
+
     if change == "ERROR" {
         let status = Status::read(format, &object)?;
         return Err(Failure::new(status.code, status.message));
     }
+
     Ok(Event {
         object: T::read(format, &object)?,
         deleted: change == "DELETED",
@@ -133,7 +136,7 @@ pub(crate) struct Watcher {
     pub(crate) client: Client,
     pub(crate) collection: String,
     pub(crate) version: String,
-    pub(crate) ledger: Arc<Mutex<Ledger>>,
+    pub(crate) expectations: Arc<Mutex<Expectations>>,
 }
 
 impl Watcher {
@@ -154,7 +157,7 @@ impl Watcher {
             if let Err(failure) = self.read(opened).await {
                 pause = pause.max(failure.retry_after.unwrap_or_default());
                 let is_final = failure.is("410") || failure.is("wrong");
-                self.ledger.lock().tally.fail(failure, 1);
+                self.expectations.lock().statistics.fail(failure, 1);
                 if is_final {
                     return;
                 }
@@ -176,22 +179,23 @@ impl Watcher {
             let version = object.metadata.resource_version;
             if goes_back(&self.version, &version) {
                 let detail = format!("version {version} came after {}", self.version);
-                self.ledger
+                self.expectations
                     .lock()
-                    .tally
+                    .statistics
                     .fail(Failure::new("disordered", detail), 1);
                 continue;
             }
+
             self.version = version;
-            let ledger = &mut *self.ledger.lock();
+            let expectations = &mut *self.expectations.lock();
             if let Some(stamp) = stamp.and_then(|stamp| {
                 if deleted {
-                    ledger.deletion_of(stamp)
+                    expectations.deletion_of(stamp)
                 } else {
                     Some(stamp)
                 }
             }) {
-                ledger.arrive(stamp, self.index, received);
+                expectations.arrive(stamp, self.index, received);
             }
         }
         Ok(())

@@ -11,7 +11,7 @@ const LATE: Duration = Duration::from_millis(5);
 
 /// How hard the tester worked while a workload was measured.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Strain {
+pub(crate) struct Saturation {
     /// Unknown without `/proc`.
     pub(crate) busy_cores: Option<f64>,
     cores: usize,
@@ -19,19 +19,21 @@ pub(crate) struct Strain {
     late: f64,
 }
 
-impl Strain {
+impl Saturation {
     pub(crate) async fn observe(schedule: Schedule) -> Self {
         sleep_until(schedule.start + schedule.warm_up).await;
         let start = Instant::now();
         let before = cpu_seconds();
         let mut ticks = 0_u32;
         let mut late = 0_u32;
+
         while start.elapsed() < schedule.duration {
             let due = Instant::now() + TICK;
             sleep(TICK).await;
             ticks += 1;
             late += u32::from(due.elapsed() > LATE);
         }
+
         Self {
             busy_cores: cpu_seconds()
                 .zip(before)
@@ -41,11 +43,12 @@ impl Strain {
         }
     }
 
-    /// `held_back` is the share of an open loop's requests that had to wait for a lane.
+    /// `held_back` is the share of an open loop's requests that had to wait for a worker.
     pub(crate) fn warnings(&self, shares_machine: bool, held_back: f64) -> Vec<String> {
         let cores = self.cores;
         let mut causes = Vec::new();
         let most = cores as f64 * if shares_machine { 0.4 } else { 0.8 };
+
         if let Some(busy) = self.busy_cores.filter(|busy| *busy >= most) {
             let shared = if shares_machine {
                 ", which the server shares"
@@ -54,18 +57,21 @@ impl Strain {
             };
             causes.push(format!("it used {busy:.1} of {cores} cores{shared}"));
         }
+
         if self.late > 0.1 {
             causes.push(format!(
                 "{:.0}% of its timers fired over {LATE:?} late",
                 self.late * 100.0
             ));
         }
+
         if held_back > 0.01 {
             let share = held_back * 100.0;
             causes.push(format!(
                 "{share:.0}% of requests were sent late or never; raise the concurrency or lower the rate"
             ));
         }
+
         causes
             .into_iter()
             .map(|cause| format!("the tester may have been the bottleneck: {cause}"))
@@ -96,7 +102,7 @@ mod tests {
             (Some(0.1), true, 0.5, 0.0, Some("50% of its timers")),
             (Some(0.1), true, 0.0, 0.2, Some("20% of requests")),
         ] {
-            let warnings = Strain {
+            let warnings = Saturation {
                 busy_cores,
                 cores: 4,
                 late,

@@ -57,13 +57,13 @@ impl fmt::Display for Failure {
     }
 }
 
-pub(crate) struct Tally {
+pub(crate) struct Statistics {
     microseconds: Histogram<u64>,
     errors: BTreeMap<String, Errors>,
     last_success: Option<Instant>,
 }
 
-impl Default for Tally {
+impl Default for Statistics {
     fn default() -> Self {
         let microseconds = Histogram::new_with_max(1 << 39, 3).expect("the bounds are valid");
         Self {
@@ -74,7 +74,7 @@ impl Default for Tally {
     }
 }
 
-impl Tally {
+impl Statistics {
     pub(crate) fn succeed(&mut self, from: Instant, until: Instant) {
         self.microseconds
             .saturating_record((until - from).as_micros() as u64);

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::tally::{Failure, Tally};
+use crate::statistics::{Failure, Statistics};
 
 /// Holds a write until all its events have come, or for `timeout` after its answer.
-pub(crate) struct Ledger {
-    pub(crate) tally: Tally,
+pub(crate) struct Expectations {
+    pub(crate) statistics: Statistics,
     open: BTreeMap<u64, Write>,
     /// A deleted object bears the stamp of its last write. This leads from that to the open delete.
     deletions: HashMap<u64, u64>,
@@ -27,10 +27,10 @@ struct Write {
     owed: usize,
 }
 
-impl Ledger {
+impl Expectations {
     pub(crate) fn new(watchers: usize, timeout: Duration) -> Self {
         Self {
-            tally: Tally::default(),
+            statistics: Statistics::default(),
             open: BTreeMap::new(),
             deletions: HashMap::new(),
             watchers,
@@ -101,7 +101,7 @@ impl Ledger {
                 "missed",
                 format!("no event within {:?} of a successful write", self.timeout),
             );
-            self.tally.fail(failure, oldest.owed as u64);
+            self.statistics.fail(failure, oldest.owed as u64);
             self.close(stamp);
         }
         self.open.is_empty()
@@ -117,7 +117,7 @@ impl Ledger {
         };
 
         for arrival in std::mem::take(&mut write.arrivals) {
-            self.tally.succeed(write.from, arrival);
+            self.statistics.succeed(write.from, arrival);
         }
         if write.owed == 0 {
             self.close(stamp);
@@ -148,21 +148,26 @@ mod tests {
             ("the write failed", "0-1", 0, None, "0"),
         ] {
             let start = Instant::now();
-            let mut ledger = Ledger::new(2, Duration::from_millis(5));
-            ledger.begin(7, start, None);
+            let mut expectations = Expectations::new(2, Duration::from_millis(5));
+            expectations.begin(7, start, None);
             for (step, now) in history
                 .chars()
                 .zip((1..).map(|n| start + Duration::from_millis(n)))
             {
                 match step {
-                    '+' => ledger.acknowledge(7, now),
-                    '-' => ledger.close(7),
-                    '0' | '1' => ledger.arrive(7, usize::from(step == '1'), now),
+                    '+' => expectations.acknowledge(7, now),
+                    '-' => expectations.close(7),
+                    '0' | '1' => expectations.arrive(7, usize::from(step == '1'), now),
                     _ => {}
                 }
             }
-            assert!(ledger.expire(start + Duration::from_secs(1)), "{name}");
-            let figures = ledger.tally.figures(start, Duration::from_secs(1));
+            assert!(
+                expectations.expire(start + Duration::from_secs(1)),
+                "{name}"
+            );
+            let figures = expectations
+                .statistics
+                .figures(start, Duration::from_secs(1));
             let found = (
                 figures.successes,
                 figures.latency_ms.map(|latency| latency.max as u64),
