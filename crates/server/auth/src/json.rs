@@ -1,4 +1,4 @@
-//! Reads strings out of API objects, where an absent field means an empty one.
+//! Reads JSON that has no built-in type, such as a token's claims. An absent field means an empty one.
 
 use skiff_value::Value;
 

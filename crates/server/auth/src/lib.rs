@@ -1,36 +1,36 @@
-//! Who makes a request, and whether they may: authenticators, authorizers, impersonation and the default policy.
+//! Who makes a request, and whether they may.
+//!
+//! An [`Authenticator`] turns a request's certificate, token or proxy headers into a [`User`]. An
+//! [`Authorizer`] is given the request's [`Attributes`], asks each [`Mode`] of
+//! `--authorization-mode` in turn, and returns an [`Opinion`]. It also checks impersonation, keeps
+//! users from granting what they do not hold, and answers access reviews.
+//!
+//! Neither knows the store. The apiserver passes each change of a role or a binding to
+//! [`Authorizer::observe`], and lends its cache through [`BoundObjects`] and [`NodeObjects`].
+//!
+//! Start reading in `authentication/authenticator.rs` and `authorization/authorizer.rs`. API objects
+//! are read through [`skiff_schema::Cursor`], so that a misspelt field fails a test.
 
-mod abac;
-mod attributes;
-mod authenticator;
-mod authorizer;
-mod bootstrap;
+mod authentication;
+mod authorization;
 mod error;
-mod escalation;
-mod front_proxy;
-mod impersonation;
 pub mod json;
-mod jwt;
 mod lines;
-mod memo;
-mod node;
-mod oidc;
-mod policy;
-mod reviews;
-mod rule;
-mod service_accounts;
-mod token_file;
+pub mod pod_references;
+mod response_cache;
+mod user_info;
 mod webhook;
 
-pub use attributes::{Attributes, Selectors, Target};
-pub use authenticator::{Authenticator, AuthenticatorConfig, PeerIdentity};
-pub use authorizer::{Authorizer, Explain, Mode, Opinion};
-pub use bootstrap::bootstrap_policy;
+pub use authentication::authenticator::{Authenticator, AuthenticatorConfig, PeerIdentity};
+pub use authentication::front_proxy::{FrontProxyConfig, identity_headers};
+pub use authentication::oidc::OidcConfig;
+pub use authentication::service_accounts::{BoundObjects, ServiceAccountTokens};
+pub use authorization::attributes::{Attributes, Selectors, Target};
+pub use authorization::authorizer::{Authorizer, Explain, Mode};
+pub use authorization::decision::Opinion;
+pub use authorization::node::NodeObjects;
+pub use authorization::rbac::bootstrap::bootstrap_policy;
 pub use error::{ConfigError, Unauthenticated};
-pub use front_proxy::{FrontProxyConfig, identity_headers};
-pub use node::NodeObjects;
-pub use oidc::OidcConfig;
-pub use service_accounts::{BoundObjects, ServiceAccountTokens};
 pub use skiff_callout::crypto_provider;
 pub use skiff_identity::{User, bearer_token};
 pub use webhook::WebhookConfig;

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use skiff_identity::user::{User, service_account_name, split_service_account};
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use crate::json::{items, text};
-use crate::rule::Rule;
+use super::rule::Rule;
 
 pub(crate) const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
@@ -52,14 +52,15 @@ pub(crate) enum RoleKind {
 
 impl RoleRef {
     pub(crate) fn of(binding: &Value) -> Option<RoleRef> {
-        let kind = match text(&binding["roleRef"]["kind"]) {
+        let role = Cursor::of(binding, "rbac.v1.RoleBinding").get("roleRef");
+        let kind = match role.get("kind").str() {
             "ClusterRole" => RoleKind::ClusterRole,
             "Role" => RoleKind::Role,
             _ => return None,
         };
         Some(RoleRef {
             kind,
-            name: text(&binding["roleRef"]["name"]).to_owned(),
+            name: role.get("name").str().to_owned(),
         })
     }
 }
@@ -84,8 +85,9 @@ impl Policy {
 
     pub(crate) fn set_binding(&mut self, namespace: &str, name: &str, binding: Option<&Value>) {
         let binding = binding.and_then(|binding| {
-            let subjects = items(&binding["subjects"])
-                .iter()
+            let subjects = Cursor::of(binding, "rbac.v1.RoleBinding")
+                .get("subjects")
+                .items()
                 .filter_map(|item| subject(item, namespace))
                 .collect();
             Some(Binding {
@@ -93,6 +95,7 @@ impl Policy {
                 subjects,
             })
         });
+
         self.change(namespace, |scope| {
             scope.unbind(name);
             let Some(binding) = binding else { return };
@@ -133,6 +136,7 @@ impl Policy {
     ) -> impl Iterator<Item = Grant<'a>> {
         let namespaces = std::iter::once("").chain((!namespace.is_empty()).then_some(namespace));
         let scopes = namespaces.filter_map(|namespace| Some((namespace, self.0.get(namespace)?)));
+
         scopes.flat_map(move |(namespace, scope)| {
             let groups = user
                 .groups
@@ -188,6 +192,7 @@ impl Scope {
         let Some(Binding { role, subjects }) = self.bindings.remove(name) else {
             return;
         };
+
         for (kind, subject) in subjects {
             let index = self.subjects(kind);
             let Some(roles) = index.get_mut(&subject) else {
@@ -206,13 +211,13 @@ impl Scope {
     }
 }
 
-fn subject(subject: &Value, binding_namespace: &str) -> Option<(SubjectKind, String)> {
-    let name = text(&subject["name"]);
-    match text(&subject["kind"]) {
+fn subject(subject: Cursor, binding_namespace: &str) -> Option<(SubjectKind, String)> {
+    let name = subject.get("name").str();
+    match subject.get("kind").str() {
         "User" => Some((SubjectKind::User, name.to_owned())),
         "Group" => Some((SubjectKind::Group, name.to_owned())),
         "ServiceAccount" => {
-            let namespace = [text(&subject["namespace"]), binding_namespace]
+            let namespace = [subject.get("namespace").str(), binding_namespace]
                 .into_iter()
                 .find(|text| !text.is_empty())?;
             Some((SubjectKind::User, service_account_name(namespace, name)))
@@ -240,12 +245,14 @@ impl<'a> Grant<'a> {
                 "\"",
             ]),
         }
+
         let of = if self.role.kind == RoleKind::Role {
             " of Role "
         } else {
             " of ClusterRole "
         };
         quote(&mut out, of, &self.role.name);
+
         match (self.subject, split_service_account(self.subject.1)) {
             ((SubjectKind::User, _), Some((namespace, name))) => {
                 out.extend([" to ServiceAccount \"", name, "/", namespace, "\""]);

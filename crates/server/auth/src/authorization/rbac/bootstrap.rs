@@ -7,14 +7,15 @@
 //! - `aggregated`: the role collects the rules of those that say `part-of` it.
 //! - `bind NAME [KIND=SUBJECT...]`: a binding of the role. A service account is written `NAMESPACE/NAME`.
 
+use skiff_schema::PlainEditor;
 use skiff_value::{Value, json};
 
-use crate::policy::RBAC_GROUP;
-use crate::rule::Rule;
+use super::policy::RBAC_GROUP;
+use super::rule::Rule;
 
 const FILES: [&str; 2] = [
-    include_str!("../policy/kubernetes.txt"),
-    include_str!("../policy/skiff.txt"),
+    include_str!("../../../policy/kubernetes.txt"),
+    include_str!("../../../policy/skiff.txt"),
 ];
 
 #[derive(Default)]
@@ -36,27 +37,41 @@ pub fn bootstrap_policy() -> Vec<Value> {
     let roles = read();
     let mut objects = Vec::new();
     for role in &roles {
-        let mut object = new_object(role.kind, role.name, role.namespace);
-        object["rules"] = json!(effective_rules(role, &roles));
-        if let Some(whole) = role.part_of {
-            object["metadata"]["labels"][aggregation_label(whole)] = json!("true");
-        }
-        if role.aggregated {
-            let selector = json!({"matchLabels": {(aggregation_label(role.name)): "true"}});
-            object["aggregationRule"] = json!({"clusterRoleSelectors": [selector]});
-        }
-        objects.push(object);
+        objects.push(role_object(role, &roles));
         for (name, subjects) in &role.bindings {
-            let mut binding = new_object(&format!("{}Binding", role.kind), name, role.namespace);
-            binding["roleRef"] =
-                json!({"apiGroup": RBAC_GROUP, "kind": role.kind, "name": role.name});
-            if !subjects.is_empty() {
-                binding["subjects"] = json!(subjects);
-            }
-            objects.push(binding);
+            objects.push(binding_object(role, name, subjects));
         }
     }
     objects
+}
+
+fn role_object(role: &Role, roles: &[Role]) -> Value {
+    let mut object = new_object(role.kind, role.name, role.namespace);
+    let mut editor = PlainEditor::of(&mut object, "rbac.v1.ClusterRole");
+
+    editor.set("rules", json!(effective_rules(role, roles)));
+    if let Some(whole) = role.part_of {
+        editor.put("metadata.labels", &aggregation_label(whole), "true");
+    }
+    if role.aggregated {
+        let selector = json!({"matchLabels": {(aggregation_label(role.name)): "true"}});
+        editor.push("aggregationRule.clusterRoleSelectors", selector);
+    }
+    object
+}
+
+fn binding_object(role: &Role, name: &str, subjects: &[Value]) -> Value {
+    let mut object = new_object(&format!("{}Binding", role.kind), name, role.namespace);
+    let mut editor = PlainEditor::of(&mut object, "rbac.v1.RoleBinding");
+
+    editor.set(
+        "roleRef",
+        json!({"apiGroup": RBAC_GROUP, "kind": role.kind, "name": role.name}),
+    );
+    if !subjects.is_empty() {
+        editor.set("subjects", json!(subjects));
+    }
+    object
 }
 
 /// The rules that a default ClusterRole starts with.
@@ -150,7 +165,7 @@ fn new_object(kind: &str, name: &str, namespace: Option<&str>) -> Value {
         },
     });
     if let Some(namespace) = namespace {
-        object["metadata"]["namespace"] = json!(namespace);
+        PlainEditor::of(&mut object, "rbac.v1.Role").set("metadata.namespace", namespace);
     }
     object
 }

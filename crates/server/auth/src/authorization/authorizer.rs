@@ -9,11 +9,12 @@ use parking_lot::RwLock;
 use skiff_meta::Status;
 use skiff_value::Value;
 
-use crate::abac::Policies;
-use crate::attributes::{Attributes, Selectors};
+use super::abac::Policies;
+use super::attributes::{Attributes, Selectors};
+use super::decision::Opinion;
+use super::node::{self, NodeObjects};
+use super::rbac::policy::{Grant, Policy};
 use crate::error::ConfigError;
-use crate::node::{self, NodeObjects};
-use crate::policy::{Grant, Policy};
 use crate::webhook::{Webhook, WebhookConfig};
 
 /// One entry of `--authorization-mode`. The first that allows or denies decides.
@@ -33,6 +34,7 @@ pub enum Mode {
     Webhook(WebhookConfig),
 }
 
+/// A [`Mode`] with its file read or its webhook set up.
 pub(crate) enum Link {
     AlwaysAllow,
     AlwaysDeny,
@@ -40,19 +42,6 @@ pub(crate) enum Link {
     Node,
     Abac(Policies),
     Webhook(Box<Webhook<Opinion>>),
-}
-
-/// An authorizer's answer with its reason, which may be empty.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Opinion {
-    /// The request goes on.
-    Allow(String),
-    /// The request is refused, whatever later authorizers would say.
-    Deny(String),
-    /// It is for later authorizers to say. If none allows the request, it is refused.
-    Abstain(String),
-    /// The same, because this one could not be asked.
-    Failed(String),
 }
 
 /// Whether a decision says which binding allowed a request. That costs an allocation.
@@ -70,28 +59,6 @@ pub struct Authorizer {
     objects: OnceLock<Weak<dyn NodeObjects>>,
 }
 
-impl Opinion {
-    /// The reason.
-    pub fn reason(&self) -> &str {
-        let (Opinion::Allow(reason)
-        | Opinion::Deny(reason)
-        | Opinion::Abstain(reason)
-        | Opinion::Failed(reason)) = self;
-        reason
-    }
-
-    /// Passes, or gives Kubernetes' 403, or its 500 if an authorizer failed and none allowed the request.
-    pub fn enforce(&self, attributes: &Attributes) -> Result<(), Status> {
-        match self {
-            Opinion::Allow(_) => Ok(()),
-            Opinion::Failed(why) => Err(Status::internal(format!(
-                "the authorization webhook failed: {why}"
-            ))),
-            _ => Err(attributes.forbidden(self.reason())),
-        }
-    }
-}
-
 impl Authorizer {
     /// An authorizer that knows no roles yet.
     pub fn new(modes: &[Mode]) -> Result<Self, ConfigError> {
@@ -105,6 +72,7 @@ impl Authorizer {
                 Mode::Webhook(config) => Link::Webhook(Box::new(Webhook::new(config)?)),
             })
         };
+
         Ok(Authorizer {
             chain: modes.iter().map(link).collect::<Result<_, _>>()?,
             policy: RwLock::default(),
@@ -138,26 +106,28 @@ impl Authorizer {
         if attributes.user.is_privileged() {
             return Opinion::Allow(String::new());
         }
+
         let mut reasons = Vec::new();
         let mut failure = None;
         for link in &self.chain {
             let opinion = match link {
                 Link::AlwaysAllow => Opinion::Allow(String::new()),
                 Link::AlwaysDeny => Opinion::Abstain("Everything is forbidden.".into()),
-                Link::Rbac => self.by_role(attributes, explain),
-                Link::Node => self.by_node(attributes, selectors),
+                Link::Rbac => self.authorize_by_rbac(attributes, explain),
+                Link::Node => self.authorize_node(attributes, selectors),
                 Link::Abac(policies) if policies.allow(attributes) => Opinion::Allow(String::new()),
                 Link::Abac(_) => Opinion::Abstain("No policy matched.".into()),
-                Link::Webhook(webhook) => Box::pin(webhook.opinion(attributes, selectors)).await,
+                Link::Webhook(webhook) => Box::pin(webhook.authorize(attributes, selectors)).await,
             };
+
             match opinion {
-                Opinion::Abstain(reason) => {
-                    reasons.extend(Some(reason).filter(|reason| !reason.is_empty()))
-                }
+                Opinion::Abstain(reason) if reason.is_empty() => {}
+                Opinion::Abstain(reason) => reasons.push(reason),
                 Opinion::Failed(_) => failure = Some(opinion),
                 decided => return decided,
             }
         }
+
         failure.unwrap_or_else(|| Opinion::Abstain(reasons.join("\n")))
     }
 
@@ -195,20 +165,25 @@ impl Authorizer {
         )
     }
 
-    fn by_node(&self, attributes: &Attributes, selectors: &Selectors) -> Opinion {
+    fn authorize_node(&self, attributes: &Attributes, selectors: &Selectors) -> Opinion {
         let objects = attributes
             .user
             .node_name()
             .and_then(|_| self.objects.get()?.upgrade());
         objects.map_or(Opinion::Abstain(String::new()), |objects| {
-            node::opinion(attributes, selectors, &*objects)
+            node::authorize(attributes, selectors, &*objects)
         })
     }
 
-    fn by_role(&self, Attributes { user, verb, target }: &Attributes, explain: Explain) -> Opinion {
+    fn authorize_by_rbac(
+        &self,
+        Attributes { user, verb, target }: &Attributes,
+        explain: Explain,
+    ) -> Opinion {
         let policy = self.policy.read();
         let allows = |grant: &Grant| grant.rules().iter().any(|rule| rule.allows(verb, target));
         let grant = policy.grants(user, target.namespace()).find(allows);
+
         match grant {
             Some(grant) if explain == Explain::Everything => Opinion::Allow(grant.reason()),
             Some(_) => Opinion::Allow(String::new()),

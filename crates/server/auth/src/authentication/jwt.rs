@@ -57,15 +57,18 @@ impl PublicKey {
         for info in SubjectPublicKeyInfoDer::pem_slice_iter(pem) {
             keys.push(PublicKey::new(&info.map_err(|_| MALFORMED)?)?);
         }
+
         for der in CertificateDer::pem_slice_iter(pem) {
             let der = der.map_err(|_| MALFORMED)?;
             let (_, certificate) =
                 X509Certificate::from_der(&der).map_err(|_| "malformed certificate")?;
             keys.push(PublicKey::new(certificate.public_key().raw)?);
         }
+
         for der in PrivateKeyDer::pem_slice_iter(pem) {
             keys.push(Signer::from_der(&der.map_err(|_| MALFORMED)?)?.public);
         }
+
         if keys.is_empty() {
             Err("it holds no PEM key or certificate")
         } else {
@@ -80,6 +83,7 @@ impl PublicKey {
             .parameters
             .as_ref()
             .and_then(|parameters| parameters.as_oid().ok());
+
         let point = || Material::Curve(info.subject_public_key.data.to_vec());
         let (algorithm, material) = match info.parsed() {
             Ok(x509_parser::public_key::PublicKey::RSA(key)) if key.key_size() >= 2048 => {
@@ -103,6 +107,7 @@ impl PublicKey {
                 .decode(key[name].as_str()?.trim_end_matches('='))
                 .ok()
         };
+
         let (algorithm, material) = match key["kty"].as_str()? {
             "RSA" => (
                 RSA_ALGORITHMS.iter().find(|known| known.0 == algorithm)?.0,
@@ -119,6 +124,7 @@ impl PublicKey {
             }
             _ => return None,
         };
+
         let signs = key.get("use").is_none_or(|purpose| purpose == "sig");
         signs.then(|| PublicKey {
             id: key["kid"].as_str().unwrap_or_default().into(),
@@ -138,13 +144,14 @@ impl PublicKey {
                 json!({"kty": "EC", "crv": format!("P-{}", x.len() * 8), "x": BASE64.encode(x), "y": BASE64.encode(y)})
             }
         };
+
         key["use"] = "sig".into();
         key["kid"] = self.id.as_str().into();
         key["alg"] = self.algorithm.into();
         key
     }
 
-    fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
+    fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
         match &self.material {
             Material::Rsa(key) => RSA_ALGORITHMS.iter().any(|known| {
                 known.0 == self.algorithm && key.verify(known.1, message, signature).is_ok()
@@ -175,7 +182,7 @@ fn decode(part: &str) -> Option<Value> {
 }
 
 /// What a token claims. Nothing vouches for it.
-pub(crate) fn peek(token: &[u8]) -> Option<Value> {
+pub(crate) fn unverified_claims(token: &[u8]) -> Option<Value> {
     decode(std::str::from_utf8(token).ok()?.split('.').nth(1)?)
 }
 
@@ -185,12 +192,13 @@ pub(crate) fn verify(token: &[u8], keys: &[PublicKey]) -> Option<Value> {
     let (header, claims) = signed.split_once('.')?;
     let header = decode(header)?;
     let signature = BASE64.decode(signature).ok()?;
+
     let is_named = |key: &&PublicKey| {
         header["alg"] == key.algorithm && header.get("kid").is_none_or(|id| *id == *key.id)
     };
     keys.iter()
         .filter(is_named)
-        .find(|key| key.signed(signed.as_bytes(), &signature))?;
+        .find(|key| key.verifies(signed.as_bytes(), &signature))?;
     decode(claims)
 }
 
@@ -229,6 +237,7 @@ impl Signer {
             BASE64.encode(header.to_string()),
             BASE64.encode(claims.to_string())
         );
+
         let signature = self.signer.sign(signed.as_bytes()).ok()?;
         let signature = match self.signer.scheme() {
             SignatureScheme::ECDSA_NISTP256_SHA256 => fixed_width(&signature, 32)?,

@@ -1,10 +1,10 @@
 //! One RBAC rule, and what it allows.
 
 use serde::Serialize;
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use crate::attributes::Target;
-use crate::json::{items, strings};
+use crate::authorization::attributes::Target;
 
 /// A `PolicyRule`.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -23,14 +23,18 @@ pub(crate) struct Rule {
 
 impl Rule {
     pub(crate) fn all_of(role: &Value) -> Vec<Rule> {
-        let read = |rule: &Value| Rule {
-            verbs: strings(&rule["verbs"]),
-            api_groups: strings(&rule["apiGroups"]),
-            resources: strings(&rule["resources"]),
-            resource_names: strings(&rule["resourceNames"]),
-            paths: strings(&rule["nonResourceURLs"]),
+        let read = |rule: Cursor| Rule {
+            verbs: rule.get("verbs").to_strings(),
+            api_groups: rule.get("apiGroups").to_strings(),
+            resources: rule.get("resources").to_strings(),
+            resource_names: rule.get("resourceNames").to_strings(),
+            paths: rule.get("nonResourceURLs").to_strings(),
         };
-        items(&role["rules"]).iter().map(read).collect()
+        Cursor::of(role, "rbac.v1.Role")
+            .get("rules")
+            .items()
+            .map(read)
+            .collect()
     }
 
     /// Every verb on every resource, and on every path.

@@ -7,11 +7,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use skiff_identity::user::{CREDENTIAL_ID, User, service_account_groups, service_account_name};
 use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{GroupResource, Status};
+use skiff_schema::{Cursor, PlainEditor};
 use skiff_value::{Value, json};
 
+use super::jwt::{self, PublicKey, Signer};
 use crate::error::{ConfigError, Unauthenticated};
 use crate::json::{strings, text};
-use crate::jwt::{self, PublicKey, Signer};
 
 /// The claim that holds Kubernetes' own.
 const PRIVATE: &str = "kubernetes.io";
@@ -50,6 +51,7 @@ impl ServiceAccountTokens {
         if issuers.is_empty() || issuers.iter().any(String::is_empty) {
             return Err(ConfigError::NoIssuer);
         }
+
         let signer = Signer::new(signing_key_pem).map_err(ConfigError::SigningKey)?;
         let mut keys = vec![signer.public.clone()];
         for (file, pem) in (1..)
@@ -60,6 +62,7 @@ impl ServiceAccountTokens {
                 PublicKey::all_in(pem).map_err(|why| ConfigError::VerificationKey { file, why })?,
             );
         }
+
         let max_seconds = max_expiration
             .and_then(|limit| i64::try_from(limit.as_secs()).ok())
             .filter(|limit| *limit > 0);
@@ -109,28 +112,26 @@ impl ServiceAccountTokens {
         request: &mut Value,
         objects: &dyn BoundObjects,
     ) -> Result<(), Status> {
-        if !request["spec"].is_object() {
+        let mut request = PlainEditor::of(request, "authentication.v1.TokenRequest");
+        if !request.at("spec").value().is_object() {
             return Err(Status::bad_request("a TokenRequest needs a spec"));
         }
-        let namespace = text(&service_account["metadata"]["namespace"]);
-        let name = text(&service_account["metadata"]["name"]);
+
+        let account = Cursor::metadata(service_account);
+        let namespace = account.get("namespace").str();
+        let name = account.get("name").str();
         let mut private =
             json!({"namespace": namespace, "serviceaccount": reference(service_account)});
-        let spec = &mut request["spec"];
-        if let Some(wanted) = spec
-            .get("boundObjectRef")
-            .filter(|wanted| !wanted.is_null())
-        {
-            bind(&mut private, wanted, (namespace, name), objects)?;
+        if let Some(wanted) = request.at("spec.boundObjectRef").if_set() {
+            bind(&mut private, wanted, account, objects)?;
         }
-        if strings(&spec["audiences"]).is_empty() {
-            spec["audiences"] = json!(self.api_audiences);
+
+        if request.at("spec.audiences").len() == 0 {
+            request.set("spec.audiences", json!(self.api_audiences));
         }
-        let seconds = spec["expirationSeconds"]
-            .as_i64()
-            .unwrap_or(DEFAULT_SECONDS)
-            .min(self.max_seconds);
-        spec["expirationSeconds"] = json!(seconds);
+        let seconds = request.at("spec.expirationSeconds").opt_int();
+        let seconds = seconds.unwrap_or(DEFAULT_SECONDS).min(self.max_seconds);
+        request.set("spec.expirationSeconds", seconds);
 
         let now = Timestamp::now();
         let expiry = Timestamp::from_second(now.as_second().saturating_add(seconds))
@@ -138,7 +139,7 @@ impl ServiceAccountTokens {
         let claims = json!({
             "iss": self.issuers.first(),
             "sub": service_account_name(namespace, name),
-            "aud": spec["audiences"],
+            "aud": request.at("spec.audiences").value(),
             "iat": now.as_second(),
             "nbf": now.as_second(),
             "exp": expiry.as_second(),
@@ -149,14 +150,13 @@ impl ServiceAccountTokens {
             .signer
             .sign(&claims)
             .ok_or_else(|| Status::internal("failed to sign the token"))?;
-        request["status"] = json!({"token": token, "expirationTimestamp": time::format(expiry)});
-        if let Some(Value::Object(metadata)) = request.get_mut("metadata") {
-            let own = [
-                ("name", name.to_owned()),
-                ("namespace", namespace.to_owned()),
-                ("creationTimestamp", time::format(now)),
-            ];
-            metadata.extend(own.map(|(key, value)| (key.into(), value.into())));
+
+        request.set("status.token", token);
+        request.set("status.expirationTimestamp", time::format(expiry));
+        if request.at("metadata").is_set() {
+            request.set("metadata.name", name);
+            request.set("metadata.namespace", namespace);
+            request.set("metadata.creationTimestamp", time::format(now));
         }
         Ok(())
     }
@@ -174,6 +174,7 @@ impl ServiceAccountTokens {
                 self.api_audiences.clone(),
             ));
         }
+
         if !self.issuers.iter().any(|issuer| claims["iss"] == **issuer) {
             return Err(Unauthenticated::UnknownToken);
         }
@@ -188,6 +189,7 @@ impl ServiceAccountTokens {
         {
             return Err(Unauthenticated::Expired);
         }
+
         check_bindings(&claims[PRIVATE], now, objects)?;
         let audiences = claims["aud"]
             .as_str()
@@ -206,26 +208,31 @@ fn legacy_user(
     let namespace = claim("namespace");
     let name = claim("service-account.name");
     let uid = claim("service-account.uid");
+
     let live = |resource, name| {
         objects
             .find(resource, namespace, name)
-            .filter(|object| object["metadata"].get("deletionTimestamp").is_none())
+            .filter(|object| !Cursor::metadata(object).get("deletionTimestamp").is_set())
     };
     let holds_it = |secret: &Value| {
+        let secret = Cursor::of(secret, "core.v1.Secret");
         let digest = |bytes: &[u8]| ring::digest::digest(&ring::digest::SHA256, bytes);
         let held = BASE64_STANDARD
-            .decode(text(&secret["data"]["token"]))
+            .decode(secret.get("data").key("token").str())
             .unwrap_or_default();
+        let labels = secret.at("metadata.labels");
+        // Digests are compared, so that the time taken tells nothing about the token.
         digest(&held).as_ref() == digest(token).as_ref()
-            && secret["metadata"]["labels"]
-                .get("kubernetes.io/legacy-token-invalid-since")
-                .is_none()
+            && !labels
+                .key("kubernetes.io/legacy-token-invalid-since")
+                .is_set()
     };
+
     live("secrets", claim("secret.name"))
         .filter(holds_it)
         .ok_or(Unauthenticated::Invalidated("secrets"))?;
     live("serviceaccounts", name)
-        .filter(|account| account["metadata"]["uid"] == uid)
+        .filter(|account| *Cursor::metadata(account).get("uid").value() == uid)
         .ok_or(Unauthenticated::Invalidated("serviceaccounts"))?;
     Ok(user(
         &json!({PRIVATE: {"namespace": namespace, "serviceaccount": {"name": name, "uid": uid}}}),
@@ -233,21 +240,26 @@ fn legacy_user(
 }
 
 fn reference(object: &Value) -> Value {
-    json!({"name": object["metadata"]["name"], "uid": object["metadata"]["uid"]})
+    let metadata = Cursor::metadata(object);
+    json!({"name": metadata.get("name").value(), "uid": metadata.get("uid").value()})
 }
 
+/// Adds the claims for the object that a token is to be bound to. `account` is its account's metadata.
 fn bind(
     private: &mut Value,
-    wanted: &Value,
-    account: (&str, &str),
+    wanted: Cursor,
+    account: Cursor,
     objects: &dyn BoundObjects,
 ) -> Result<(), Status> {
-    let api_version = text(&wanted["apiVersion"]);
-    let kind = text(&wanted["kind"]);
-    let name = text(&wanted["name"]);
+    let account_namespace = account.get("namespace").str();
+    let account_name = account.get("name").str();
+    let api_version = wanted.get("apiVersion").str();
+    let kind = wanted.get("kind").str();
+    let name = wanted.get("name").str();
+
     let (claim, resource, namespace) = match (api_version.contains('/'), kind) {
-        (false, "Pod") => ("pod", "pods", account.0),
-        (false, "Secret") => ("secret", "secrets", account.0),
+        (false, "Pod") => ("pod", "pods", account_namespace),
+        (false, "Secret") => ("secret", "secrets", account_namespace),
         (false, "Node") => ("node", "nodes", ""),
         _ => {
             return Err(Status::bad_request(format!(
@@ -255,29 +267,32 @@ fn bind(
             )));
         }
     };
+
     let object = objects.find(resource, namespace, name);
     let object = object.ok_or_else(|| Status::not_found(GroupResource("", resource), name))?;
     if kind == "Pod" {
-        if object["spec"]["serviceAccountName"] != account.1 {
+        let spec = Cursor::of(&object, "core.v1.Pod").get("spec");
+        if spec.get("serviceAccountName").opt_str() != Some(account_name) {
             let why = format!(
-                "cannot bind token for serviceaccount {:?} to a pod that runs as another",
-                account.1
+                "cannot bind token for serviceaccount {account_name:?} to a pod that runs as another"
             );
             return Err(Status::bad_request(why));
         }
-        if let Some(node) = object["spec"]["nodeName"].as_str() {
+        if let Some(node) = spec.get("nodeName").opt_str() {
             private["node"] = objects
                 .find("nodes", "", node)
                 .map_or_else(|| json!({"name": node}), |node| reference(&node));
         }
     }
-    let uid = text(&wanted["uid"]);
-    if !uid.is_empty() && object["metadata"]["uid"] != uid {
+
+    let uid = wanted.get("uid").str();
+    if !uid.is_empty() && Cursor::metadata(&object).get("uid").str() != uid {
         let why = format!(
             "the UID in the bound object reference ({uid}) does not match the UID in record"
         );
         return Err(Status::conflict(GroupResource("", kind), name, why));
     }
+
     private[claim] = reference(&object);
     Ok(())
 }
@@ -289,10 +304,9 @@ fn check_bindings(
 ) -> Result<(), Unauthenticated> {
     let check = |claim: &str, resource: &'static str, namespace: &str| {
         let is_alive = |object: Value| {
-            let deleted = object["metadata"]["deletionTimestamp"]
-                .as_str()
-                .and_then(time::parse);
-            object["metadata"]["uid"] == private[claim]["uid"]
+            let metadata = Cursor::metadata(&object);
+            let deleted = metadata.get("deletionTimestamp").time();
+            *metadata.get("uid").value() == private[claim]["uid"]
                 && deleted.is_none_or(|deleted| deleted.as_second() >= now - LEEWAY_SECONDS)
         };
         let alive = objects
@@ -304,6 +318,7 @@ fn check_bindings(
             Err(Unauthenticated::Invalidated(resource))
         }
     };
+
     let has = |claim: &str| !private[claim].is_null();
     let namespace = text(&private["namespace"]);
     check("serviceaccount", "serviceaccounts", namespace)?;
@@ -328,11 +343,13 @@ fn user(claims: &Value) -> User {
         groups: service_account_groups(namespace),
         ..User::default()
     };
+
     user.extra.extend(
         claims["jti"]
             .as_str()
             .map(|id| (CREDENTIAL_ID.to_owned(), vec![format!("JTI={id}")])),
     );
+
     for (claim, part) in [
         ("pod", "name"),
         ("pod", "uid"),

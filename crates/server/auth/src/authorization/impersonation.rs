@@ -7,8 +7,8 @@ use percent_encoding::percent_decode_str;
 use skiff_identity::user::{User, service_account_groups, split_service_account};
 use skiff_meta::Status;
 
-use crate::attributes::{Attributes, Target};
-use crate::authorizer::Authorizer;
+use super::attributes::{Attributes, Target};
+use super::authorizer::Authorizer;
 
 const AUTHENTICATION: &str = "authentication.k8s.io";
 
@@ -21,6 +21,7 @@ impl Authorizer {
         {
             return Ok(user.clone());
         }
+
         let mut wanted = requested(headers);
         if wanted == User::default() {
             return Ok(user.clone());
@@ -30,6 +31,7 @@ impl Authorizer {
                 "requested groups, a UID or extra fields without impersonating a user",
             ));
         }
+
         let check = |group, resource, subresource: &str, namespace: &str, name: &str| {
             let target = Target::Resource {
                 group,
@@ -45,6 +47,7 @@ impl Authorizer {
                 target,
             })
         };
+
         let account = split_service_account(&wanted.name);
         match account {
             Some((namespace, name)) => check("", "serviceaccounts", "", namespace, name)?,
@@ -62,6 +65,7 @@ impl Authorizer {
         if !wanted.uid.is_empty() {
             check(AUTHENTICATION, "uids", "", "", &wanted.uid)?;
         }
+
         if let Some((namespace, _)) = account.filter(|_| wanted.groups.is_empty()) {
             wanted.groups = service_account_groups(namespace);
         }
@@ -84,6 +88,7 @@ fn requested(headers: &HeaderMap) -> User {
             .collect(),
         ..User::default()
     };
+
     for (name, value) in headers {
         if let Some(key) = name.as_str().strip_prefix("impersonate-extra-") {
             user.extra

@@ -4,7 +4,7 @@ use skiff_identity::User;
 use skiff_meta::{FieldSelector, GroupResource, LabelSelector, Operator, Status};
 use skiff_value::{Value, json};
 
-/// One question for the authorizer.
+/// What the authorizer is asked about a request.
 #[derive(Clone, Copy, Debug)]
 pub struct Attributes<'a> {
     /// Who asks.
@@ -67,6 +67,7 @@ impl Attributes<'_> {
         } else {
             format!(": {reason}")
         };
+
         match self.target {
             Target::Path(path) => Status::forbidden(
                 GroupResource("", ""),
@@ -107,7 +108,7 @@ pub struct Selectors<'a> {
 
 impl Selectors<'_> {
     /// Whether only objects with this value are asked for.
-    pub(crate) fn pins(&self, field: &str, value: &str) -> bool {
+    pub(crate) fn requires(&self, field: &str, value: &str) -> bool {
         let terms = FieldSelector::parse(self.fields)
             .unwrap_or_default()
             .requirements;

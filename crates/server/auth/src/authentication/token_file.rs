@@ -20,6 +20,7 @@ impl TokenFile {
                 path: path.to_owned(),
                 why,
             })?;
+
         let mut users = HashMap::default();
         for (number, line) in crate::lines::numbered(&text) {
             let bad = |why| ConfigError::BadTokenLine {
@@ -39,6 +40,7 @@ impl TokenFile {
                 .take(1)
                 .flat_map(|groups| groups.split(','))
                 .filter(|group| !group.is_empty());
+
             let warn = |what| {
                 tracing::warn!(
                     "token file {}, line {number}: {what}, as in Kubernetes",
@@ -55,6 +57,7 @@ impl TokenFile {
             if rest.iter().skip(1).any(|column| !column.is_empty()) {
                 warn("groups after the first are ignored unless all stand in one pair of quotes");
             }
+
             let user = User {
                 name: name.clone(),
                 uid: uid.clone(),
@@ -84,6 +87,7 @@ fn columns(line: &str) -> Option<Vec<String>> {
         quoted ^= character == '"';
         character == ',' && !quoted
     };
+
     let unquote = |column: &str| match column.strip_prefix('"') {
         None => (!column.contains('"')).then(|| column.to_owned()),
         Some(rest) => {

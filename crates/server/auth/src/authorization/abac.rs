@@ -6,9 +6,9 @@ use serde::Deserialize;
 use skiff_identity::user::{AUTHENTICATED, User};
 use skiff_value::Value;
 
-use crate::attributes::{Attributes, Target};
+use super::attributes::{Attributes, Target};
+use super::rbac::rule::Rule;
 use crate::error::ConfigError;
-use crate::rule::Rule;
 
 const VERSION: &str = "abac.authorization.kubernetes.io/v1beta1";
 
@@ -51,14 +51,13 @@ impl Policies {
         for policy in self.0.iter().filter(|policy| {
             policy.is_for(user) && (policy.namespace == "*" || policy.namespace == namespace)
         }) {
-            let verbs: Vec<_> = if policy.readonly {
-                &["get", "list", "watch"][..]
+            let verbs: &[&str] = if policy.readonly {
+                &["get", "list", "watch"]
             } else {
                 &["*"]
-            }
-            .iter()
-            .map(ToString::to_string)
-            .collect();
+            };
+            let verbs: Vec<_> = verbs.iter().map(ToString::to_string).collect();
+
             let resources = Rule {
                 verbs: verbs.clone(),
                 api_groups: vec![policy.api_group.clone()],
@@ -86,9 +85,11 @@ impl Policy {
                 "a policy needs apiVersion {VERSION} and kind Policy"
             ));
         }
+
         let mut policy: Self = document["spec"]
             .parse_as()
             .map_err(|why| format!("spec: {why}"))?;
+
         // The wildcard means anybody who is signed in.
         if policy.user == "*" || policy.group == "*" {
             policy.user = String::new();

@@ -9,9 +9,9 @@ use skiff_identity::user::{CREDENTIAL_ID, User};
 use skiff_meta::time::Timestamp;
 use skiff_value::Value;
 
+use super::jwt::{self, PublicKey};
 use crate::error::{ConfigError, Unauthenticated};
 use crate::json::{items, text};
-use crate::jwt::{self, PublicKey};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// A token that no known key signed makes us ask for the keys again, but not more often than this.
@@ -62,6 +62,7 @@ impl Oidc {
                 "{unknown} is not supported; --oidc-signing-algs takes RS, PS, ES256 and ES384"
             )));
         }
+
         let credentials = Credentials {
             ca_pem: config.ca_pem.clone(),
             ..Credentials::default()
@@ -72,6 +73,7 @@ impl Oidc {
         );
         let discovery =
             Endpoint::new(&url, &credentials).map_err(|why| ConfigError::Oidc(why.to_string()))?;
+
         Ok(Self {
             config,
             credentials,
@@ -83,9 +85,10 @@ impl Oidc {
 
     pub(crate) async fn identify(&self, token: &[u8]) -> Result<User, Unauthenticated> {
         // Other tokens must not make us call the issuer.
-        jwt::peek(token)
+        jwt::unverified_claims(token)
             .filter(|claims| claims["iss"] == *self.config.issuer_url)
             .ok_or(Unauthenticated::UnknownToken)?;
+
         let claims = match jwt::verify(token, &self.keys_newer_than(KEY_LIFETIME).await) {
             Some(claims) => claims,
             None => jwt::verify(token, &self.keys_newer_than(REFETCH_INTERVAL).await)
@@ -104,7 +107,8 @@ impl Oidc {
         if let Some((keys, _)) = fresh() {
             return keys;
         }
-        let _alone = self.fetching.lock().await;
+
+        let _fetching = self.fetching.lock().await;
         if let Some((keys, _)) = fresh() {
             return keys;
         }
@@ -121,15 +125,17 @@ impl Oidc {
     }
 
     async fn fetch(&self) -> Result<Arc<[PublicKey]>, String> {
-        let discovery = document(&self.discovery).await?;
+        let discovery = fetch_document(&self.discovery).await?;
         let url = text(&discovery["jwks_uri"]);
         if discovery["issuer"] != *self.config.issuer_url || !url.starts_with("https://") {
             return Err(
                 "its discovery document names another issuer, or no https:// jwks_uri".into(),
             );
         }
-        let set = document(&Endpoint::new(url, &self.credentials).map_err(|why| why.to_string())?)
-            .await?;
+
+        let set =
+            fetch_document(&Endpoint::new(url, &self.credentials).map_err(|why| why.to_string())?)
+                .await?;
         let algorithms = &self.config.signing_algorithms;
         Ok(items(&set["keys"])
             .iter()
@@ -149,11 +155,13 @@ impl Oidc {
         if is_early || claims["exp"].as_f64().is_none_or(|end| end < now) {
             return Err(Unauthenticated::Expired);
         }
+
         if !one_or_many(&claims["aud"])
             .is_some_and(|audiences| audiences.contains(&&*self.config.client_id))
         {
             return Err(Unauthenticated::WrongAudience);
         }
+
         match self
             .config
             .required_claims
@@ -174,6 +182,7 @@ impl Oidc {
             ..
         } = &self.config;
         let bad = |claim: &str| Unauthenticated::Claim(claim.into());
+
         let name = claims[username_claim]
             .as_str()
             .filter(|name| !name.is_empty())
@@ -185,11 +194,13 @@ impl Oidc {
         {
             return Err(bad("email_verified"));
         }
+
         let name = match self.config.username_prefix.as_deref().unwrap_or_default() {
             "" if username_claim != "email" => format!("{issuer_url}#{name}"),
             "-" => name.into(),
             prefix => format!("{prefix}{name}"),
         };
+
         let groups = groups_claim
             .as_ref()
             .map(|claim| one_or_many(&claims[claim]).ok_or_else(|| bad(claim)))
@@ -199,6 +210,7 @@ impl Oidc {
             .flatten()
             .map(|group| format!("{groups_prefix}{group}"))
             .collect();
+
         let extra = claims["jti"]
             .as_str()
             .map(|id| (CREDENTIAL_ID.to_owned(), vec![format!("JTI={id}")]));
@@ -212,7 +224,7 @@ impl Oidc {
     }
 }
 
-async fn document(endpoint: &Endpoint) -> Result<Value, String> {
+async fn fetch_document(endpoint: &Endpoint) -> Result<Value, String> {
     serde_json::from_slice(&endpoint.get(TIMEOUT).await.map_err(|why| why.to_string())?)
         .map_err(|why| why.to_string())
 }

@@ -74,6 +74,7 @@ impl FrontProxy {
         if !config.allowed_names.is_empty() && !config.allowed_names.contains(&proxy.name) {
             return None;
         }
+
         let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
         let values = |names: &[String]| -> Vec<_> {
             names
@@ -83,6 +84,7 @@ impl FrontProxy {
                 .map(text)
                 .collect()
         };
+
         let mut user = User {
             name: values(&config.username_headers).into_iter().next()?,
             uid: values(&config.uid_headers)
@@ -92,6 +94,7 @@ impl FrontProxy {
             groups: values(&config.group_headers),
             ..User::default()
         };
+
         for (key, value) in headers
             .iter()
             .filter_map(|(name, value)| Some((config.extra_key(name)?, value)))
@@ -122,6 +125,7 @@ pub fn identity_headers(user: &User) -> Option<HeaderMap> {
             )
         })
     });
+
     let mut headers = HeaderMap::new();
     for (name, value) in named.chain(extra) {
         headers

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use skiff_identity::User;
 use skiff_meta::{GroupResource, Status};
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use crate::attributes::{Attributes, Target};
-use crate::authorizer::Authorizer;
-use crate::json::{items, text};
-use crate::policy::{RBAC_GROUP, RoleKind, RoleRef};
-use crate::rule::Rule;
+use super::attributes::{Attributes, Target};
+use super::authorizer::Authorizer;
+use super::rbac::policy::{RBAC_GROUP, RoleKind, RoleRef};
+use super::rbac::rule::Rule;
 
 /// A rule's lists multiply. A role that needs more single permissions checked than this is refused.
 const MAX_CHECKS: usize = 100_000;
@@ -34,8 +34,9 @@ impl Authorizer {
         if user.is_privileged() || old.is_some_and(|old| changes_only_cleanup_fields(object, old)) {
             return Ok(());
         }
-        let name = text(&object["metadata"]["name"]);
-        let may = |verb, resource, name| {
+
+        let name = Cursor::metadata(object).get("name").str();
+        let may = |verb: &str, resource: &str, name: &str| {
             self.allows(&Attributes {
                 user,
                 verb,
@@ -44,14 +45,19 @@ impl Authorizer {
         };
         let refuse =
             |why: String| Status::forbidden(GroupResource(RBAC_GROUP, resource), name, why);
+
         let granted = match resource {
             "roles" | "clusterroles" => {
                 // A create is authorized without a name.
                 if may("escalate", resource, if old.is_some() { name } else { "" }) {
                     return Ok(());
                 }
+
                 let aggregates = |role: &Value| {
-                    !items(&role["aggregationRule"]["clusterRoleSelectors"]).is_empty()
+                    Cursor::of(role, "rbac.v1.ClusterRole")
+                        .at("aggregationRule.clusterRoleSelectors")
+                        .len()
+                        > 0
                 };
                 if (aggregates(object) || old.is_some_and(aggregates))
                     && self.holds(user, "", &Rule::everything()).is_err()
@@ -70,9 +76,10 @@ impl Authorizer {
                 } else {
                     "clusterroles"
                 };
-                if may("bind", roles, text(&object["roleRef"]["name"])) {
+                if may("bind", roles, role.name.as_str()) {
                     return Ok(());
                 }
+
                 let rules = self
                     .policy
                     .read()
@@ -96,6 +103,7 @@ impl Authorizer {
             .flat_map(|grant| grant.rules())
             .cloned()
             .collect();
+
         let mut wanted = granted
             .iter()
             .filter(|rule| !held.iter().any(|held| covers(held, rule)))
@@ -107,6 +115,7 @@ impl Authorizer {
             .filter(is_missing)
             .take(MAX_LISTED)
             .collect();
+
         if !missing.is_empty() {
             return Err(format!(
                 "user {:?} (groups={}) is attempting to grant RBAC permissions not currently held:\n{}",
@@ -115,6 +124,7 @@ impl Authorizer {
                 describe(&missing)
             ));
         }
+
         match wanted.next() {
             Some(_) => Err(format!(
                 "the rules combine into more than {MAX_CHECKS} permissions, too many to check"
@@ -255,6 +265,7 @@ fn describe(missing: &[Permission]) -> String {
             }
         }
     }
+
     for ((group, resource, name), verbs) in verbs_by_resource {
         let name = name
             .map(|name| format!("ResourceNames:[{name:?}], "))

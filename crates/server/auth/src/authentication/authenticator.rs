@@ -7,16 +7,17 @@ use rustls::pki_types::CertificateDer;
 use rustls::server::NoClientAuth;
 use rustls::server::danger::ClientCertVerifier;
 use skiff_identity::{ClientCa, ClientCertificate, User, bearer_token};
+use skiff_schema::Cursor;
 use skiff_value::{Value, json};
 
+use super::front_proxy::{FrontProxy, FrontProxyConfig};
+use super::oidc::{Oidc, OidcConfig};
+use super::service_accounts::{BoundObjects, ServiceAccountTokens};
+use super::token_file::TokenFile;
 use crate::error::{ConfigError, Unauthenticated};
-use crate::front_proxy::{FrontProxy, FrontProxyConfig};
-use crate::json::{strings, text};
-use crate::oidc::{Oidc, OidcConfig};
-use crate::service_accounts::{BoundObjects, ServiceAccountTokens};
-use crate::token_file::TokenFile;
 
-use crate::webhook::{Identified, Webhook, WebhookConfig};
+use super::webhook::TokenIdentity;
+use crate::webhook::{Webhook, WebhookConfig};
 
 /// The credentials that a server accepts.
 #[derive(Default)]
@@ -48,43 +49,39 @@ pub struct PeerIdentity {
 pub struct Authenticator {
     client_ca: Option<ClientCa>,
     front_proxy: Option<FrontProxy>,
-    /// Asks for a certificate of either.
-    handshake: Option<Arc<ClientCa>>,
+    /// The clients' and the proxies' authorities together: the handshake asks for a certificate of either.
+    handshake_ca: Option<Arc<ClientCa>>,
     tokens: TokenFile,
     anonymous: Option<Arc<User>>,
     service_accounts: Option<Arc<ServiceAccountTokens>>,
     oidc: Option<Oidc>,
-    webhook: Option<Webhook<Option<Identified>>>,
+    webhook: Option<Webhook<Option<TokenIdentity>>>,
 }
 
 impl Authenticator {
     /// Reads the token file and the CA bundle, once.
     pub fn new(config: AuthenticatorConfig) -> Result<Self, ConfigError> {
+        let client_ca_pem = config.client_ca_pem.as_deref();
         let proxy_ca_pem = config.front_proxy.as_ref().map(|proxy| &*proxy.ca_pem);
-        let both = config
-            .client_ca_pem
+        let bundles: Vec<_> = client_ca_pem.into_iter().chain(proxy_ca_pem).collect();
+        let both = bundles.join(&b'\n');
+
+        let client_ca = client_ca_pem.map(ClientCa::new).transpose()?;
+        let front_proxy = config.front_proxy.map(FrontProxy::new).transpose()?;
+        let handshake_ca = (!both.is_empty())
+            .then(|| ClientCa::new(&both))
+            .transpose()?;
+        let tokens = config
+            .token_file
             .as_deref()
-            .into_iter()
-            .chain(proxy_ca_pem)
-            .collect::<Vec<_>>()
-            .join(&b'\n');
+            .map(TokenFile::read)
+            .transpose()?;
+
         Ok(Authenticator {
-            client_ca: config
-                .client_ca_pem
-                .as_deref()
-                .map(ClientCa::new)
-                .transpose()?,
-            front_proxy: config.front_proxy.map(FrontProxy::new).transpose()?,
-            handshake: (!both.is_empty())
-                .then(|| ClientCa::new(&both))
-                .transpose()?
-                .map(Arc::new),
-            tokens: config
-                .token_file
-                .as_deref()
-                .map(TokenFile::read)
-                .transpose()?
-                .unwrap_or_default(),
+            client_ca,
+            front_proxy,
+            handshake_ca: handshake_ca.map(Arc::new),
+            tokens: tokens.unwrap_or_default(),
             anonymous: config.anonymous.then(|| Arc::new(User::anonymous())),
             service_accounts: config.service_accounts,
             oidc: config.oidc.map(Oidc::new).transpose()?,
@@ -95,7 +92,7 @@ impl Authenticator {
     /// For the TLS server. It asks for a certificate and checks that the client holds its key, but lets any chain
     /// through, so that a bad one is a 401 and not a failed handshake. [`Self::connection`] judges the chain.
     pub fn client_verifier(&self) -> Arc<dyn ClientCertVerifier> {
-        match &self.handshake {
+        match &self.handshake_ca {
             Some(client_ca) => client_ca.clone(),
             None => Arc::new(NoClientAuth),
         }
@@ -133,14 +130,12 @@ impl Authenticator {
         authorization_header: Option<&[u8]>,
         objects: &dyn BoundObjects,
     ) -> Result<Arc<User>, Unauthenticated> {
-        match (
-            peer.client.user(),
-            authorization_header.and_then(bearer_token),
-        ) {
+        let token = authorization_header.and_then(bearer_token);
+        match (peer.client.user(), token) {
             (Some(Ok(user)), _) => Ok(user),
             (_, Some(token)) => self
-                .own_token(token, objects)
-                .and_then(|found| self.for_the_api(found)),
+                .local_token(token, objects)
+                .and_then(|found| self.require_api_audience(found)),
             (Some(Err(error)), None) => Err(Unauthenticated::Certificate(error)),
             (None, None) => self.anonymous.clone().ok_or(Unauthenticated::NoCredentials),
         }
@@ -154,23 +149,27 @@ impl Authenticator {
         let token = authorization_header
             .and_then(bearer_token)
             .ok_or(Unauthenticated::UnknownToken)?;
-        self.for_the_api(self.foreign_token(token, self.api_audiences()).await?)
+        self.require_api_audience(self.remote_token(token, self.api_audiences()).await?)
     }
 
     /// The status of a TokenReview with this spec.
     pub async fn review_token(&self, spec: &Value, objects: &(dyn BoundObjects + Sync)) -> Value {
-        let token = text(&spec["token"]).as_bytes();
-        let asked = strings(&spec["audiences"]);
+        let spec = Cursor::of(spec, "authentication.v1.TokenReviewSpec");
+        let token = spec.get("token").str().as_bytes();
+        let asked = spec.get("audiences").to_strings();
         let wanted = if asked.is_empty() {
             self.api_audiences()
         } else {
             &asked
         };
-        let found = match self.own_token(token, objects) {
-            Err(Unauthenticated::UnknownToken) => self.foreign_token(token, wanted).await,
+
+        let found = match self.local_token(token, objects) {
+            Err(Unauthenticated::UnknownToken) => self.remote_token(token, wanted).await,
             found => found,
         };
-        match found.and_then(|(user, audiences)| Ok((user, shared(wanted, &audiences)?))) {
+
+        match found.and_then(|(user, audiences)| Ok((user, shared_audiences(wanted, &audiences)?)))
+        {
             Ok((user, audiences)) if audiences.is_empty() => {
                 json!({"authenticated": true, "user": user})
             }
@@ -187,18 +186,22 @@ impl Authenticator {
             .map_or(&[], |tokens| tokens.api_audiences())
     }
 
-    fn for_the_api(&self, (user, audiences): Identified) -> Result<Arc<User>, Unauthenticated> {
-        shared(self.api_audiences(), &audiences).map(|_| user)
+    fn require_api_audience(
+        &self,
+        (user, audiences): TokenIdentity,
+    ) -> Result<Arc<User>, Unauthenticated> {
+        shared_audiences(self.api_audiences(), &audiences).map(|_| user)
     }
 
-    fn own_token(
+    fn local_token(
         &self,
         token: &[u8],
         objects: &dyn BoundObjects,
-    ) -> Result<Identified, Unauthenticated> {
+    ) -> Result<TokenIdentity, Unauthenticated> {
         if let Some(user) = self.tokens.user(token) {
             return Ok((user, self.api_audiences().to_vec()));
         }
+
         let (user, audiences) = self
             .service_accounts
             .as_ref()
@@ -207,29 +210,33 @@ impl Authenticator {
         Ok((Arc::new(user), audiences))
     }
 
-    async fn foreign_token(
+    async fn remote_token(
         &self,
         token: &[u8],
         wanted: &[String],
-    ) -> Result<Identified, Unauthenticated> {
-        let verdict = match &self.oidc {
+    ) -> Result<TokenIdentity, Unauthenticated> {
+        let outcome = match &self.oidc {
             Some(oidc) => oidc
                 .identify(token)
                 .await
                 .map(|user| (Arc::new(user), self.api_audiences().to_vec())),
             None => Err(Unauthenticated::UnknownToken),
         };
+
         match (&self.webhook, std::str::from_utf8(token)) {
-            (Some(webhook), Ok(token)) if verdict.is_err() => {
+            (Some(webhook), Ok(token)) if outcome.is_err() => {
                 webhook.identify(token, wanted, self.api_audiences()).await
             }
-            _ => verdict,
+            _ => outcome,
         }
     }
 }
 
 /// Those of the `wanted` audiences that a token is for.
-fn shared<'a>(wanted: &'a [String], own: &[String]) -> Result<Vec<&'a String>, Unauthenticated> {
+fn shared_audiences<'a>(
+    wanted: &'a [String],
+    own: &[String],
+) -> Result<Vec<&'a String>, Unauthenticated> {
     let shared: Vec<_> = wanted
         .iter()
         .filter(|audience| own.contains(audience))

@@ -1,0 +1,71 @@
+//! Asks a webhook whether a user may do something, with a SubjectAccessReview.
+
+use skiff_schema::Cursor;
+use skiff_value::{Value, json};
+
+use super::attributes::{Attributes, Selectors, Target};
+use super::decision::Opinion;
+use crate::webhook::Webhook;
+
+impl Webhook<Opinion> {
+    pub(crate) async fn authorize(
+        &self,
+        attributes: &Attributes<'_>,
+        selectors: &Selectors<'_>,
+    ) -> Opinion {
+        let read = |status: Cursor| {
+            let reason = status.get("reason").str().to_owned();
+            match (status.get("allowed").bool(), status.get("denied").bool()) {
+                (_, true) => (Opinion::Deny(reason), false),
+                (true, _) => (Opinion::Allow(reason), true),
+                _ => (Opinion::Abstain(reason), false),
+            }
+        };
+
+        // v1beta1 has this field in the singular.
+        let groups_key = if self.version() == "v1" {
+            "groups"
+        } else {
+            "group"
+        };
+        let spec = access_spec(attributes, selectors, groups_key);
+        self.review("authorization.k8s.io", "SubjectAccessReview", spec, read)
+            .await
+            .unwrap_or_else(Opinion::Failed)
+    }
+}
+
+fn access_spec(
+    Attributes { user, verb, target }: &Attributes,
+    selectors: &Selectors,
+    groups_key: &str,
+) -> Value {
+    let mut spec =
+        json!({"user": user.name, "uid": user.uid, groups_key: user.groups, "extra": user.extra});
+    match *target {
+        Target::Path(path) => spec["nonResourceAttributes"] = json!({"path": path, "verb": verb}),
+        Target::Resource {
+            group,
+            version,
+            resource,
+            subresource,
+            namespace,
+            name,
+        } => {
+            spec["resourceAttributes"] = without_empty(json!({
+                "namespace": namespace, "verb": verb, "group": group, "version": version, "resource": resource,
+                "subresource": subresource, "name": name,
+                "fieldSelector": without_empty(json!({"requirements": selectors.field_requirements()})),
+                "labelSelector": without_empty(json!({"requirements": selectors.label_requirements()})),
+            }));
+        }
+    }
+    without_empty(spec)
+}
+
+fn without_empty(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| ![json!(""), json!([]), json!({})].contains(value));
+    }
+    object
+}
