@@ -3,17 +3,17 @@
 use skiff_meta::Status;
 use skiff_value::Value;
 
+use crate::config::{Config, ConfigError};
 use crate::plugins::{self, Plugin};
-use crate::policy::Policies;
+use crate::policy::{self, Policies};
 use crate::quota::{self, Quotas};
-use crate::request::Request;
+use crate::request::{Request, confirmed};
 use crate::webhook::{self, Hooks, Mutation};
 
-pub(crate) const POLICIES: &str = "ValidatingAdmissionPolicy";
 const MUTATING_WEBHOOKS: &str = "MutatingAdmissionWebhook";
 const VALIDATING_WEBHOOKS: &str = "ValidatingAdmissionWebhook";
-/// Off by default in Kubernetes, and not built.
-const MISSING_OPTIONS: [&str; 11] = [
+/// Off by default in Kubernetes, and not implemented here.
+const NOT_IMPLEMENTED: [&str; 11] = [
     "AlwaysDeny",
     "DenyServiceExternalIPs",
     "EventRateLimit",
@@ -34,44 +34,6 @@ const INERT: [&str; 4] = [
     "PodTopologyLabels",
 ];
 
-/// The admission flags.
-#[derive(Clone, Debug)]
-pub struct Config {
-    /// Plugins to run besides the default ones.
-    pub enable: Vec<String>,
-    /// Default plugins not to run.
-    pub disable: Vec<String>,
-    /// How long a pod tolerates a node that is not ready, unless it says otherwise.
-    pub not_ready_toleration_seconds: i64,
-    /// How long a pod tolerates a node that is unreachable, unless it says otherwise.
-    pub unreachable_toleration_seconds: i64,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Config {
-            enable: vec![],
-            disable: vec![],
-            not_ready_toleration_seconds: 300,
-            unreachable_toleration_seconds: 300,
-        }
-    }
-}
-
-/// A plugin name in the flags that cannot be honoured.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ConfigError {
-    /// Kubernetes has no such plugin.
-    #[error("admission plugin {0:?} is unknown: check its spelling")]
-    Unknown(String),
-    /// Kubernetes has it, and skiff does not.
-    #[error("admission plugin {0:?} is not implemented: remove it from --enable-admission-plugins")]
-    NotBuilt(String),
-    /// It is in both lists.
-    #[error("admission plugin {0:?} is both enabled and disabled: remove it from one flag")]
-    Contradictory(String),
-}
-
 /// The admission steps of every write.
 pub struct Chain {
     config: Config,
@@ -85,31 +47,14 @@ pub struct Chain {
 impl Chain {
     /// A chain that knows no webhooks yet.
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
-        let is_missing = |name: &str| MISSING_OPTIONS.contains(&name);
-        let is_built = |name: &str| built().any(|built| built == name) || INERT.contains(&name);
-        if let Some(name) = config
-            .enable
-            .iter()
-            .chain(&config.disable)
-            .find(|name| !is_built(name) && !is_missing(name))
-        {
-            return Err(ConfigError::Unknown(name.clone()));
-        }
-        if let Some(name) = config
-            .enable
-            .iter()
-            .find(|name| config.disable.contains(name))
-        {
-            return Err(ConfigError::Contradictory(name.clone()));
-        }
-        if let Some(name) = config.enable.iter().find(|name| is_missing(name)) {
-            return Err(ConfigError::NotBuilt(name.clone()));
-        }
+        check_names(config)?;
+
         let is_on = |plugin: &&Plugin| {
             !config.disables(plugin.name)
                 && (plugin.by_default || config.enable.iter().any(|name| name == plugin.name))
         };
         let plugins = plugins::ALL.iter().filter(is_on).collect();
+
         Ok(Chain {
             config: config.clone(),
             plugins,
@@ -130,7 +75,7 @@ impl Chain {
             "validatingwebhookconfigurations" if !self.config.disables(VALIDATING_WEBHOOKS) => {
                 self.validating.set(name, object);
             }
-            "validatingadmissionpolicies" if !self.config.disables(POLICIES) => {
+            "validatingadmissionpolicies" if !self.config.disables(policy::NAME) => {
                 self.policies.set_policy(name, object)
             }
             "validatingadmissionpolicybindings" => self.policies.set_binding(name, object),
@@ -148,9 +93,11 @@ impl Chain {
         let mut none = Value::Null;
         let object = object.unwrap_or(&mut none);
         self.mutate_built_in(request, object).await?;
+
         let Some(hooks) = self.mutating.for_request(request) else {
             return Ok(());
         };
+
         // Calls are boxed here and below, so that a write without any does not carry their state.
         let mut mutation = Mutation::new(&hooks);
         request.begins(MUTATING_WEBHOOKS);
@@ -187,11 +134,14 @@ impl Chain {
                 warnings.extend(confirmed(request, || review(request, object)).await?);
             }
         }
+
         self.policies.validate(request, object, warnings).await?;
+
         if let Some(hooks) = self.validating.for_request(request) {
             request.begins(VALIDATING_WEBHOOKS);
             Box::pin(webhook::validate(&hooks, request, object, warnings)).await?;
         }
+
         // Last, so that a write that something else refuses is not charged.
         match &self.quotas {
             Some(quotas) => quotas.charge(request, object).await,
@@ -225,9 +175,29 @@ impl Chain {
     }
 }
 
-fn built() -> impl Iterator<Item = &'static str> {
+fn check_names(config: &Config) -> Result<(), ConfigError> {
+    let is_missing = |name: &str| NOT_IMPLEMENTED.contains(&name);
+    let is_known = |name: &str| {
+        plugin_names().any(|known| known == name) || INERT.contains(&name) || is_missing(name)
+    };
+
+    let mut named = config.enable.iter().chain(&config.disable);
+    if let Some(name) = named.find(|name| !is_known(name)) {
+        return Err(ConfigError::Unknown(name.clone()));
+    }
+    if let Some(name) = config.enable.iter().find(|name| config.disables(name)) {
+        return Err(ConfigError::Contradictory(name.clone()));
+    }
+    if let Some(name) = config.enable.iter().find(|name| is_missing(name)) {
+        return Err(ConfigError::NotBuilt(name.clone()));
+    }
+    Ok(())
+}
+
+/// Those that are implemented.
+fn plugin_names() -> impl Iterator<Item = &'static str> {
     plugins::ALL.iter().map(|plugin| plugin.name).chain([
-        POLICIES,
+        policy::NAME,
         MUTATING_WEBHOOKS,
         VALIDATING_WEBHOOKS,
         quota::NAME,
@@ -237,7 +207,7 @@ fn built() -> impl Iterator<Item = &'static str> {
 impl Config {
     /// Runs these plugins, and no others.
     pub fn choose_only(&mut self, names: Vec<String>) {
-        self.disable = built()
+        self.disable = plugin_names()
             .map(String::from)
             .filter(|name| !names.contains(name))
             .collect();
@@ -247,16 +217,4 @@ impl Config {
     fn disables(&self, plugin: &str) -> bool {
         self.disable.iter().any(|name| name == plugin)
     }
-}
-
-/// A refusal may rest on a stale cache, so it stands only if it is repeated behind the read barrier.
-pub(crate) async fn confirmed<T>(
-    request: &Request<'_>,
-    mut step: impl FnMut() -> Result<T, Status>,
-) -> Result<T, Status> {
-    if let Ok(outcome) = step() {
-        return Ok(outcome);
-    }
-    request.cluster.catch_up().await?;
-    step()
 }

@@ -1,11 +1,10 @@
 //! The rules and selectors by which a webhook, a policy or a binding picks its requests.
 
-use skiff_auth::json::{items, strings, text};
 use skiff_meta::{LabelSelector, SelectorError, Status};
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use crate::plugins::NAMESPACES;
-use crate::request::{Names, Operation, Request};
+use crate::request::{NAMESPACES, Names, Operation, Request, namespace_of, operation_name};
 
 pub(crate) struct Criteria {
     /// Nothing stands for every request.
@@ -27,22 +26,29 @@ struct Rule {
 
 impl Criteria {
     /// A webhook without rules matches nothing.
-    pub(crate) fn of_webhook(webhook: &Value) -> Criteria {
-        Criteria {
-            rules: Some(Rule::all(&webhook["rules"])),
-            ..Criteria::of_match_resources(webhook)
-        }
+    pub(crate) fn of_webhook(webhook: Cursor) -> Criteria {
+        let rules = webhook.get("rules").items().map(Rule::new).collect();
+        Criteria::new(webhook, Some(rules), Vec::new())
+    }
+
+    /// From the `MatchResources` of a policy or a binding, where no rules stand for every request.
+    pub(crate) fn of_match_resources(owner: Cursor) -> Criteria {
+        let read = |field| -> Vec<_> { owner.get(field).items().map(Rule::with_names).collect() };
+        let rules = Some(read("resourceRules")).filter(|rules| !rules.is_empty());
+        Criteria::new(owner, rules, read("excludeResourceRules"))
     }
 
     /// A malformed selector is kept, and reported to the requests that the rules match.
-    pub(crate) fn of_match_resources(owner: &Value) -> Criteria {
-        let selector = |key| {
-            LabelSelector::from_value(owner.get(key).unwrap_or(&Value::Object(Default::default())))
+    fn new(owner: Cursor, rules: Option<Vec<Rule>>, exclusions: Vec<Rule>) -> Criteria {
+        let everything = Value::Object(Default::default());
+        let selector = |field| {
+            LabelSelector::from_value(owner.get(field).if_set().map_or(&everything, Cursor::value))
         };
+
         Criteria {
-            rules: Some(Rule::all(&owner["resourceRules"])).filter(|rules| !rules.is_empty()),
-            exclusions: Rule::all(&owner["excludeResourceRules"]),
-            matches_equivalents: owner["matchPolicy"] != "Exact",
+            rules,
+            exclusions,
+            matches_equivalents: owner.get("matchPolicy").str() != "Exact",
             namespace_selector: selector("namespaceSelector"),
             object_selector: selector("objectSelector"),
         }
@@ -71,6 +77,7 @@ impl Criteria {
         {
             return Some(request.names);
         }
+
         let equivalents = if self.matches_equivalents && !rules.is_empty() {
             request.versions.equivalents()
         } else {
@@ -88,17 +95,20 @@ impl Criteria {
     fn selects_object(&self, request: &Request, object: &Value) -> Result<bool, Status> {
         let selector = self.object_selector.as_ref().map_err(Status::internal)?;
         let selects = |object: &Value| {
-            object
-                .get("metadata")
-                .is_some_and(|metadata| selector.matches_value(&metadata["labels"]))
+            let metadata = Cursor::metadata(object);
+            metadata.is_set() && selector.matches_value(metadata.get("labels").value())
         };
         Ok(selector.is_empty() || selects(object) || selects(request.old()))
     }
 
     fn selects_namespace(&self, request: &Request, object: &Value) -> Result<bool, Status> {
         let selector = self.namespace_selector.as_ref().map_err(Status::internal)?;
-        let selects = |namespace: &Value| selector.matches_value(&namespace["metadata"]["labels"]);
+        let selects = |namespace: &Value| {
+            selector.matches_value(Cursor::metadata(namespace).get("labels").value())
+        };
         let name = namespace_of(request);
+
+        // A Namespace that is being written is matched by its new labels.
         if request.is_for(NAMESPACES)
             && request.subresource.is_empty()
             && request.operation != Operation::Delete
@@ -108,6 +118,7 @@ impl Criteria {
         if name.is_empty() || selector.is_empty() {
             return Ok(true);
         }
+
         let namespace = request.cluster.try_get("", "namespaces", "", name)?;
         namespace
             .as_deref()
@@ -116,36 +127,24 @@ impl Criteria {
     }
 }
 
-/// To a webhook or a policy, a Namespace is in itself.
-pub(crate) fn namespace_of<'a>(request: &Request<'a>) -> &'a str {
-    if request.is_for(NAMESPACES) {
-        request.name
-    } else {
-        request.namespace
-    }
-}
-
-/// As rules and reviews write it.
-pub fn operation_name(operation: Operation) -> &'static str {
-    match operation {
-        Operation::Create => "CREATE",
-        Operation::Update => "UPDATE",
-        Operation::Delete => "DELETE",
-        Operation::Connect => "CONNECT",
-    }
-}
-
 impl Rule {
-    fn all(rules: &Value) -> Vec<Rule> {
-        let rule = |rule: &Value| Rule {
-            operations: strings(&rule["operations"]),
-            groups: strings(&rule["apiGroups"]),
-            versions: strings(&rule["apiVersions"]),
-            resources: strings(&rule["resources"]),
-            names: strings(&rule["resourceNames"]),
-            scope: text(&rule["scope"]).to_owned(),
-        };
-        items(rules).iter().map(rule).collect()
+    fn new(rule: Cursor) -> Rule {
+        Rule {
+            operations: rule.get("operations").to_strings(),
+            groups: rule.get("apiGroups").to_strings(),
+            versions: rule.get("apiVersions").to_strings(),
+            resources: rule.get("resources").to_strings(),
+            names: Vec::new(),
+            scope: rule.get("scope").str().to_owned(),
+        }
+    }
+
+    /// Only the rules of policies and bindings can name objects.
+    fn with_names(rule: Cursor) -> Rule {
+        Rule {
+            names: rule.get("resourceNames").to_strings(),
+            ..Rule::new(rule)
+        }
     }
 
     fn matches(&self, request: &Request, names: &Names) -> bool {
@@ -160,6 +159,7 @@ impl Rule {
         } else {
             "Namespaced"
         };
+
         self.resources.iter().any(names_resource)
             && lists(&self.operations, operation_name(request.operation))
             && lists(&self.groups, names.group)

@@ -1,18 +1,24 @@
 //! What the CEL expressions of webhooks and policies see of a request, and their match conditions.
 
-use skiff_auth::json::{items, text};
 use skiff_auth::{Attributes, Opinion, Selectors, Target, User};
 use skiff_cel::{
-    AdmissionCompiler, Authorizer, CompileError, Decision, EvalError, Program, Purpose, Question,
-    Scope,
+    AdmissionCompiler, Authorizer, CompileError, EvalError, Program, Purpose, Question, Scope,
 };
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use crate::criteria::namespace_of;
-use crate::request::Request;
-use crate::webhook::{self, View};
+use crate::request::{Request, namespace_of};
+use crate::versioned::{self, VersionedObjects};
 
 const CONDITIONS_BUDGET: usize = 2_500_000;
+
+/// Why an expression has no value, in the words that the user sees.
+pub(crate) enum ExpressionError {
+    /// The cost budget is spent, which ends the evaluation of the whole scope.
+    OutOfBudget(String),
+    /// This expression alone has failed.
+    Failed(String),
+}
 
 /// One that does not compile is kept, and fails when it is evaluated.
 pub(crate) struct Expression {
@@ -21,38 +27,45 @@ pub(crate) struct Expression {
 }
 
 impl Expression {
-    pub(crate) fn new(source: &Value, purpose: Purpose, compiler: &AdmissionCompiler) -> Self {
+    pub(crate) fn new(source: Cursor, purpose: Purpose, compiler: &AdmissionCompiler) -> Self {
         Expression {
-            source: text(source).trim().to_owned(),
-            program: compiler.compile(purpose, text(source)),
+            source: source.str().trim().to_owned(),
+            program: compiler.compile(purpose, source.str()),
         }
     }
 
-    /// The outer error ends the evaluation of the whole scope.
     pub(crate) fn evaluate<'a>(
         &'a self,
         scope: &Scope<'a>,
-    ) -> Result<Result<skiff_cel::Value<'a>, String>, String> {
-        match self.program.as_ref().map(|program| scope.evaluate(program)) {
-            Ok(Ok(value)) => Ok(Ok(value)),
-            Ok(Err(error @ EvalError::Budget)) => Err(error.to_string()),
-            Ok(Err(error)) => Ok(Err(format!(
+    ) -> Result<skiff_cel::Value<'a>, ExpressionError> {
+        let program = self
+            .program
+            .as_ref()
+            .map_err(|error| ExpressionError::Failed(format!("compilation error: {error}")))?;
+
+        scope.evaluate(program).map_err(|error| match error {
+            EvalError::Budget => ExpressionError::OutOfBudget(error.to_string()),
+            _ => ExpressionError::Failed(format!(
                 "expression '{}' resulted in error: {error}",
                 self.source
-            ))),
-            Err(error) => Ok(Err(format!("compilation error: {error}"))),
-        }
+            )),
+        })
     }
 }
 
+/// The `matchConditions` of a webhook or a policy.
 pub(crate) struct Conditions(Vec<Expression>);
 
 impl Conditions {
-    pub(crate) fn new(conditions: &Value, compiler: &AdmissionCompiler) -> Self {
-        let compile = |condition: &Value| {
-            Expression::new(&condition["expression"], Purpose::MatchCondition, compiler)
+    pub(crate) fn new(conditions: Cursor, compiler: &AdmissionCompiler) -> Self {
+        let compile = |condition: Cursor| {
+            Expression::new(
+                condition.get("expression"),
+                Purpose::MatchCondition,
+                compiler,
+            )
         };
-        Conditions(items(conditions).iter().map(compile).collect())
+        Conditions(conditions.items().map(compile).collect())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -64,15 +77,18 @@ impl Conditions {
         if self.is_empty() {
             return Ok(true);
         }
+
         let scope = inputs.scope(CONDITIONS_BUDGET, params, &Value::Null);
         let mut errors = Vec::new();
         for condition in &self.0 {
-            match condition.evaluate(&scope)? {
+            match condition.evaluate(&scope) {
                 Ok(value) if value.as_bool() == Some(false) => return Ok(false),
                 Ok(_) => {}
-                Err(error) => errors.push(error),
+                Err(ExpressionError::Failed(why)) => errors.push(why),
+                Err(ExpressionError::OutOfBudget(why)) => return Err(why),
             }
         }
+
         match errors.as_slice() {
             [] => Ok(true),
             [error] => Err(error.clone()),
@@ -84,16 +100,16 @@ impl Conditions {
 /// A request in the API that was matched.
 pub(crate) struct Inputs<'a> {
     request: &'a Request<'a>,
-    view: &'a View<'a>,
+    view: &'a VersionedObjects<'a>,
     described: Value,
 }
 
 impl<'a> Inputs<'a> {
-    pub(crate) fn new(request: &'a Request<'a>, view: &'a View<'a>) -> Self {
+    pub(crate) fn new(request: &'a Request<'a>, view: &'a VersionedObjects<'a>) -> Self {
         Inputs {
             request,
             view,
-            described: webhook::describe(request, view),
+            described: versioned::describe(request, view),
         }
     }
 
@@ -110,6 +126,7 @@ impl<'a> Inputs<'a> {
         scope.bind("request", &self.described);
         scope.bind("params", params);
         scope.bind("namespaceObject", namespace);
+
         let resource = Question {
             group: request.names.group.into(),
             resource: request.names.resource.into(),
@@ -124,7 +141,7 @@ impl<'a> Inputs<'a> {
 }
 
 impl Authorizer for Inputs<'_> {
-    fn check(&self, question: &Question) -> Decision {
+    fn check(&self, question: &Question) -> skiff_cel::Decision {
         let Question {
             verb,
             path,
@@ -150,6 +167,7 @@ impl Authorizer for Inputs<'_> {
             },
             path => Target::Path(path),
         };
+
         let attributes = Attributes {
             user: account.as_ref().unwrap_or(self.request.user),
             verb,
@@ -159,19 +177,20 @@ impl Authorizer for Inputs<'_> {
             fields: &question.field_selector,
             labels: &question.label_selector,
         };
+
         match self.request.cluster.decide(&attributes, &selectors) {
-            Opinion::Allow(reason) => Decision {
+            Opinion::Allow(reason) => skiff_cel::Decision {
                 allowed: true,
                 reason,
                 error: None,
             },
-            Opinion::Deny(reason) | Opinion::Abstain(reason) => Decision {
+            Opinion::Deny(reason) | Opinion::Abstain(reason) => skiff_cel::Decision {
                 reason,
-                ..Decision::default()
+                ..skiff_cel::Decision::default()
             },
-            Opinion::Failed(error) => Decision {
+            Opinion::Failed(error) => skiff_cel::Decision {
                 error: Some(error),
-                ..Decision::default()
+                ..skiff_cel::Decision::default()
             },
         }
     }

@@ -3,21 +3,20 @@
 use std::hash::{BuildHasher, RandomState};
 
 use futures::lock::Mutex;
-use skiff_auth::json::text;
 use skiff_meta::{GroupResource, Status};
 use skiff_rules::quota::{Charge, resource_list};
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use crate::chain::confirmed;
-use crate::plugins::NAMESPACES;
+use crate::request::{NAMESPACES, confirmed};
 use crate::{Operation, Request};
 
 pub(crate) const NAME: &str = "ResourceQuota";
 
-/// The compare-and-swap keeps quotas right. The turns only spare one server's writers from undoing each other's work.
+/// The compare-and-swap keeps quotas right. The locks only spare one server's writers from undoing each other's work.
 #[derive(Default)]
 pub(crate) struct Quotas {
-    turns: [Mutex<()>; 32],
+    locks: [Mutex<()>; 32],
     hasher: RandomState,
 }
 
@@ -42,40 +41,45 @@ impl Quotas {
         {
             return Ok(());
         }
+
         request.begins(NAME);
         let charge = Charge::new(resource, subresource, old, object);
-        let bills = |paid: &[Value]| {
-            let mut bills = Vec::new();
+        // The quotas that are still to be charged, each with its new usage.
+        let pending = |charged: &[Value]| {
+            let mut pending = Vec::new();
             for quota in quotas()?
                 .into_iter()
-                .filter(|quota| !paid.contains(&quota["metadata"]["uid"]))
+                .filter(|quota| !charged.contains(Cursor::metadata(quota).get("uid").value()))
             {
                 let used = charge
                     .against(&quota)
                     .map_err(|refusal| request.forbidden(object, refusal))?;
-                bills.extend(used.map(|used| (quota, used)));
+                pending.extend(used.map(|used| (quota, used)));
             }
-            Ok(bills)
+            Ok(pending)
         };
-        if confirmed(request, || bills(&[])).await?.is_empty() || request.dry_run {
+        if confirmed(request, || pending(&[])).await?.is_empty() || request.dry_run {
             return Ok(());
         }
-        let _turn = self.turns[self.hasher.hash_one(namespace) as usize % self.turns.len()]
+
+        let _guard = self.locks[self.hasher.hash_one(namespace) as usize % self.locks.len()]
             .lock()
             .await;
-        let mut paid = Vec::new();
+        let mut charged = Vec::new();
         // Each lost swap is another writer's progress, and the request's time-out ends the loop.
-        while let Some((quota, used)) = confirmed(request, || bills(&paid)).await?.pop() {
-            let metadata = &quota["metadata"];
-            let name = text(&metadata["name"]);
-            let version = text(&metadata["resourceVersion"]);
+        while let Some((quota, used)) = confirmed(request, || pending(&charged)).await?.pop() {
+            // A cursor may not be held across an `await`, and its values may.
+            let field = |name| Cursor::metadata(&quota).get(name);
+            let name = field("name").str();
+            let version = field("resourceVersion").str();
+
             match cluster
                 .swap_quota_usage(namespace, name, version, resource_list(&used))
                 .await
             {
                 Ok(revision) => {
                     (request.charged)(name, revision);
-                    paid.push(metadata["uid"].clone());
+                    charged.push(field("uid").value().clone());
                 }
                 Err(status) if matches!(status.code, 404 | 409) => {}
                 Err(status) => return Err(status),

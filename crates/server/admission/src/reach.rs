@@ -2,10 +2,11 @@
 
 use std::net::IpAddr;
 
-use skiff_auth::json::text;
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
 use crate::request::Cluster;
+use crate::types::{NODE, POD};
 
 /// What runs a node's pods.
 #[derive(Debug, PartialEq)]
@@ -30,11 +31,18 @@ pub enum Unreachable {
 impl<'a> Kubelet<'a> {
     /// That of a Node.
     pub fn of(node: &'a Value) -> Self {
-        let endpoint = node["metadata"]["annotations"]["skiff/kubelet-endpoint"].as_str();
-        if endpoint.is_some() || node["metadata"]["labels"].get("skiff/simulated").is_some() {
+        let node = Cursor::of(node, NODE);
+        let endpoint = node
+            .at("metadata.annotations")
+            .key("skiff/kubelet-endpoint")
+            .opt_str();
+        if endpoint.is_some() || node.at("metadata.labels").key("skiff/simulated").is_set() {
             return Self::Simulated(endpoint);
         }
-        let port = node["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"].as_u64();
+
+        let port = node
+            .at("status.daemonEndpoints.kubeletEndpoint.Port")
+            .opt_int();
         port.and_then(|port| port.try_into().ok())
             .filter(|port| *port > 0)
             .map_or(Self::Absent, Self::Real)
@@ -43,7 +51,8 @@ impl<'a> Kubelet<'a> {
 
 /// The address of a Pod on a real node.
 pub fn pod_address(cluster: &dyn Cluster, pod: &Value) -> Result<IpAddr, Unreachable> {
-    let name = Some(text(&pod["spec"]["nodeName"]))
+    let pod = Cursor::of(pod, POD);
+    let name = Some(pod.at("spec.nodeName").str())
         .filter(|name| !name.is_empty())
         .ok_or(Unreachable::Address)?;
     let node = cluster
@@ -52,7 +61,9 @@ pub fn pod_address(cluster: &dyn Cluster, pod: &Value) -> Result<IpAddr, Unreach
     if !matches!(Kubelet::of(&node), Kubelet::Real(_)) {
         return Err(Unreachable::Simulated);
     }
-    text(&pod["status"]["podIP"])
+
+    pod.at("status.podIP")
+        .str()
         .parse()
         .ok()
         .filter(|address| is_routable(*address))

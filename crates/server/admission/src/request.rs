@@ -4,11 +4,14 @@ use std::fmt::{Arguments, Display};
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use skiff_auth::json::text;
 use skiff_auth::{Attributes, Opinion, Selectors, User};
 use skiff_meta::{GroupResource, Status};
-use skiff_schema::{DecodeError, Type};
+use skiff_schema::{Cursor, DecodeError, Type};
 use skiff_value::Value;
+
+pub(crate) const NAMESPACES: GroupResource = GroupResource("", "namespaces");
+/// Further warnings from the webhooks and policies of one request are dropped.
+const MAX_WARNINGS: usize = 4096;
 
 /// What a request does. A patch is an update, or a create if it is an apply to nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,10 +168,12 @@ impl Request<'_> {
         self.operation == operation && self.subresource == subresource
     }
 
+    /// Tells the observer that a plugin starts.
     pub(crate) fn begins(&self, plugin: &'static str) {
         self.observer.inspect(|observer| observer.begins(plugin));
     }
 
+    /// Tells the observer of a field that a plugin sets. Every mutating plugin must, for `skiff trace`.
     pub(crate) fn sets(&self, path: Arguments) {
         self.observer.inspect(|observer| observer.sets(path));
     }
@@ -184,19 +189,60 @@ impl Request<'_> {
 
     /// A 403 that names the object as well as it can.
     pub(crate) fn forbidden(&self, object: &Value, why: impl Display) -> Status {
+        let metadata = Cursor::metadata(object);
         let names = [
             self.name,
-            text(&object["metadata"]["name"]),
-            text(&object["metadata"]["generateName"]),
+            metadata.get("name").str(),
+            metadata.get("generateName").str(),
         ];
         let name = names
             .into_iter()
             .find(|name| !name.is_empty())
             .unwrap_or("Unknown");
+
         Status::forbidden(
             GroupResource(self.names.group, self.names.resource),
             name,
             why,
         )
+    }
+}
+
+/// A refusal may rest on a stale cache, so it stands only if it is repeated behind the read barrier.
+pub(crate) async fn confirmed<T>(
+    request: &Request<'_>,
+    mut step: impl FnMut() -> Result<T, Status>,
+) -> Result<T, Status> {
+    if let Ok(outcome) = step() {
+        return Ok(outcome);
+    }
+    request.cluster.catch_up().await?;
+    step()
+}
+
+/// To a webhook or a policy, a Namespace is in itself.
+pub(crate) fn namespace_of<'a>(request: &Request<'a>) -> &'a str {
+    if request.is_for(NAMESPACES) {
+        request.name
+    } else {
+        request.namespace
+    }
+}
+
+/// As rules and reviews write it.
+pub fn operation_name(operation: Operation) -> &'static str {
+    match operation {
+        Operation::Create => "CREATE",
+        Operation::Update => "UPDATE",
+        Operation::Delete => "DELETE",
+        Operation::Connect => "CONNECT",
+    }
+}
+
+/// Keeps a warning if it is new and a header can carry it.
+pub(crate) fn add_warning(warnings: &mut Vec<String>, warning: String) {
+    let fits_a_header = !warning.is_empty() && !warning.chars().any(char::is_control);
+    if fits_a_header && warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
+        warnings.push(warning);
     }
 }

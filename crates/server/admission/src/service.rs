@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use skiff_auth::json::{items, text};
 use skiff_callout::Address;
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
 use crate::reach::{Unreachable, pod_address};
 use crate::request::Cluster;
+use crate::types::SERVICE;
 
 /// A port of a Service, as webhooks and APIServices name it.
 pub struct ServiceReference {
@@ -38,12 +39,13 @@ pub enum Unresolved {
 impl ServiceReference {
     /// From an object with `namespace`, `name` and `port`.
     pub fn new(reference: &Value) -> Self {
-        let namespace = text(&reference["namespace"]).to_owned();
-        let name = text(&reference["name"]).to_owned();
+        let reference = Cursor::of(reference, "admissionregistration.v1.ServiceReference");
+        let namespace = reference.get("namespace").str().to_owned();
+        let name = reference.get("name").str().to_owned();
         Self {
             namespace,
             name,
-            port: port(&reference["port"]).unwrap_or(443),
+            port: port(reference.get("port")).unwrap_or(443),
         }
     }
 
@@ -56,7 +58,8 @@ impl ServiceReference {
     pub fn slices(&self, cluster: &dyn Cluster) -> Vec<Arc<Value>> {
         let mut slices = cluster.list("discovery.k8s.io", "endpointslices", &self.namespace);
         slices.retain(|slice| {
-            slice["metadata"]["labels"]["kubernetes.io/service-name"] == *self.name
+            let labels = Cursor::metadata(slice).get("labels");
+            labels.key("kubernetes.io/service-name").opt_str() == Some(&self.name)
         });
         slices
     }
@@ -67,16 +70,18 @@ impl ServiceReference {
             return Ok(route);
         }
         let service = self.service(cluster)?;
-        if service["spec"]["type"] == "ExternalName" {
-            return Ok((text(&service["spec"]["externalName"]).to_owned(), self.port));
+        let service = Cursor::of(&service, SERVICE);
+        if service.at("spec.type").str() == "ExternalName" {
+            return Ok((service.at("spec.externalName").str().to_owned(), self.port));
         }
-        self.choose(cluster, &service, |_| true)
+        self.choose(cluster, service, |_| true)
     }
 
     /// A pod on a real node, and nothing else: whoever may edit a Service must not steer a proxy elsewhere.
     pub fn resolve_to_pod(&self, cluster: &dyn Cluster) -> Result<Address, Unresolved> {
-        self.choose(cluster, &*self.service(cluster)?, |endpoint| {
-            endpoint.get("targetRef").is_some()
+        let service = self.service(cluster)?;
+        self.choose(cluster, Cursor::of(&service, SERVICE), |endpoint| {
+            endpoint.target.is_set()
         })
     }
 
@@ -86,75 +91,110 @@ impl ServiceReference {
             .ok_or_else(|| Unresolved::NoService(self.name.clone()))
     }
 
+    /// The first ready endpoint that `accepts` takes and that may be dialled.
     fn choose(
         &self,
         cluster: &dyn Cluster,
-        service: &Value,
-        will_do: fn(&Value) -> bool,
+        service: Cursor,
+        accepts: fn(&Endpoint) -> bool,
     ) -> Result<Address, Unresolved> {
-        let Self {
-            namespace,
-            name,
-            port: wanted,
-        } = self;
-        let full_name = || format!("{namespace}/{name}");
-        let offered = items(&service["spec"]["ports"])
-            .iter()
-            .find(|offered| offered["port"] == *wanted);
-        let port_name =
-            text(&offered.ok_or_else(|| Unresolved::NoPort(full_name(), *wanted))?["name"]);
-        let target_port = |ports: &Value| {
-            port(
-                &items(ports)
-                    .iter()
-                    .find(|target| text(&target["name"]) == port_name)?["port"],
-            )
-        };
+        let full_name = || format!("{}/{}", self.namespace, self.name);
+        let mut ports = service.at("spec.ports").items();
+        let offered = ports.find(|offered| port(offered.get("port")) == Some(self.port));
+        let offered = offered.ok_or_else(|| Unresolved::NoPort(full_name(), self.port))?;
+        let port_name = offered.get("name").str();
+
         let slices = self.slices(cluster);
-        let endpoints = cluster.get("", "endpoints", namespace, name);
-        let in_slices = slices.iter().flat_map(|slice| {
-            let ready = items(&slice["endpoints"])
-                .iter()
-                .filter(|endpoint| endpoint["conditions"]["ready"] != false);
-            ready.map(|endpoint| (endpoint, &endpoint["addresses"][0], &slice["ports"]))
-        });
-        let in_subsets = endpoints
+        let legacy = cluster.get("", "endpoints", &self.namespace, &self.name);
+        let in_slices = slices.iter().flat_map(|slice| Endpoint::in_slice(slice));
+        let in_subsets = legacy
             .iter()
-            .flat_map(|endpoints| items(&endpoints["subsets"]))
-            .flat_map(|subset| {
-                items(&subset["addresses"])
-                    .iter()
-                    .map(|address| (address, &address["ip"], &subset["ports"]))
-            });
+            .flat_map(|legacy| Endpoint::in_subsets(legacy));
+
         let mut has_simulated = false;
-        for (endpoint, host, ports) in in_slices
-            .chain(in_subsets)
-            .filter(|(endpoint, ..)| will_do(endpoint))
-        {
-            if let Some(target) = endpoint.get("targetRef") {
-                let pod = cluster.get("", "pods", namespace, text(&target["name"]));
-                match pod.map_or(Err(Unreachable::Simulated), |pod| {
-                    pod_address(cluster, &pod)
-                }) {
-                    Ok(address) if text(host).parse() == Ok(address) => {}
-                    other => {
-                        has_simulated |= other == Err(Unreachable::Simulated);
-                        continue;
-                    }
-                }
-            }
-            if let Some((host, port)) = host.as_str().zip(target_port(ports)) {
-                return Ok((host.to_owned(), port));
+        for endpoint in in_slices.chain(in_subsets).filter(accepts) {
+            if let Err(why) = self.check_target(cluster, &endpoint) {
+                has_simulated |= why == Unreachable::Simulated;
+            } else if let Some(address) = endpoint.address(port_name) {
+                return Ok(address);
             }
         }
-        Err(if has_simulated {
-            Unresolved::Simulated(full_name())
+
+        if has_simulated {
+            Err(Unresolved::Simulated(full_name()))
         } else {
-            Unresolved::NoEndpoints(name.clone())
-        })
+            Err(Unresolved::NoEndpoints(self.name.clone()))
+        }
+    }
+
+    /// An endpoint that names a pod counts only if that pod is real and has this address.
+    fn check_target(&self, cluster: &dyn Cluster, endpoint: &Endpoint) -> Result<(), Unreachable> {
+        if !endpoint.target.is_set() {
+            return Ok(());
+        }
+
+        let pod = cluster.get(
+            "",
+            "pods",
+            &self.namespace,
+            endpoint.target.get("name").str(),
+        );
+        let pod = pod.ok_or(Unreachable::Simulated)?;
+        if endpoint.host.str().parse() != Ok(pod_address(cluster, &pod)?) {
+            return Err(Unreachable::Address);
+        }
+        Ok(())
     }
 }
 
-fn port(number: &Value) -> Option<u16> {
-    number.as_u64()?.try_into().ok()
+/// A ready address, from an EndpointSlice or from Endpoints.
+struct Endpoint<'a> {
+    host: Cursor<'a>,
+    ports: Cursor<'a>,
+    target: Cursor<'a>,
+}
+
+impl<'a> Endpoint<'a> {
+    fn in_slice(slice: &'a Value) -> impl Iterator<Item = Self> {
+        let slice = Cursor::of(slice, "discovery.v1.EndpointSlice");
+        // An endpoint that does not say whether it is ready counts as ready.
+        let is_ready =
+            |endpoint: &Cursor| endpoint.at("conditions.ready").opt_bool() != Some(false);
+
+        slice
+            .get("endpoints")
+            .items()
+            .filter(is_ready)
+            .map(move |endpoint| Endpoint {
+                host: endpoint.get("addresses").index(0),
+                ports: slice.get("ports"),
+                target: endpoint.get("targetRef"),
+            })
+    }
+
+    fn in_subsets(endpoints: &'a Value) -> impl Iterator<Item = Self> {
+        let subsets = Cursor::of(endpoints, "core.v1.Endpoints").get("subsets");
+        subsets.items().flat_map(|subset| {
+            subset
+                .get("addresses")
+                .items()
+                .map(move |address| Endpoint {
+                    host: address.get("ip"),
+                    ports: subset.get("ports"),
+                    target: address.get("targetRef"),
+                })
+        })
+    }
+
+    fn address(&self, port_name: &str) -> Option<Address> {
+        let named = self
+            .ports
+            .items()
+            .find(|port| port.get("name").str() == port_name)?;
+        Some((self.host.opt_str()?.to_owned(), port(named.get("port"))?))
+    }
+}
+
+fn port(number: Cursor) -> Option<u16> {
+    number.opt_int()?.try_into().ok()
 }

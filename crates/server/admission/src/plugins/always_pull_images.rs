@@ -2,9 +2,12 @@
 
 use std::collections::HashSet;
 
-use skiff_value::{Value, json};
+use skiff_auth::pod_references::{CONTAINER_LISTS, containers};
+use skiff_schema::{Cursor, PlainEditor};
+use skiff_value::Value;
 
-use super::{CONTAINER_LISTS, PODS, Plugin, Verdict, containers, items_mut};
+use super::{AdmissionResult, PODS, Plugin};
+use crate::types::POD;
 use crate::{Config, Operation, Request};
 
 pub(super) const PLUGIN: Plugin = Plugin {
@@ -14,39 +17,45 @@ pub(super) const PLUGIN: Plugin = Plugin {
     ..Plugin::new("AlwaysPullImages", &[PODS])
 };
 
-fn applies(request: &Request, pod: &Value) -> bool {
+/// An update counts only if it brings a new image, since the pull policy of a pod cannot change.
+fn applies(request: &Request, pod: Cursor) -> bool {
     if !request.is(Operation::Update, "") {
         return request.is(Operation::Create, "");
     }
-    let known: HashSet<_> = containers(request.old())
-        .map(|container| &container["image"])
+
+    let old = containers(Cursor::of(request.old(), POD));
+    let known: HashSet<_> = old
+        .map(|container| container.get("image").value())
         .collect();
-    containers(pod).any(|container| !known.contains(&container["image"]))
+    containers(pod).any(|container| !known.contains(container.get("image").value()))
 }
 
-fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
-    if applies(request, pod) {
-        for list in CONTAINER_LISTS {
-            for (index, container) in items_mut(&mut pod["spec"], list).iter_mut().enumerate() {
-                if container["imagePullPolicy"] != "Always" {
-                    container["imagePullPolicy"] = json!("Always");
-                    request.sets(format_args!("spec.{list}[{index}].imagePullPolicy"));
-                }
+fn mutate(request: &Request, pod: &mut Value, _: &Config) -> AdmissionResult {
+    let mut pod = PlainEditor::of(pod, POD);
+    if !applies(request, pod.view()) {
+        return Ok(());
+    }
+
+    let mut spec = pod.ensure("spec");
+    for list in CONTAINER_LISTS {
+        for (index, mut container) in spec.items(list).enumerate() {
+            if container.at("imagePullPolicy").str() != "Always" {
+                container.set("imagePullPolicy", "Always");
+                request.sets(format_args!("spec.{list}[{index}].imagePullPolicy"));
             }
         }
     }
     Ok(())
 }
 
-fn validate(request: &Request, pod: &Value) -> Verdict {
-    match containers(pod).find(|container| container["imagePullPolicy"] != "Always") {
-        Some(container) if applies(request, pod) => Err(request.forbidden(
-            pod,
-            format!(
-                "the imagePullPolicy of container {} must be \"Always\"",
-                container["name"]
-            ),
-        )),
+fn validate(request: &Request, object: &Value) -> AdmissionResult {
+    let pod = Cursor::of(object, POD);
+    match containers(pod).find(|container| container.get("imagePullPolicy").str() != "Always") {
+        Some(container) if applies(request, pod) => {
+            let name = container.get("name").value();
+            let why = format!("the imagePullPolicy of container {name} must be \"Always\"");
+            Err(request.forbidden(object, why))
+        }
         _ => Ok(()),
     }
 }

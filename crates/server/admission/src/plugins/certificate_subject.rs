@@ -1,12 +1,13 @@
 //! Refuses requests for a client certificate in `system:masters`, which could never be revoked.
 
 use base64::Engine;
-use skiff_auth::json::text;
+use skiff_schema::Cursor;
 use skiff_value::Value;
 use x509_parser::pem::parse_x509_pem;
 use x509_parser::prelude::{AttributeTypeAndValue, FromDer, X509CertificationRequest};
 
-use super::{Plugin, SIGNING_REQUESTS, Verdict};
+use super::{AdmissionResult, Plugin, SIGNING_REQUESTS};
+use crate::types::SIGNING_REQUEST;
 use crate::{Operation, Request};
 
 pub(super) const PLUGIN: Plugin = Plugin {
@@ -16,11 +17,13 @@ pub(super) const PLUGIN: Plugin = Plugin {
 
 const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 
-fn validate(request: &Request, object: &Value) -> Verdict {
-    if !request.is(Operation::Create, "") || object["spec"]["signerName"] != CLIENT_SIGNER {
+fn validate(request: &Request, object: &Value) -> AdmissionResult {
+    let spec = Cursor::of(object, SIGNING_REQUEST).get("spec");
+    if !request.is(Operation::Create, "") || spec.get("signerName").str() != CLIENT_SIGNER {
         return Ok(());
     }
-    match read_subject(text(&object["spec"]["request"])) {
+
+    match read_subject(spec.get("request").str()) {
         None => Err(request.forbidden(object, "failed to parse CSR")),
         Some(subject) if subject.groups.iter().any(|group| group == "system:masters") => {
             Err(request.forbidden(
@@ -48,6 +51,7 @@ pub(super) fn read_subject(encoded: &str) -> Option<Subject> {
     .ok()?;
     let (_, parsed) = X509CertificationRequest::from_der(&pem.contents).ok()?;
     let subject = &parsed.certification_request_info.subject;
+
     let read = |part: &AttributeTypeAndValue| part.as_str().ok().map(str::to_owned);
     Some(Subject {
         common_names: subject

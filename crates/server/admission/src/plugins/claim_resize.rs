@@ -1,9 +1,12 @@
 //! Lets a claim grow only if it is bound and its storage class allows that.
 
+use skiff_meta::GroupResource;
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
 use super::default_class::STORAGE_CLASS;
-use super::{CLAIMS, Plugin, Verdict, quantity};
+use super::{AdmissionResult, CLAIMS, Plugin, quantity};
+use crate::types::CLAIM;
 use crate::{Operation, Request};
 
 pub(super) const PLUGIN: Plugin = Plugin {
@@ -11,26 +14,28 @@ pub(super) const PLUGIN: Plugin = Plugin {
     ..Plugin::new("PersistentVolumeClaimResize", &[CLAIMS])
 };
 
-fn validate(request: &Request, claim: &Value) -> Verdict {
-    let old = request.old();
-    let size = |claim: &Value| quantity(&claim["spec"]["resources"]["requests"]["storage"]);
-    if !request.is(Operation::Update, "") || size(claim) <= size(old) {
+fn validate(request: &Request, claim: &Value) -> AdmissionResult {
+    let new = Cursor::of(claim, CLAIM);
+    let old = Cursor::of(request.old(), CLAIM);
+    let size = |claim: Cursor| quantity(claim.at("spec.resources.requests").key("storage"));
+    if !request.is(Operation::Update, "") || size(new) <= size(old) {
         return Ok(());
     }
-    if old["status"]["phase"] != "Bound" {
+    if old.at("status.phase").str() != "Bound" {
         return Err(request.forbidden(claim, "Only bound persistent volume claims can be expanded"));
     }
-    let name = STORAGE_CLASS
-        .named_by(claim)
-        .filter(|name| STORAGE_CLASS.named_by(old) == Some(name));
-    let class = name.map_or(Ok(None), |name| {
-        request
-            .cluster
-            .try_get(STORAGE_CLASS.classes.0, STORAGE_CLASS.classes.1, "", name)
-    })?;
-    if class.is_some_and(|class| class["allowVolumeExpansion"] == true) {
+
+    let GroupResource(group, resource) = STORAGE_CLASS.classes;
+    if let Some(name) = STORAGE_CLASS.named_by(new)
+        && STORAGE_CLASS.named_by(old) == Some(name)
+        && let Some(class) = request.cluster.try_get(group, resource, "", name)?
+        && Cursor::of(&class, "storage.v1.StorageClass")
+            .get("allowVolumeExpansion")
+            .bool()
+    {
         return Ok(());
     }
+
     let why = "only dynamically provisioned pvc can be resized \
                and the storageclass that provisions the pvc must support resize";
     Err(request.forbidden(claim, why))

@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
-use skiff_auth::json::text;
 use skiff_meta::GroupResource;
+use skiff_schema::{Cursor, PlainEditor};
 use skiff_value::Value;
 
-use super::{CLAIMS, Plugin, Verdict};
+use super::{AdmissionResult, CLAIMS, Plugin};
+use crate::types::CLAIM;
 use crate::{Operation, Request};
 
 pub(super) const STORAGE: Plugin = Plugin {
@@ -28,14 +29,16 @@ pub(super) const STORAGE_CLASS: ClassKind = ClassKind {
         "storageclass.kubernetes.io/is-default-class",
         "storageclass.beta.kubernetes.io/is-default-class",
     ],
-    field: "storageClassName",
+    object_type: CLAIM,
+    field: "spec.storageClassName",
     legacy_annotation: "volume.beta.kubernetes.io/storage-class",
 };
 
 const INGRESS_CLASS: ClassKind = ClassKind {
     classes: GroupResource("networking.k8s.io", "ingressclasses"),
     default_marks: &["ingressclass.kubernetes.io/is-default-class"],
-    field: "ingressClassName",
+    object_type: "networking.v1.Ingress",
+    field: "spec.ingressClassName",
     legacy_annotation: "kubernetes.io/ingress.class",
 };
 
@@ -43,45 +46,55 @@ pub(super) struct ClassKind {
     pub(super) classes: GroupResource<'static>,
     /// The annotations that make a class the default.
     default_marks: &'static [&'static str],
-    /// Where in its spec an object names its class.
+    /// The type of the objects that have such a class.
+    object_type: &'static str,
+    /// Where an object names its class.
     field: &'static str,
     legacy_annotation: &'static str,
 }
 
 impl ClassKind {
     /// The class that an object names. An empty name is a choice too.
-    pub(super) fn named_by<'a>(&self, object: &'a Value) -> Option<&'a str> {
-        object["metadata"]["annotations"][self.legacy_annotation]
-            .as_str()
-            .or(object["spec"][self.field].as_str())
+    pub(super) fn named_by<'a>(&self, object: Cursor<'a>) -> Option<&'a str> {
+        let annotation = object
+            .at("metadata.annotations")
+            .key(self.legacy_annotation);
+        annotation.opt_str().or(object.at(self.field).opt_str())
     }
 
     /// Of several defaults, the newest counts.
-    fn assign_default(&self, request: &Request, object: &mut Value) -> Verdict {
-        if !request.is(Operation::Create, "") || self.named_by(object).is_some() {
+    fn assign_default(&self, request: &Request, object: &mut Value) -> AdmissionResult {
+        let mut object = PlainEditor::of(object, self.object_type);
+        if !request.is(Operation::Create, "") || self.named_by(object.view()).is_some() {
             return Ok(());
         }
+
         let classes = request
             .cluster
             .try_list(self.classes.0, self.classes.1, "")?;
         let newest = classes
             .iter()
-            .map(|class| &class["metadata"])
-            .filter(|metadata| {
-                self.default_marks
-                    .iter()
-                    .any(|mark| metadata["annotations"][mark] == "true")
-            })
-            .max_by_key(|metadata| {
+            .map(|class| Cursor::metadata(class))
+            .filter(|metadata| self.is_default(*metadata))
+            .map(|metadata| {
                 (
-                    text(&metadata["creationTimestamp"]),
-                    Reverse(text(&metadata["name"])),
+                    metadata.get("creationTimestamp").str(),
+                    Reverse(metadata.get("name").str()),
                 )
-            });
-        if let Some(metadata) = newest {
-            object["spec"][self.field] = metadata["name"].clone();
-            request.sets(format_args!("spec.{}", self.field));
+            })
+            .max();
+
+        if let Some((_, Reverse(name))) = newest {
+            object.set(self.field, name);
+            request.sets(format_args!("{}", self.field));
         }
         Ok(())
+    }
+
+    fn is_default(&self, metadata: Cursor) -> bool {
+        let annotations = metadata.get("annotations");
+        self.default_marks
+            .iter()
+            .any(|mark| annotations.key(mark).str() == "true")
     }
 }

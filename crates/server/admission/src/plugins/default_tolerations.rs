@@ -1,9 +1,10 @@
 //! Lets a pod stay for a while on a node that is not ready or unreachable, unless it says how long itself.
 
-use skiff_auth::json::text;
+use skiff_schema::{Cursor, PlainEditor};
 use skiff_value::{Value, json};
 
-use super::{PODS, Plugin, Verdict, append, items_mut};
+use super::{AdmissionResult, PODS, Plugin};
+use crate::types::POD;
 use crate::{Config, Operation, Request};
 
 pub(super) const PLUGIN: Plugin = Plugin {
@@ -11,11 +12,12 @@ pub(super) const PLUGIN: Plugin = Plugin {
     ..Plugin::new("DefaultTolerationSeconds", &[PODS])
 };
 
-fn mutate(request: &Request, pod: &mut Value, config: &Config) -> Verdict {
+fn mutate(request: &Request, pod: &mut Value, config: &Config) -> AdmissionResult {
     if !request.is(Operation::Create, "") && !request.is(Operation::Update, "") {
         return Ok(());
     }
-    let spec = &mut pod["spec"];
+
+    let mut pod = PlainEditor::of(pod, POD);
     for (key, seconds) in [
         (
             "node.kubernetes.io/not-ready",
@@ -26,18 +28,23 @@ fn mutate(request: &Request, pod: &mut Value, config: &Config) -> Verdict {
             config.unreachable_toleration_seconds,
         ),
     ] {
-        let covers = |own: &Value| {
-            ["", key].contains(&text(&own["key"]))
-                && ["", "NoExecute"].contains(&text(&own["effect"]))
+        let covers = |own: Cursor| {
+            ["", key].contains(&own.get("key").str())
+                && ["", "NoExecute"].contains(&own.get("effect").str())
         };
-        if !items_mut(spec, "tolerations").iter().any(covers) {
-            let toleration = json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
-            request.sets(format_args!(
-                "spec.tolerations[{}]",
-                items_mut(spec, "tolerations").len()
-            ));
-            append(&mut spec["tolerations"], toleration);
+        let tolerations = pod.at("spec.tolerations");
+        if tolerations.items().any(covers) {
+            continue;
         }
+
+        request.sets(format_args!("spec.tolerations[{}]", tolerations.len()));
+        let toleration = json!({
+            "key": key,
+            "operator": "Exists",
+            "effect": "NoExecute",
+            "tolerationSeconds": seconds,
+        });
+        pod.push("spec.tolerations", toleration);
     }
     Ok(())
 }

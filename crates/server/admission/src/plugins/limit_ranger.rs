@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use skiff_auth::json::{items, text};
 use skiff_meta::{BigQuantity, Quantity, Status};
 use skiff_rules::requests;
-use skiff_value::{Map, Text, Value, json};
+use skiff_schema::{Cursor, PlainEditor};
+use skiff_value::{Map, Value};
 
-use super::{CLAIMS, PODS, Plugin, Verdict, items_mut, quantity};
+use super::{AdmissionResult, CLAIMS, PODS, Plugin, quantity};
+use crate::types::{CLAIM, POD};
 use crate::{Config, Operation, Request};
 
 pub(super) const PLUGIN: Plugin = Plugin {
@@ -16,6 +17,7 @@ pub(super) const PLUGIN: Plugin = Plugin {
     ..Plugin::new("LimitRanger", &[PODS, CLAIMS])
 };
 
+const ANNOTATION: &str = "kubernetes.io/limit-ranger";
 /// A refusal lists no more than this many.
 const MAX_BREACHES: usize = 50;
 
@@ -26,7 +28,11 @@ fn ranges(request: &Request) -> Result<Vec<Arc<Value>>, Status> {
         if request.is_for(PODS) { "resize" } else { "" },
     );
     let applies = request.is(Operation::Create, "")
-        || (updated && request.old()["metadata"]["deletionTimestamp"].is_null());
+        || (updated
+            && !Cursor::metadata(request.old())
+                .get("deletionTimestamp")
+                .is_set());
+
     if applies {
         request
             .cluster
@@ -36,11 +42,7 @@ fn ranges(request: &Request) -> Result<Vec<Arc<Value>>, Status> {
     }
 }
 
-fn entries(map: &Value) -> impl Iterator<Item = (&Text, &Value)> {
-    map.as_object().into_iter().flatten()
-}
-
-fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
+fn mutate(request: &Request, pod: &mut Value, _: &Config) -> AdmissionResult {
     if request.is_for(PODS) {
         ranges(request)?
             .iter()
@@ -49,89 +51,91 @@ fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
     Ok(())
 }
 
+/// The `limits` of a LimitRange.
+fn limits(range: &Value) -> impl Iterator<Item = Cursor<'_>> {
+    Cursor::of(range, "core.v1.LimitRange")
+        .at("spec.limits")
+        .items()
+}
+
+/// The `default` or the `defaultRequest` that a range has for containers.
+fn container_defaults(range: &Value, field: &'static str) -> Map {
+    limits(range)
+        .filter(|limit| limit.get("type").str() == "Container")
+        .flat_map(|limit| limit.get(field).entries())
+        .map(|(resource, amount)| (resource.into(), amount.value().clone()))
+        .collect()
+}
+
 fn fill_defaults(request: &Request, pod: &mut Value, range: &Value) {
-    let defaults = |field| {
-        let limits = items(&range["spec"]["limits"])
-            .iter()
-            .filter(|limit| limit["type"] == "Container");
-        limits
-            .flat_map(|limit| entries(&limit[field]))
-            .map(|(name, amount)| (name.clone(), amount.clone()))
-            .collect::<Map>()
-    };
     let sides = [
-        ("requests", "request", defaults("defaultRequest")),
-        ("limits", "limit", defaults("default")),
+        (
+            "resources.requests",
+            "request",
+            container_defaults(range, "defaultRequest"),
+        ),
+        (
+            "resources.limits",
+            "limit",
+            container_defaults(range, "default"),
+        ),
     ];
-    let mut notes = Vec::new();
-    for (list, noun) in [
-        ("containers", "container"),
-        ("initContainers", "init container"),
-    ] {
-        for (index, container) in items_mut(&mut pod["spec"], list).iter_mut().enumerate() {
+    let lists = [
+        ("spec.containers", "container"),
+        ("spec.initContainers", "init container"),
+    ];
+
+    let mut pod = PlainEditor::of(pod, POD);
+    let mut changes = Vec::new();
+    for (list, noun) in lists {
+        for (index, mut container) in pod.items(list).enumerate() {
             for (field, side, defaults) in &sides {
-                let mut filled = Vec::new();
-                for (resource, amount) in defaults {
-                    let slot = &mut container["resources"][field][resource];
-                    if slot.is_null() {
-                        *slot = amount.clone();
-                        request.sets(format_args!(
-                            "spec.{list}[{index}].resources.{field}.{resource}"
-                        ));
-                        filled.push(resource.as_str());
-                    }
+                let filled = fill_missing(&mut container, field, defaults);
+                for resource in &filled {
+                    request.sets(format_args!("{list}[{index}].{field}.{resource}"));
                 }
                 if !filled.is_empty() {
-                    notes.push(format!(
-                        "{} {side} for {noun} {}",
-                        filled.join(", "),
-                        text(&container["name"])
-                    ));
+                    let name = container.at("name").str();
+                    changes.push(format!("{} {side} for {noun} {name}", filled.join(", ")));
                 }
             }
         }
     }
-    if !notes.is_empty() {
-        request.sets(format_args!(
-            "metadata.annotations[kubernetes.io/limit-ranger]"
-        ));
-        pod["metadata"]["annotations"]["kubernetes.io/limit-ranger"] =
-            json!(format!("LimitRanger plugin set: {}", notes.join("; ")));
+
+    if !changes.is_empty() {
+        request.sets(format_args!("metadata.annotations[{ANNOTATION}]"));
+        let summary = format!("LimitRanger plugin set: {}", changes.join("; "));
+        pod.put("metadata.annotations", ANNOTATION, summary);
     }
 }
 
-fn validate(request: &Request, object: &Value) -> Verdict {
-    let spec = &object["spec"];
+/// Returns the resources that got their default.
+fn fill_missing<'d>(
+    container: &mut PlainEditor,
+    field: &'static str,
+    defaults: &'d Map,
+) -> Vec<&'d str> {
+    let mut filled = Vec::new();
+    for (resource, amount) in defaults {
+        if !container.at(field).key(resource).is_set() {
+            container.put(field, resource, amount.clone());
+            filled.push(resource.as_str());
+        }
+    }
+    filled
+}
+
+fn validate(request: &Request, object: &Value) -> AdmissionResult {
     for range in ranges(request)? {
         let mut breaches = Vec::new();
-        for limit in items(&range["spec"]["limits"]) {
-            match (text(&limit["type"]), request.is_for(PODS)) {
-                ("Container", true) => {
-                    for container in items(&spec["containers"])
-                        .iter()
-                        .chain(items(&spec["initContainers"]))
-                    {
-                        check(
-                            limit,
-                            |side, resource| quantity(&container["resources"][side][resource]),
-                            &mut breaches,
-                        );
-                    }
-                }
-                ("Pod", true) => check(
-                    limit,
-                    |side, resource| requests::for_limit_range(spec, side, resource),
-                    &mut breaches,
-                ),
-                ("PersistentVolumeClaim", false) => {
-                    let requested = |side: &str, resource: &str| {
-                        quantity(&spec["resources"][side][resource]).filter(|_| side == "requests")
-                    };
-                    check(limit, requested, &mut breaches);
-                }
-                _ => {}
+        for limit in limits(&range) {
+            if request.is_for(PODS) {
+                check_pod(limit, Cursor::of(object, POD).get("spec"), &mut breaches);
+            } else {
+                check_claim(limit, Cursor::of(object, CLAIM).get("spec"), &mut breaches);
             }
         }
+
         match breaches.as_slice() {
             [] => {}
             [one] => return Err(request.forbidden(object, one)),
@@ -141,16 +145,54 @@ fn validate(request: &Request, object: &Value) -> Verdict {
     Ok(())
 }
 
+fn check_pod(limit: Cursor, spec: Cursor, breaches: &mut Vec<String>) {
+    match limit.get("type").str() {
+        "Container" => {
+            for container in spec
+                .get("containers")
+                .items()
+                .chain(spec.get("initContainers").items())
+            {
+                check(
+                    limit,
+                    |side, resource| amount_in(container, side, resource),
+                    breaches,
+                );
+            }
+        }
+        "Pod" => check(
+            limit,
+            |side, resource| requests::for_limit_range(spec.value(), side, resource),
+            breaches,
+        ),
+        _ => {}
+    }
+}
+
+/// Only a claim's requests count.
+fn check_claim(limit: Cursor, spec: Cursor, breaches: &mut Vec<String>) {
+    if limit.get("type").str() == "PersistentVolumeClaim" {
+        let requested =
+            |side, resource: &str| amount_in(spec, side, resource).filter(|_| side == "requests");
+        check(limit, requested, breaches);
+    }
+}
+
+/// From the `resources` of a container, or of the spec of a pod or a claim.
+fn amount_in(holder: Cursor, side: &'static str, resource: &str) -> Option<BigQuantity> {
+    quantity(holder.get("resources").get(side).key(resource))
+}
+
 /// `amount` gives the `requests` or the `limits` of a resource.
 fn check(
-    limit: &Value,
-    amount: impl Fn(&str, &str) -> Option<BigQuantity>,
+    limit: Cursor,
+    amount: impl Fn(&'static str, &str) -> Option<BigQuantity>,
     breaches: &mut Vec<String>,
 ) {
-    let kind = text(&limit["type"]);
+    let kind = limit.get("type").str();
     let is_claim = kind == "PersistentVolumeClaim";
     for rule in ["min", "max", "maxLimitRequestRatio"] {
-        for (resource, bound) in entries(&limit[rule]) {
+        for (resource, bound) in limit.get(rule).entries() {
             let Some(bound) = quantity(bound).map(|bound| bound.rounded()) else {
                 continue;
             };
@@ -165,7 +207,7 @@ fn check(
 
             let usage =
                 |word, breach| format!("{word} {resource} usage per {kind} is {bound}{breach}");
-            let verdict = match rule {
+            let found = match rule {
                 "min" => breach([request, limit], |amount| amount < bound)
                     .map(|breach| usage("minimum", breach)),
                 "max" => {
@@ -194,7 +236,7 @@ fn check(
                     "{rule} of {resource} per {kind} cannot be checked: {amount} does not fit in 64 bits"
                 )
             };
-            let breach = verdict.or_else(|| oversized.map(unchecked));
+            let breach = found.or_else(|| oversized.map(unchecked));
             breaches.extend(
                 breach.filter(|breach| breaches.len() < MAX_BREACHES && !breaches.contains(breach)),
             );
@@ -236,6 +278,7 @@ fn ratio_breach(
             },
         )
     };
+
     match (count(request), count(limit)) {
         (0, _) => Some("no request is specified or request is 0".to_owned()),
         (_, 0) => Some("no limit is specified or limit is 0".to_owned()),

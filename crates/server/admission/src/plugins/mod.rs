@@ -16,14 +16,15 @@ mod service_account;
 mod signer_permission;
 mod storage_protection;
 
-use skiff_auth::json::items;
 use skiff_meta::{GroupResource, Status};
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use crate::chain::Config;
-use crate::request::Request;
+use crate::config::Config;
+use crate::request::{NAMESPACES, Request};
 
-pub(crate) static ALL: [Plugin; 17] = [
+/// A new plugin goes here; the crate's documentation has the steps.
+pub(crate) static ALL: &[Plugin] = &[
     namespace_lifecycle::PLUGIN,
     limit_ranger::PLUGIN,
     service_account::PLUGIN,
@@ -43,25 +44,29 @@ pub(crate) static ALL: [Plugin; 17] = [
     default_class::INGRESS,
 ];
 
-pub(crate) const NAMESPACES: GroupResource = GroupResource("", "namespaces");
 const PODS: GroupResource = GroupResource("", "pods");
 const CLAIMS: GroupResource = GroupResource("", "persistentvolumeclaims");
 const SIGNING_REQUESTS: GroupResource =
     GroupResource("certificates.k8s.io", "certificatesigningrequests");
 
-type Verdict = Result<(), Status>;
+type AdmissionResult = Result<(), Status>;
 type Warnings = Result<Vec<String>, Status>;
 
-/// Both halves get a null object for a delete. They may run again on their own output, also after a refusal.
+/// A built-in plugin.
+///
+/// Its functions get a null object for a delete. They may run again on their own output, also after
+/// a refusal, so a second run must change nothing.
 pub(crate) struct Plugin {
+    /// As the admission flags spell it.
     pub(crate) name: &'static str,
+    /// Whether it runs without `--enable-admission-plugins`.
     pub(crate) by_default: bool,
     /// What it looks at; everything, if empty.
     pub(crate) resources: &'static [GroupResource<'static>],
     /// Must keep the object canonical.
-    pub(crate) mutate: Option<fn(&Request, &mut Value, &Config) -> Verdict>,
-    pub(crate) validate: Option<fn(&Request, &Value) -> Verdict>,
-    /// Validates, and may warn.
+    pub(crate) mutate: Option<fn(&Request, &mut Value, &Config) -> AdmissionResult>,
+    pub(crate) validate: Option<fn(&Request, &Value) -> AdmissionResult>,
+    /// Takes the place of `validate` in a plugin that also warns.
     pub(crate) review: Option<fn(&Request, &Value) -> Warnings>,
 }
 
@@ -78,31 +83,7 @@ impl Plugin {
     }
 }
 
-/// Adds to a list field, which may be absent.
-fn append(list: &mut Value, item: Value) {
-    match list {
-        Value::Array(items) => items.push(item),
-        absent => *absent = Value::Array(vec![item]),
-    }
-}
-
-/// The items of a list field, without creating it.
-fn items_mut<'a>(parent: &'a mut Value, field: &str) -> &'a mut [Value] {
-    parent
-        .get_mut(field)
-        .and_then(Value::as_array_mut)
-        .map_or(&mut [], Vec::as_mut_slice)
-}
-
-const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
-
-fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    CONTAINER_LISTS
-        .into_iter()
-        .flat_map(|list| items(&pod["spec"][list]))
-}
-
 /// An absent or malformed quantity is nothing.
-fn quantity(value: &Value) -> Option<skiff_meta::BigQuantity> {
-    value.as_str()?.parse().ok()
+fn quantity(field: Cursor) -> Option<skiff_meta::BigQuantity> {
+    field.opt_str()?.parse().ok()
 }

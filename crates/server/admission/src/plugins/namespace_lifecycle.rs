@@ -1,9 +1,11 @@
 //! Keeps objects out of namespaces that are missing or terminating, and keeps the system namespaces.
 
 use skiff_meta::{GroupResource, Status};
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use super::{NAMESPACES, Plugin, Verdict};
+use super::{AdmissionResult, NAMESPACES, Plugin};
+use crate::types::NAMESPACE;
 use crate::{Config, Operation, Request};
 
 pub(super) const PLUGIN: Plugin = Plugin {
@@ -16,7 +18,7 @@ const IMMORTAL: [&str; 3] = ["default", "kube-system", "kube-public"];
 const ACCESS_REVIEWS: GroupResource =
     GroupResource("authorization.k8s.io", "localsubjectaccessreviews");
 
-fn admit(request: &Request, object: &mut Value, _: &Config) -> Verdict {
+fn admit(request: &Request, object: &mut Value, _: &Config) -> AdmissionResult {
     let Request {
         operation,
         namespace,
@@ -30,17 +32,20 @@ fn admit(request: &Request, object: &mut Value, _: &Config) -> Verdict {
             Ok(())
         };
     }
+
     if namespace.is_empty()
         || matches!(operation, Operation::Delete | Operation::Connect)
         || request.is_for(ACCESS_REVIEWS)
     {
         return Ok(());
     }
+
     let found = request
         .cluster
         .try_get("", "namespaces", "", namespace)?
         .ok_or_else(|| Status::not_found(NAMESPACES, namespace))?;
-    if operation == Operation::Create && found["status"]["phase"] == "Terminating" {
+    let phase = Cursor::of(&found, NAMESPACE).at("status.phase").str();
+    if operation == Operation::Create && phase == "Terminating" {
         let why = format!(
             "unable to create new content in namespace {namespace} because it is being terminated"
         );

@@ -1,9 +1,11 @@
 //! Taints a new node as not ready, so that nothing lands on it before its conditions have been looked at.
 
 use skiff_meta::GroupResource;
+use skiff_schema::{Cursor, PlainEditor};
 use skiff_value::{Value, json};
 
-use super::{Plugin, Verdict, append, items_mut};
+use super::{AdmissionResult, Plugin};
+use crate::types::NODE;
 use crate::{Config, Operation, Request};
 
 pub(super) const PLUGIN: Plugin = Plugin {
@@ -13,13 +15,15 @@ pub(super) const PLUGIN: Plugin = Plugin {
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
-fn mutate(request: &Request, node: &mut Value, _: &Config) -> Verdict {
-    let is_it = |taint: &Value| taint["key"] == NOT_READY && taint["effect"] == "NoSchedule";
-    if request.is(Operation::Create, "")
-        && !items_mut(&mut node["spec"], "taints").iter().any(is_it)
-    {
-        append(
-            &mut node["spec"]["taints"],
+fn mutate(request: &Request, node: &mut Value, _: &Config) -> AdmissionResult {
+    let mut node = PlainEditor::of(node, NODE);
+    let is_not_ready = |taint: Cursor| {
+        taint.get("key").str() == NOT_READY && taint.get("effect").str() == "NoSchedule"
+    };
+
+    if request.is(Operation::Create, "") && !node.at("spec.taints").items().any(is_not_ready) {
+        node.push(
+            "spec.taints",
             json!({"key": NOT_READY, "effect": "NoSchedule"}),
         );
         request.sets(format_args!("spec.taints"));

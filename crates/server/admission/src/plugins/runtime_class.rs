@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use skiff_auth::json::{items, text};
+use skiff_auth::json::items;
 use skiff_meta::Status;
-use skiff_value::{Text, Value};
+use skiff_schema::{Cursor, PlainEditor};
+use skiff_value::Value;
 
-use super::{PODS, Plugin, Verdict, quantity};
+use super::{AdmissionResult, PODS, Plugin, quantity};
+use crate::types::{POD, RUNTIME_CLASS};
 use crate::{Config, Operation, Request};
 
 pub(super) const PLUGIN: Plugin = Plugin {
@@ -18,102 +20,116 @@ pub(super) const PLUGIN: Plugin = Plugin {
 /// Dropping redundant tolerations compares every pair, so a longer list only gains those it lacks.
 const MAX_TOLERATIONS_COMPARED: usize = 256;
 
-fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
+fn mutate(request: &Request, pod: &mut Value, _: &Config) -> AdmissionResult {
     if !request.is(Operation::Create, "") {
         return Ok(());
     }
-    let Some(class) = class(request, pod)? else {
+    let mut pod = PlainEditor::of(pod, POD);
+    let Some(class) = class_of(request, pod.view())? else {
         return Ok(());
     };
-    if let Some(overhead) = class["overhead"].get("podFixed") {
-        if pod["spec"]["overhead"]
-            .as_object()
-            .is_some_and(|own| !own.is_empty())
-        {
-            check_overhead(request, pod, &class)?;
-        } else {
-            request.sets(format_args!("spec.overhead"));
-        }
-        pod["spec"]["overhead"] = overhead.clone();
-    }
-    let Some(scheduling) = class.get("scheduling") else {
-        return Ok(());
-    };
-    for (key, value) in scheduling["nodeSelector"].as_object().into_iter().flatten() {
-        let own = &mut pod["spec"]["nodeSelector"][key];
-        if !own.is_null() && own != value {
-            let value = text(value);
-            let own = text(own);
-            let why = format!(
-                "conflict: runtimeClass.scheduling.nodeSelector[{key}] = {value}; pod.spec.nodeSelector[{key}] = {own}"
-            );
-            return Err(request.forbidden(pod, why));
-        }
-        if own.is_null() {
-            request.sets(format_args!("spec.nodeSelector[{key}]"));
-            *own = value.clone();
-        }
-    }
-    let merged = merge_tolerations(
-        pod["spec"].get("tolerations").map_or(&[], items),
-        items(&scheduling["tolerations"]),
-    );
-    if merged != items(&pod["spec"]["tolerations"]) {
-        request.sets(format_args!("spec.tolerations"));
-        pod["spec"]["tolerations"] = Value::Array(merged);
+
+    let class = Cursor::of(&class, RUNTIME_CLASS);
+    set_overhead(request, &mut pod, class)?;
+    if let Some(scheduling) = class.get("scheduling").if_set() {
+        add_node_selector(request, &mut pod, scheduling)?;
+        add_tolerations(request, &mut pod, scheduling);
     }
     Ok(())
 }
 
-fn validate(request: &Request, pod: &Value) -> Verdict {
+fn set_overhead(request: &Request, pod: &mut PlainEditor, class: Cursor) -> AdmissionResult {
+    let Some(overhead) = class.at("overhead.podFixed").if_set() else {
+        return Ok(());
+    };
+
+    if pod.at("spec.overhead").len() > 0 {
+        check_overhead(request, pod.view(), class)?;
+    } else {
+        request.sets(format_args!("spec.overhead"));
+    }
+    pod.set("spec.overhead", overhead.value().clone());
+    Ok(())
+}
+
+fn add_node_selector(
+    request: &Request,
+    pod: &mut PlainEditor,
+    scheduling: Cursor,
+) -> AdmissionResult {
+    for (key, value) in scheduling.get("nodeSelector").entries() {
+        let value = value.str();
+        match pod.at("spec.nodeSelector").key(key).opt_str() {
+            None => {
+                request.sets(format_args!("spec.nodeSelector[{key}]"));
+                pod.put("spec.nodeSelector", key, value);
+            }
+            Some(own) if own == value => {}
+            Some(own) => {
+                let why = format!(
+                    "conflict: runtimeClass.scheduling.nodeSelector[{key}] = {value}; \
+                     pod.spec.nodeSelector[{key}] = {own}"
+                );
+                return Err(request.forbidden(pod.view().value(), why));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn add_tolerations(request: &Request, pod: &mut PlainEditor, scheduling: Cursor) {
+    let own = items(pod.at("spec.tolerations").value());
+    let merged = merge_tolerations(own, items(scheduling.get("tolerations").value()));
+    if merged != own {
+        request.sets(format_args!("spec.tolerations"));
+        pod.set("spec.tolerations", Value::Array(merged));
+    }
+}
+
+fn validate(request: &Request, pod: &Value) -> AdmissionResult {
     if !request.is(Operation::Create, "") {
         return Ok(());
     }
-    check_overhead(
-        request,
-        pod,
-        class(request, pod)?.as_deref().unwrap_or(&Value::Null),
-    )
+
+    let pod = Cursor::of(pod, POD);
+    let class = class_of(request, pod)?;
+    let class = Cursor::of(class.as_deref().unwrap_or(&Value::Null), RUNTIME_CLASS);
+    check_overhead(request, pod, class)
 }
 
-fn class(request: &Request, pod: &Value) -> Result<Option<Arc<Value>>, Status> {
-    let find = |name| {
-        let missing = || {
-            request.forbidden(
-                pod,
-                format!("pod rejected: RuntimeClass {name:?} not found"),
-            )
-        };
-        request
-            .cluster
-            .try_get("node.k8s.io", "runtimeclasses", "", name)?
-            .ok_or_else(missing)
+fn class_of(request: &Request, pod: Cursor) -> Result<Option<Arc<Value>>, Status> {
+    let Some(name) = pod.at("spec.runtimeClassName").opt_str() else {
+        return Ok(None);
     };
-    pod["spec"]["runtimeClassName"]
-        .as_str()
-        .map(find)
-        .transpose()
+
+    let class = request
+        .cluster
+        .try_get("node.k8s.io", "runtimeclasses", "", name)?;
+    if class.is_none() {
+        let why = format!("pod rejected: RuntimeClass {name:?} not found");
+        return Err(request.forbidden(pod.value(), why));
+    }
+    Ok(class)
 }
 
-fn check_overhead(request: &Request, pod: &Value, class: &Value) -> Verdict {
-    fn amounts(list: &Value) -> impl Iterator<Item = (&Text, Option<skiff_meta::BigQuantity>)> {
-        list.as_object()
-            .into_iter()
-            .flatten()
-            .map(|(resource, amount)| (resource, quantity(amount)))
-    }
+fn check_overhead(request: &Request, pod: Cursor, class: Cursor) -> AdmissionResult {
+    let own = pod.at("spec.overhead");
+    let defined = class.get("overhead");
+
     // Even an empty overhead needs a class that defines one.
-    let is_unfounded = pod["spec"].get("overhead").is_some() && class.get("overhead").is_none();
-    if !is_unfounded
-        && amounts(&pod["spec"]["overhead"]).eq(amounts(&class["overhead"]["podFixed"]))
-    {
+    let why = if own.is_set() && !defined.is_set() {
+        "Pod Overhead set without corresponding RuntimeClass defined Overhead"
+    } else if !amounts(own).eq(amounts(defined.get("podFixed"))) {
+        "Pod's Overhead doesn't match RuntimeClass's defined Overhead"
+    } else {
         return Ok(());
-    }
-    let why = match class.get("overhead") {
-        Some(_) => "Pod's Overhead doesn't match RuntimeClass's defined Overhead",
-        None => "Pod Overhead set without corresponding RuntimeClass defined Overhead",
     };
-    Err(request.forbidden(pod, format!("pod rejected: {why}")))
+    Err(request.forbidden(pod.value(), format!("pod rejected: {why}")))
+}
+
+fn amounts(list: Cursor<'_>) -> impl Iterator<Item = (&str, Option<skiff_meta::BigQuantity>)> {
+    list.entries()
+        .map(|(resource, amount)| (resource, quantity(amount)))
 }
 
 /// Both lists in order, without the tolerations that another one covers.
@@ -131,6 +147,7 @@ fn merge_tolerations(own: &[Value], added: &[Value]) -> Vec<Value> {
             .cloned()
             .collect();
     }
+
     let mut merged: Vec<Value> = Vec::new();
     for (index, toleration) in all.iter().enumerate() {
         let later = all
@@ -150,12 +167,19 @@ fn merge_tolerations(own: &[Value], added: &[Value]) -> Vec<Value> {
 }
 
 fn covers(wide: &Value, narrow: &Value) -> bool {
-    let same = |field| wide[field] == narrow[field];
-    let any_value = wide["operator"] == "Exists";
-    let lasts = |toleration: &Value| toleration["tolerationSeconds"].as_i64().unwrap_or(i64::MAX);
-    wide == narrow
-        || ((same("key") || (any_value && wide["key"].is_null()))
-            && (same("effect") || wide["effect"].is_null())
-            && (wide["effect"] != "NoExecute" || lasts(wide) >= lasts(narrow))
-            && (any_value || (narrow["operator"] == "Equal" && same("value"))))
+    let [wide, narrow] = [wide, narrow].map(|it| Cursor::of(it, "core.v1.Toleration"));
+    let same = |field| wide.get(field).value() == narrow.get(field).value();
+    let any_value = wide.get("operator").str() == "Exists";
+    let lasts = |toleration: Cursor| {
+        toleration
+            .get("tolerationSeconds")
+            .opt_int()
+            .unwrap_or(i64::MAX)
+    };
+
+    wide.value() == narrow.value()
+        || ((same("key") || (any_value && !wide.get("key").is_set()))
+            && (same("effect") || !wide.get("effect").is_set())
+            && (wide.get("effect").str() != "NoExecute" || lasts(wide) >= lasts(narrow))
+            && (any_value || (narrow.get("operator").str() == "Equal" && same("value"))))
 }

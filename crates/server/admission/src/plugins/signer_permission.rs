@@ -1,11 +1,12 @@
 //! Approving or signing a certificate request needs a permission for its signer.
 
-use skiff_auth::json::text;
 use skiff_auth::{Attributes, Target};
 use skiff_meta::GroupResource;
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use super::{Plugin, SIGNING_REQUESTS, Verdict};
+use super::{AdmissionResult, Plugin, SIGNING_REQUESTS};
+use crate::types::SIGNING_REQUEST;
 use crate::{Operation, Request};
 
 pub(super) const APPROVAL: Plugin = Plugin {
@@ -17,7 +18,7 @@ pub(super) const SIGNING: Plugin = Plugin {
     ..Plugin::new("CertificateSigning", &[SIGNING_REQUESTS])
 };
 
-fn approval(request: &Request, object: &Value) -> Verdict {
+fn approval(request: &Request, object: &Value) -> AdmissionResult {
     if request.is(Operation::Update, "approval") {
         require("approve", request, object)
     } else {
@@ -25,9 +26,9 @@ fn approval(request: &Request, object: &Value) -> Verdict {
     }
 }
 
-fn signing(request: &Request, object: &Value) -> Verdict {
-    let signs =
-        request.is(Operation::Update, "status") && object["status"] != request.old()["status"];
+fn signing(request: &Request, object: &Value) -> AdmissionResult {
+    let status = |object| Cursor::of(object, SIGNING_REQUEST).get("status").value();
+    let signs = request.is(Operation::Update, "status") && status(object) != status(request.old());
     if signs {
         require("sign", request, object)
     } else {
@@ -36,8 +37,10 @@ fn signing(request: &Request, object: &Value) -> Verdict {
 }
 
 /// The signer is read from the stored object: the update could name another.
-fn require(verb: &str, request: &Request, object: &Value) -> Verdict {
-    let signer = text(&request.old()["spec"]["signerName"]);
+fn require(verb: &str, request: &Request, object: &Value) -> AdmissionResult {
+    let signer = Cursor::of(request.old(), SIGNING_REQUEST)
+        .at("spec.signerName")
+        .str();
     let whole_domain = format!("{}/*", signer.split('/').next().unwrap_or_default());
     let may = |name| {
         let target = Target::object(GroupResource(SIGNING_REQUESTS.0, "signers"), "", name);
@@ -47,6 +50,7 @@ fn require(verb: &str, request: &Request, object: &Value) -> Verdict {
             target,
         })
     };
+
     if may(signer) || may(&whole_domain) {
         return Ok(());
     }

@@ -1,11 +1,11 @@
 //! A policy's binding, and the parameters that it supplies.
 
-use skiff_auth::json::{strings, text};
 use skiff_meta::{LabelSelector, SelectorError};
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use crate::criteria::{Criteria, namespace_of};
-use crate::request::Request;
+use crate::criteria::Criteria;
+use crate::request::{Request, namespace_of};
 
 pub(super) struct Binding {
     pub(super) name: String,
@@ -28,8 +28,10 @@ impl<'p> ParamKind<'p> {
         if declared.is_null() {
             return Ok(None);
         }
-        let api_version = text(&declared["apiVersion"]);
-        let kind = text(&declared["kind"]);
+
+        let declared = Cursor::of(declared, "admissionregistration.v1.ParamKind");
+        let api_version = declared.get("apiVersion").str();
+        let kind = declared.get("kind").str();
         let unknown = || {
             format!("failed to find resource referenced by paramKind: '{api_version}, Kind={kind}'")
         };
@@ -46,16 +48,17 @@ impl<'p> ParamKind<'p> {
 }
 
 impl Binding {
-    pub(super) fn new(name: &str, spec: &Value) -> Self {
+    pub(super) fn new(name: &str, spec: Cursor) -> Self {
         Binding {
             name: name.to_owned(),
-            policy: text(&spec["policyName"]).to_owned(),
-            criteria: Criteria::of_match_resources(&spec["matchResources"]),
-            actions: strings(&spec["validationActions"]),
-            reference: spec["paramRef"].clone(),
-            selector: spec["paramRef"]
-                .get("selector")
-                .map(LabelSelector::from_value),
+            policy: spec.get("policyName").str().to_owned(),
+            criteria: Criteria::of_match_resources(spec.get("matchResources")),
+            actions: spec.get("validationActions").to_strings(),
+            reference: spec.get("paramRef").value().clone(),
+            selector: spec
+                .at("paramRef.selector")
+                .if_set()
+                .map(|selector| LabelSelector::from_value(selector.value())),
         }
     }
 
@@ -68,9 +71,11 @@ impl Binding {
         let Some(kind) = kind.filter(|_| !self.reference.is_null()) else {
             return Ok(vec![Value::Null]);
         };
+
+        let reference = Cursor::of(&self.reference, "admissionregistration.v1.ParamRef");
         let namespace = match (
             kind.is_namespaced,
-            text(&self.reference["namespace"]),
+            reference.get("namespace").str(),
             namespace_of(request),
         ) {
             (true, "", "") => {
@@ -86,17 +91,21 @@ impl Binding {
                 );
             }
         };
+
         let found = request.cluster.of_kind(
             (kind.api_version, kind.kind),
             namespace,
-            text(&self.reference["name"]),
+            reference.get("name").str(),
         );
         let mut found = found.await.map_err(|status| status.message)?;
         if let Some(selector) = &self.selector {
             let selector = selector.as_ref().map_err(ToString::to_string)?;
-            found.retain(|object| selector.matches_value(&object["metadata"]["labels"]));
+            found.retain(|object| {
+                selector.matches_value(Cursor::metadata(object).get("labels").value())
+            });
         }
-        if found.is_empty() && self.reference["parameterNotFoundAction"] == "Deny" {
+
+        if found.is_empty() && reference.get("parameterNotFoundAction").str() == "Deny" {
             return Err(
                 "no params found for policy binding with `Deny` parameterNotFoundAction".into(),
             );

@@ -1,11 +1,11 @@
 //! A compiled policy, and what it finds in one request with one set of parameters.
 
-use skiff_auth::json::{items, text};
 use skiff_cel::{AdmissionCompiler, Program, Purpose, Scope};
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
 use crate::criteria::Criteria;
-use crate::expressions::{Conditions, Expression, Inputs};
+use crate::expressions::{Conditions, Expression, ExpressionError, Inputs};
 
 /// For the validations with their messages, and again for the audit annotations.
 const BUDGET: usize = 10_000_000;
@@ -44,48 +44,53 @@ pub(super) struct Failure<'p> {
 }
 
 impl Policy {
-    pub(super) fn new(name: &str, spec: &Value) -> Self {
-        let mut compiler = AdmissionCompiler::new(!spec["paramKind"].is_null());
+    pub(super) fn new(name: &str, spec: Cursor) -> Self {
+        let mut compiler = AdmissionCompiler::new(spec.get("paramKind").is_set());
         // A variable that does not compile stays unbound, so what reads it fails.
-        let variables = items(&spec["variables"]).iter().filter_map(|variable| {
-            let name = text(&variable["name"]);
+        let variables = spec.get("variables").items().filter_map(|variable| {
+            let name = variable.get("name").str();
             Some((
                 format!("variables.{name}"),
                 compiler
-                    .variable(name, text(&variable["expression"]))
+                    .variable(name, variable.get("expression").str())
                     .ok()?,
             ))
         });
         let variables = variables.collect();
-        let validation = |validation: &Value| Validation {
-            test: Expression::new(&validation["expression"], Purpose::Validation, &compiler),
-            reason: validation["reason"]
-                .as_str()
+
+        let validation = |validation: Cursor| Validation {
+            test: Expression::new(validation.get("expression"), Purpose::Validation, &compiler),
+            reason: validation
+                .get("reason")
+                .opt_str()
                 .unwrap_or("Invalid")
                 .to_owned(),
-            message: text(&validation["message"]).trim().to_owned(),
+            message: validation.get("message").str().trim().to_owned(),
             message_expression: validation
                 .get("messageExpression")
+                .if_set()
                 .map(|source| Expression::new(source, Purpose::Message, &compiler)),
         };
-        let annotation = |annotation: &Value| {
+        let annotation = |annotation: Cursor| {
             let value = Expression::new(
-                &annotation["valueExpression"],
+                annotation.get("valueExpression"),
                 Purpose::AuditAnnotation,
                 &compiler,
             );
-            (text(&annotation["key"]).to_owned(), value)
+            (annotation.get("key").str().to_owned(), value)
         };
+
         Policy {
             name: name.to_owned(),
-            criteria: Criteria::of_match_resources(&spec["matchConstraints"]),
-            param_kind: spec["paramKind"].clone(),
-            fails_open: spec["failurePolicy"] == "Ignore",
-            conditions: Conditions::new(&spec["matchConditions"], &compiler),
+            criteria: Criteria::of_match_resources(spec.get("matchConstraints")),
+            param_kind: spec.get("paramKind").value().clone(),
+            fails_open: spec.get("failurePolicy").str() == "Ignore",
+            conditions: Conditions::new(spec.get("matchConditions"), &compiler),
             variables,
-            validations: items(&spec["validations"]).iter().map(validation).collect(),
-            annotations: items(&spec["auditAnnotations"])
-                .iter()
+            validations: spec.get("validations").items().map(validation).collect(),
+            annotations: spec
+                .get("auditAnnotations")
+                .items()
                 .map(annotation)
                 .collect(),
         }
@@ -124,11 +129,13 @@ impl Policy {
             scope
         };
         let scope = new_scope(BUDGET);
-        let mut verdicts = Vec::new();
+        let mut unmet = Vec::new();
         for (index, validation) in self.validations.iter().enumerate() {
-            match validation.test.evaluate(&scope)? {
+            match validation.test.evaluate(&scope) {
                 Ok(value) if value.as_bool() == Some(true) => {}
-                verdict => verdicts.push((index, verdict.map(drop))),
+                Ok(_) => unmet.push((index, Ok(()))),
+                Err(ExpressionError::Failed(why)) => unmet.push((index, Err(why))),
+                Err(ExpressionError::OutOfBudget(why)) => return Err(why),
             }
         }
 
@@ -139,8 +146,8 @@ impl Policy {
             .iter()
             .filter(|validation| validation.message_expression.is_some())
             .count();
-        if !verdicts.is_empty() || count > 0 && !scope.can_afford(count + self.variables.len()) {
-            findings.failures = self.failures(verdicts, &new_scope(scope.budget()));
+        if !unmet.is_empty() || count > 0 && !scope.can_afford(count + self.variables.len()) {
+            findings.failures = self.failures(unmet, &new_scope(scope.budget()));
         }
 
         if self.annotations.is_empty() {
@@ -152,31 +159,26 @@ impl Policy {
         scope.unbind("authorizer");
         scope.unbind("authorizer.requestResource");
         for (key, expression) in &self.annotations {
-            findings
-                .annotations
-                .extend(match expression.evaluate(&scope)? {
-                    Ok(value) => {
-                        let value = value
-                            .as_str()
-                            .map(str::trim)
-                            .filter(|value| !value.is_empty());
-                        value.map(|value| {
-                            Ok((
-                                &**key,
-                                value[..value.floor_char_boundary(MAX_ANNOTATION_BYTES)].into(),
-                            ))
-                        })
+            match expression.evaluate(&scope) {
+                Ok(value) => {
+                    let text = value.as_str().unwrap_or_default().trim();
+                    if !text.is_empty() {
+                        let text = &text[..text.floor_char_boundary(MAX_ANNOTATION_BYTES)];
+                        findings.annotations.push(Ok((key, text.into())));
                     }
-                    Err(why) => (!self.fails_open).then_some(Err(why)),
-                });
+                }
+                Err(ExpressionError::Failed(_)) if self.fails_open => {}
+                Err(ExpressionError::Failed(why)) => findings.annotations.push(Err(why)),
+                Err(ExpressionError::OutOfBudget(why)) => return Err(why),
+            }
         }
         Ok(findings)
     }
 
-    /// `verdicts` has each validation that is false, or its error.
+    /// `unmet` has each validation that is false, or its error.
     fn failures<'p: 's, 's>(
         &'p self,
-        verdicts: Vec<(usize, Result<(), String>)>,
+        unmet: Vec<(usize, Result<(), String>)>,
         scope: &Scope<'s>,
     ) -> Vec<Failure<'p>> {
         let messages: Result<Vec<_>, _> = self
@@ -184,13 +186,13 @@ impl Policy {
             .iter()
             .map(|it| it.computed_message(scope))
             .collect();
-        let mut verdicts = verdicts.into_iter().peekable();
+        let mut unmet = unmet.into_iter().peekable();
 
         let failure = |(index, validation): (usize, &'p Validation)| {
-            let verdict = verdicts
+            let result = unmet
                 .next_if(|(next, _)| *next == index)
-                .map(|(_, verdict)| verdict);
-            match (verdict, &messages) {
+                .map(|(_, result)| result);
+            match (result, &messages) {
                 (Some(Err(why)), _) => self.error(index, why),
                 (_, Err(why)) => self.error(index, format!("failed messageExpression: {why}")),
                 (Some(Ok(())), Ok(messages)) => {
@@ -228,12 +230,13 @@ impl Validation {
         let Some(expression) = &self.message_expression else {
             return Ok(None);
         };
-        let value = expression.evaluate(scope)?.ok();
+        let value = match expression.evaluate(scope) {
+            Ok(value) => value,
+            Err(ExpressionError::Failed(_)) => return Ok(None),
+            Err(ExpressionError::OutOfBudget(why)) => return Err(why),
+        };
 
-        let text = value
-            .as_ref()
-            .and_then(|value| value.as_str())
-            .map(str::trim);
+        let text = value.as_str().map(str::trim);
         Ok(text
             .filter(|text| (1..=MAX_MESSAGE_BYTES).contains(&text.len()) && !text.contains('\n'))
             .map(str::to_owned))

@@ -8,15 +8,17 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 use skiff_meta::Status;
+use skiff_schema::Cursor;
 use skiff_value::{Value, json};
 
 use self::binding::{Binding, ParamKind};
 use self::definition::{Failure, Findings, Policy};
 use crate::criteria::Criteria;
 use crate::expressions::Inputs;
-use crate::plugins::NAMESPACES;
-use crate::request::Request;
-use crate::webhook::{self, View};
+use crate::request::{NAMESPACES, Request, add_warning};
+use crate::versioned::VersionedObjects;
+
+pub(crate) const NAME: &str = "ValidatingAdmissionPolicy";
 
 /// A broken policy must stay removable, and reviews store nothing.
 const EXEMPT: [(&str, &str); 8] = [
@@ -45,25 +47,35 @@ struct Registered {
     policies: BTreeMap<String, Arc<Policy>>,
     bindings: BTreeMap<String, Arc<Binding>>,
     /// The policies that have bindings, by name.
-    bound: Arc<[Bound]>,
+    bound: Arc<[BoundPolicy]>,
 }
 
-struct Bound(Arc<Policy>, Vec<Arc<Binding>>);
+struct BoundPolicy(Arc<Policy>, Vec<Arc<Binding>>);
 
 impl Policies {
     pub(crate) fn set_policy(&self, name: &str, object: Option<&Value>) {
-        let policy = object.map(|object| Policy::new(name, &object["spec"]));
+        let policy = object.map(|object| {
+            let object = Cursor::of(object, "admissionregistration.v1.ValidatingAdmissionPolicy");
+            Policy::new(name, object.get("spec"))
+        });
         self.change(|registered| set(&mut registered.policies, name, policy));
     }
 
     pub(crate) fn set_binding(&self, name: &str, object: Option<&Value>) {
-        let binding = object.map(|object| Binding::new(name, &object["spec"]));
+        let binding = object.map(|object| {
+            let object = Cursor::of(
+                object,
+                "admissionregistration.v1.ValidatingAdmissionPolicyBinding",
+            );
+            Binding::new(name, object.get("spec"))
+        });
         self.change(|registered| set(&mut registered.bindings, name, binding));
     }
 
     fn change(&self, edit: impl FnOnce(&mut Registered)) {
         let registered = &mut *self.0.write();
         edit(registered);
+
         let mut by_policy = BTreeMap::<_, Vec<_>>::new();
         for binding in registered.bindings.values() {
             by_policy
@@ -72,7 +84,7 @@ impl Policies {
                 .push(binding.clone());
         }
         let bound = |(name, bindings)| {
-            Some(Bound(
+            Some(BoundPolicy(
                 registered.policies.get::<String>(name)?.clone(),
                 bindings,
             ))
@@ -91,39 +103,42 @@ impl Policies {
         {
             return Ok(());
         }
-        request.begins(crate::chain::POLICIES);
-        let mut verdict = Box::pin(self.judge(request, object)).await;
+
+        request.begins(NAME);
+        let mut evaluation = Box::pin(self.evaluate(request, object)).await;
         // The refusal may rest on parameters or permissions that the cache has yet to see.
-        if verdict.refusal.is_some() {
+        if evaluation.refusal.is_some() {
             request.cluster.catch_up().await?;
-            verdict = Box::pin(self.judge(request, object)).await;
+            evaluation = Box::pin(self.evaluate(request, object)).await;
         }
-        verdict
+
+        evaluation
             .warnings
             .into_iter()
-            .for_each(|warning| webhook::add_warning(warnings, warning));
-        verdict
+            .for_each(|warning| add_warning(warnings, warning));
+        evaluation
             .annotations
             .into_iter()
             .for_each(|(key, values)| (request.annotate)(&key, values.join(", ")));
-        verdict.refusal.map_or(Ok(()), Err)
+        evaluation.refusal.map_or(Ok(()), Err)
     }
 
-    async fn judge<'a>(&self, request: &'a Request<'a>, object: &'a Value) -> Verdict<'a> {
-        let mut verdict = Verdict {
+    async fn evaluate<'a>(&self, request: &'a Request<'a>, object: &'a Value) -> Evaluation<'a> {
+        let mut evaluation = Evaluation {
             request,
             object,
             refusal: None,
             warnings: Vec::new(),
             annotations: BTreeMap::new(),
         };
+
         let bound = self.0.read().bound.clone();
-        for Bound(policy, bindings) in bound.iter() {
-            if let Err(why) = verdict.apply(policy, bindings).await {
-                verdict.misconfigured(policy, None, &why);
+        for BoundPolicy(policy, bindings) in bound.iter() {
+            if let Err(why) = evaluation.apply(policy, bindings).await {
+                evaluation.misconfigured(policy, None, &why);
             }
         }
-        verdict
+        evaluation
     }
 }
 
@@ -135,7 +150,7 @@ fn set<T>(map: &mut BTreeMap<String, Arc<T>>, name: &str, value: Option<T>) {
 }
 
 /// What the policies have come to so far. The first refusal is the one reported.
-struct Verdict<'a> {
+struct Evaluation<'a> {
     request: &'a Request<'a>,
     object: &'a Value,
     refusal: Option<Status>,
@@ -143,7 +158,7 @@ struct Verdict<'a> {
     annotations: BTreeMap<String, Vec<String>>,
 }
 
-impl Verdict<'_> {
+impl Evaluation<'_> {
     async fn apply(&mut self, policy: &Policy, bindings: &[Arc<Binding>]) -> Result<(), String> {
         let request = self.request;
         let object = self.object;
@@ -155,6 +170,7 @@ impl Verdict<'_> {
         let Some(names) = select(&policy.criteria)? else {
             return Ok(());
         };
+
         let kind = ParamKind::find(&policy.param_kind, request)?;
         let mut runs = Vec::new();
         for binding in bindings {
@@ -170,6 +186,7 @@ impl Verdict<'_> {
         if runs.is_empty() {
             return Ok(());
         }
+
         let namespace = match request.namespace {
             name if name.is_empty() || request.is_for(NAMESPACES) => Some(Arc::default()),
             name => request
@@ -182,7 +199,8 @@ impl Verdict<'_> {
                 .get_or_insert(Status::not_found(NAMESPACES, request.namespace));
             return Ok(());
         };
-        let view = View::new(request, object, names)
+
+        let view = VersionedObjects::new(request, object, names)
             .await
             .map_err(|status| status.message)?;
         let inputs = Inputs::new(request, &view);
@@ -223,6 +241,7 @@ impl Verdict<'_> {
                 }
             }
         }
+
         for annotation in findings.annotations {
             match annotation {
                 Ok((key, value)) => {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use skiff_auth::json::text;
 use skiff_callout::{Credentials, Endpoint};
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
 use crate::request::Cluster;
@@ -34,13 +34,16 @@ pub struct Client {
 impl Client {
     /// From a `clientConfig`.
     pub fn new(config: &Value) -> Result<Client, CallError> {
-        let service = config.get("service").map(ServiceReference::new);
+        let config = Cursor::of(config, "admissionregistration.v1.WebhookClientConfig");
+        let service = config.get("service").if_set();
+        let service = service.map(|service| ServiceReference::new(service.value()));
         let url = match &service {
-            Some(service) => service.url() + text(&config["service"]["path"]),
-            None => text(&config["url"]).to_owned(),
+            Some(service) => service.url() + config.at("service.path").str(),
+            None => config.get("url").str().to_owned(),
         };
+
         let ca_pem = BASE64_STANDARD
-            .decode(text(&config["caBundle"]))
+            .decode(config.get("caBundle").str())
             .unwrap_or_default();
         let endpoint = Endpoint::new(
             &url,

@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use skiff_auth::json::{items, text};
 use skiff_cel::AdmissionCompiler;
 use skiff_meta::Status;
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use super::View;
 use super::client::{CallError, Client};
-use crate::chain::confirmed;
 use crate::criteria::Criteria;
 use crate::expressions::{Conditions, Inputs};
-use crate::request::{Names, Request};
+use crate::request::{Names, Request, confirmed};
+use crate::versioned::VersionedObjects;
 
 pub(crate) struct Hook {
     pub(super) name: String,
@@ -29,29 +28,36 @@ pub(crate) struct Hook {
 
 impl Hook {
     /// What is wrong with a configuration is kept, and reported to the requests that it matches.
-    pub(super) fn new(webhook: &Value) -> Hook {
-        let known_version =
-            |version: &Value| ["v1", "v1beta1"].into_iter().find(|known| version == known);
+    pub(super) fn new(webhook: Cursor) -> Hook {
+        let known_version = |version: &str| {
+            ["v1", "v1beta1"]
+                .into_iter()
+                .find(|known| version == *known)
+        };
+
         Hook {
-            name: text(&webhook["name"]).to_owned(),
-            client: Client::new(&webhook["clientConfig"]),
+            name: webhook.get("name").str().to_owned(),
+            client: Client::new(webhook.get("clientConfig").value()),
             timeout: Duration::from_secs(
-                webhook["timeoutSeconds"]
+                webhook
+                    .get("timeoutSeconds")
+                    .value()
                     .as_u64()
                     .unwrap_or(10)
                     .clamp(1, 30),
             ),
-            fails_open: webhook["failurePolicy"] == "Ignore",
-            reinvocable: webhook["reinvocationPolicy"] == "IfNeeded",
-            review_version: items(&webhook["admissionReviewVersions"])
-                .iter()
+            fails_open: webhook.get("failurePolicy").str() == "Ignore",
+            reinvocable: webhook.get("reinvocationPolicy").str() == "IfNeeded",
+            review_version: webhook
+                .get("admissionReviewVersions")
+                .strings()
                 .find_map(known_version),
             criteria: Criteria::of_webhook(webhook),
             conditions: Conditions::new(
-                &webhook["matchConditions"],
+                webhook.get("matchConditions"),
                 &AdmissionCompiler::new(false),
             ),
-            supports_dry_run: ["None", "NoneOnDryRun"].contains(&text(&webhook["sideEffects"])),
+            supports_dry_run: ["None", "NoneOnDryRun"].contains(&webhook.get("sideEffects").str()),
         }
     }
 
@@ -65,8 +71,9 @@ impl Hook {
         else {
             return Ok(None);
         };
+
         if !self.conditions.is_empty() {
-            let view = View::new(request, object, names).await?;
+            let view = VersionedObjects::new(request, object, names).await?;
             match self
                 .conditions
                 .hold(&Inputs::new(request, &view), &Value::Null)
@@ -76,6 +83,7 @@ impl Hook {
                 Ok(false) | Err(_) => return Ok(None),
             }
         }
+
         if request.dry_run && !self.supports_dry_run {
             return Err(Status::bad_request(format_args!(
                 "admission webhook {:?} does not support dry run",

@@ -4,25 +4,22 @@ mod client;
 mod hook;
 mod review;
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
 use parking_lot::RwLock;
-use skiff_auth::json::items;
 use skiff_merge::PatchError;
 use skiff_meta::Status;
-use skiff_value::Value;
+use skiff_schema::Cursor;
+use skiff_value::{Value, json};
 
 pub use self::client::{CallError, Client};
 use self::hook::Hook;
-pub(crate) use self::review::describe;
-use self::review::{Answer, Phase};
-use crate::request::{Names, Request};
+use self::review::{Phase, Response};
+use crate::request::{Request, add_warning};
+use crate::versioned::VersionedObjects;
 
-/// Further warnings from the webhooks and policies of one request are dropped.
-const MAX_WARNINGS: usize = 4096;
 const DAMAGED_MANAGED_FIELDS: &str = ".metadata.managedFields was in an invalid state after admission, and was put back \
     as it was; a mutating webhook damaged it";
 
@@ -40,12 +37,19 @@ struct Registered {
 impl Hooks {
     pub(crate) fn set(&self, name: &str, configuration: Option<&Value>) {
         let hooks = configuration.map(|object| {
-            items(&object["webhooks"])
-                .iter()
+            // A mutating webhook has every field of a validating one.
+            let configuration = Cursor::of(
+                object,
+                "admissionregistration.v1.MutatingWebhookConfiguration",
+            );
+            configuration
+                .get("webhooks")
+                .items()
                 .map(Hook::new)
                 .map(Arc::new)
                 .collect()
         });
+
         let mut registered = self.0.write();
         match hooks {
             Some(hooks) => registered.by_configuration.insert(name.to_owned(), hooks),
@@ -77,35 +81,45 @@ pub(crate) async fn validate(
     let mut calls = Vec::new();
     for hook in hooks {
         if let Some(names) = hook.select(request, object).await? {
-            calls.push((hook, View::new(request, object, names).await?));
+            calls.push((hook, VersionedObjects::new(request, object, names).await?));
         }
     }
-    let answers = join_all(
+
+    let responses = join_all(
         calls
             .iter()
             .map(|(hook, view)| review::call(hook, request, view, Phase::Validating)),
     )
     .await;
-    let mut verdict = Ok(());
-    for ((hook, _), answer) in calls.iter().zip(answers) {
-        verdict = verdict.and(settle(hook, answer, warnings).map(drop));
+
+    let mut outcome = Ok(());
+    for ((hook, _), response) in calls.iter().zip(responses) {
+        outcome = outcome.and(handle_response(hook, response, warnings).map(drop));
     }
-    verdict
+    outcome
 }
 
 /// The mutating webhooks of one request. Each is called once, and once more if it asked to see later changes.
-pub(crate) struct Mutation<'a>(Vec<(&'a Hook, Recall)>);
+pub(crate) struct Mutation<'a>(Vec<(&'a Hook, Reinvocation)>);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Recall {
+enum Reinvocation {
+    /// It has not been called, or has not asked to be called again.
     No,
+    /// It is called again if the object changes.
     OnChange,
+    /// The object has changed since its call.
     Due,
 }
 
 impl<'a> Mutation<'a> {
     pub(crate) fn new(hooks: &'a [Arc<Hook>]) -> Self {
-        Mutation(hooks.iter().map(|hook| (&**hook, Recall::No)).collect())
+        Mutation(
+            hooks
+                .iter()
+                .map(|hook| (&**hook, Reinvocation::No))
+                .collect(),
+        )
     }
 
     /// Returns whether the object changed.
@@ -115,7 +129,8 @@ impl<'a> Mutation<'a> {
         object: &mut Value,
         warnings: &mut Vec<String>,
     ) -> Result<bool, Status> {
-        self.round(Recall::No, request, object, warnings).await
+        self.round(Reinvocation::No, request, object, warnings)
+            .await
     }
 
     pub(crate) async fn second_round(
@@ -124,39 +139,42 @@ impl<'a> Mutation<'a> {
         object: &mut Value,
         warnings: &mut Vec<String>,
     ) -> Result<bool, Status> {
-        self.round(Recall::Due, request, object, warnings).await
+        self.round(Reinvocation::Due, request, object, warnings)
+            .await
     }
 
     pub(crate) fn note_change(&mut self) {
         self.0
             .iter_mut()
-            .filter(|(_, recall)| *recall == Recall::OnChange)
-            .for_each(|(_, recall)| *recall = Recall::Due);
+            .filter(|(_, reinvocation)| *reinvocation == Reinvocation::OnChange)
+            .for_each(|(_, reinvocation)| *reinvocation = Reinvocation::Due);
     }
 
     async fn round(
         &mut self,
-        turn: Recall,
+        wanted: Reinvocation,
         request: &Request<'_>,
         object: &mut Value,
         warnings: &mut Vec<String>,
     ) -> Result<bool, Status> {
         let mut changed = false;
         for index in 0..self.0.len() {
-            let (hook, recall) = self.0[index];
-            if recall != turn {
+            let (hook, reinvocation) = self.0[index];
+            if reinvocation != wanted {
                 continue;
             }
             let Some(names) = hook.select(request, object).await? else {
                 continue;
             };
-            let view = View::new(request, object, names).await?;
-            let patch = settle(
+
+            let view = VersionedObjects::new(request, object, names).await?;
+            let patch = handle_response(
                 hook,
                 review::call(hook, request, &view, Phase::Mutating).await,
                 warnings,
             )?;
-            if let Some(patched) = view.patched(hook, request, &patch, warnings).await? {
+
+            if let Some(patched) = apply_patch(view, hook, request, &patch, warnings).await? {
                 request
                     .observer
                     .inspect(|observer| observer.patched(object, &patched));
@@ -165,7 +183,7 @@ impl<'a> Mutation<'a> {
                 self.note_change();
             }
             if hook.reinvocable {
-                self.0[index].1 = Recall::OnChange;
+                self.0[index].1 = Reinvocation::OnChange;
             }
         }
         Ok(changed)
@@ -173,31 +191,25 @@ impl<'a> Mutation<'a> {
 }
 
 /// The patch that a call yields, which may be empty, or the end of the request.
-fn settle(
+fn handle_response(
     hook: &Hook,
-    answer: Result<Answer, CallError>,
+    response: Result<Response, CallError>,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<u8>, Status> {
-    let answer = match answer {
-        Ok(answer) => answer,
-        Err(error) => return failed(hook, &error).map(|()| Vec::new()),
+    let response = match response {
+        Ok(response) => response,
+        Err(error) => return apply_failure_policy(hook, &error).map(|()| Vec::new()),
     };
-    answer
+
+    response
         .warnings
         .into_iter()
         .for_each(|warning| add_warning(warnings, warning));
-    answer.verdict
-}
-
-pub(crate) fn add_warning(warnings: &mut Vec<String>, warning: String) {
-    let fits_a_header = !warning.is_empty() && !warning.chars().any(char::is_control);
-    if fits_a_header && warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
-        warnings.push(warning);
-    }
+    response.patch_or_denial
 }
 
 /// The failure policy covers failed calls only, never a denial or a patch that does not fit.
-fn failed(hook: &Hook, error: &CallError) -> Result<(), Status> {
+fn apply_failure_policy(hook: &Hook, error: &CallError) -> Result<(), Status> {
     if !hook.fails_open {
         return Err(Status::internal(format_args!(
             "failed calling webhook {:?}: {error}",
@@ -208,87 +220,58 @@ fn failed(hook: &Hook, error: &CallError) -> Result<(), Status> {
     Ok(())
 }
 
-/// The objects of a request in the API that a webhook or a policy asked for.
-pub(crate) struct View<'a> {
-    names: Names<'a>,
-    pub(crate) object: Cow<'a, Value>,
-    pub(crate) old: Cow<'a, Value>,
-}
+/// The object after a webhook's patch, defaulted and in the request's API, if the patch changes it.
+async fn apply_patch(
+    view: VersionedObjects<'_>,
+    hook: &Hook,
+    request: &Request<'_>,
+    patch: &[u8],
+    warnings: &mut Vec<String>,
+) -> Result<Option<Value>, Status> {
+    if patch.is_empty() {
+        return Ok(None);
+    }
+    let unusable = |why: &dyn std::fmt::Display| {
+        Status::internal(format_args!(
+            "the patch of admission webhook {:?} {why}",
+            hook.name
+        ))
+    };
 
-impl<'a> View<'a> {
-    pub(crate) async fn new(
-        request: &'a Request<'_>,
-        object: &'a Value,
-        names: Names<'a>,
-    ) -> Result<Self, Status> {
-        let mut view = View {
-            names,
-            object: Cow::Borrowed(object),
-            old: Cow::Borrowed(request.old()),
-        };
-        if names.kind != request.names.kind {
-            for object in [&mut view.object, &mut view.old] {
-                if !object.is_null() {
-                    *object = Cow::Owned(request.versions.convert(object, names).await?);
-                }
-            }
+    let mut object = view.object.as_ref().clone();
+    match skiff_merge::json_patch(&mut object, patch) {
+        Err(PatchError::Malformed(why)) => {
+            return apply_failure_policy(hook, &CallError::Invalid(why)).map(|()| None);
         }
-        Ok(view)
+        Err(error) => return Err(unusable(&format_args!("does not apply: {error}"))),
+        Ok(()) if object == *view.object => return Ok(None),
+        Ok(()) => {}
     }
 
-    /// The object after a webhook's patch, defaulted and in the request's API, if the patch changes it.
-    async fn patched(
-        self,
-        hook: &Hook,
-        request: &Request<'_>,
-        patch: &[u8],
-        warnings: &mut Vec<String>,
-    ) -> Result<Option<Value>, Status> {
-        if patch.is_empty() {
-            return Ok(None);
-        }
-        let unusable = |why: &dyn std::fmt::Display| {
-            Status::internal(format_args!(
-                "the patch of admission webhook {:?} {why}",
-                hook.name
-            ))
-        };
-        let mut object = self.object.as_ref().clone();
-        match skiff_merge::json_patch(&mut object, patch) {
-            Err(PatchError::Malformed(why)) => {
-                return failed(hook, &CallError::Invalid(why)).map(|()| None);
-            }
-            Err(error) => return Err(unusable(&format_args!("does not apply: {error}"))),
-            Ok(()) if object == *self.object => return Ok(None),
-            Ok(()) => {}
-        }
-        if self.object.is_null()
-            || ["apiVersion", "kind"]
-                .iter()
-                .any(|key| object[key] != self.object[key])
-        {
-            return Err(unusable(&"changes what cannot be changed in this request"));
-        }
-        let ty = request
-            .versions
-            .conform(&mut object, self.names)
-            .map_err(|error| unusable(&format_args!("breaks the object: {error}")))?;
-        // As in Kubernetes, damage to the record of field owners is undone, not refused.
-        if !skiff_merge::managers_are_valid(&object) {
-            let before = &self.object["metadata"]["managedFields"];
-            skiff_merge::merge_patch(
-                &mut object,
-                &skiff_value::json!({"metadata": {"managedFields": before}}),
-            );
-            add_warning(warnings, DAMAGED_MANAGED_FIELDS.to_owned());
-        }
-        if skiff_schema::semantically_equal(&object, &self.object, ty) {
-            return Ok(None);
-        }
-        request.versions.apply_defaults(&mut object, self.names);
-        if self.names.kind != request.names.kind {
-            object = request.versions.convert(&object, request.names).await?;
-        }
-        Ok(Some(object))
+    let changes_type = ["apiVersion", "kind"]
+        .iter()
+        .any(|key| object[key] != view.object[key]);
+    if view.object.is_null() || changes_type {
+        return Err(unusable(&"changes what cannot be changed in this request"));
     }
+    let ty = request
+        .versions
+        .conform(&mut object, view.names)
+        .map_err(|error| unusable(&format_args!("breaks the object: {error}")))?;
+
+    // As in Kubernetes, damage to the record of field owners is undone, not refused.
+    if !skiff_merge::managers_are_valid(&object) {
+        let before = Cursor::metadata(&view.object).get("managedFields").value();
+        skiff_merge::merge_patch(&mut object, &json!({"metadata": {"managedFields": before}}));
+        add_warning(warnings, DAMAGED_MANAGED_FIELDS.to_owned());
+    }
+    if skiff_schema::semantically_equal(&object, &view.object, ty) {
+        return Ok(None);
+    }
+
+    request.versions.apply_defaults(&mut object, view.names);
+    if view.names.kind != request.names.kind {
+        object = request.versions.convert(&object, request.names).await?;
+    }
+    Ok(Some(object))
 }

@@ -6,12 +6,13 @@ mod token;
 
 use std::sync::Arc;
 
-use skiff_auth::json::text;
 use skiff_meta::{GroupResource, Status};
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
 use super::certificate_subject::read_subject;
-use super::{Plugin, Verdict};
+use super::{AdmissionResult, Plugin};
+use crate::types::SIGNING_REQUEST;
 use crate::{Config, Operation, Request};
 
 pub(super) const PLUGIN: Plugin = Plugin {
@@ -27,7 +28,7 @@ const KUBELET_SIGNERS: [&str; 2] = [
 ];
 
 /// A kubelet's write.
-struct Attempt<'a> {
+struct NodeWrite<'a> {
     node: &'a str,
     request: &'a Request<'a>,
     /// Null for a delete.
@@ -35,38 +36,40 @@ struct Attempt<'a> {
 }
 
 /// It changes nothing, but runs among the mutators to see the object as the kubelet sent it.
-fn check(request: &Request, object: &mut Value, _: &Config) -> Verdict {
+fn check(request: &Request, object: &mut Value, _: &Config) -> AdmissionResult {
     let Some(node) = request.user.node_name() else {
         return Ok(());
     };
-    let attempt = Attempt {
+
+    let write = NodeWrite {
         node,
         request,
         object,
     };
-    attempt.require(
+    write.require(
         !node.is_empty(),
         format_args!("could not determine node from user {:?}", request.user.name),
     )?;
+
     match (request.names.group, request.names.resource) {
-        ("", "nodes") => node::check(&attempt),
-        ("", "pods") => pods::check(&attempt),
-        ("", "persistentvolumeclaims") => attempt.claim_status(),
-        ("", "serviceaccounts") if request.is(Operation::Create, "token") => token::check(&attempt),
+        ("", "nodes") => node::check(&write),
+        ("", "pods") => pods::check(&write),
+        ("", "persistentvolumeclaims") => write.claim_status(),
+        ("", "serviceaccounts") if request.is(Operation::Create, "token") => token::check(&write),
         ("coordination.k8s.io", "leases") => {
             let why = format!("can only access leases in the {LEASE_NAMESPACE:?} system namespace");
-            attempt.require(request.namespace == LEASE_NAMESPACE, why)?;
-            attempt.namesake("node lease")
+            write.require(request.namespace == LEASE_NAMESPACE, why)?;
+            write.require_own_name("node lease")
         }
-        ("storage.k8s.io", "csinodes") => attempt.namesake("CSINode"),
-        ("resource.k8s.io", "resourceslices") => attempt.resource_slice(),
-        ("certificates.k8s.io", "certificatesigningrequests") => attempt.signing_request(),
+        ("storage.k8s.io", "csinodes") => write.require_own_name("CSINode"),
+        ("resource.k8s.io", "resourceslices") => write.resource_slice(),
+        ("certificates.k8s.io", "certificatesigningrequests") => write.signing_request(),
         _ => Ok(()),
     }
 }
 
-impl Attempt<'_> {
-    fn require(&self, holds: bool, otherwise: impl std::fmt::Display) -> Verdict {
+impl NodeWrite<'_> {
+    fn require(&self, holds: bool, otherwise: impl std::fmt::Display) -> AdmissionResult {
         if holds {
             Ok(())
         } else {
@@ -75,7 +78,7 @@ impl Attempt<'_> {
     }
 
     /// The same, where the refusal is a sentence about the node.
-    fn limit(&self, holds: bool, otherwise: impl std::fmt::Display) -> Verdict {
+    fn require_of_node(&self, holds: bool, otherwise: impl std::fmt::Display) -> AdmissionResult {
         self.require(holds, format_args!("node {:?} {otherwise}", self.node))
     }
 
@@ -87,21 +90,23 @@ impl Attempt<'_> {
         found.ok_or_else(|| Status::not_found(GroupResource("", resource), name))
     }
 
-    /// Whether an update leaves the value at a JSON pointer as it was.
-    fn keeps(&self, pointer: &str) -> bool {
-        self.object.pointer(pointer) == self.request.old().pointer(pointer)
+    /// Whether an update of an object of this type leaves a field as it was.
+    fn keeps(&self, type_name: &str, path: &'static str) -> bool {
+        let field = |object| Cursor::of(object, type_name).at(path).value();
+        field(self.object) == field(self.request.old())
     }
 
-    fn namesake(&self, what: &str) -> Verdict {
+    fn require_own_name(&self, what: &str) -> AdmissionResult {
         let why = format!("can only access {what} with the same name as the requesting node");
         self.require(self.request.name == self.node, why)
     }
 
-    fn claim_status(&self) -> Verdict {
+    fn claim_status(&self) -> AdmissionResult {
         self.require(
             self.request.is(Operation::Update, "status"),
             "may only update PVC status",
         )?;
+
         let rest = |claim: &Value| {
             let mut claim = claim.clone();
             let free: [(&str, &[&str]); 2] = [
@@ -123,14 +128,20 @@ impl Attempt<'_> {
             }
             claim
         };
+
         let why =
             "is not allowed to update fields other than status.quantity and status.conditions";
-        self.limit(rest(self.object) == rest(self.request.old()), why)
+        self.require_of_node(rest(self.object) == rest(self.request.old()), why)
     }
 
     /// The node of a slice cannot change, so an update needs no check.
-    fn resource_slice(&self) -> Verdict {
-        let is_own = |slice: &Value| slice["spec"]["nodeName"] == self.node;
+    fn resource_slice(&self) -> AdmissionResult {
+        let is_own = |slice: &Value| {
+            Cursor::of(slice, "resource.v1.ResourceSlice")
+                .at("spec.nodeName")
+                .str()
+                == self.node
+        };
         let (verb, holds) = match self.request.operation {
             Operation::Create => ("create", is_own(self.object)),
             Operation::Delete => ("delete", is_own(self.request.old())),
@@ -142,15 +153,16 @@ impl Attempt<'_> {
         )
     }
 
-    fn signing_request(&self) -> Verdict {
-        let spec = &self.object["spec"];
+    fn signing_request(&self) -> AdmissionResult {
+        let spec = Cursor::of(self.object, SIGNING_REQUEST).get("spec");
         if self.request.operation != Operation::Create
-            || !KUBELET_SIGNERS.contains(&text(&spec["signerName"]))
+            || !KUBELET_SIGNERS.contains(&spec.get("signerName").str())
         {
             return Ok(());
         }
+
         let own = &self.request.user.name;
-        let subject = read_subject(text(&spec["request"]));
+        let subject = read_subject(spec.get("request").str());
         self.require(subject.is_some(), "unable to parse csr")?;
         let is_own = subject.is_some_and(|subject| subject.common_names.last() == Some(own));
         self.require(is_own, format!("can only create a node CSR with CN={own}"))

@@ -1,11 +1,13 @@
 //! What a kubelet may write in its own Node: nothing that would steer pods or secrets to it.
 
-use skiff_value::Text;
 use std::collections::BTreeSet;
 
-use super::Attempt;
+use skiff_schema::Cursor;
+
+use super::NodeWrite;
 use crate::Operation;
-use crate::plugins::Verdict;
+use crate::plugins::AdmissionResult;
+use crate::types::NODE;
 
 /// The labels in Kubernetes' own domains that a kubelet reports, besides those in `KUBELET_DOMAINS`.
 const KUBELET_LABELS: [&str; 10] = [
@@ -22,47 +24,49 @@ const KUBELET_LABELS: [&str; 10] = [
 ];
 const KUBELET_DOMAINS: [&str; 2] = ["kubelet.kubernetes.io", "node.kubernetes.io"];
 
-pub(super) fn check(attempt: &Attempt) -> Verdict {
-    let Attempt {
+pub(super) fn check(write: &NodeWrite) -> AdmissionResult {
+    let NodeWrite {
         node,
         request,
         object,
-    } = *attempt;
-    attempt.limit(
+    } = *write;
+    write.require_of_node(
         request.name == node,
         format!("is not allowed to modify node {:?}", request.name),
     )?;
     if object.is_null() {
         return Ok(());
     }
+
+    let new = Cursor::of(object, NODE);
     let keeps_source =
-        object["spec"]["configSource"].is_null() || attempt.keeps("/spec/configSource");
-    attempt.limit(keeps_source, "is not allowed to set a new configSource")?;
-    let [old, new] = [request.old(), object].map(|node| &node["metadata"]["labels"]);
-    let keys = [old, new]
-        .into_iter()
-        .filter_map(|labels| labels.as_object())
-        .flat_map(|labels| labels.keys());
-    let changed: BTreeSet<_> = keys
-        .map(Text::as_str)
-        .filter(|key| old[key] != new[key] && is_reserved(key))
+        !new.at("spec.configSource").is_set() || write.keeps(NODE, "spec.configSource");
+    write.require_of_node(keeps_source, "is not allowed to set a new configSource")?;
+
+    let old = Cursor::of(request.old(), NODE).at("metadata.labels");
+    let new = new.at("metadata.labels");
+    let changed: BTreeSet<_> = old
+        .keys()
+        .chain(new.keys())
+        .filter(|key| old.key(key).value() != new.key(key).value() && is_reserved(key))
         .collect();
     let labels = Vec::from_iter(changed).join(", ");
     if request.operation == Operation::Create {
-        return attempt.limit(
+        return write.require_of_node(
             labels.is_empty(),
             format!("is not allowed to set the following labels: {labels}"),
         );
     }
-    attempt.limit(
-        attempt.keeps("/spec/taints"),
+
+    write.require_of_node(
+        write.keeps(NODE, "spec.taints"),
         "is not allowed to modify taints",
     )?;
-    attempt.limit(
-        attempt.keeps("/metadata/ownerReferences"),
+    write.require_of_node(
+        write.keeps(NODE, "metadata.ownerReferences"),
         "is not allowed to modify ownerReferences",
     )?;
-    attempt.require(
+    write.require(
         labels.is_empty(),
         format!("is not allowed to modify labels: {labels}"),
     )

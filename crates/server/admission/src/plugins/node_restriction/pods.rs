@@ -1,13 +1,14 @@
 //! What a kubelet may do to pods: mirror its static ones, and report on, evict and delete those bound to it.
 
-use skiff_auth::json::{items, text};
+use skiff_auth::pod_references::{MIRROR_ANNOTATION, is_mirror};
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use super::Attempt;
+use super::NodeWrite;
 use crate::Operation::{Create, Delete, Update};
-use crate::plugins::Verdict;
+use crate::plugins::AdmissionResult;
+use crate::types::POD;
 
-const MIRROR: &str = "kubernetes.io/config.mirror";
 /// The fields, at any depth of a pod's spec, that refer to other objects.
 const REFERENCES: [(&str, &[&str]); 8] = [
     (
@@ -36,50 +37,49 @@ const REFERENCES: [(&str, &[&str]); 8] = [
     ("certificates", &["clusterTrustBundle", "podCertificate"]),
 ];
 
-pub(super) fn check(attempt: &Attempt) -> Verdict {
-    let request = attempt.request;
-    let bound = |pod: &Value, deed: &str| {
-        attempt.limit(
-            pod["spec"]["nodeName"] == attempt.node,
-            format!("can only {deed} with spec.nodeName set to itself"),
+pub(super) fn check(write: &NodeWrite) -> AdmissionResult {
+    let request = write.request;
+    let require_own = |pod: &Value, action: &str| {
+        write.require_of_node(
+            Cursor::of(pod, POD).at("spec.nodeName").str() == write.node,
+            format!("can only {action} with spec.nodeName set to itself"),
         )
     };
+
     match (request.operation, request.subresource) {
         (Create, "") => {
-            let is_mirror = attempt.object["metadata"]["annotations"]
-                .get(MIRROR)
-                .is_some();
-            let node = attempt.node;
+            let node = write.node;
             let why = format!(
-                "pod does not have {MIRROR:?} annotation, node {node:?} can only create mirror pods"
+                "pod does not have {MIRROR_ANNOTATION:?} annotation, \
+                 node {node:?} can only create mirror pods"
             );
-            attempt.require(is_mirror, why)?;
-            bound(attempt.object, "create pods")?;
-            check_owner(attempt)?;
-            check_references(attempt)
+            write.require(is_mirror(Cursor::of(write.object, POD)), why)?;
+            require_own(write.object, "create pods")?;
+            check_owner(write)?;
+            check_references(write)
         }
-        (Delete, "") => bound(request.old(), "delete pods"),
-        (Create, "eviction") => bound(
-            &*attempt.find("pods", request.namespace, request.name)?,
+        (Delete, "") => require_own(request.old(), "delete pods"),
+        (Create, "eviction") => require_own(
+            &*write.find("pods", request.namespace, request.name)?,
             "evict pods",
         ),
         (Update, "status") => {
-            bound(request.old(), "update pod status for pods")?;
-            attempt.limit(
-                attempt.keeps("/metadata/labels"),
+            require_own(request.old(), "update pod status for pods")?;
+            write.require_of_node(
+                write.keeps(POD, "metadata.labels"),
                 "cannot update labels through pod status",
             )?;
             let claims = [
-                "/status/resourceClaimStatuses",
-                "/status/extendedResourceClaimStatus",
+                "status.resourceClaimStatuses",
+                "status.extendedResourceClaimStatus",
             ];
-            attempt.limit(
-                claims.iter().all(|field| attempt.keeps(field)),
+            write.require_of_node(
+                claims.iter().all(|field| write.keeps(POD, field)),
                 "cannot update resource claim statuses",
             )
         }
-        (_, "") => attempt.limit(false, "can only create and delete mirror pods"),
-        (_, other) => attempt.require(
+        (_, "") => write.require_of_node(false, "can only create and delete mirror pods"),
+        (_, other) => write.require(
             false,
             format!(
                 "unexpected pod subresource {other:?}, only 'status' and 'eviction' are allowed"
@@ -88,46 +88,51 @@ pub(super) fn check(attempt: &Attempt) -> Verdict {
     }
 }
 
-fn check_owner(attempt: &Attempt) -> Verdict {
-    let owners = items(&attempt.object["metadata"]["ownerReferences"]);
+fn check_owner(write: &NodeWrite) -> AdmissionResult {
+    let owners = Cursor::metadata(write.object).get("ownerReferences");
     let demand = |holds, which| {
-        attempt.limit(
+        write.require_of_node(
             holds,
             format!("can only create pods with {which} owner reference set to itself"),
         )
     };
+
     demand(owners.len() <= 1, "a single")?;
-    let owner = owners.first().unwrap_or(&Value::Null);
+    let owner = owners.index(0);
     demand(
-        owner["apiVersion"] == "v1" && owner["kind"] == "Node" && owner["name"] == attempt.node,
+        owner.get("apiVersion").str() == "v1"
+            && owner.get("kind").str() == "Node"
+            && owner.get("name").str() == write.node,
         "an",
     )?;
-    demand(owner["controller"] == true, "a controller")?;
-    attempt.limit(
-        owner["blockOwnerDeletion"] != true,
+    demand(owner.get("controller").bool(), "a controller")?;
+    write.require_of_node(
+        !owner.get("blockOwnerDeletion").bool(),
         "must not set blockOwnerDeletion on an owner reference",
     )?;
-    let node = attempt.find("nodes", "", attempt.node)?;
-    let given = text(&owner["uid"]);
-    let actual = text(&node["metadata"]["uid"]);
-    attempt.limit(
+
+    let node = write.find("nodes", "", write.node)?;
+    let given = owner.get("uid").str();
+    let actual = Cursor::metadata(&node).get("uid").str();
+    write.require_of_node(
         given == actual,
         format!("UID mismatch: expected {actual} got {given}"),
     )
 }
 
 /// A node may read what its pods refer to, so it must not choose that itself.
-fn check_references(attempt: &Attempt) -> Verdict {
-    let spec = &attempt.object["spec"];
-    let refuse =
-        |holds, what| attempt.limit(holds, format!("can not create pods that reference {what}"));
+fn check_references(write: &NodeWrite) -> AdmissionResult {
+    let spec = Cursor::of(write.object, POD).get("spec");
+    let refuse = |holds, what| {
+        write.require_of_node(holds, format!("can not create pods that reference {what}"))
+    };
     refuse(
-        text(&spec["serviceAccountName"]).is_empty(),
+        spec.get("serviceAccountName").str().is_empty(),
         "serviceaccounts",
     )?;
     REFERENCES
         .into_iter()
-        .try_for_each(|(what, fields)| refuse(!has_any(spec, fields), what))
+        .try_for_each(|(what, fields)| refuse(!has_any(spec.value(), fields), what))
 }
 
 /// The schema bounds the depth. A string under such a name is an entry of a map, such as a label, and no reference.

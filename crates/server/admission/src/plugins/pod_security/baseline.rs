@@ -1,10 +1,9 @@
 //! The checks of the baseline level, which keep a pod from known ways onto its host.
 
-use skiff_auth::json::{items, text};
-use skiff_value::Value;
+use skiff_auth::pod_references::containers;
+use skiff_schema::Cursor;
 
 use super::finding::{Check, Finding, Pod, fault_if, listed, plural, quoted};
-use crate::plugins::containers;
 
 /// In the order in which a refusal lists them.
 pub(super) const CHECKS: [(&str, Check); 12] = [
@@ -75,9 +74,9 @@ fn is_safe(pod: &Pod, table: &[(&str, u64)], value: &str) -> bool {
 }
 
 /// The type of a seccomp or AppArmor profile, unless it confines.
-fn loose_type(profile: &Value) -> Option<&str> {
-    Some(text(&profile["type"]))
-        .filter(|kind| !profile.is_null() && !matches!(*kind, "RuntimeDefault" | "Localhost"))
+fn loose_type(profile: Cursor<'_>) -> Option<&str> {
+    Some(profile.get("type").str())
+        .filter(|kind| profile.is_set() && !matches!(*kind, "RuntimeDefault" | "Localhost"))
 }
 
 fn names_a_profile(annotation: &str) -> bool {
@@ -94,12 +93,14 @@ fn app_armor(pod: &Pod) -> Option<Finding> {
     let annotations: Vec<_> = annotations
         .map(|(key, value)| format!("{key}={value:?}"))
         .collect();
+
     let annotated = (!annotations.is_empty()).then(|| plural("annotation", annotations.len()));
     let who = fields
         .who()
         .into_iter()
         .chain(annotated)
         .reduce(|fields, rest| format!("{fields} and {rest}"))?;
+
     let values: Vec<_> = fields.values.iter().chain(&annotations).collect();
     Some(Finding {
         reason: if values.len() == 1 {
@@ -120,9 +121,7 @@ pub(super) fn added_capabilities(
     allowed: &[&str],
 ) -> Option<Finding> {
     let culprits = pod.containers(|container| {
-        let added = items(&container["securityContext"]["capabilities"]["add"])
-            .iter()
-            .map(text);
+        let added = container.at("securityContext.capabilities.add").strings();
         added.filter(|capability| !allowed.contains(capability))
     });
     culprits.finding(
@@ -137,7 +136,7 @@ pub(super) fn added_capabilities(
 fn host_namespaces(pod: &Pod) -> Option<Finding> {
     let shared = ["hostNetwork", "hostPID", "hostIPC"]
         .into_iter()
-        .filter(|field| pod.spec()[field] == true);
+        .filter(|field| pod.spec().get(field).bool());
     let detail = listed(shared.map(|field| format!("{field}=true")));
     (!detail.is_empty()).then_some(Finding {
         reason: "host namespaces",
@@ -147,7 +146,7 @@ fn host_namespaces(pod: &Pod) -> Option<Finding> {
 
 fn host_paths(pod: &Pod) -> Option<Finding> {
     let detail = pod
-        .volumes(|volume| fault_if(!volume["hostPath"].is_null()))
+        .volumes(|volume| fault_if(volume.get("hostPath").is_set()))
         .who()?;
     Some(Finding {
         reason: "hostPath volumes",
@@ -157,9 +156,10 @@ fn host_paths(pod: &Pod) -> Option<Finding> {
 
 fn host_ports(pod: &Pod) -> Option<Finding> {
     let culprits = pod.containers(|container| {
-        items(&container["ports"])
-            .iter()
-            .filter_map(|port| port["hostPort"].as_i64())
+        container
+            .get("ports")
+            .items()
+            .filter_map(|port| port.get("hostPort").opt_int())
             .filter(|port| *port != 0)
     });
     culprits.finding(
@@ -176,15 +176,16 @@ fn probe_hosts(pod: &Pod) -> Option<Finding> {
     const REASON: &str = "probe or lifecycle host";
     let mut culprits = pod.containers(|container| {
         let probes =
-            ["livenessProbe", "readinessProbe", "startupProbe"].map(|probe| &container[probe]);
+            ["livenessProbe", "readinessProbe", "startupProbe"].map(|probe| container.get(probe));
         let handlers = probes
             .into_iter()
-            .chain(["postStart", "preStop"].map(|hook| &container["lifecycle"][hook]));
+            .chain(["postStart", "preStop"].map(|hook| container.get("lifecycle").get(hook)));
         let hosts = handlers.flat_map(|handler| {
-            ["httpGet", "tcpSocket"].map(|action| text(&handler[action]["host"]))
+            ["httpGet", "tcpSocket"].map(|action| handler.get(action).get("host").str())
         });
         hosts.filter(|host| !host.is_empty() && pod.minor >= 34)
     });
+
     culprits.names.sort_unstable();
     culprits.finding(
         REASON,
@@ -193,13 +194,16 @@ fn probe_hosts(pod: &Pod) -> Option<Finding> {
 }
 
 fn privileged(pod: &Pod) -> Option<Finding> {
-    pod.contexts("privileged", |value| fault_if(*value == true))
+    pod.containers(|container| fault_if(container.at("securityContext.privileged").bool()))
         .finding("privileged", "must not set securityContext.privileged=true")
 }
 
 fn proc_mount(pod: &Pod) -> Option<Finding> {
-    let culprits = pod.contexts("procMount", |value| {
-        value.as_str().filter(|value| *value != "Default")
+    let culprits = pod.containers(|container| {
+        container
+            .at("securityContext.procMount")
+            .opt_str()
+            .filter(|value| *value != "Default")
     });
     culprits.finding(
         "procMount",
@@ -211,13 +215,13 @@ fn proc_mount(pod: &Pod) -> Option<Finding> {
 }
 
 fn se_linux(pod: &Pod) -> Option<Finding> {
-    let is_unsafe = |options: &Value, field: &str| match text(&options[field]) {
+    let is_unsafe = |options: Cursor, field: &'static str| match options.get(field).str() {
         kind if field == "type" => !is_safe(pod, &SAFE_SE_LINUX_TYPES, kind),
         other => !other.is_empty(),
     };
-    let setting = |field: &str| {
+    let setting = |field: &'static str| {
         pod.contexts("seLinuxOptions", |options| {
-            is_unsafe(options, field).then(|| text(&options[field]))
+            is_unsafe(options, field).then(|| options.get(field).str())
         })
     };
     let culprits = pod.contexts("seLinuxOptions", |options| {
@@ -225,6 +229,7 @@ fn se_linux(pod: &Pod) -> Option<Finding> {
             .into_iter()
             .filter(move |field| is_unsafe(options, field))
     });
+
     let faults = ["type", "user", "role"]
         .into_iter()
         .filter(|field| culprits.values.contains(*field));
@@ -246,7 +251,8 @@ fn se_linux(pod: &Pod) -> Option<Finding> {
 fn seccomp_annotations(pod: &Pod) -> Option<Finding> {
     let applies =
         |key: &str| match key.strip_prefix("container.seccomp.security.alpha.kubernetes.io/") {
-            Some(name) => containers(pod.template).any(|container| container["name"] == name),
+            Some(name) => containers(pod.template)
+                .any(|container| container.get("name").opt_str() == Some(name)),
             None => key == "seccomp.security.alpha.kubernetes.io/pod",
         };
     let loose = pod.annotations().filter(|(key, value)| {
@@ -255,6 +261,7 @@ fn seccomp_annotations(pod: &Pod) -> Option<Finding> {
     let loose: Vec<_> = loose
         .map(|(key, value)| format!("{key}={value:?}"))
         .collect();
+
     let detail = format!(
         "forbidden {} {}",
         plural("annotation", loose.len()),
@@ -276,9 +283,11 @@ pub(super) fn seccomp_fields(pod: &Pod) -> Option<Finding> {
 }
 
 fn sysctls(pod: &Pod) -> Option<Finding> {
-    let names = items(&pod.spec()["securityContext"]["sysctls"])
-        .iter()
-        .map(|sysctl| text(&sysctl["name"]));
+    let names = pod
+        .spec()
+        .at("securityContext.sysctls")
+        .items()
+        .map(|sysctl| sysctl.get("name").str());
     let detail = listed(names.filter(|name| !is_safe(pod, &SAFE_SYSCTLS, name)));
     (!detail.is_empty()).then_some(Finding {
         reason: "forbidden sysctls",
@@ -288,7 +297,7 @@ fn sysctls(pod: &Pod) -> Option<Finding> {
 
 fn host_process(pod: &Pod) -> Option<Finding> {
     pod.contexts("windowsOptions", |options| {
-        fault_if(options["hostProcess"] == true)
+        fault_if(options.get("hostProcess").bool())
     })
     .finding(
         "hostProcess",

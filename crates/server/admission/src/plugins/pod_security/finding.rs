@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use skiff_auth::json::{items, text};
-use skiff_value::Value;
-
-use crate::plugins::containers;
+use skiff_auth::pod_references::containers;
+use skiff_schema::Cursor;
 
 pub(super) type Check = fn(&Pod) -> Option<Finding>;
 
@@ -18,7 +16,7 @@ pub(super) struct Finding {
 
 /// A pod or a template, under the rules of Kubernetes 1.`minor`.
 pub(super) struct Pod<'a> {
-    pub(super) template: &'a Value,
+    pub(super) template: Cursor<'a>,
     pub(super) minor: u64,
 }
 
@@ -32,40 +30,37 @@ pub(super) struct Culprits<'a> {
 }
 
 impl<'a> Pod<'a> {
-    pub(super) fn spec(&self) -> &'a Value {
-        &self.template["spec"]
+    pub(super) fn spec(&self) -> Cursor<'a> {
+        self.template.get("spec")
     }
 
     pub(super) fn annotations(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let annotations = self.template["metadata"]["annotations"]
-            .as_object()
-            .into_iter()
-            .flatten();
-        annotations.map(|(key, value)| (key.as_str(), text(value)))
+        let annotations = self.template.at("metadata.annotations").entries();
+        annotations.map(|(key, value)| (key, value.str()))
     }
 
     /// `faults` gives the offending values of one container.
     pub(super) fn containers<F: IntoIterator<Item: Display>>(
         &self,
-        faults: impl Fn(&'a Value) -> F,
+        faults: impl Fn(Cursor<'a>) -> F,
     ) -> Culprits<'a> {
         Culprits::among("container", containers(self.template), faults)
     }
 
     pub(super) fn volumes<F: IntoIterator<Item: Display>>(
         &self,
-        faults: impl Fn(&'a Value) -> F,
+        faults: impl Fn(Cursor<'a>) -> F,
     ) -> Culprits<'a> {
-        Culprits::among("volume", items(&self.spec()["volumes"]).iter(), faults)
+        Culprits::among("volume", self.spec().get("volumes").items(), faults)
     }
 
     /// Looks at one field in the security context of the pod and of each container.
     pub(super) fn contexts<F: IntoIterator<Item: Display>>(
         &self,
-        field: &str,
-        faults: impl Fn(&'a Value) -> F,
+        field: &'static str,
+        faults: impl Fn(Cursor<'a>) -> F,
     ) -> Culprits<'a> {
-        let faults = |holder: &'a Value| faults(&holder["securityContext"][field]);
+        let faults = |holder: Cursor<'a>| faults(holder.get("securityContext").get(field));
         let mut culprits = self.containers(faults);
         for fault in faults(self.spec()) {
             culprits.pod = true;
@@ -75,8 +70,8 @@ impl<'a> Pod<'a> {
     }
 
     /// The containers for which neither they nor the pod set a field of the security context.
-    pub(super) fn leaving_open(&self, field: &str) -> Culprits<'a> {
-        let is_open = |holder: &Value| holder["securityContext"][field].is_null();
+    pub(super) fn leaving_open(&self, field: &'static str) -> Culprits<'a> {
+        let is_open = |holder: Cursor| !holder.get("securityContext").get(field).is_set();
         self.containers(|container| fault_if(is_open(container) && is_open(self.spec())))
     }
 }
@@ -89,13 +84,14 @@ pub(super) fn fault_if(broken: bool) -> Option<&'static str> {
 impl<'a> Culprits<'a> {
     fn among<F: IntoIterator<Item: Display>>(
         noun: &'static str,
-        parts: impl Iterator<Item = &'a Value>,
-        faults: impl Fn(&'a Value) -> F,
+        parts: impl Iterator<Item = Cursor<'a>>,
+        faults: impl Fn(Cursor<'a>) -> F,
     ) -> Self {
         let mut culprits = Culprits {
             noun,
             ..Culprits::default()
         };
+
         for part in parts {
             let mut values = faults(part)
                 .into_iter()
@@ -103,7 +99,7 @@ impl<'a> Culprits<'a> {
                 .peekable();
             culprits
                 .names
-                .extend(values.peek().map(|_| text(&part["name"])));
+                .extend(values.peek().map(|_| part.get("name").str()));
             culprits.values.extend(values);
         }
         culprits

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use skiff_auth::json::text;
 use skiff_meta::{FieldError, Problem};
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
 const PREFIX: &str = "pod-security.kubernetes.io/";
@@ -39,15 +39,13 @@ pub(super) struct Policy {
 
 impl Policy {
     pub(super) fn read(namespace: &Value) -> Policy {
-        let labels = &namespace["metadata"]["labels"];
-        let mut errors = Vec::new();
-        if !labels
-            .as_object()
-            .is_some_and(|labels| labels.keys().any(|key| key.starts_with(PREFIX)))
-        {
+        let labels = Cursor::metadata(namespace).get("labels");
+        if !labels.keys().any(|key| key.starts_with(PREFIX)) {
             return Policy::default();
         }
-        let label = |name: &str| labels.get(format!("{PREFIX}{name}")).map(text);
+
+        let label = |name: &str| labels.key(&format!("{PREFIX}{name}")).opt_str();
+        let mut errors = Vec::new();
         let mut refuse = |name: &str, value: &str, why| {
             errors.push(FieldError::new(
                 format!("metadata.labels[{PREFIX}{name}]"),
@@ -55,6 +53,7 @@ impl Policy {
                 why,
             ));
         };
+
         // An unreadable level enforces all that there is, and reports nothing.
         let modes = [
             ("enforce", Level::Restricted),
@@ -72,6 +71,7 @@ impl Policy {
                     if_unreadable
                 })
             });
+
             let key = format!("{mode}-version");
             let minor = label(&key)
                 .filter(|value| *value != "latest")
@@ -84,6 +84,7 @@ impl Policy {
                 });
             Standard { level, minor }
         });
+
         // Those who apply a workload should hear that its pods will be refused.
         if label("warn").is_none() && label("enforce").and_then(parse_level).is_some() {
             warn = Standard {

@@ -7,13 +7,15 @@ mod restricted;
 
 use std::collections::BTreeMap;
 
-use skiff_auth::json::{items, text};
+use skiff_auth::pod_references::CONTAINER_LISTS;
 use skiff_meta::{GroupResource, Status};
+use skiff_schema::Cursor;
 use skiff_value::Value;
 
 use self::finding::{Finding, Pod};
 use self::labels::{Level, Policy, Standard};
-use super::{CONTAINER_LISTS, NAMESPACES, PODS, Plugin, Warnings};
+use super::{NAMESPACES, PODS, Plugin, Warnings};
+use crate::types::POD;
 use crate::{Operation, Request};
 
 pub(super) const PLUGIN: Plugin = Plugin {
@@ -49,6 +51,7 @@ fn review(request: &Request, object: &Value) -> Warnings {
     if request.is_for(NAMESPACES) {
         return review_namespace(request, object);
     }
+
     let policy = match request
         .cluster
         .try_get("", "namespaces", "", request.namespace)?
@@ -62,15 +65,27 @@ fn review(request: &Request, object: &Value) -> Warnings {
         }
         None => return Ok(Vec::new()),
     };
-    let template = match request.names.resource {
-        "pods" if request.old.is_some_and(|old| runs_the_same(old, object)) => {
-            return Ok(Vec::new());
-        }
-        "pods" => object,
-        "podtemplates" => &object["template"],
-        "cronjobs" => &object["spec"]["jobTemplate"]["spec"]["template"],
-        _ => &object["spec"]["template"],
-    };
+    if is_pod && request.old.is_some_and(|old| runs_the_same(old, object)) {
+        return Ok(Vec::new());
+    }
+
+    apply(&policy, request, object)
+}
+
+/// A pod itself, or the template of a workload.
+fn template_of<'a>(resource: &str, object: &'a Value) -> Cursor<'a> {
+    match resource {
+        "pods" => Cursor::of(object, POD),
+        "podtemplates" => Cursor::of(object, "core.v1.PodTemplate").get("template"),
+        "cronjobs" => Cursor::of(object, "batch.v1.CronJob").at("spec.jobTemplate.spec.template"),
+        // Every other workload has its template where a Deployment has.
+        _ => Cursor::of(object, "apps.v1.Deployment").at("spec.template"),
+    }
+}
+
+/// Audits, enforces and warns. Only pods are refused; a workload is warned of, and its pods then fail.
+fn apply(policy: &Policy, request: &Request, object: &Value) -> Warnings {
+    let template = template_of(request.names.resource, object);
     let violations = |standard: Standard| {
         let findings = findings(standard, template).into_iter();
         let findings: Vec<_> = findings
@@ -79,6 +94,7 @@ fn review(request: &Request, object: &Value) -> Warnings {
         (!findings.is_empty())
             .then(|| format!("PodSecurity \"{standard}\": {}", findings.join(", ")))
     };
+
     if let Some(error) = policy.errors.first() {
         (request.annotate)(
             "pod-security.kubernetes.io/error",
@@ -91,7 +107,8 @@ fn review(request: &Request, object: &Value) -> Warnings {
             format!("would violate {violations}"),
         );
     }
-    if is_pod {
+
+    if request.is_for(PODS) {
         (request.annotate)(
             "pod-security.kubernetes.io/enforce-policy",
             policy.enforce.to_string(),
@@ -100,16 +117,18 @@ fn review(request: &Request, object: &Value) -> Warnings {
             return Err(request.forbidden(object, format!("violates {violations}")));
         }
     }
+
     Ok(violations(policy.warn)
         .map(|violations| format!("would violate {violations}"))
         .into_iter()
         .collect())
 }
 
-fn findings(standard: Standard, template: &Value) -> Vec<Finding> {
-    if standard.level == Level::Privileged || template.is_null() {
+fn findings(standard: Standard, template: Cursor) -> Vec<Finding> {
+    if standard.level == Level::Privileged || !template.is_set() {
         return Vec::new();
     }
+
     let pod = Pod {
         template,
         minor: standard.minor.unwrap_or(u64::MAX),
@@ -119,6 +138,7 @@ fn findings(standard: Standard, template: &Value) -> Vec<Finding> {
     } else {
         Vec::new()
     };
+
     let basic = baseline::CHECKS
         .iter()
         .filter(|(name, _)| !stricter.iter().any(|check| check.replaces == *name));
@@ -133,9 +153,8 @@ fn findings(standard: Standard, template: &Value) -> Vec<Finding> {
 fn runs_the_same(old: &Value, new: &Value) -> bool {
     CONTAINER_LISTS.into_iter().all(|list| {
         let [old, new] = [old, new].map(|pod| {
-            items(&pod["spec"][list])
-                .iter()
-                .map(|container| &container["image"])
+            let containers = Cursor::of(pod, POD).get("spec").get(list).items();
+            containers.map(|container| container.get("image").value())
         });
         old.eq(new)
     })
@@ -151,6 +170,7 @@ fn review_namespace(request: &Request, namespace: &Value) -> Warnings {
             &new.errors,
         ));
     }
+
     let old = old.enforce;
     let new = new.enforce;
     let may_be_stricter =
@@ -175,9 +195,10 @@ fn existing_violations(request: &Request, standard: Standard) -> Vec<String> {
             "new PodSecurity enforce level only checked against the first {MAX_EXISTING} of {total} existing pods"
         ));
     }
+
     let mut offenders = BTreeMap::<String, Vec<&str>>::new();
     for pod in pods.iter().take(MAX_EXISTING) {
-        let reasons: Vec<_> = findings(standard, pod)
+        let reasons: Vec<_> = findings(standard, Cursor::of(pod, POD))
             .into_iter()
             .map(|finding| finding.reason)
             .collect();
@@ -185,15 +206,17 @@ fn existing_violations(request: &Request, standard: Standard) -> Vec<String> {
             offenders
                 .entry(reasons.join(", "))
                 .or_default()
-                .push(text(&pod["metadata"]["name"]));
+                .push(Cursor::metadata(pod).get("name").str());
         }
     }
+
     if !offenders.is_empty() {
         let name = request.name;
         warnings.push(format!(
             "existing pods in namespace {name:?} violate the new PodSecurity enforce level \"{standard}\""
         ));
     }
+
     let describe = |(reasons, names): (String, Vec<&str>)| {
         let first = names.iter().min().copied().unwrap_or_default();
         match names.len() {

@@ -1,8 +1,5 @@
 //! The checks that the restricted level adds to the baseline, or puts in place of a baseline one.
 
-use skiff_auth::json::items;
-use skiff_value::Text;
-
 use super::baseline::{added_capabilities, seccomp_fields};
 use super::finding::{Check, Finding, Pod, fault_if};
 
@@ -26,7 +23,7 @@ const SAFE_VOLUMES: [&str; 9] = [
 
 /// Those that the pod's version has, in the order in which a refusal lists them.
 pub(super) fn checks_for(pod: &Pod) -> Vec<Stricter> {
-    let is_windows = pod.minor >= 25 && pod.spec()["os"]["name"] == "windows";
+    let is_windows = pod.minor >= 25 && pod.spec().at("os.name").str() == "windows";
     let on_linux = |check: Check| -> Check { if is_windows { |_| None } else { check } };
     let checks: [(u64, &str, Check); 6] = [
         (8, "", on_linux(escalation)),
@@ -36,6 +33,7 @@ pub(super) fn checks_for(pod: &Pod) -> Vec<Stricter> {
         (23, "", root_user),
         (19, "seccomp", on_linux(seccomp)),
     ];
+
     let known = checks.into_iter().filter(|(since, ..)| pod.minor >= *since);
     known
         .map(|(_, replaces, run)| Stricter { replaces, run })
@@ -44,7 +42,12 @@ pub(super) fn checks_for(pod: &Pod) -> Vec<Stricter> {
 
 fn escalation(pod: &Pod) -> Option<Finding> {
     pod.containers(|container| {
-        fault_if(container["securityContext"]["allowPrivilegeEscalation"] != false)
+        fault_if(
+            container
+                .at("securityContext.allowPrivilegeEscalation")
+                .opt_bool()
+                != Some(false),
+        )
     })
     .finding(
         "allowPrivilegeEscalation != false",
@@ -56,15 +59,17 @@ fn capabilities(pod: &Pod) -> Option<Finding> {
     const REASON: &str = "unrestricted capabilities";
     let keeping = pod.containers(|container| {
         fault_if(
-            !items(&container["securityContext"]["capabilities"]["drop"])
-                .iter()
-                .any(|dropped| dropped == "ALL"),
+            !container
+                .at("securityContext.capabilities.drop")
+                .items()
+                .any(|dropped| dropped.str() == "ALL"),
         )
     });
     let kept = keeping.finding(
         REASON,
         r#"must set securityContext.capabilities.drop=["ALL"]"#,
     );
+
     let both = kept
         .into_iter()
         .chain(added_capabilities(pod, REASON, &["NET_BIND_SERVICE"]));
@@ -76,12 +81,8 @@ fn capabilities(pod: &Pod) -> Option<Finding> {
 
 fn volumes(pod: &Pod) -> Option<Finding> {
     let culprits = pod.volumes(|volume| {
-        let source = volume
-            .as_object()
-            .into_iter()
-            .flat_map(|fields| fields.keys())
-            .find(|field| *field != "name");
-        Some(source.map_or("unknown", Text::as_str)).filter(|source| !SAFE_VOLUMES.contains(source))
+        let source = volume.keys().find(|field| *field != "name");
+        Some(source.unwrap_or("unknown")).filter(|source| !SAFE_VOLUMES.contains(source))
     });
     let complaint = format!(
         "{} {}",
@@ -93,13 +94,15 @@ fn volumes(pod: &Pod) -> Option<Finding> {
 
 fn non_root(pod: &Pod) -> Option<Finding> {
     const REASON: &str = "runAsNonRoot != true";
-    pod.contexts("runAsNonRoot", |value| fault_if(*value == false))
-        .finding(REASON, "must not set securityContext.runAsNonRoot=false")
-        .or_else(|| left_open(pod, "runAsNonRoot", REASON, "=true"))
+    pod.contexts("runAsNonRoot", |value| {
+        fault_if(value.opt_bool() == Some(false))
+    })
+    .finding(REASON, "must not set securityContext.runAsNonRoot=false")
+    .or_else(|| left_open(pod, "runAsNonRoot", REASON, "=true"))
 }
 
 fn root_user(pod: &Pod) -> Option<Finding> {
-    pod.contexts("runAsUser", |user| fault_if(*user == 0))
+    pod.contexts("runAsUser", |user| fault_if(user.opt_int() == Some(0)))
         .finding("runAsUser=0", "must not set runAsUser=0")
 }
 
@@ -108,7 +111,12 @@ fn seccomp(pod: &Pod) -> Option<Finding> {
     seccomp_fields(pod).or_else(|| left_open(pod, "seccompProfile", "seccompProfile", wanted))
 }
 
-fn left_open(pod: &Pod, field: &str, reason: &'static str, wanted: &str) -> Option<Finding> {
+fn left_open(
+    pod: &Pod,
+    field: &'static str,
+    reason: &'static str,
+    wanted: &str,
+) -> Option<Finding> {
     let who = pod.leaving_open(field).who()?;
     Some(Finding {
         reason,

@@ -1,0 +1,99 @@
+//! A write as a webhook or a policy sees it: in the API version that its rules matched.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use skiff_auth::User;
+use skiff_meta::Status;
+use skiff_value::{Value, json};
+
+use crate::request::{Names, Request, namespace_of, operation_name};
+
+/// The objects of a request in the API that a webhook or a policy asked for.
+pub(crate) struct VersionedObjects<'a> {
+    pub(crate) names: Names<'a>,
+    pub(crate) object: Cow<'a, Value>,
+    pub(crate) old: Cow<'a, Value>,
+}
+
+impl<'a> VersionedObjects<'a> {
+    pub(crate) async fn new(
+        request: &'a Request<'_>,
+        object: &'a Value,
+        names: Names<'a>,
+    ) -> Result<Self, Status> {
+        let mut view = VersionedObjects {
+            names,
+            object: Cow::Borrowed(object),
+            old: Cow::Borrowed(request.old()),
+        };
+
+        if names.kind != request.names.kind {
+            for object in [&mut view.object, &mut view.old] {
+                if !object.is_null() {
+                    *object = Cow::Owned(request.versions.convert(object, names).await?);
+                }
+            }
+        }
+        Ok(view)
+    }
+}
+
+/// The `request` of an AdmissionReview.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct AdmissionRequest<'a> {
+    uid: &'a str,
+    kind: Value,
+    resource: Value,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    sub_resource: &'a str,
+    request_kind: Value,
+    request_resource: Value,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    request_sub_resource: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    name: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    namespace: &'a str,
+    operation: &'a str,
+    user_info: &'a User,
+    object: &'a Value,
+    old_object: &'a Value,
+    dry_run: bool,
+    options: Value,
+}
+
+impl<'a> AdmissionRequest<'a> {
+    pub(crate) fn new(uid: &'a str, request: &Request<'a>, view: &'a VersionedObjects) -> Self {
+        let kind = |names: Names| json!({"group": names.kind.0, "version": names.kind.1, "kind": names.kind.2});
+        let resource = |names: Names| json!({"group": names.group, "version": names.version, "resource": names.resource});
+
+        AdmissionRequest {
+            uid,
+            kind: kind(view.names),
+            resource: resource(view.names),
+            sub_resource: request.subresource,
+            request_kind: kind(request.names),
+            request_resource: resource(request.names),
+            request_sub_resource: request.subresource,
+            name: request.name,
+            namespace: namespace_of(request),
+            operation: operation_name(request.operation),
+            user_info: request.user,
+            object: &view.object,
+            old_object: &view.old,
+            dry_run: request.dry_run,
+            options: (request.options)(),
+        }
+    }
+}
+
+/// The `request` of CEL expressions, which have the objects as variables of their own.
+pub(crate) fn describe(request: &Request, view: &VersionedObjects) -> Value {
+    json!(AdmissionRequest {
+        object: &Value::Null,
+        old_object: &Value::Null,
+        ..AdmissionRequest::new("", request, view)
+    })
+}
