@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use crate::cost::{self, Price};
 use crate::error::{EvalError, Outcome, failure, invalid_data, no_overload};
-use crate::library::authorizer::{Authorizer, Question};
+use crate::library::authorizer::{Attributes, Authorizer};
 use crate::library::{Call, Overload, Patterns};
 use crate::meter::Meter;
 use crate::program::{Macro, Node, Program, Step};
@@ -63,7 +63,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Binds `authorizer`, and `authorizer.requestResource` to the resource that `request` names.
-    pub fn bind_authorizer(&mut self, authorizer: &'a dyn Authorizer, request: Question) {
+    pub fn bind_authorizer(&mut self, authorizer: &'a dyn Authorizer, request: Attributes) {
         self.authorizer = Some(authorizer);
         self.bind("authorizer", Opaque::Check("Authorizer", Box::default()));
         self.bind(

@@ -27,7 +27,7 @@ pub use devices::DeviceSelector;
 pub use environments::{AdmissionCompiler, Purpose, SchemaRule};
 pub use error::{CompileError, EvalError};
 pub use evaluator::Scope;
-pub use library::authorizer::{Authorizer, Decision, Question};
+pub use library::authorizer::{Attributes, Authorizer, Decision};
 pub use openapi::PublishedSchema;
 pub use pattern::Pattern;
 pub use program::{Environment, Program};

@@ -9,7 +9,7 @@ use skiff_value::Value as Json;
 
 use crate::error::{EvalError, Outcome, failure, no_overload};
 use crate::lexer::Literal;
-use crate::library::authorizer::{Decision, Question};
+use crate::library::authorizer::{Attributes, Decision};
 use crate::library::ordered::Amount;
 use crate::library::url::Url;
 use crate::meter::Meter;
@@ -60,7 +60,7 @@ pub(crate) enum Opaque {
     Url(Url),
     Format(&'static str),
     /// The type that the builder has reached, and what it has gathered.
-    Check(&'static str, Box<Question>),
+    Check(&'static str, Box<Attributes>),
     Decision(Decision),
     /// `google.protobuf.Empty{}`
     Empty,

@@ -1,7 +1,7 @@
 //! What expressions cost at run time.
 
 use skiff_cel::{
-    AdmissionCompiler, Authorizer, Decision, Environment, EvalError, Program, Purpose, Question,
+    AdmissionCompiler, Attributes, Authorizer, Decision, Environment, EvalError, Program, Purpose,
     Scope, Type,
 };
 use skiff_value::{Value, json};
@@ -14,7 +14,7 @@ const BUDGET: usize = 10_000_000;
 struct Allow;
 
 impl Authorizer for Allow {
-    fn check(&self, _: &Question) -> Decision {
+    fn check(&self, _: &Attributes) -> Decision {
         Decision {
             allowed: true,
             ..Decision::default()
@@ -71,7 +71,7 @@ fn compile(source: &str, ty: Type) -> Program {
 fn cost(program: &Program, object: &Value) -> Result<usize, EvalError> {
     let mut scope = Scope::new(BUDGET);
     scope.bind("object", object);
-    scope.bind_authorizer(&Allow, Question::default());
+    scope.bind_authorizer(&Allow, Attributes::default());
     scope.evaluate(program).map(|_| BUDGET - scope.budget())
 }
 

@@ -84,7 +84,7 @@ impl Authentication {
             // The token may be bound to an object that another server has only just stored.
             Err(Unauthenticated::Invalidated(_)) if self.cache.barrier().await.is_ok() => attempt(),
             Err(Unauthenticated::UnknownToken) => {
-                Box::pin(self.authenticator.ask_others(credential)).await
+                Box::pin(self.authenticator.authenticate_remotely(credential)).await
             }
             verdict => verdict,
         };

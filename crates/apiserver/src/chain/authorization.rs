@@ -31,14 +31,14 @@ impl Authorization {
             Explain::Refusals
         };
 
-        let opinion = self
+        let decision = self
             .authorizer
             .decide(attributes, &request.selectors(), explain)
             .await;
         record.report(Step::Authorized {
             user: attributes.user,
-            opinion: &opinion,
+            decision: &decision,
         });
-        opinion.enforce(attributes)
+        decision.enforce(attributes)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::Method;
-use skiff_auth::{Attributes, Authorizer, Explain, Opinion, Selectors, Target, User};
+use skiff_auth::{Attributes, Authorizer, Decision, Explain, Selectors, Target, User};
 use skiff_meta::{GroupResource, Status};
 
 use super::{Fault, Faults};
@@ -46,11 +46,11 @@ impl FaultRoute {
             verb: "*",
             target: Target::object(GroupResource("*", "*"), "", ""),
         };
-        let opinion = self
+        let decision = self
             .authorizer
             .decide(&everything, &Selectors::default(), Explain::Refusals)
             .await;
-        if matches!(opinion, Opinion::Allow(_)) {
+        if matches!(decision, Decision::Allow(_)) {
             return Ok(());
         }
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
 use http::Method;
-use skiff_auth::{Attributes, Authorizer, Explain, Opinion, Selectors, Target, User};
+use skiff_auth::{Attributes, Authorizer, Decision, Explain, Selectors, Target, User};
 use skiff_meta::Status;
 use skiff_value::{Value, json};
 
@@ -117,7 +117,7 @@ impl JournalRoute {
         for key in [[group, resource, namespace, ""], object] {
             let is_allowed = match allowed.get(&key) {
                 Some(known) => *known,
-                None => matches!(self.may_get(user, key).await, Opinion::Allow(_)),
+                None => matches!(self.may_get(user, key).await, Decision::Allow(_)),
             };
             allowed.insert(key, is_allowed);
             if is_allowed {
@@ -127,7 +127,7 @@ impl JournalRoute {
         false
     }
 
-    async fn may_get(&self, user: &User, key: Key<'_>) -> Opinion {
+    async fn may_get(&self, user: &User, key: Key<'_>) -> Decision {
         self.authorizer
             .decide(&get(user, key), &Selectors::default(), Explain::Refusals)
             .await

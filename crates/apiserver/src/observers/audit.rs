@@ -7,7 +7,7 @@ use http::header::CONTENT_TYPE;
 use http_body_util::{BodyExt, Either, Full, StreamBody};
 use parking_lot::Mutex;
 use skiff_audit::{Event, Log};
-use skiff_auth::{Opinion, Target, User};
+use skiff_auth::{Decision, Target, User};
 use skiff_kinds::{Action, Backing, Trait};
 use skiff_meta::Status;
 
@@ -50,14 +50,14 @@ impl<'a> AuditObserver<'a> {
 
         match *step {
             Step::Impersonated { user, .. } => event.set_impersonated_user(user),
-            Step::Authorized { opinion, .. } => {
-                let decision = if matches!(opinion, Opinion::Allow(_)) {
+            Step::Authorized { decision, .. } => {
+                let label = if matches!(decision, Decision::Allow(_)) {
                     "allow"
                 } else {
                     "forbid"
                 };
-                event.annotate("authorization.k8s.io/decision", decision);
-                event.annotate("authorization.k8s.io/reason", opinion.reason());
+                event.annotate("authorization.k8s.io/decision", label);
+                event.annotate("authorization.k8s.io/reason", decision.reason());
             }
             Step::Decoded(object) => {
                 event.set_object_name(object["metadata"]["name"].as_str().unwrap_or_default());

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use http::{HeaderName, HeaderValue};
 use parking_lot::Mutex;
-use skiff_auth::Opinion;
+use skiff_auth::Decision;
 use skiff_meta::Status;
 
 use super::Step;
@@ -50,7 +50,7 @@ impl<'a> JournalObserver<'a> {
             Step::Impersonated { caller, user } => pending.lock().impersonates(caller, user),
             Step::Authorized {
                 user,
-                opinion: Opinion::Allow(reason),
+                decision: Decision::Allow(reason),
             } => pending.lock().authorized(user, reason),
             _ if !self.follows_admission() => {}
 

@@ -7,7 +7,7 @@ use http::Method;
 use http::header::CONTENT_TYPE;
 use hyper::body::Body;
 use parking_lot::Mutex;
-use skiff_auth::Opinion;
+use skiff_auth::Decision;
 use skiff_metrics::{Counter, Family, Gauge, Histogram, Metrics, Occupant, exponential};
 
 use super::Step;
@@ -155,10 +155,10 @@ impl<'a> MetricsObserver<'a> {
 
     pub(super) fn observe(&self, step: &Step) {
         match *step {
-            Step::Authorized { opinion, .. } => {
-                let result = match opinion {
-                    Opinion::Allow(_) => "allowed",
-                    Opinion::Abstain(_) => "no-opinion",
+            Step::Authorized { decision, .. } => {
+                let result = match decision {
+                    Decision::Allow(_) => "allowed",
+                    Decision::NoOpinion(_) => "no-decision",
                     _ => "denied",
                 };
                 self.metrics.authorizations.with(&[result]).inc();

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use skiff_admission::Operation;
-use skiff_auth::{Opinion, User};
+use skiff_auth::{Decision, User};
 use skiff_meta::Status;
 use skiff_value::Value;
 
@@ -20,7 +20,7 @@ pub(crate) enum Step<'a> {
     },
     Authorized {
         user: &'a User,
-        opinion: &'a Opinion,
+        decision: &'a Decision,
     },
     /// The request is for this resource of this server.
     ResourceFound(&'a ServedResource),

@@ -247,7 +247,8 @@ fn follow_policies(rest: &RestStorage, flow_control: &Arc<FlowControl>) {
     let cache = &rest.cache;
     let parse = |entry: Option<&Arc<Entry>>| entry.map(|entry| storage::parse(entry));
 
-    rest.authorizer.look_in(Arc::<Cache>::downgrade(cache));
+    rest.authorizer
+        .set_node_objects(Arc::<Cache>::downgrade(cache));
     for plural in [
         "roles",
         "clusterroles",

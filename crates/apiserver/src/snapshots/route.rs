@@ -77,12 +77,12 @@ impl SnapshotRoute {
             verb: "*",
             target: Target::object(GroupResource("*", "*"), "", ""),
         };
-        let opinion = self
+        let decision = self
             .rest
             .authorizer
             .decide(&everything, &Selectors::default(), Explain::Refusals)
             .await;
-        opinion.enforce(&everything)
+        decision.enforce(&everything)
     }
 
     async fn save(&self, unreadable: IfUnreadable) -> Result<Snapshot, SnapshotError> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use skiff_admission::Cluster;
-use skiff_auth::{Attributes, Explain, Opinion, Selectors};
+use skiff_auth::{Attributes, Decision, Explain, Selectors};
 use skiff_meta::Status;
 use skiff_value::Value;
 
@@ -78,7 +78,7 @@ impl Cluster for RestStorage {
         self.authorizer.allows(attributes)
     }
 
-    fn decide(&self, attributes: &Attributes, selectors: &Selectors) -> Opinion {
+    fn decide(&self, attributes: &Attributes, selectors: &Selectors) -> Decision {
         self.authorizer
             .decide_now(attributes, selectors, Explain::Everything)
     }

@@ -2,7 +2,7 @@
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use skiff_admission::Names;
+use skiff_admission::ResourceNames;
 use skiff_kinds::{Backing, Editor, Kind, Resource};
 use skiff_merge::{Ownable, Writer};
 use skiff_meta::{Status, time};
@@ -96,9 +96,9 @@ impl skiff_merge::Versions for Converter<'_> {
     }
 }
 
-pub(super) fn admission_names<'a>(resource: &'a Resource, body: &'a Kind) -> Names<'a> {
+pub(super) fn admission_names<'a>(resource: &'a Resource, body: &'a Kind) -> ResourceNames<'a> {
     let kind = (&*body.group, &*body.version, &*body.name);
-    Names {
+    ResourceNames {
         group: &resource.kind.group,
         version: &resource.kind.version,
         resource: &resource.plural,
@@ -159,7 +159,7 @@ impl RequestScope<'_> {
         );
     }
 
-    fn version_named(&self, names: Names) -> &Resource {
+    fn version_named(&self, names: ResourceNames) -> &Resource {
         let mut versions = self.served.version_set.versions.iter();
         let named = versions.find(|version| {
             version.kind.group == names.group && version.kind.version == names.version
@@ -167,7 +167,7 @@ impl RequestScope<'_> {
         named.unwrap_or(&self.served.resource)
     }
 
-    fn kind_named(&self, names: Names) -> &Kind {
+    fn kind_named(&self, names: ResourceNames) -> &Kind {
         self.subresource
             .and_then(|subresource| subresource.kind.as_ref())
             .unwrap_or(&self.version_named(names).kind)
@@ -175,7 +175,7 @@ impl RequestScope<'_> {
 }
 
 impl skiff_admission::Versions for RequestScope<'_> {
-    fn equivalents(&self) -> Vec<Names<'_>> {
+    fn equivalents(&self) -> Vec<ResourceNames<'_>> {
         let others = self
             .served
             .version_set
@@ -202,7 +202,7 @@ impl skiff_admission::Versions for RequestScope<'_> {
     fn convert<'a>(
         &'a self,
         object: &'a Value,
-        to: Names<'a>,
+        to: ResourceNames<'a>,
     ) -> BoxFuture<'a, Result<Value, Status>> {
         Box::pin(self.served.version_set.convert_unpruned(
             self.rest,
@@ -211,14 +211,14 @@ impl skiff_admission::Versions for RequestScope<'_> {
         ))
     }
 
-    fn conform(&self, object: &mut Value, names: Names) -> Result<&Type, DecodeError> {
+    fn conform(&self, object: &mut Value, names: ResourceNames) -> Result<&Type, DecodeError> {
         let kind = self.kind_named(names);
         // What a webhook leaves in a custom object is validated before it is pruned, so a null can be an error.
         kind.conform_unpruned(object, &mut Findings::default())
             .map(|()| &kind.ty)
     }
 
-    fn apply_defaults(&self, object: &mut Value, names: Names) {
+    fn apply_defaults(&self, object: &mut Value, names: ResourceNames) {
         self.kind_named(names).apply_defaults(object);
     }
 }

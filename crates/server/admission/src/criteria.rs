@@ -4,7 +4,7 @@ use skiff_meta::{LabelSelector, SelectorError, Status};
 use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use crate::request::{NAMESPACES, Names, Operation, Request, namespace_of, operation_name};
+use crate::request::{NAMESPACES, Operation, Request, ResourceNames, namespace_of, operation_name};
 
 pub(crate) struct Criteria {
     /// Nothing stands for every request.
@@ -59,7 +59,7 @@ impl Criteria {
         &self,
         request: &Request<'a>,
         object: &Value,
-    ) -> Result<Option<Names<'a>>, Status> {
+    ) -> Result<Option<ResourceNames<'a>>, Status> {
         let names = self.rules.as_ref().map_or(Some(request.names), |rules| {
             self.matching_api(rules, request)
         });
@@ -70,7 +70,7 @@ impl Criteria {
         Ok(names.filter(|_| is_selected))
     }
 
-    fn matching_api<'a>(&self, rules: &[Rule], request: &Request<'a>) -> Option<Names<'a>> {
+    fn matching_api<'a>(&self, rules: &[Rule], request: &Request<'a>) -> Option<ResourceNames<'a>> {
         if rules
             .iter()
             .any(|rule| rule.matches(request, &request.names))
@@ -147,7 +147,7 @@ impl Rule {
         }
     }
 
-    fn matches(&self, request: &Request, names: &Names) -> bool {
+    fn matches(&self, request: &Request, names: &ResourceNames) -> bool {
         let fits = |pattern: &str, name: &str| pattern == "*" || pattern == name;
         let lists = |patterns: &[String], name| patterns.iter().any(|pattern| fits(pattern, name));
         let names_resource = |pattern: &String| {

@@ -1,9 +1,7 @@
 //! What the CEL expressions of webhooks and policies see of a request, and their match conditions.
 
-use skiff_auth::{Attributes, Opinion, Selectors, Target, User};
-use skiff_cel::{
-    AdmissionCompiler, Authorizer, CompileError, EvalError, Program, Purpose, Question, Scope,
-};
+use skiff_auth::{Attributes, Decision, Selectors, Target, User};
+use skiff_cel::{AdmissionCompiler, Authorizer, CompileError, EvalError, Program, Purpose, Scope};
 use skiff_schema::Cursor;
 use skiff_value::Value;
 
@@ -127,13 +125,13 @@ impl<'a> Inputs<'a> {
         scope.bind("params", params);
         scope.bind("namespaceObject", namespace);
 
-        let resource = Question {
+        let resource = skiff_cel::Attributes {
             group: request.names.group.into(),
             resource: request.names.resource.into(),
             subresource: request.subresource.into(),
             namespace: namespace_of(request).into(),
             name: request.name.into(),
-            ..Question::default()
+            ..skiff_cel::Attributes::default()
         };
         scope.bind_authorizer(self, resource);
         scope
@@ -141,8 +139,8 @@ impl<'a> Inputs<'a> {
 }
 
 impl Authorizer for Inputs<'_> {
-    fn check(&self, question: &Question) -> skiff_cel::Decision {
-        let Question {
+    fn check(&self, asked: &skiff_cel::Attributes) -> skiff_cel::Decision {
+        let skiff_cel::Attributes {
             verb,
             path,
             group,
@@ -151,8 +149,8 @@ impl Authorizer for Inputs<'_> {
             namespace,
             name,
             ..
-        } = question;
-        let account = question
+        } = asked;
+        let account = asked
             .service_account
             .as_ref()
             .map(|(namespace, name)| User::service_account(namespace, name));
@@ -174,21 +172,21 @@ impl Authorizer for Inputs<'_> {
             target,
         };
         let selectors = Selectors {
-            fields: &question.field_selector,
-            labels: &question.label_selector,
+            fields: &asked.field_selector,
+            labels: &asked.label_selector,
         };
 
         match self.request.cluster.decide(&attributes, &selectors) {
-            Opinion::Allow(reason) => skiff_cel::Decision {
+            Decision::Allow(reason) => skiff_cel::Decision {
                 allowed: true,
                 reason,
                 error: None,
             },
-            Opinion::Deny(reason) | Opinion::Abstain(reason) => skiff_cel::Decision {
+            Decision::Deny(reason) | Decision::NoOpinion(reason) => skiff_cel::Decision {
                 reason,
                 ..skiff_cel::Decision::default()
             },
-            Opinion::Failed(error) => skiff_cel::Decision {
+            Decision::Failed(error) => skiff_cel::Decision {
                 error: Some(error),
                 ..skiff_cel::Decision::default()
             },

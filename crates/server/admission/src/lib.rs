@@ -36,6 +36,6 @@ mod webhook;
 
 pub use chain::Chain;
 pub use config::{Config, ConfigError};
-pub use request::{Cluster, Names, Observer, Operation, Request, Versions, operation_name};
+pub use request::{Cluster, Observer, Operation, Request, ResourceNames, Versions, operation_name};
 pub use service::{ServiceReference, Unresolved};
 pub use webhook::{CallError, Client as WebhookClient};

@@ -4,7 +4,7 @@ use std::fmt::{Arguments, Display};
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use skiff_auth::{Attributes, Opinion, Selectors, User};
+use skiff_auth::{Attributes, Decision, Selectors, User};
 use skiff_meta::{GroupResource, Status};
 use skiff_schema::{Cursor, DecodeError, Type};
 use skiff_value::Value;
@@ -26,7 +26,7 @@ pub enum Operation {
 /// The API through which an object is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub struct Names<'a> {
+pub struct ResourceNames<'a> {
     pub group: &'a str,
     pub version: &'a str,
     pub resource: &'a str,
@@ -40,7 +40,7 @@ pub struct Request<'a> {
     /// What it does.
     pub operation: Operation,
     /// The API that it came through.
-    pub names: Names<'a>,
+    pub names: ResourceNames<'a>,
     /// Empty for the main resource.
     pub subresource: &'a str,
     /// Empty at the cluster scope.
@@ -121,11 +121,11 @@ pub trait Cluster: Sync {
     /// Whether the authorizer allows this.
     fn authorize(&self, attributes: &Attributes) -> bool;
     /// The authorizer's answer with its reason.
-    fn decide(&self, attributes: &Attributes, _selectors: &Selectors) -> Opinion {
+    fn decide(&self, attributes: &Attributes, _selectors: &Selectors) -> Decision {
         if self.authorize(attributes) {
-            Opinion::Allow(String::new())
+            Decision::Allow(String::new())
         } else {
-            Opinion::Abstain(String::new())
+            Decision::NoOpinion(String::new())
         }
     }
     /// Whether a kind's objects live in namespaces, if the kind is served.
@@ -150,17 +150,17 @@ pub trait Cluster: Sync {
 /// The APIs of the object that a request is about.
 pub trait Versions: Sync {
     /// Those besides the request's own.
-    fn equivalents(&self) -> Vec<Names<'_>>;
+    fn equivalents(&self) -> Vec<ResourceNames<'_>>;
     /// An object in another of them. This may call a conversion webhook.
     fn convert<'a>(
         &'a self,
         object: &'a Value,
-        to: Names<'a>,
+        to: ResourceNames<'a>,
     ) -> BoxFuture<'a, Result<Value, Status>>;
     /// Makes a patched object canonical, and returns its type.
-    fn conform(&self, object: &mut Value, names: Names) -> Result<&Type, DecodeError>;
+    fn conform(&self, object: &mut Value, names: ResourceNames) -> Result<&Type, DecodeError>;
     /// Applies defaults to a canonical object.
-    fn apply_defaults(&self, object: &mut Value, names: Names);
+    fn apply_defaults(&self, object: &mut Value, names: ResourceNames);
 }
 
 impl Request<'_> {

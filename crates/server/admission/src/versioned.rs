@@ -7,11 +7,11 @@ use skiff_auth::User;
 use skiff_meta::Status;
 use skiff_value::{Value, json};
 
-use crate::request::{Names, Request, namespace_of, operation_name};
+use crate::request::{Request, ResourceNames, namespace_of, operation_name};
 
 /// The objects of a request in the API that a webhook or a policy asked for.
 pub(crate) struct VersionedObjects<'a> {
-    pub(crate) names: Names<'a>,
+    pub(crate) names: ResourceNames<'a>,
     pub(crate) object: Cow<'a, Value>,
     pub(crate) old: Cow<'a, Value>,
 }
@@ -20,7 +20,7 @@ impl<'a> VersionedObjects<'a> {
     pub(crate) async fn new(
         request: &'a Request<'_>,
         object: &'a Value,
-        names: Names<'a>,
+        names: ResourceNames<'a>,
     ) -> Result<Self, Status> {
         let mut view = VersionedObjects {
             names,
@@ -66,8 +66,8 @@ pub(crate) struct AdmissionRequest<'a> {
 
 impl<'a> AdmissionRequest<'a> {
     pub(crate) fn new(uid: &'a str, request: &Request<'a>, view: &'a VersionedObjects) -> Self {
-        let kind = |names: Names| json!({"group": names.kind.0, "version": names.kind.1, "kind": names.kind.2});
-        let resource = |names: Names| json!({"group": names.group, "version": names.version, "resource": names.resource});
+        let kind = |names: ResourceNames| json!({"group": names.kind.0, "version": names.kind.1, "kind": names.kind.2});
+        let resource = |names: ResourceNames| json!({"group": names.group, "version": names.version, "resource": names.resource});
 
         AdmissionRequest {
             uid,

@@ -2,7 +2,7 @@
 //!
 //! An [`Authenticator`] turns a request's certificate, token or proxy headers into a [`User`]. An
 //! [`Authorizer`] is given the request's [`Attributes`], asks each [`Mode`] of
-//! `--authorization-mode` in turn, and returns an [`Opinion`]. It also checks impersonation, keeps
+//! `--authorization-mode` in turn, and returns a [`Decision`]. It also checks impersonation, keeps
 //! users from granting what they do not hold, and answers access reviews.
 //!
 //! Neither knows the store. The apiserver passes each change of a role or a binding to
@@ -27,7 +27,7 @@ pub use authentication::oidc::OidcConfig;
 pub use authentication::service_accounts::{BoundObjects, ServiceAccountTokens};
 pub use authorization::attributes::{Attributes, Selectors, Target};
 pub use authorization::authorizer::{Authorizer, Explain, Mode};
-pub use authorization::decision::Opinion;
+pub use authorization::decision::Decision;
 pub use authorization::node::NodeObjects;
 pub use authorization::rbac::bootstrap::bootstrap_policy;
 pub use error::{ConfigError, Unauthenticated};

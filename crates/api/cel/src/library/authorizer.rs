@@ -9,14 +9,14 @@ const MAX_ARGUMENT_BYTES: usize = 4096;
 
 /// Answers the checks that expressions make.
 pub trait Authorizer {
-    /// Whether the request's user, or the question's service account, may do this.
-    fn check(&self, question: &Question) -> Decision;
+    /// Whether the request's user, or the service account named here, may do this.
+    fn check(&self, attributes: &Attributes) -> Decision;
 }
 
 /// One check. What it does not give is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub struct Question {
+pub struct Attributes {
     /// The namespace and the name of an account to ask about, in place of the request's user.
     pub service_account: Option<(String, String)>,
     pub verb: String,
@@ -31,7 +31,7 @@ pub struct Question {
     pub label_selector: String,
 }
 
-/// The answer to a [`Question`].
+/// The authorizer's answer.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Decision {
@@ -80,9 +80,9 @@ fn build<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
     ))
 }
 
-/// The receiver's question, with what this call adds.
-fn extended(call: &Call) -> Outcome<Box<Question>> {
-    let Opaque::Check(_, question) = call.opaque(0)? else {
+/// The receiver's attributes, with what this call adds.
+fn extended(call: &Call) -> Outcome<Box<Attributes>> {
+    let Opaque::Check(_, attributes) = call.opaque(0)? else {
         return Err(no_overload());
     };
     if call.text(1).len() + call.text(2).len() > MAX_ARGUMENT_BYTES {
@@ -92,7 +92,7 @@ fn extended(call: &Call) -> Outcome<Box<Question>> {
         )));
     }
     call.meter.work(10)?;
-    let mut question = question.clone();
+    let mut attributes = attributes.clone();
     let text = call.text(1).to_owned();
     match call.name() {
         "path" | "resource" if text.trim().is_empty() => {
@@ -105,19 +105,19 @@ fn extended(call: &Call) -> Outcome<Box<Question>> {
             {
                 return Err(failure("Invalid service account namespace or name"));
             }
-            question.service_account = Some((text, name.into()));
+            attributes.service_account = Some((text, name.into()));
         }
-        "path" => question.path = text,
-        "group" => question.group = text,
-        "resource" => question.resource = text,
-        "subresource" => question.subresource = text,
-        "namespace" => question.namespace = text,
-        "name" => question.name = text,
-        "fieldSelector" => question.field_selector = text,
-        "labelSelector" => question.label_selector = text,
-        _ => question.verb = text,
+        "path" => attributes.path = text,
+        "group" => attributes.group = text,
+        "resource" => attributes.resource = text,
+        "subresource" => attributes.subresource = text,
+        "namespace" => attributes.namespace = text,
+        "name" => attributes.name = text,
+        "fieldSelector" => attributes.field_selector = text,
+        "labelSelector" => attributes.label_selector = text,
+        _ => attributes.verb = text,
     }
-    Ok(question)
+    Ok(attributes)
 }
 
 fn decision<'c>(call: &'c Call) -> Outcome<&'c Decision> {

@@ -12,8 +12,26 @@ pub(super) struct Binding {
     pub(super) policy: String,
     pub(super) criteria: Criteria,
     pub(super) actions: Vec<String>,
-    reference: Value,
+    param_ref: Option<ParamRef>,
+}
+
+struct ParamRef {
+    namespace: String,
+    name: String,
     selector: Option<Result<LabelSelector, SelectorError>>,
+    denies_if_not_found: bool,
+}
+
+impl ParamRef {
+    fn new(reference: Cursor) -> Self {
+        let selector = reference.get("selector").if_set();
+        ParamRef {
+            namespace: reference.get("namespace").str().to_owned(),
+            name: reference.get("name").str().to_owned(),
+            selector: selector.map(|selector| LabelSelector::from_value(selector.value())),
+            denies_if_not_found: reference.get("parameterNotFoundAction").str() == "Deny",
+        }
+    }
 }
 
 pub(super) struct ParamKind<'p> {
@@ -54,11 +72,7 @@ impl Binding {
             policy: spec.get("policyName").str().to_owned(),
             criteria: Criteria::of_match_resources(spec.get("matchResources")),
             actions: spec.get("validationActions").to_strings(),
-            reference: spec.get("paramRef").value().clone(),
-            selector: spec
-                .at("paramRef.selector")
-                .if_set()
-                .map(|selector| LabelSelector::from_value(selector.value())),
+            param_ref: spec.get("paramRef").if_set().map(ParamRef::new),
         }
     }
 
@@ -68,14 +82,13 @@ impl Binding {
         kind: Option<&ParamKind<'_>>,
         request: &Request<'_>,
     ) -> Result<Vec<Value>, String> {
-        let Some(kind) = kind.filter(|_| !self.reference.is_null()) else {
+        let Some((kind, reference)) = kind.zip(self.param_ref.as_ref()) else {
             return Ok(vec![Value::Null]);
         };
 
-        let reference = Cursor::of(&self.reference, "admissionregistration.v1.ParamRef");
         let namespace = match (
             kind.is_namespaced,
-            reference.get("namespace").str(),
+            reference.namespace.as_str(),
             namespace_of(request),
         ) {
             (true, "", "") => {
@@ -92,20 +105,19 @@ impl Binding {
             }
         };
 
-        let found = request.cluster.of_kind(
-            (kind.api_version, kind.kind),
-            namespace,
-            reference.get("name").str(),
-        );
+        let found =
+            request
+                .cluster
+                .of_kind((kind.api_version, kind.kind), namespace, &reference.name);
         let mut found = found.await.map_err(|status| status.message)?;
-        if let Some(selector) = &self.selector {
+        if let Some(selector) = &reference.selector {
             let selector = selector.as_ref().map_err(ToString::to_string)?;
             found.retain(|object| {
                 selector.matches_value(Cursor::metadata(object).get("labels").value())
             });
         }
 
-        if found.is_empty() && reference.get("parameterNotFoundAction").str() == "Deny" {
+        if found.is_empty() && reference.denies_if_not_found {
             return Err(
                 "no params found for policy binding with `Deny` parameterNotFoundAction".into(),
             );

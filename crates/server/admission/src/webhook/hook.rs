@@ -10,7 +10,7 @@ use skiff_value::Value;
 use super::client::{CallError, Client};
 use crate::criteria::Criteria;
 use crate::expressions::{Conditions, Inputs};
-use crate::request::{Names, Request, confirmed};
+use crate::request::{Request, ResourceNames, confirmed};
 use crate::versioned::VersionedObjects;
 
 pub(crate) struct Hook {
@@ -66,7 +66,7 @@ impl Hook {
         &self,
         request: &Request<'a>,
         object: &Value,
-    ) -> Result<Option<Names<'a>>, Status> {
+    ) -> Result<Option<ResourceNames<'a>>, Status> {
         let Some(names) = confirmed(request, || self.criteria.select(request, object)).await?
         else {
             return Ok(None);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use skiff_admission::{Chain, Cluster, Names, Operation, Request, Versions};
+use skiff_admission::{Chain, Cluster, Operation, Request, ResourceNames, Versions};
 use skiff_auth::{Attributes, Target, User};
 use skiff_meta::Status;
 use skiff_schema::{DecodeError, Type, builtin_structs, canonicalize};
@@ -40,7 +40,7 @@ impl Objects {
     }
 }
 
-const AUTOSCALER_V1: Names = Names {
+const AUTOSCALER_V1: ResourceNames = ResourceNames {
     group: "autoscaling",
     version: "v1",
     resource: "horizontalpodautoscalers",
@@ -103,7 +103,7 @@ impl Cluster for Objects {
 }
 
 /// The type of the request's kind, and for an autoscaler its first version too.
-struct Apis(Names<'static>);
+struct Apis(ResourceNames<'static>);
 
 fn type_of((_, version, kind): (&str, &str, &str)) -> &'static Type {
     let suffix = format!(".{version}.{kind}");
@@ -113,7 +113,7 @@ fn type_of((_, version, kind): (&str, &str, &str)) -> &'static Type {
 }
 
 impl Versions for Apis {
-    fn equivalents(&self) -> Vec<Names<'_>> {
+    fn equivalents(&self) -> Vec<ResourceNames<'_>> {
         (self.0.resource == AUTOSCALER_V1.resource)
             .then_some(AUTOSCALER_V1)
             .into_iter()
@@ -123,7 +123,7 @@ impl Versions for Apis {
     fn convert<'a>(
         &'a self,
         object: &'a Value,
-        to: Names<'a>,
+        to: ResourceNames<'a>,
     ) -> BoxFuture<'a, Result<Value, Status>> {
         let mut object = object.clone();
         object["apiVersion"] = json!(format!("autoscaling/{}", to.version));
@@ -134,11 +134,11 @@ impl Versions for Apis {
         })
     }
 
-    fn conform(&self, object: &mut Value, names: Names) -> Result<&Type, DecodeError> {
+    fn conform(&self, object: &mut Value, names: ResourceNames) -> Result<&Type, DecodeError> {
         canonicalize(object, type_of(names.kind)).map(|()| type_of(names.kind))
     }
 
-    fn apply_defaults(&self, object: &mut Value, _: Names) {
+    fn apply_defaults(&self, object: &mut Value, _: ResourceNames) {
         object["metadata"]["annotations"]["defaulted"] = json!("yes");
     }
 }
@@ -199,7 +199,7 @@ async fn admit_as(
     } else {
         group
     };
-    let names = Names {
+    let names = ResourceNames {
         group: resource_group,
         version,
         resource,

@@ -123,7 +123,7 @@ impl Authenticator {
     }
 
     /// The user of one request. A bad credential never falls back to anonymous. If the token is unknown, it is for
-    /// [`Self::ask_others`] to say.
+    /// [`Self::authenticate_remotely`] to say.
     pub fn authenticate(
         &self,
         peer: &PeerIdentity,
@@ -142,7 +142,7 @@ impl Authenticator {
     }
 
     /// The user of a token that this server does not know, from the OIDC issuer's keys or the webhook.
-    pub async fn ask_others(
+    pub async fn authenticate_remotely(
         &self,
         authorization_header: Option<&[u8]>,
     ) -> Result<Arc<User>, Unauthenticated> {

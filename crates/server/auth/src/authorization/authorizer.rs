@@ -11,7 +11,7 @@ use skiff_value::Value;
 
 use super::abac::Policies;
 use super::attributes::{Attributes, Selectors};
-use super::decision::Opinion;
+use super::decision::Decision;
 use super::node::{self, NodeObjects};
 use super::rbac::policy::{Grant, Policy};
 use crate::error::ConfigError;
@@ -41,7 +41,7 @@ pub(crate) enum Link {
     Rbac,
     Node,
     Abac(Policies),
-    Webhook(Box<Webhook<Opinion>>),
+    Webhook(Box<Webhook<Decision>>),
 }
 
 /// Whether a decision says which binding allowed a request. That costs an allocation.
@@ -81,7 +81,7 @@ impl Authorizer {
     }
 
     /// Until this is called, the Node authorizer allows nothing.
-    pub fn look_in(&self, objects: Weak<dyn NodeObjects>) {
+    pub fn set_node_objects(&self, objects: Weak<dyn NodeObjects>) {
         let _ = self.objects.set(objects);
     }
 
@@ -96,39 +96,41 @@ impl Authorizer {
         }
     }
 
-    /// The opinion of the whole chain.
+    /// The decision of the whole chain.
     pub async fn decide(
         &self,
         attributes: &Attributes<'_>,
         selectors: &Selectors<'_>,
         explain: Explain,
-    ) -> Opinion {
+    ) -> Decision {
         if attributes.user.is_privileged() {
-            return Opinion::Allow(String::new());
+            return Decision::Allow(String::new());
         }
 
         let mut reasons = Vec::new();
         let mut failure = None;
         for link in &self.chain {
-            let opinion = match link {
-                Link::AlwaysAllow => Opinion::Allow(String::new()),
-                Link::AlwaysDeny => Opinion::Abstain("Everything is forbidden.".into()),
+            let decision = match link {
+                Link::AlwaysAllow => Decision::Allow(String::new()),
+                Link::AlwaysDeny => Decision::NoOpinion("Everything is forbidden.".into()),
                 Link::Rbac => self.authorize_by_rbac(attributes, explain),
                 Link::Node => self.authorize_node(attributes, selectors),
-                Link::Abac(policies) if policies.allow(attributes) => Opinion::Allow(String::new()),
-                Link::Abac(_) => Opinion::Abstain("No policy matched.".into()),
+                Link::Abac(policies) if policies.allow(attributes) => {
+                    Decision::Allow(String::new())
+                }
+                Link::Abac(_) => Decision::NoOpinion("No policy matched.".into()),
                 Link::Webhook(webhook) => Box::pin(webhook.authorize(attributes, selectors)).await,
             };
 
-            match opinion {
-                Opinion::Abstain(reason) if reason.is_empty() => {}
-                Opinion::Abstain(reason) => reasons.push(reason),
-                Opinion::Failed(_) => failure = Some(opinion),
+            match decision {
+                Decision::NoOpinion(reason) if reason.is_empty() => {}
+                Decision::NoOpinion(reason) => reasons.push(reason),
+                Decision::Failed(_) => failure = Some(decision),
                 decided => return decided,
             }
         }
 
-        failure.unwrap_or_else(|| Opinion::Abstain(reasons.join("\n")))
+        failure.unwrap_or_else(|| Decision::NoOpinion(reasons.join("\n")))
     }
 
     /// [`Self::decide`] for the further checks within a request, which may be made where nothing can be awaited. Only
@@ -138,15 +140,15 @@ impl Authorizer {
         attributes: &Attributes,
         selectors: &Selectors,
         explain: Explain,
-    ) -> Opinion {
-        let mut decision = pin!(self.decide(attributes, selectors, explain));
-        match decision
+    ) -> Decision {
+        let mut deciding = pin!(self.decide(attributes, selectors, explain));
+        match deciding
             .as_mut()
             .poll(&mut Context::from_waker(Waker::noop()))
         {
-            Poll::Ready(opinion) => opinion,
+            Poll::Ready(decision) => decision,
             Poll::Pending => {
-                tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(decision))
+                tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(deciding))
             }
         }
     }
@@ -161,16 +163,16 @@ impl Authorizer {
     pub fn allows(&self, attributes: &Attributes) -> bool {
         matches!(
             self.decide_now(attributes, &Selectors::default(), Explain::Refusals),
-            Opinion::Allow(_)
+            Decision::Allow(_)
         )
     }
 
-    fn authorize_node(&self, attributes: &Attributes, selectors: &Selectors) -> Opinion {
+    fn authorize_node(&self, attributes: &Attributes, selectors: &Selectors) -> Decision {
         let objects = attributes
             .user
             .node_name()
             .and_then(|_| self.objects.get()?.upgrade());
-        objects.map_or(Opinion::Abstain(String::new()), |objects| {
+        objects.map_or(Decision::NoOpinion(String::new()), |objects| {
             node::authorize(attributes, selectors, &*objects)
         })
     }
@@ -179,17 +181,17 @@ impl Authorizer {
         &self,
         Attributes { user, verb, target }: &Attributes,
         explain: Explain,
-    ) -> Opinion {
+    ) -> Decision {
         let policy = self.policy.read();
         let allows = |grant: &Grant| grant.rules().iter().any(|rule| rule.allows(verb, target));
         let grant = policy.grants(user, target.namespace()).find(allows);
 
         match grant {
-            Some(grant) if explain == Explain::Everything => Opinion::Allow(grant.reason()),
-            Some(_) => Opinion::Allow(String::new()),
+            Some(grant) if explain == Explain::Everything => Decision::Allow(grant.reason()),
+            Some(_) => Decision::Allow(String::new()),
             None => match policy.missing_roles(user, target.namespace()) {
-                none if none.is_empty() => Opinion::Abstain(none),
-                missing => Opinion::Abstain(format!("RBAC: {missing}")),
+                none if none.is_empty() => Decision::NoOpinion(none),
+                missing => Decision::NoOpinion(format!("RBAC: {missing}")),
             },
         }
     }

@@ -6,32 +6,32 @@ use super::attributes::Attributes;
 
 /// An authorizer's answer with its reason, which may be empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Opinion {
+pub enum Decision {
     /// The request goes on.
     Allow(String),
     /// The request is refused, whatever later authorizers would say.
     Deny(String),
     /// It is for later authorizers to say. If none allows the request, it is refused.
-    Abstain(String),
+    NoOpinion(String),
     /// The same, because this one could not be asked.
     Failed(String),
 }
 
-impl Opinion {
+impl Decision {
     /// The reason.
     pub fn reason(&self) -> &str {
-        let (Opinion::Allow(reason)
-        | Opinion::Deny(reason)
-        | Opinion::Abstain(reason)
-        | Opinion::Failed(reason)) = self;
+        let (Decision::Allow(reason)
+        | Decision::Deny(reason)
+        | Decision::NoOpinion(reason)
+        | Decision::Failed(reason)) = self;
         reason
     }
 
     /// Passes, or gives Kubernetes' 403, or its 500 if an authorizer failed and none allowed the request.
     pub fn enforce(&self, attributes: &Attributes) -> Result<(), Status> {
         match self {
-            Opinion::Allow(_) => Ok(()),
-            Opinion::Failed(why) => Err(Status::internal(format!(
+            Decision::Allow(_) => Ok(()),
+            Decision::Failed(why) => Err(Status::internal(format!(
                 "the authorization webhook failed: {why}"
             ))),
             _ => Err(attributes.forbidden(self.reason())),

@@ -6,7 +6,7 @@ use skiff_schema::Cursor;
 use skiff_value::Value;
 
 use super::attributes::{Attributes, Selectors, Target};
-use super::decision::Opinion;
+use super::decision::Decision;
 use super::rbac::bootstrap;
 use super::rbac::rule::Rule;
 use crate::pod_references::{self, SOURCES_WITH_SECRET_REF};
@@ -26,7 +26,7 @@ pub(crate) fn authorize(
     attributes: &Attributes,
     selectors: &Selectors,
     objects: &dyn NodeObjects,
-) -> Opinion {
+) -> Decision {
     let Attributes { user, verb, target } = *attributes;
     let (
         Some(node),
@@ -40,10 +40,10 @@ pub(crate) fn authorize(
         },
     ) = (user.node_name(), target)
     else {
-        return Opinion::Abstain(String::new());
+        return Decision::NoOpinion(String::new());
     };
     if node.is_empty() {
-        return Opinion::Abstain(format!("unknown node for user {:?}", user.name));
+        return Decision::NoOpinion(format!("unknown node for user {:?}", user.name));
     }
 
     let is = |verbs: &[&str]| verbs.contains(&verb);
@@ -95,17 +95,17 @@ pub(crate) fn authorize(
             return if GENERAL_RULES.iter().any(|rule| rule.allows(verb, &target))
                 && subresource != "status"
             {
-                Opinion::Allow(String::new())
+                Decision::Allow(String::new())
             } else {
-                Opinion::Abstain(String::new())
+                Decision::NoOpinion(String::new())
             };
         }
     };
 
     if allowed {
-        Opinion::Allow(String::new())
+        Decision::Allow(String::new())
     } else {
-        Opinion::Abstain(format!(
+        Decision::NoOpinion(format!(
             "no relationship found between node '{node}' and this object"
         ))
     }

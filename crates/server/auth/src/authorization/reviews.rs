@@ -6,7 +6,7 @@ use skiff_value::{Value, json};
 
 use super::attributes::{Attributes, Selectors, Target};
 use super::authorizer::{Authorizer, Explain, Link};
-use super::decision::Opinion;
+use super::decision::Decision;
 use super::rbac::rule::Rule;
 
 impl Authorizer {
@@ -99,16 +99,16 @@ fn verb_and_target(spec: Cursor<'_>) -> (&str, Target<'_>) {
     (asked.get("verb").str(), target)
 }
 
-fn access_status(opinion: &Opinion) -> Value {
-    let mut status = json!({"allowed": matches!(opinion, Opinion::Allow(_))});
+fn access_status(decision: &Decision) -> Value {
+    let mut status = json!({"allowed": matches!(decision, Decision::Allow(_))});
     let mut editor = PlainEditor::of(&mut status, "authorization.v1.SubjectAccessReviewStatus");
 
-    match opinion {
-        _ if opinion.reason().is_empty() => {}
-        Opinion::Failed(error) => editor.set("evaluationError", error.as_str()),
-        _ => editor.set("reason", opinion.reason()),
+    match decision {
+        _ if decision.reason().is_empty() => {}
+        Decision::Failed(error) => editor.set("evaluationError", error.as_str()),
+        _ => editor.set("reason", decision.reason()),
     }
-    if matches!(opinion, Opinion::Deny(_)) {
+    if matches!(decision, Decision::Deny(_)) {
         editor.set("denied", true);
     }
     status

@@ -4,21 +4,21 @@ use skiff_schema::Cursor;
 use skiff_value::{Value, json};
 
 use super::attributes::{Attributes, Selectors, Target};
-use super::decision::Opinion;
+use super::decision::Decision;
 use crate::webhook::Webhook;
 
-impl Webhook<Opinion> {
+impl Webhook<Decision> {
     pub(crate) async fn authorize(
         &self,
         attributes: &Attributes<'_>,
         selectors: &Selectors<'_>,
-    ) -> Opinion {
+    ) -> Decision {
         let read = |status: Cursor| {
             let reason = status.get("reason").str().to_owned();
             match (status.get("allowed").bool(), status.get("denied").bool()) {
-                (_, true) => (Opinion::Deny(reason), false),
-                (true, _) => (Opinion::Allow(reason), true),
-                _ => (Opinion::Abstain(reason), false),
+                (_, true) => (Decision::Deny(reason), false),
+                (true, _) => (Decision::Allow(reason), true),
+                _ => (Decision::NoOpinion(reason), false),
             }
         };
 
@@ -31,7 +31,7 @@ impl Webhook<Opinion> {
         let spec = access_spec(attributes, selectors, groups_key);
         self.review("authorization.k8s.io", "SubjectAccessReview", spec, read)
             .await
-            .unwrap_or_else(Opinion::Failed)
+            .unwrap_or_else(Decision::Failed)
     }
 }
 
