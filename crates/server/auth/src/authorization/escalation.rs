@@ -17,6 +17,33 @@ const MAX_CHECKS: usize = 100_000;
 /// A refusal names no more than this many.
 const MAX_LISTED: usize = 5000;
 
+/// A create or an update of a role or a binding.
+struct RbacWrite<'a> {
+    user: &'a User,
+    resource: &'a str,
+    namespace: &'a str,
+    object: &'a Value,
+    old: Option<&'a Value>,
+}
+
+impl<'a> RbacWrite<'a> {
+    fn name(&self) -> &'a str {
+        Cursor::metadata(self.object).get("name").str()
+    }
+
+    fn attributes(&self, verb: &'a str, resource: &'a str, name: &'a str) -> Attributes<'a> {
+        Attributes {
+            user: self.user,
+            verb,
+            target: Target::object(GroupResource(RBAC_GROUP, resource), self.namespace, name),
+        }
+    }
+
+    fn forbidden(&self, why: impl std::fmt::Display) -> Status {
+        Status::forbidden(GroupResource(RBAC_GROUP, self.resource), self.name(), why)
+    }
+}
+
 impl Authorizer {
     /// Checks the create (`old` is `None`) or update of an object of the RBAC group. Other resources pass.
     pub fn check_escalation(
@@ -35,64 +62,74 @@ impl Authorizer {
             return Ok(());
         }
 
-        let name = Cursor::metadata(object).get("name").str();
-        let may = |verb: &str, resource: &str, name: &str| {
-            self.allows(&Attributes {
-                user,
-                verb,
-                target: Target::object(GroupResource(RBAC_GROUP, resource), namespace, name),
-            })
+        let write = RbacWrite {
+            user,
+            resource,
+            namespace,
+            object,
+            old,
         };
-        let refuse =
-            |why: String| Status::forbidden(GroupResource(RBAC_GROUP, resource), name, why);
-
         let granted = match resource {
-            "roles" | "clusterroles" => {
-                // A create is authorized without a name.
-                if may("escalate", resource, if old.is_some() { name } else { "" }) {
-                    return Ok(());
-                }
-
-                let aggregates = |role: &Value| {
-                    Cursor::of(role, "rbac.v1.ClusterRole")
-                        .at("aggregationRule.clusterRoleSelectors")
-                        .len()
-                        > 0
-                };
-                if (aggregates(object) || old.is_some_and(aggregates))
-                    && self.holds(user, "", &Rule::everything()).is_err()
-                {
-                    return Err(refuse(
-                        "must have cluster-admin privileges to use the aggregationRule".to_owned(),
-                    ));
-                }
-                Rule::all_of(object)
-            }
-            "rolebindings" | "clusterrolebindings" => {
-                let role = RoleRef::of(object)
-                    .ok_or_else(|| refuse("roleRef.kind is not a kind of role".to_owned()))?;
-                let roles = if role.kind == RoleKind::Role {
-                    "roles"
-                } else {
-                    "clusterroles"
-                };
-                if may("bind", roles, role.name.as_str()) {
-                    return Ok(());
-                }
-
-                let rules = self
-                    .policy
-                    .read()
-                    .rules(&role, namespace)
-                    .map(<[Rule]>::to_vec);
-                // Kubernetes names the missing role under the binding's resource.
-                rules.ok_or_else(|| {
-                    Status::not_found(GroupResource(RBAC_GROUP, resource), &role.name)
-                })?
-            }
-            _ => return Ok(()),
+            "roles" | "clusterroles" => self.granted_by_role(&write)?,
+            "rolebindings" | "clusterrolebindings" => self.granted_by_binding(&write)?,
+            _ => None,
         };
-        self.holds(user, namespace, &granted).map_err(refuse)
+
+        match granted {
+            Some(rules) => self
+                .holds(user, namespace, &rules)
+                .map_err(|why| write.forbidden(why)),
+            None => Ok(()),
+        }
+    }
+
+    /// The rules that the user must hold, or `None` if they may `escalate`.
+    fn granted_by_role(&self, write: &RbacWrite) -> Result<Option<Vec<Rule>>, Status> {
+        // A create is authorized without a name.
+        let name = if write.old.is_some() {
+            write.name()
+        } else {
+            ""
+        };
+        if self.allows(&write.attributes("escalate", write.resource, name)) {
+            return Ok(None);
+        }
+
+        // An aggregated role can collect any rule.
+        let aggregates = |role: &Value| {
+            let role = Cursor::of(role, "rbac.v1.ClusterRole");
+            role.at("aggregationRule.clusterRoleSelectors").len() > 0
+        };
+        if (aggregates(write.object) || write.old.is_some_and(aggregates))
+            && self.holds(write.user, "", &Rule::everything()).is_err()
+        {
+            let why = "must have cluster-admin privileges to use the aggregationRule";
+            return Err(write.forbidden(why));
+        }
+
+        Ok(Some(Rule::all_of(write.object)))
+    }
+
+    /// The rules that the user must hold, or `None` if they may `bind` the role.
+    fn granted_by_binding(&self, write: &RbacWrite) -> Result<Option<Vec<Rule>>, Status> {
+        let role = RoleRef::of(write.object)
+            .ok_or_else(|| write.forbidden("roleRef.kind is not a kind of role"))?;
+        let roles = match role.kind {
+            RoleKind::Role => "roles",
+            RoleKind::ClusterRole => "clusterroles",
+        };
+        if self.allows(&write.attributes("bind", roles, &role.name)) {
+            return Ok(None);
+        }
+
+        match self.policy.read().rules(&role, write.namespace) {
+            Some(rules) => Ok(Some(rules.to_vec())),
+            // Kubernetes names the missing role under the binding's resource.
+            None => Err(Status::not_found(
+                GroupResource(RBAC_GROUP, write.resource),
+                &role.name,
+            )),
+        }
     }
 
     fn holds(&self, user: &User, namespace: &str, granted: &[Rule]) -> Result<(), String> {
