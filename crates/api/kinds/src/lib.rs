@@ -1,4 +1,31 @@
-//! The kinds, built-in and custom: for each, a [`Resource`] that is data and a small [`Strategy`]. No I/O.
+//! The kinds, built-in and custom: their defaults, validation, status rules and table columns. No I/O.
+//!
+//! A kind is served as a [`Resource`], which is data: its names, scope, subresources and columns. What
+//! data cannot say is in its [`Strategy`]. The apiserver's verbs are the same for all kinds: they take
+//! the list from [`resources`], and call [`Rules::admit`] between mutating and validating admission.
+//! [`custom_versions`] makes the same `Resource`s from a CustomResourceDefinition.
+//!
+//! Start with `config/config_map.rs`, which is a whole kind on one page, then `engine/rules.rs`.
+//! `engine/` knows no kind; each other folder is a family of related kinds.
+//!
+//! # Adding a kind
+//!
+//! 1. Its type must be in `crates/api/schema/generated/facts.tsv`, which `cargo run -p xtask -- facts`
+//!    generates from the Go packages in `PACKAGES` (`crates/dev/xtask/src/facts.rs`).
+//! 2. Write a file in the fitting family, with a `resource()` that builds its `Resource`. Put its rules
+//!    in a `Strategy`, or in a `Validate` if it only validates, and its defaults in `DEFAULTS`.
+//!    `cluster/priority_class.rs` has all three parts.
+//! 3. List both in the `FAMILY` of that folder's `mod.rs`. A new family goes into `FAMILIES` below.
+//! 4. Add a table test with `Sample` (`engine/testing.rs`), and a valid object under
+//!    `crates/dev/xtask/parity`, which is compared with what Kubernetes makes of it.
+//!
+//! Routes, discovery, OpenAPI and storage follow from the `Resource`. A new API group also needs a row
+//! in `crates/apiserver/src/registry/groups.rs` and in `crates/api/openapi/src/descriptions.rs`.
+//!
+//! # Odd paths in findings
+//!
+//! Clients match on the field path of a finding, so it is Kubernetes' even where that is not the
+//! field's JSON path. [`Cursor::placed`], [`Cursor::child`] and [`Cursor::rooted`] are there for this.
 
 mod engine;
 

@@ -95,6 +95,7 @@ fn validate(new: Cursor, old: Option<Cursor>, role_kinds: &[&str]) {
     if old.is_some_and(|old| !role.same(old.get("roleRef"))) {
         role.invalid("cannot change roleRef");
     }
+
     for subject in new.get("subjects").items() {
         subject.get("name").require();
         if subject.get("kind").str() == "ServiceAccount" {

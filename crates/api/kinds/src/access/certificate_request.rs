@@ -13,7 +13,7 @@ use crate::{
     Behaviour, Column, Context, Cursor, Editor, Resource, Rules, Strategy, Subresource, Trait,
 };
 
-const VERDICTS: [&str; 2] = ["Approved", "Denied"];
+const APPROVAL_CONDITIONS: [&str; 2] = ["Approved", "Denied"];
 const FINAL_CONDITIONS: [&str; 3] = ["Approved", "Denied", "Failed"];
 #[rustfmt::skip]
 const USAGES: &[&str] = &[
@@ -25,14 +25,15 @@ const USAGES: &[&str] = &[
 
 pub(super) fn resource() -> Resource {
     let approval = Rules::new(
-        Writer::Approver,
+        StatusWriter::Approver,
         Ownable::Except(&["spec", "status.certificate"]),
     );
     // A signer writes conditions without coming to own them.
     let status = Rules::new(
-        Writer::Signer,
+        StatusWriter::Signer,
         Ownable::Only(&["metadata", "status.certificate"]),
     );
+
     let mut resource = Resource::new(
         "certificates.k8s.io/v1",
         "CertificateSigningRequest",
@@ -78,13 +79,14 @@ pub(super) fn resource() -> Resource {
 
 fn progress(request: Cursor) -> String {
     let has = |ty: &&str| conditions(request, ty).next().is_some();
-    let verdict = ["Denied", "Approved"]
+    let approval = ["Denied", "Approved"]
         .into_iter()
         .find(has)
         .unwrap_or("Pending");
     let failed = if has(&"Failed") { ",Failed" } else { "" };
+
     [
-        verdict,
+        approval,
         failed,
         if request.at("status.certificate").is_zero() {
             ""
@@ -107,6 +109,7 @@ struct Request;
 impl Strategy for Request {
     fn prepare_create(&self, new: &mut Editor, context: &Context) {
         new.clear("status");
+        // The server says who asked, whatever the client wrote there.
         let user = (context.user)();
         let mut spec = new.ensure("spec");
         ["username", "uid", "groups", "extra"]
@@ -123,6 +126,7 @@ impl Strategy for Request {
         if old.is_some() {
             return;
         }
+
         let spec = new.get("spec");
         if let Err(why) = verify_request(spec.get("request")) {
             spec.get("request").invalid(why);
@@ -136,6 +140,7 @@ impl Strategy for Request {
             spec.get("expirationSeconds")
                 .invalid("may not specify a duration less than 600 seconds (10 minutes)");
         }
+
         let mut seen = HashSet::new();
         spec.get("usages").require();
         for usage in spec.get("usages").items() {
@@ -162,6 +167,7 @@ fn validate_signer(signer: Cursor) {
     if !signer.require() {
         return;
     }
+
     let Some((domain, path)) = signer
         .str()
         .split_once('/')
@@ -180,6 +186,7 @@ fn validate_signer(signer: Cursor) {
     if !domain.contains('.') {
         signer.invalid("should be a domain with at least two segments separated by dots");
     }
+
     domain
         .split('.')
         .all(|label| signer.check_text(label, names::dns_label));
@@ -190,14 +197,15 @@ fn validate_signer(signer: Cursor) {
 
 /// Who writes the status, by the subresource that they use.
 #[derive(PartialEq)]
-enum Writer {
+enum StatusWriter {
     Approver,
     Signer,
 }
 
-impl Strategy for Writer {
+impl Strategy for StatusWriter {
     fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
         new.copy("spec", old);
+
         let before: HashMap<_, _> = old
             .at("status.conditions")
             .items()
@@ -207,7 +215,7 @@ impl Strategy for Writer {
         for mut condition in new.items("status.conditions") {
             let ty = condition.at("type").str();
             match before.get(ty).copied() {
-                Some(old) if *self == Writer::Signer && VERDICTS.contains(&ty) => {
+                Some(old) if *self == StatusWriter::Signer && APPROVAL_CONDITIONS.contains(&ty) => {
                     let fields = [
                         "status",
                         "reason",
@@ -236,6 +244,7 @@ impl Strategy for Writer {
         let Some(old) = old else { return };
         let list = new.at("status.conditions");
         validate_conditions(list);
+
         for ty in FINAL_CONDITIONS {
             let before = conditions(old, ty).count();
             let after = conditions(new, ty).count();
@@ -243,12 +252,16 @@ impl Strategy for Writer {
                 list.forbidden(format_args!(
                     "updates may not remove a condition of type {ty:?}"
                 ));
-            } else if after > before && *self == Writer::Signer && VERDICTS.contains(&ty) {
+            } else if after > before
+                && *self == StatusWriter::Signer
+                && APPROVAL_CONDITIONS.contains(&ty)
+            {
                 list.forbidden(format_args!(
                     "updates may not add a condition of type {ty:?}; use the approval subresource"
                 ));
             }
         }
+
         let certificate = new.at("status.certificate");
         let issued = old.at("status.certificate");
         if certificate.same(issued) {
@@ -257,6 +270,7 @@ impl Strategy for Writer {
         if !issued.is_zero() {
             certificate.forbidden("updates may not modify existing certificate content");
         }
+
         let chain = blocks(certificate);
         if !certificate.is_zero()
             && (chain.is_empty()
@@ -284,7 +298,11 @@ fn validate_conditions(list: Cursor) {
         };
         condition.get("status").require_one_of(statuses);
         ty.unique(&mut seen);
-        if VERDICTS.contains(&ty.str()) && VERDICTS.iter().all(|verdict| seen.contains(verdict)) {
+        if APPROVAL_CONDITIONS.contains(&ty.str())
+            && APPROVAL_CONDITIONS
+                .iter()
+                .all(|approval| seen.contains(approval))
+        {
             ty.invalid("Approved and Denied conditions are mutually exclusive");
         }
     }
@@ -329,7 +347,7 @@ mod tests {
         sample("certificates.k8s.io/v1 certificatesigningrequests approval").check_updates(&[
             (with_conditions(&["Approved"]), &[]),
             (
-                with_conditions(&VERDICTS),
+                with_conditions(&APPROVAL_CONDITIONS),
                 &["status.conditions[1].type: Invalid"],
             ),
         ]);

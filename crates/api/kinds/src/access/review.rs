@@ -16,6 +16,7 @@ pub(super) fn resources() -> [Resource; 6] {
         )
         .backed_by(Backing::Action(action))
     };
+
     [
         review(
             "authentication",
@@ -42,7 +43,7 @@ pub(super) fn resources() -> [Resource; 6] {
             "authorization",
             "SelfSubjectAccessReview",
             Action::ReviewSelfAccess,
-            validate_question,
+            validate_attributes,
         )
         .cluster_scoped(),
         review(
@@ -80,7 +81,7 @@ fn validate_local(review: Cursor, _: Option<Cursor>) {
 }
 
 fn validate_with_subject(review: Cursor, _: Option<Cursor>) {
-    validate_question(review, None);
+    validate_attributes(review, None);
     if !review.at("spec.user").is_set() && !review.at("spec.groups").is_set() {
         review
             .at("spec.user")
@@ -88,7 +89,7 @@ fn validate_with_subject(review: Cursor, _: Option<Cursor>) {
     }
 }
 
-fn validate_question(review: Cursor, _: Option<Cursor>) {
+fn validate_attributes(review: Cursor, _: Option<Cursor>) {
     let resource = review.at("spec.resourceAttributes");
     let path = review.at("spec.nonResourceAttributes");
     match (resource.is_set(), path.is_set()) {
@@ -98,6 +99,7 @@ fn validate_question(review: Cursor, _: Option<Cursor>) {
         ),
         _ => {}
     }
+
     if review
         .get("metadata")
         .keys()
@@ -107,6 +109,7 @@ fn validate_question(review: Cursor, _: Option<Cursor>) {
             .get("metadata")
             .invalid("must be empty, but for the namespace of a local review");
     }
+
     validate_selector(resource.get("fieldSelector"), |requirement| {
         _ = requirement.get("key").require()
     });
@@ -128,6 +131,7 @@ fn validate_selector(selector: Cursor, validate_operands: fn(Cursor)) {
     } else if selector.is_set() && !raw.is_set() {
         requirements.require();
     }
+
     for requirement in requirements.items() {
         validate_operands(requirement);
         let values = requirement.get("values");

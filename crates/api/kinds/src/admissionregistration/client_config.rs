@@ -25,6 +25,7 @@ fn validate_service(service: Cursor) {
         .placed(service.get("name"))
         .require();
     service.get("port").between(1, 65535);
+
     let path = service.get("path");
     match path.str().strip_prefix('/') {
         _ if matches!(path.str(), "" | "/") => {}
@@ -44,6 +45,7 @@ fn validate_url(url: Cursor) {
     let Some(parts) = Url::parse(url.str()) else {
         return url.required(format_args!("url must be a valid URL; {FORM}"));
     };
+
     let flaws = [
         (
             !parts.scheme.eq_ignore_ascii_case("https"),
@@ -86,6 +88,7 @@ impl<'a> Url<'a> {
         let is_scheme = |text: &str| {
             text.starts_with(|c: char| c.is_ascii_alphabetic()) && consists_of(text, "+-.")
         };
+
         let (scheme, rest) = rest
             .split_once(':')
             .filter(|(scheme, _)| is_scheme(scheme))
@@ -97,12 +100,14 @@ impl<'a> Url<'a> {
         let (user, host) = authority
             .rsplit_once('@')
             .map_or((None, authority), |(user, host)| (Some(user), host));
+
         let port = match host.strip_prefix('[') {
             Some(bracketed) => bracketed
                 .rsplit_once(']')
                 .and_then(|(_, port)| port.strip_prefix(':').or(port.is_empty().then_some("")))?,
             None => host.rsplit_once(':').map_or("", |(_, port)| port),
         };
+
         let is_escape = |after: &str| {
             after
                 .get(..2)

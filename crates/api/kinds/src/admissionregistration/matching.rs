@@ -67,6 +67,7 @@ pub(super) fn validate_rule(rule: Cursor) {
             list.invalid("if '*' is present, must not specify other values");
         }
     }
+
     rule.get("operations").items().for_each(|operation| {
         _ = operation.one_of(&["*", "CONNECT", "CREATE", "DELETE", "UPDATE"])
     });
@@ -96,9 +97,11 @@ fn validate_resources(resources: Cursor) {
         }
         seen.insert((resource, subresource));
     }
+
     if resources.len() > 1 && seen.contains(&("*", "*")) {
         resources.invalid("if '*/*' is present, must not specify other resources");
     }
+
     let whole = resources
         .strings()
         .filter(|entry| !entry.is_empty() && !entry.contains('/'));

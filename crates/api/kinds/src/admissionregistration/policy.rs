@@ -52,6 +52,7 @@ pub(super) fn resources() -> [Resource; 2] {
         ),
         Column::age(),
     ]);
+
     let binding = resource(
         "ValidatingAdmissionPolicyBinding",
         "validatingadmissionpolicybindings",
@@ -113,11 +114,13 @@ fn validate_policy(policy: Cursor, _: Option<Cursor>) {
     _ = spec.get("matchConstraints").require()
         && spec.at("matchConstraints.resourceRules").require();
     matching::validate_match_resources(spec.get("matchConstraints"));
+
     let mut compiler = AdmissionCompiler::new(spec.get("paramKind").is_set());
     matching::validate_conditions(spec.get("matchConditions"), &compiler);
     spec.get("variables")
         .items()
         .for_each(|variable| validate_variable(variable, &mut compiler));
+
     let validations = spec.get("validations");
     let annotations = spec.get("auditAnnotations");
     if !validations.is_set() && !annotations.is_set() {
@@ -134,6 +137,7 @@ fn validate_policy(policy: Cursor, _: Option<Cursor>) {
 fn validate_parameter_kind(parameters: Cursor) {
     let api_version = parameters.get("apiVersion");
     let kind = parameters.get("kind");
+
     if api_version.require() {
         let (group, version) = api_version
             .str()
@@ -153,6 +157,7 @@ fn validate_variable(variable: Cursor, compiler: &mut AdmissionCompiler) {
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || c == '_')
         && !CEL_KEYWORDS.contains(&name.str());
+
     if name.str().trim().is_empty() {
         name.required("");
     } else if !is_identifier {
@@ -172,6 +177,7 @@ fn validate_validation(validation: Cursor, compiler: &AdmissionCompiler) {
             compiler.compile(Purpose::Message, source)
         });
     }
+
     let message = validation.get("message");
     for field in [message, validation.get("messageExpression")] {
         if field.is_set() && field.str().trim().is_empty() {
@@ -194,6 +200,7 @@ fn validate_audit_annotations(
     if annotations.len() > 20 {
         annotations.invalid("must not have more than 20 auditAnnotations");
     }
+
     let mut seen = HashSet::new();
     for annotation in annotations.items() {
         let key = annotation.get("key");
@@ -234,6 +241,7 @@ fn validate_binding(binding: Cursor, _: Option<Cursor>) {
     if spec.get("paramRef").is_set() {
         validate_parameter_reference(spec.get("paramRef"));
     }
+
     let actions = spec.get("validationActions");
     let mut seen = HashSet::new();
     actions.require();
@@ -241,6 +249,7 @@ fn validate_binding(binding: Cursor, _: Option<Cursor>) {
         action.one_of(&["Audit", "Deny", "Warn"]);
         action.unique(&mut seen);
     }
+
     if seen.contains("Deny") && seen.contains("Warn") {
         actions
             .invalid("must not contain both Deny and Warn, which would say the same thing twice");

@@ -72,6 +72,7 @@ fn validate(new: Cursor, _: Option<Cursor>) {
             name.invalid("should be a domain with at least three segments separated by dots");
         }
         _ = name.is_zero() || name.unique(&mut seen);
+
         client_config::validate(webhook.get("clientConfig"));
         webhook
             .get("rules")
@@ -83,6 +84,7 @@ fn validate(new: Cursor, _: Option<Cursor>) {
             &AdmissionCompiler::new(false),
         );
         webhook.get("failurePolicy").one_of(FAILURE_POLICIES);
+
         if !(1..=30).contains(&webhook.get("timeoutSeconds").int()) {
             webhook
                 .get("timeoutSeconds")
@@ -96,6 +98,7 @@ fn validate(new: Cursor, _: Option<Cursor>) {
         webhook
             .get("sideEffects")
             .one_of_if_set(&["None", "NoneOnDryRun"]);
+
         validate_review_versions(webhook.get("admissionReviewVersions"));
     }
 }

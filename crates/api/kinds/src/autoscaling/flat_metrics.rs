@@ -35,6 +35,7 @@ impl Metrics {
         let selector = ["metric", "selector"];
         let value = amount("Value", "value");
         let average = amount("AverageValue", "averageValue");
+
         match source {
             "object" => {
                 let average = named("averageValue", &average.1);

@@ -17,6 +17,7 @@ pub(super) fn validate(metric: Cursor) {
     let ty = metric.get("type");
     ty.require_because("must specify a metric source type");
     ty.one_of(&SOURCES.map(|(ty, _)| ty));
+
     let given: Vec<_> = SOURCES
         .iter()
         .map(|(_, field)| *field)
@@ -42,6 +43,7 @@ fn validate_source(field: &str, source: Cursor) {
     let target = source.get("target");
     let [value, average, utilization] =
         ["value", "averageValue", "averageUtilization"].map(|name| target.get(name));
+
     target
         .get("type")
         .require_because("must specify a metric target type");
@@ -58,6 +60,7 @@ fn validate_source(field: &str, source: Cursor) {
             amount.invalid("must be positive");
         }
     }
+
     match field {
         "resource" => _ = source.get("name").require(),
         "containerResource" => {
@@ -68,12 +71,14 @@ fn validate_source(field: &str, source: Cursor) {
         }
         _ => _ = source.at("metric.name").require_valid(names::path_segment),
     }
+
     // The usual way to give the target, and another that may stand in for it.
     let (usual, other) = match field {
         "pods" => (average, average),
         "object" | "external" => (average, value),
         _ => (utilization, average),
     };
+
     if !usual.is_set() && !other.is_set() {
         usual.required(match field {
             "pods" => "must specify a positive target averageValue",
@@ -88,6 +93,7 @@ fn validate_source(field: &str, source: Cursor) {
         };
         other.forbidden(format_args!("may not set both a target {both}"));
     }
+
     if field == "object" {
         validate_reference(source.get("describedObject"));
         validate_api_version(source.get("describedObject"), false);

@@ -30,8 +30,8 @@ fn resource(
     .traits(&[Trait::NameUncheckedOnUpdate])
     .columns([
         Column::name(),
-        Column::new("Reference", "What is scaled.", |scaler| {
-            let target = scaler.at("spec.scaleTargetRef");
+        Column::new("Reference", "What is scaled.", |autoscaler| {
+            let target = autoscaler.at("spec.scaleTargetRef");
             format!("{}/{}", target.get("kind").str(), target.get("name").str())
         }),
         Column::new(
@@ -39,8 +39,8 @@ fn resource(
             "Each metric, as measured and as wanted.",
             targets,
         ),
-        Column::new("MinPods", "The fewest replicas.", |scaler| {
-            scaler.at("spec.minReplicas").int().to_string()
+        Column::new("MinPods", "The fewest replicas.", |autoscaler| {
+            autoscaler.at("spec.minReplicas").int().to_string()
         }),
         Column::integer("MaxPods", "The most replicas.", "spec.maxReplicas").typed("string"),
         Column::integer(

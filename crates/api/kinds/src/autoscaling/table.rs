@@ -7,9 +7,9 @@ use crate::engine::column::{join, or};
 const SHOWN: usize = 2;
 
 /// For an object of autoscaling/v2.
-pub(super) fn targets(scaler: Cursor) -> String {
-    let wanted = scaler.at("spec.metrics");
-    let measured = scaler.at("status.currentMetrics");
+pub(super) fn targets(autoscaler: Cursor) -> String {
+    let wanted = autoscaler.at("spec.metrics");
+    let measured = autoscaler.at("status.currentMetrics");
     let cells = wanted
         .items()
         .take(SHOWN)
@@ -30,6 +30,7 @@ fn target(metric: Cursor, status: Cursor) -> String {
     else {
         return "<unknown type>".into();
     };
+
     let source = metric.get(field);
     let is_resource = matches!(field, "resource" | "containerResource");
     let is_average = source.at("target.averageValue").is_set();
@@ -40,6 +41,7 @@ fn target(metric: Cursor, status: Cursor) -> String {
     } else {
         "value"
     };
+
     let [current, wanted] =
         [status.get(field).get("current"), source.get("target")].map(|amounts| {
             let amount = amounts.get(measure);
@@ -48,6 +50,7 @@ fn target(metric: Cursor, status: Cursor) -> String {
                 |percent| format!("{percent}%"),
             )
         });
+
     if is_resource {
         format!("{}: {current}/{wanted}", source.get("name").str())
     } else {

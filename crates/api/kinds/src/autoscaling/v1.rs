@@ -10,7 +10,7 @@ use crate::engine::defaults::Defaulter;
 use crate::{Backing, Context, Cursor, Editor, Resource, Strategy, View, apply_defaults, builtin};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
-    Defaulter::Rule(V1, |scaler| edit_as_v2(scaler, |_| {})),
+    Defaulter::Rule(V1, |autoscaler| edit_as_v2(autoscaler, |_| {})),
     Defaulter::Value(
         "autoscaling.v1.HorizontalPodAutoscalerSpec",
         "minReplicas",
@@ -30,18 +30,19 @@ pub(super) fn resource() -> Resource {
     let view = View {
         of: "autoscaling/v2",
         to_stored,
-        from_stored: |scaler| to_v1(&scaler),
+        from_stored: |autoscaler| to_v1(&autoscaler),
     };
-    let targets = |scaler: Cursor| table::targets(Cursor::new(&to_v2(scaler.value()), builtin(V2)));
-    super::resource("autoscaling/v1", Scaler, targets)
+    let targets =
+        |autoscaler: Cursor| table::targets(Cursor::new(&to_v2(autoscaler.value()), builtin(V2)));
+    super::resource("autoscaling/v1", Autoscaler, targets)
         .backed_by(Backing::View(view))
         .status(Status, &["spec"])
 }
 
 /// The rules of v2, whose paths the findings have.
-struct Scaler;
+struct Autoscaler;
 
-impl Strategy for Scaler {
+impl Strategy for Autoscaler {
     fn prepare_create(&self, new: &mut Editor, _: &Context) {
         edit_as_v2(new, |new| {
             new.clear("status");
@@ -61,7 +62,7 @@ impl Strategy for Scaler {
         let converted = to_v2(new.value());
         let old = old.map(|old| to_v2(old.value()));
         let old = old.as_ref().map(|old| Cursor::new(old, builtin(V2)));
-        v2::Scaler.validate(
+        v2::Autoscaler.validate(
             Cursor::new(&converted, builtin(V2)).placed(new),
             old,
             context,
@@ -87,15 +88,15 @@ impl Strategy for Status {
     }
 }
 
-fn edit_as_v2(scaler: &mut Editor, edit: impl FnOnce(&mut Editor)) {
-    let mut converted = to_v2(scaler.view().value());
+fn edit_as_v2(autoscaler: &mut Editor, edit: impl FnOnce(&mut Editor)) {
+    let mut converted = to_v2(autoscaler.view().value());
     edit(&mut Editor::new(&mut converted, builtin(V2)));
-    replace(scaler, &converted);
+    replace(autoscaler, &converted);
 }
 
-fn replace(scaler: &mut Editor, stored: &Value) {
+fn replace(autoscaler: &mut Editor, stored: &Value) {
     let converted = to_v1(stored);
-    let given = scaler.view();
+    let given = autoscaler.view();
     let has_only_percentage = !given
         .at("metadata.annotations")
         .key(CURRENT_METRICS)
@@ -103,20 +104,20 @@ fn replace(scaler: &mut Editor, stored: &Value) {
         && *given.get("status").value() == converted["status"];
 
     for path in ["metadata.annotations", "spec", "status"] {
-        scaler.copy(path, Cursor::new(&converted, builtin(V1)));
+        autoscaler.copy(path, Cursor::new(&converted, builtin(V1)));
     }
     // The annotation cannot leave out the average value, so it would have a zero stored.
     if has_only_percentage {
-        scaler.remove("metadata.annotations", CURRENT_METRICS);
+        autoscaler.remove("metadata.annotations", CURRENT_METRICS);
     }
 }
 
-fn to_stored(scaler: Value) -> Value {
-    let mut stored = to_v2(&scaler);
+fn to_stored(autoscaler: Value) -> Value {
+    let mut stored = to_v2(&autoscaler);
     apply_defaults(&mut stored, builtin(V2));
     // An apply tries out a field's removal by converting. In Kubernetes that brings back the CPU target, but not this.
     Editor::new(&mut stored, builtin(V2))
-        .copy("spec.minReplicas", Cursor::new(&scaler, builtin(V1)));
+        .copy("spec.minReplicas", Cursor::new(&autoscaler, builtin(V1)));
     stored
 }
 
@@ -124,6 +125,7 @@ fn to_stored(scaler: Value) -> Value {
 fn shared_fields(from: Cursor, to: &Type) -> Value {
     let mut object = skiff_schema::empty(to);
     let mut editor = Editor::new(&mut object, to);
+
     let spec = [
         "spec.scaleTargetRef",
         "spec.minReplicas",
@@ -144,8 +146,8 @@ fn shared_fields(from: Cursor, to: &Type) -> Value {
 }
 
 /// An annotation that cannot be read counts as absent.
-fn to_v2(scaler: &Value) -> Value {
-    let from = Cursor::new(scaler, builtin(V1));
+fn to_v2(autoscaler: &Value) -> Value {
+    let from = Cursor::new(autoscaler, builtin(V1));
     let annotation =
         |key| serde_json::from_str::<Value>(from.at("metadata.annotations").key(key).str()).ok();
     let list = |key, ty| -> Option<Vec<_>> {
@@ -173,6 +175,7 @@ fn to_v2(scaler: &Value) -> Value {
             .map(v2::cpu_target),
     );
     editor.set("spec.metrics", wanted);
+
     let cpu = |percent| {
         vec![
             json!({"type": "Resource", "resource": {"name": "cpu", "current": {"averageUtilization": percent}}}),
@@ -183,6 +186,7 @@ fn to_v2(scaler: &Value) -> Value {
         .opt_int()
         .map(cpu));
     editor.set("status.currentMetrics", measured);
+
     editor.set(
         "status.conditions",
         list(
@@ -196,12 +200,12 @@ fn to_v2(scaler: &Value) -> Value {
         "spec.behavior",
         behavior.filter(|behavior| *behavior != json!({})),
     );
-    v2::default_scaler(&mut editor);
+    v2::default_autoscaler(&mut editor);
     object
 }
 
-fn to_v1(scaler: &Value) -> Value {
-    let from = Cursor::new(scaler, builtin(V2));
+fn to_v1(autoscaler: &Value) -> Value {
+    let from = Cursor::new(autoscaler, builtin(V2));
     let cpu_percent = |metric: Cursor, amounts| {
         let is_cpu =
             metric.get("type").str() == "Resource" && metric.at("resource.name").str() == "cpu";
@@ -212,10 +216,13 @@ fn to_v1(scaler: &Value) -> Value {
             .opt_int()
             .filter(|_| is_cpu)
     };
+
     let wanted = from.at("spec.metrics").items();
     let measured = from.at("status.currentMetrics").items();
+
     let mut object = shared_fields(from, builtin(V1));
     let mut editor = Editor::new(&mut object, builtin(V1));
+
     editor.set(
         "spec.targetCPUUtilizationPercentage",
         wanted.clone().find_map(|it| cpu_percent(it, "target")),
@@ -264,7 +271,7 @@ fn to_v1(scaler: &Value) -> Value {
 }
 
 fn decode(value: Value, ty: &str) -> Option<Value> {
-    let mut value = respelt(value, builtin(ty));
+    let mut value = with_declared_case(value, builtin(ty));
     skiff_schema::canonicalize(&mut value, builtin(ty))
         .ok()
         .map(|()| value)
@@ -316,7 +323,7 @@ fn encode_behavior(behavior: Cursor) -> String {
 }
 
 /// Annotations may spell a field's name in any case.
-fn respelt(value: Value, ty: &Type) -> Value {
+fn with_declared_case(value: Value, ty: &Type) -> Value {
     match (value, ty.as_struct(), ty.item()) {
         (Value::Object(entries), Some(def), _) => entries
             .into_iter()
@@ -325,12 +332,13 @@ fn respelt(value: Value, ty: &Type) -> Value {
                     .fields()
                     .iter()
                     .find(|field| field.name.eq_ignore_ascii_case(&name))?;
-                Some((field.name.to_string(), respelt(entry, &field.ty)))
+                Some((field.name.to_string(), with_declared_case(entry, &field.ty)))
             })
             .collect(),
-        (Value::Array(items), _, Some(item)) => {
-            items.into_iter().map(|it| respelt(it, item)).collect()
-        }
+        (Value::Array(items), _, Some(item)) => items
+            .into_iter()
+            .map(|it| with_declared_case(it, item))
+            .collect(),
         (other, ..) => other,
     }
 }

@@ -8,7 +8,7 @@ use crate::engine::strategy::Validate;
 use crate::{Context, Cursor, Editor, Resource, Strategy};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
-    Defaulter::Rule("autoscaling.v2.HorizontalPodAutoscaler", default_scaler),
+    Defaulter::Rule("autoscaling.v2.HorizontalPodAutoscaler", default_autoscaler),
     Defaulter::Value(
         "autoscaling.v2.HorizontalPodAutoscalerSpec",
         "minReplicas",
@@ -27,7 +27,7 @@ const TOLERANCES: [&str; 2] = [
 ];
 
 pub(super) fn resource() -> Resource {
-    super::resource("autoscaling/v2", Scaler, table::targets)
+    super::resource("autoscaling/v2", Autoscaler, table::targets)
         .status(Validate(validate_status), &["spec"])
 }
 
@@ -38,11 +38,11 @@ pub(super) fn cpu_target(percent: i64) -> Value {
 }
 
 /// What holds for the stored object, whichever version it came in.
-pub(super) fn default_scaler(scaler: &mut Editor) {
-    scaler.default("spec.metrics", [cpu_target(80)]);
+pub(super) fn default_autoscaler(autoscaler: &mut Editor) {
+    autoscaler.default("spec.metrics", [cpu_target(80)]);
     v1::ANNOTATIONS
         .iter()
-        .for_each(|key| scaler.remove("metadata.annotations", key));
+        .for_each(|key| autoscaler.remove("metadata.annotations", key));
 }
 
 fn default_behavior(behavior: &mut Editor) {
@@ -61,9 +61,9 @@ pub(super) fn drop_disabled_fields(new: &mut Editor, old: Option<Cursor>) {
     }
 }
 
-pub(super) struct Scaler;
+pub(super) struct Autoscaler;
 
-impl Strategy for Scaler {
+impl Strategy for Autoscaler {
     fn prepare_create(&self, new: &mut Editor, _: &Context) {
         drop_disabled_fields(new, None);
     }
@@ -76,7 +76,8 @@ impl Strategy for Scaler {
         let spec = new.get("spec");
         let least = spec.get("minReplicas");
         let target = spec.get("scaleTargetRef");
-        // Scaling to zero is switched off, but one that already may keeps the right.
+
+        // The feature gate for scaling to zero is off, but a stored minimum of zero may stay.
         least.between(
             old.map_or(1, |old| old.at("spec.minReplicas").int().min(1)),
             i32::MAX.into(),
@@ -101,6 +102,7 @@ impl Strategy for Scaler {
                 target.get("kind").str() != "ReplicationController",
             );
         }
+
         let sources = spec.get("metrics");
         sources.items().for_each(metrics::validate);
         if least.int() == 0
@@ -129,6 +131,7 @@ fn validate_rules(rules: Cursor) {
             .get("policies")
             .required("must specify at least one Policy");
     }
+
     for policy in rules.get("policies").items() {
         policy.get("type").one_of(&["Percent", "Pods"]);
         policy.get("value").between(1, i32::MAX.into());

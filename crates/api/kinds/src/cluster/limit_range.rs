@@ -95,6 +95,7 @@ fn validate_item(item: Cursor) {
     } else if ty.check(names::qualified_name) && !is_compute && !ty.str().contains('/') {
         ty.invalid("must be a standard limit type or fully qualified");
     }
+
     let is_allowed = |list: &str| ty.str() != "Pod" || !list.starts_with("default");
     let mut resources = BTreeSet::new();
     for list in LISTS.into_iter().filter(|list| item.get(list).is_set()) {
@@ -115,6 +116,7 @@ fn validate_item(item: Cursor) {
             resources.insert(name);
         }
     }
+
     for name in resources {
         let amount = |list: &'static str| {
             Some(item.get(list).key(name)).filter(|amount| amount.is_set() && is_allowed(list))
@@ -129,6 +131,7 @@ fn validate_amounts<'a>(
     given: impl Fn(&'static str) -> Option<Cursor<'a>>,
 ) {
     let amount = |list| given(list).map(Cursor::quantity);
+
     for (lower, upper, blamed) in ORDER {
         if let Some((low, high)) = given(lower)
             .zip(given(upper))
@@ -141,11 +144,13 @@ fn validate_amounts<'a>(
             ));
         }
     }
+
     if let Some(ratio) = amount("maxLimitRequestRatio") {
         let field = item.get("maxLimitRequestRatio").key(name);
         if ratio < Quantity::from_whole(1) {
             field.invalid(format_args!("ratio {ratio} is less than 1"));
         }
+
         let approximate = |amount: Quantity| match amount.milli() {
             i64::MAX => amount.whole() as f64 * 1000.0,
             milli => milli as f64,
@@ -160,6 +165,7 @@ fn validate_amounts<'a>(
                 "ratio {ratio} cannot be checked: {amount} does not fit in 64 bits"
             ));
         }
+
         let widest = amount("max")
             .zip(amount("min"))
             .map(|(max, min)| approximate(max) / approximate(min));
@@ -169,6 +175,7 @@ fn validate_amounts<'a>(
             ));
         }
     }
+
     let defaults = given("default").zip(given("defaultRequest"));
     let differ = defaults.is_some_and(|(limit, request)| limit.compare_quantity(request).is_ne());
     if differ && (!pod::is_native(name) || name.starts_with("hugepages-")) {

@@ -23,6 +23,7 @@ const DISABLED: [&str; 2] = ["spec.configSource", "status.config"];
 
 pub(super) fn resource() -> Resource {
     let info = |name, description, path| Column::text(name, description, path, "<unknown>").wide();
+
     Resource::new("v1", "Node", "nodes", Node::Whole)
         .cluster_scoped()
         .short_names(&["no"])
@@ -107,6 +108,7 @@ impl Strategy for Node {
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+        // Kubernetes reports taints under `metadata`, where they were once an annotation.
         validate_taints(new.at("spec.taints").rooted("metadata.taints"));
         validate_annotations(new);
         for list in [new.at("status.capacity"), new.at("status.allocatable")] {
@@ -114,6 +116,7 @@ impl Strategy for Node {
                 pod::validate_resource_quantity(name, amount.placed(list).child(name));
             }
         }
+
         let swap = new
             .at("status.nodeInfo.swap")
             .rooted("metadata.nodeSwapStatus")
@@ -121,6 +124,7 @@ impl Strategy for Node {
         if old.is_none() && swap.opt_int().is_some_and(|bytes| bytes <= 0) {
             swap.invalid("must be greater than 0");
         }
+
         validate_pod_ranges(new.at("spec.podCIDRs"));
         if let Some(old) = old {
             validate_update(new, old);
@@ -180,6 +184,7 @@ fn validate_annotations(node: Cursor) {
                 .invalid("must be a JSON list of taints"),
         }
     }
+
     if !annotations.key(AVOIDED_PODS).is_zero() {
         validate_avoided_pods(annotations);
     }
@@ -190,6 +195,7 @@ fn validate_avoided_pods(annotations: Cursor) {
     let Ok(parsed @ (Value::Object(_) | Value::Null)) = serde_json::from_str(text.str()) else {
         return text.child("AvoidPods").invalid("must be a JSON object");
     };
+
     for (index, entry) in parsed["preferAvoidPods"]
         .as_array()
         .into_iter()
@@ -237,6 +243,7 @@ fn validate_update(new: Cursor, old: Cursor) {
             address.duplicate();
         }
     }
+
     for (path, name) in [
         ("spec.podCIDRs", "podCIDR"),
         ("spec.providerID", "providerID"),

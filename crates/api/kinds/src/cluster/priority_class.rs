@@ -52,6 +52,7 @@ impl Strategy for PriorityClass {
         let name = new.at("metadata.name");
         let value = new.get("value");
         let policy = new.get("preemptionPolicy");
+
         if let Some(old) = old {
             if !value.same(old.get("value")) {
                 value.forbidden("may not be changed in an update.");
@@ -59,6 +60,7 @@ impl Strategy for PriorityClass {
             policy.immutable(old.get("preemptionPolicy"));
             return;
         }
+
         if name.str().starts_with("system-") {
             if !SYSTEM_CLASSES.contains(&(name.str(), value.int()))
                 || new.get("globalDefault").bool()

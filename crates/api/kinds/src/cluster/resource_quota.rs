@@ -81,12 +81,14 @@ fn validate(new: Cursor, old: Option<Cursor>) {
     let hard = new.at("spec.hard");
     let scopes = new.at("spec.scopes");
     let selector = new.at("spec.scopeSelector.matchExpressions");
+
     validate_amounts(hard);
     validate_scopes(
         scopes.items().map(|scope| scope.placed(scopes)),
         scopes,
         hard,
     );
+
     let expressions = selector
         .items()
         .map(|expression| expression.placed(selector));
@@ -98,6 +100,7 @@ fn validate(new: Cursor, old: Option<Cursor>) {
         hard,
     );
     expressions.for_each(validate_expression);
+
     if old.is_some_and(|old| {
         old.at("spec.scopes").strings().collect::<BTreeSet<_>>() != scopes.strings().collect()
     }) {
@@ -126,6 +129,7 @@ fn validate_scopes<'a>(scopes: impl Iterator<Item = Cursor<'a>>, list: Cursor, h
             .starts_with("hugepages-")
             || !name.contains('/') && quota_name(name).is_empty()
     };
+
     let mut seen = BTreeSet::new();
     for scope in scopes.filter(|scope| seen.insert(scope.str())) {
         match SCOPES.iter().find(|(name, ..)| *name == scope.str()) {
@@ -143,6 +147,7 @@ fn validate_scopes<'a>(scopes: impl Iterator<Item = Cursor<'a>>, list: Cursor, h
             }
         }
     }
+
     for pair in [
         ["BestEffort", "NotBestEffort"],
         ["Terminating", "NotTerminating"],
@@ -164,6 +169,7 @@ fn validate_expression(expression: Cursor) {
     {
         operator.invalid(format_args!("must be 'Exists' when the scope is {scope}"));
     }
+
     match (operator.str(), values.is_set()) {
         ("In" | "NotIn", false) => {
             values.required("must be at least one value when `operator` is 'In' or 'NotIn'")

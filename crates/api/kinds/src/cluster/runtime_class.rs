@@ -38,6 +38,7 @@ impl Strategy for RuntimeClass {
         }
         pod::validate_overhead(new.at("overhead.podFixed").rooted("overhead"));
         validate_labels(new.at("scheduling.nodeSelector"));
+
         let tolerations = new.at("scheduling.tolerations");
         let mut seen = HashSet::new();
         pod::validate_tolerations(tolerations.child("tolerations"));

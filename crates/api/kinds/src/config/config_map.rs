@@ -1,6 +1,6 @@
 //! ConfigMap.
 
-use super::{MAX_DATA_BYTES, data_key, decoded_len, validate_frozen};
+use super::{MAX_DATA_BYTES, data_key, decoded_len, validate_immutable};
 use crate::engine::strategy::Validate;
 use crate::{Column, Cursor, Resource};
 
@@ -19,6 +19,7 @@ pub(super) fn resource() -> Resource {
 fn validate(new: Cursor, old: Option<Cursor>) {
     let text = new.get("data");
     let binary = new.get("binaryData");
+
     let mut size = 0;
     for (key, value) in text.entries() {
         value.check_text(key, data_key);
@@ -31,10 +32,12 @@ fn validate(new: Cursor, old: Option<Cursor>) {
         value.check_text(key, data_key);
         size += decoded_len(value);
     }
+
     if size > MAX_DATA_BYTES {
+        // The limit is on the whole object, whose empty path Kubernetes prints as `[]`.
         new.rooted("[]").too_long(MAX_DATA_BYTES);
     }
-    validate_frozen(new, old, &["data", "binaryData"]);
+    validate_immutable(new, old, &["data", "binaryData"]);
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ mod service_account;
 
 use skiff_meta::names::Flaws;
 
+use crate::engine::flaws::flaws_of;
 use crate::{Cursor, Family};
 
 const BAD_KEY: &str = "a valid config key must consist of alphanumeric characters, '-', '_' or '.' \
@@ -34,11 +35,7 @@ pub(crate) fn data_key(key: &str) -> Flaws {
         (key == ".", "must not be '.'"),
         (key.starts_with(".."), "must not start with '..'"),
     ];
-    flaws
-        .into_iter()
-        .filter(|flaw| flaw.0)
-        .map(|flaw| flaw.1.into())
-        .collect()
+    flaws_of(flaws)
 }
 
 /// The size of canonical base64 once decoded.
@@ -46,7 +43,7 @@ fn decoded_len(bytes: Cursor) -> usize {
     bytes.str().trim_end_matches('=').len() * 3 / 4
 }
 
-fn validate_frozen(new: Cursor, old: Option<Cursor>, fields: &[&'static str]) {
+fn validate_immutable(new: Cursor, old: Option<Cursor>, fields: &[&'static str]) {
     let Some(old) = old.filter(|old| old.get("immutable").bool()) else {
         return;
     };

@@ -34,6 +34,7 @@ pub(super) fn check_key_pair(certificate: Cursor, key: Cursor) -> Result<(), &'s
         .into_iter()
         .find(|block| block.label == "CERTIFICATE");
     let certificate = certificate.ok_or("failed to find any PEM data in certificate input")?;
+
     let key = blocks(key)
         .into_iter()
         .find(|block| block.label.ends_with("PRIVATE KEY"));
@@ -43,6 +44,7 @@ pub(super) fn check_key_pair(certificate: Cursor, key: Cursor) -> Result<(), &'s
     let certificate = certificate
         .parse_x509()
         .map_err(|_| "malformed certificate")?;
+
     // A private key holds a copy of its public part: always with RSA, and with a curve if it is long enough to.
     let public = certificate.public_key().parsed();
     let public = match &public {
@@ -50,6 +52,7 @@ pub(super) fn check_key_pair(certificate: Cursor, key: Cursor) -> Result<(), &'s
         Ok(PublicKey::EC(point)) if key.len() > point.data().len() * 3 / 2 => point.data(),
         _ => return Ok(()),
     };
+
     let sample = public.last_chunk::<32>().ok_or("malformed certificate")?;
     if key.windows(sample.len()).any(|window| window == sample) {
         Ok(())

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use skiff_value::Value;
 
-use super::{MAX_DATA_BYTES, data_key, decoded_len, pem, validate_frozen};
+use super::{MAX_DATA_BYTES, data_key, decoded_len, pem, validate_immutable};
 use crate::engine::defaults::Defaulter;
 
 use crate::{Column, Context, Cursor, Editor, Resource, Strategy};
@@ -71,6 +71,7 @@ fn validate(new: Cursor, old: Option<Cursor>) {
     {
         data.too_long(MAX_DATA_BYTES);
     }
+
     let require_keys = |keys: &[&str]| {
         keys.iter()
             .map(|key| data.key(key))
@@ -95,10 +96,11 @@ fn validate(new: Cursor, old: Option<Cursor>) {
         "kubernetes.io/tls" => require_keys(&["tls.crt", "tls.key"]),
         _ => {}
     }
+
     if let Some(old) = old {
         new.get("type").immutable(old.get("type"));
     }
-    validate_frozen(new, old, &["data"]);
+    validate_immutable(new, old, &["data"]);
 }
 
 fn validate_json(value: Cursor) {

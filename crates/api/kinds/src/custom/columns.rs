@@ -26,6 +26,7 @@ fn column(declared: &Value) -> Column {
     let description = declared["description"]
         .as_str()
         .map_or_else(|| format!("The value at {source}."), String::from);
+
     // Kubernetes stores paths that it cannot read. Their cells stay empty.
     let path = JsonPath::parse(&source).ok();
     let cell = move |object: crate::Cursor, now| {
@@ -33,6 +34,7 @@ fn column(declared: &Value) -> Column {
             .and_then(|path| path.first(object.value()))
             .and_then(|value| cell(&ty, &value, now))
     };
+
     Column::timed(owned("name"), description, cell)
         .typed(owned("type"))
         .formatted(owned("format"))

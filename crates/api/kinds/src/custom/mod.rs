@@ -10,7 +10,7 @@ use skiff_merge::Ownable;
 use skiff_structural::{JsonPath, Schema};
 use skiff_value::Value;
 
-use self::strategy::{Checks, Main, Status};
+use self::strategy::{Checks, CustomResource, Status};
 use crate::{Behaviour, Kind, Resource, Rules, Scaling, Selectable, Source, Subresource, Trait};
 
 /// Keeps a deleted definition until its objects are gone.
@@ -59,7 +59,7 @@ fn resource(definition: &Value, version: &Value) -> Resource {
     let mut resource = Resource::of(
         kind,
         plural,
-        Main {
+        CustomResource {
             checks: checks.clone(),
             has_status,
         },
@@ -71,14 +71,17 @@ fn resource(definition: &Value, version: &Value) -> Resource {
         Trait::NameUncheckedOnUpdate,
     ])
     .columns(columns::of(version));
+
     if has_status {
         resource.rules.ownable = Ownable::Except(&["status"]);
         let rules = Rules::new(Status(checks), Ownable::Except(&["spec"]));
         resource = resource.with(Subresource::new("status", Behaviour::Update(rules)));
     }
+
     resource
         .subresources
         .extend(scaling.map(Subresource::scaled_by));
+
     let texts = |list| items(list).map(|name| text(name).to_owned()).collect();
     resource.short_names = texts(&names["shortNames"]);
     resource.categories = texts(&names["categories"]);
@@ -109,6 +112,7 @@ fn deprecation(spec: &Value, version: &Value) -> Option<String> {
     let group = text(&spec["group"]);
     let kind = text(&spec["names"]["kind"]);
     let own = text(&version["name"]);
+
     let current = items(&spec["versions"])
         .filter(|other| other["served"] == true && other["deprecated"] != true);
     let best = current

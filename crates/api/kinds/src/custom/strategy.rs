@@ -16,7 +16,12 @@ pub(super) struct Checks {
 }
 
 impl Checks {
-    fn forgiven(&self, new: Cursor, old: Option<Cursor>, errors: &[FieldError]) -> Vec<String> {
+    fn ratcheted_warnings(
+        &self,
+        new: Cursor,
+        old: Option<Cursor>,
+        errors: &[FieldError],
+    ) -> Vec<String> {
         old.map(|old| self.schema.warnings(new.value(), old.value(), errors))
             .unwrap_or_default()
     }
@@ -27,12 +32,12 @@ impl Checks {
     }
 }
 
-pub(super) struct Main {
+pub(super) struct CustomResource {
     pub(super) checks: Checks,
     pub(super) has_status: bool,
 }
 
-impl Strategy for Main {
+impl Strategy for CustomResource {
     fn prepare_create(&self, new: &mut Editor, _: &Context) {
         if self.has_status {
             set_status(new.raw(), None);
@@ -77,11 +82,12 @@ impl Strategy for Main {
         old: Option<Cursor>,
         errors: &[FieldError],
     ) -> Vec<String> {
-        self.checks.forgiven(new, old, errors)
+        self.checks.ratcheted_warnings(new, old, errors)
     }
 
     fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
-        warnings.extend(self.checks.forgiven(new, old, &[]));
+        warnings.extend(self.checks.ratcheted_warnings(new, old, &[]));
+
         let is_known = |name| {
             old.is_some_and(|old| {
                 old.at("metadata.finalizers")
@@ -89,6 +95,7 @@ impl Strategy for Main {
                     .any(|known| known == name)
             })
         };
+
         for name in new
             .at("metadata.finalizers")
             .strings()
@@ -144,11 +151,11 @@ impl Strategy for Status {
         old: Option<Cursor>,
         errors: &[FieldError],
     ) -> Vec<String> {
-        self.0.forgiven(new, old, errors)
+        self.0.ratcheted_warnings(new, old, errors)
     }
 
     fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
-        warnings.extend(self.0.forgiven(new, old, &[]));
+        warnings.extend(self.0.ratcheted_warnings(new, old, &[]));
     }
 }
 

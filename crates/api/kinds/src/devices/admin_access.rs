@@ -6,13 +6,13 @@ use crate::{Context, Cursor, Editor, Strategy};
 const LABEL: &str = "resource.kubernetes.io/admin-access";
 
 /// The strategy of a kind that asks for devices.
-pub(super) struct Guarded {
+pub(super) struct AdminAccessStrategy {
     pub(super) gated: Gated,
     /// The path of its requests.
     pub(super) requests: &'static str,
 }
 
-impl Strategy for Guarded {
+impl Strategy for AdminAccessStrategy {
     fn prepare_create(&self, new: &mut Editor, context: &Context) {
         self.gated.prepare_create(new, context);
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use skiff_meta::names;
 
-use super::admin_access::Guarded;
+use super::admin_access::AdminAccessStrategy;
 use super::claim_status;
 use super::formats::{self, MAX_ITEMS, bounded, distinct, keyed};
 use super::gated::{Feature, Gated};
@@ -49,7 +49,7 @@ const TEMPLATE_FEATURES: &[Feature] = &[Feature {
 pub(super) fn resource() -> Resource {
     let validate =
         |new: Cursor, old: Option<Cursor>| validate_spec(new, old, new.at("spec.devices"));
-    let strategy = Guarded {
+    let strategy = AdminAccessStrategy {
         gated: Gated {
             features: FEATURES,
             validate,
@@ -70,7 +70,7 @@ pub(super) fn template() -> Resource {
         features: TEMPLATE_FEATURES,
         validate: validate_template,
     };
-    let strategy = Guarded {
+    let strategy = AdminAccessStrategy {
         gated,
         requests: "spec.spec.devices.requests",
     };
@@ -105,8 +105,10 @@ fn validate_spec(new: Cursor, old: Option<Cursor>, devices: Cursor) {
     if old.is_some_and(|old| new.get("spec").immutable(old.get("spec"))) {
         return;
     }
+
     keyed(devices.get("requests"), MAX_ITEMS, "name").for_each(validate_request);
     let requests = Requests::of(devices);
+
     for constraint in bounded(devices.get("constraints"), MAX_ITEMS) {
         requests.validate_references(constraint.get("requests"));
         let matched = constraint.get("matchAttribute");
@@ -123,6 +125,7 @@ fn validate_spec(new: Cursor, old: Option<Cursor>, devices: Cursor) {
             attribute.invalid("must include a domain");
         }
     }
+
     bounded(devices.get("config"), MAX_ITEMS)
         .for_each(|configuration| requests.validate_configuration(configuration));
 }
@@ -131,12 +134,14 @@ fn validate_request(request: Cursor) {
     let exactly = request.get("exactly");
     let choices = request.get("firstAvailable");
     request.get("name").check(names::dns_label);
+
     let need = "exactly one of `exactly` or `firstAvailable` is required";
     match (exactly.is_set(), choices.is_set()) {
         (false, false) => request.required(need),
         (true, true) => request.invalid(need),
         _ => {}
     }
+
     if exactly.is_set() {
         validate_devices(exactly);
     }
@@ -156,6 +161,7 @@ fn validate_devices(request: Cursor) {
         .get("tolerations")
         .items()
         .for_each(validate_toleration);
+
     let mode = request.get("allocationMode");
     let count = request.get("count");
     match mode.str() {

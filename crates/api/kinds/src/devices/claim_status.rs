@@ -44,6 +44,7 @@ impl Strategy for Status {
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
         restore_for_status(new, old);
         GATED.drop_disabled(new, Some(old));
+
         // What a driver said of a device goes with the device's allocation.
         let before = allocated(old);
         let now = allocated(new.view());
@@ -77,11 +78,13 @@ fn validate(new: Cursor, old: Option<Cursor>) {
     let Some(old) = old else { return };
     let allocation = new.at("status.allocation");
     let consumers = new.at("status.reservedFor");
+
     for consumer in keyed(consumers, 256, "uid") {
         ["resource", "name", "uid"]
             .iter()
             .for_each(|field| _ = consumer.get(field).require());
     }
+
     let before: HashSet<_> = old
         .at("status.reservedFor")
         .items()
@@ -94,11 +97,13 @@ fn validate(new: Cursor, old: Option<Cursor>) {
     {
         consumers.forbidden("new entries may not be added while the claim is being deleted");
     }
+
     if allocation.is_set() && old.at("status.allocation").is_set() {
         allocation.immutable(old.at("status.allocation"));
     } else if allocation.is_set() {
         validate_allocation(allocation, &Requests::of(new.at("spec.devices")));
     }
+
     let allocated = allocated(new);
     let mut seen = HashSet::new();
     for device in new.at("status.devices").items() {
@@ -108,7 +113,7 @@ fn validate(new: Cursor, old: Option<Cursor>) {
         if !seen.insert(identity(device)) {
             device.child("deviceID").duplicate();
         }
-        validate_report(device);
+        validate_device_status(device);
     }
 }
 
@@ -116,6 +121,7 @@ fn validate_identity(device: Cursor) {
     validate_driver_name(device.get("driver"));
     formats::validate_pool_name(device.get("pool"));
     device.get("device").check(names::dns_label);
+
     let share = device.get("shareID");
     let is_uuid = share.str().split('-').map(str::len).eq([8, 4, 4, 4, 12])
         && share
@@ -132,6 +138,7 @@ fn validate_allocation(allocation: Cursor, requests: &Requests) {
         requests.validate_reference(result.get("request"));
         validate_identity(result);
     }
+
     // Those of the classes, and those of the claim.
     for configuration in bounded(allocation.at("devices.config"), 2 * MAX_ITEMS) {
         configuration
@@ -144,13 +151,14 @@ fn validate_allocation(allocation: Cursor, requests: &Requests) {
     }
 }
 
-fn validate_report(device: Cursor) {
+fn validate_device_status(device: Cursor) {
     validate_identity(device);
     device.get("conditions").at_most(8);
     validate_conditions(device.get("conditions"));
     if device.get("data").is_set() {
         formats::validate_opaque(device.get("data"));
     }
+
     let network = device.get("networkData");
     network.get("interfaceName").at_most(256);
     network.get("hardwareAddress").at_most(128);

@@ -93,6 +93,7 @@ pub(super) fn validate_attribute_name(place: Cursor, name: &str) {
     if identifier.contains('/') {
         return;
     }
+
     match domain {
         Some("") => place.required("the domain must not be empty"),
         Some(domain) => validate_driver_name(
@@ -100,6 +101,7 @@ pub(super) fn validate_attribute_name(place: Cursor, name: &str) {
         ),
         None => {}
     }
+
     if identifier.is_empty() {
         return place.required("the name must not be empty");
     }

@@ -29,6 +29,7 @@ impl Gated {
                     .any(|path| has(old.value(), path))
             })
         };
+
         for path in self
             .features
             .iter()

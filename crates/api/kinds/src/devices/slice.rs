@@ -89,6 +89,7 @@ fn validate(new: Cursor, old: Option<Cursor>) {
     spec.at("pool.resourceSliceCount").between(1, i64::MAX);
     validate_nodes(spec);
     keyed(spec.get("devices"), 128, "name").for_each(validate_device);
+
     if let Some(old) = old {
         ["spec.pool.name", "spec.driver", "spec.nodeName"]
             .iter()
@@ -107,12 +108,14 @@ fn validate_nodes(spec: Cursor) {
     for way in ways.iter().filter(|way| way.is_set() && way.is_zero()) {
         way.invalid("must be left out if it is not used");
     }
+
     let need = "exactly one of `nodeName`, `nodeSelector`, `allNodes`, `perDeviceNodeSelection` is required";
     match ways.iter().filter(|way| !way.is_zero()).count() {
         0 => spec.required(need),
         1 => {}
         _ => spec.invalid(need),
     }
+
     let [name, selector, ..] = ways;
     name.check_if_given(names::dns_subdomain);
     if selector.is_set() {
@@ -127,6 +130,7 @@ fn validate_nodes(spec: Cursor) {
 
 fn validate_device(device: Cursor) {
     device.get("name").check(names::dns_label);
+
     let attributes = device.get("attributes");
     let capacities = device.get("capacity");
     let count = attributes.len() + capacities.len();
@@ -139,6 +143,7 @@ fn validate_device(device: Cursor) {
     capacities
         .keys()
         .for_each(|key| formats::validate_attribute_name(entry(capacities, key), key));
+
     for key in attributes.keys() {
         let attribute = entry(attributes, key);
         formats::validate_attribute_name(attribute, key);
@@ -147,6 +152,7 @@ fn validate_device(device: Cursor) {
             1 => {}
             _ => attribute.invalid("exactly one value must be specified"),
         }
+
         let version = attribute.get("version");
         attribute.get("string").at_most(MAX_VALUE);
         version.at_most(MAX_VALUE);

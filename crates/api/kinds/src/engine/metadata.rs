@@ -11,6 +11,7 @@ const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDeletion"];
 
 pub(super) fn validate(resource: &Resource, new: Cursor, old: Option<Cursor>, is_main: bool) {
+    // A stored name that a stricter rule would refuse must not block later writes.
     let strict_name = old.is_none() || is_main && !resource.has(Trait::NameUncheckedOnUpdate);
     validate_common(
         new,
@@ -25,6 +26,7 @@ pub(super) fn validate(resource: &Resource, new: Cursor, old: Option<Cursor>, is
     if (resource.name_rule)(new.get("name").str()).is_empty() {
         new.get("name").check(names::path_segment);
     }
+
     if !resource.has(Trait::AnyFinalizerName)
         && (is_main || !resource.has(Trait::AnyFinalizerNameInStatus))
     {
@@ -32,7 +34,13 @@ pub(super) fn validate(resource: &Resource, new: Cursor, old: Option<Cursor>, is
             .items()
             .for_each(validate_finalizer_domain);
     }
-    let Some(old) = old else { return };
+
+    if let Some(old) = old {
+        validate_update(new, old);
+    }
+}
+
+fn validate_update(new: Cursor, old: Cursor) {
     let before: HashSet<_> = old.get("finalizers").strings().collect();
     let added: Vec<_> = new
         .get("finalizers")
@@ -46,6 +54,7 @@ pub(super) fn validate(resource: &Resource, new: Cursor, old: Option<Cursor>, is
             added.join(", ")
         ));
     }
+
     for field in [
         "name",
         "namespace",
@@ -69,15 +78,18 @@ pub(crate) fn validate_common(metadata: Cursor, namespaced: bool, name_rule: Rul
     } else {
         name.check(name_rule);
     }
+
     if namespaced {
         namespace.require_valid(names::dns_label);
     } else if namespace.is_set() {
         namespace.forbidden("not allowed on this type");
     }
+
     metadata.get("generation").non_negative();
     validate_labels(metadata.get("labels"));
     validate_annotations(metadata.get("annotations"));
     validate_owners(metadata.get("ownerReferences"));
+
     let finalizers = metadata.get("finalizers");
     finalizers
         .items()
@@ -88,6 +100,7 @@ pub(crate) fn validate_common(metadata: Cursor, namespaced: bool, name_rule: Rul
     {
         finalizers.invalid("finalizer orphan and foregroundDeletion cannot be both set");
     }
+
     for entry in metadata.get("managedFields").items() {
         if !matches!(entry.get("operation").str(), "Apply" | "Update") {
             entry
@@ -101,6 +114,7 @@ pub(crate) fn validate_common(metadata: Cursor, namespaced: bool, name_rule: Rul
 
 /// Checks text that gets a suffix before it is a name, so it may end in a dash.
 pub(crate) fn as_prefix(prefix: &str, rule: Rule) -> Flaws {
+    // Kubernetes puts one letter in the place of the dash and of the character before it.
     match prefix.strip_suffix('-') {
         Some(stem) if !stem.is_empty() => rule(&format!(
             "{}a",
@@ -208,6 +222,7 @@ pub(crate) fn validate_selector(selector: Cursor) {
             ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => {}
             _ => operator.invalid("not a valid selector operator"),
         }
+
         expression.get("key").check(names::qualified_name);
         values
             .items()
@@ -226,6 +241,7 @@ pub(crate) fn validate_conditions(conditions: Cursor) {
             .one_of(&["False", "True", "Unknown"]);
         condition.get("observedGeneration").non_negative();
         condition.get("lastTransitionTime").require();
+
         let reason = condition.get("reason");
         let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let well_formed = reason.str().starts_with(|c: char| c.is_ascii_alphabetic())

@@ -3,6 +3,7 @@
 pub(crate) mod column;
 pub(crate) mod defaults;
 pub(crate) mod expressions;
+pub(crate) mod flaws;
 pub(crate) mod kind;
 pub(crate) mod metadata;
 pub(crate) mod resource;

@@ -141,6 +141,7 @@ impl Selectable {
             }
             Source::Computed(compute) => return compute(Cursor::new(object, ty)),
         };
+
         match Cursor::new(object, ty).at(path).value() {
             Value::Null => match path.split('.').try_fold(ty, Type::child) {
                 Some(Type::Scalar(Scalar::Bool)) => "false".into(),
@@ -181,6 +182,7 @@ impl Resource {
 
     /// The verbs that discovery lists.
     pub fn verbs(&self) -> &'static [&'static str] {
+        // Kubernetes lists the verbs of a custom resource in this unsorted order.
         match self.backing {
             Backing::Action(_) => &["create"],
             Backing::Health => &["get", "list"],

@@ -2,7 +2,7 @@
 
 use skiff_merge::Ownable;
 use skiff_meta::FieldError;
-use skiff_schema::{Cursor, Editor, Report};
+use skiff_schema::{Cursor, Editor, Report, Type};
 use skiff_value::Value;
 
 use super::kind::Kind;
@@ -37,43 +37,60 @@ impl Rules {
     ) -> Result<Vec<String>, Vec<FieldError>> {
         let ty = &resource.kind.ty;
         let old = old.map(|old| Cursor::new(old, ty));
+
         let mut warnings = Vec::new();
         match old {
             None => {
-                (warnings, _) = Report::gather(|report| {
-                    let mut warnings = Vec::new();
-                    self.strategy
-                        .early_warnings(Cursor::reporting(new, ty, report), &mut warnings);
-                    warnings
-                });
+                warnings = self.early_warnings(new, ty);
                 self.prepare_create(resource, &mut Editor::new(new, ty), context);
             }
             Some(old) => self.prepare_update(resource, &mut Editor::new(new, ty), old, context),
         }
-        let is_main = std::ptr::eq(self, &resource.rules);
-        let ((), findings) = Report::gather(|report| {
-            let cursor = Cursor::reporting(new, ty, report);
-            metadata::validate(
-                resource,
-                cursor.get("metadata"),
-                old.map(|old| old.get("metadata")),
-                is_main,
-            );
-            self.strategy.validate(cursor, old, context);
-        });
-        if !findings.is_empty() {
-            return Err(findings);
-        }
-        (warnings, _) = Report::gather(|report| {
+
+        self.validate(resource, new, old, context)?;
+        let (warnings, _) = Report::gather(|report| {
             let mut warnings = warnings.clone();
             self.strategy
                 .warnings(Cursor::reporting(new, ty, report), old, &mut warnings);
             warnings
         });
+
         self.strategy.finish(&mut Editor::new(new, ty));
         // Kubernetes defaults once more as it reads back what it stored.
         resource.kind.apply_defaults(new);
         Ok(warnings)
+    }
+
+    fn early_warnings(&self, new: &Value, ty: &Type) -> Vec<String> {
+        let (warnings, _) = Report::gather(|report| {
+            let mut warnings = Vec::new();
+            self.strategy
+                .early_warnings(Cursor::reporting(new, ty, report), &mut warnings);
+            warnings
+        });
+        warnings
+    }
+
+    fn validate(
+        &self,
+        resource: &Resource,
+        new: &Value,
+        old: Option<Cursor>,
+        context: &Context,
+    ) -> Result<(), Vec<FieldError>> {
+        let is_main = std::ptr::eq(self, &resource.rules);
+        let ((), findings) = Report::gather(|report| {
+            let new = Cursor::reporting(new, &resource.kind.ty, report);
+            let old_metadata = old.map(|old| old.get("metadata"));
+            metadata::validate(resource, new.get("metadata"), old_metadata, is_main);
+            self.strategy.validate(new, old, context);
+        });
+
+        if findings.is_empty() {
+            Ok(())
+        } else {
+            Err(findings)
+        }
     }
 
     fn prepare_create(&self, resource: &Resource, new: &mut Editor, context: &Context) {
@@ -101,8 +118,10 @@ impl Rules {
                 new.copy(path, old)
             }
         }
+
         new.copy("metadata.generation", old);
         metadata::drop_repeated_owners(new);
+
         let is_changed = |new: &Editor| {
             resource
                 .generation
@@ -118,10 +137,12 @@ impl Rules {
                 old.at("metadata.generation").int().saturating_add(1),
             );
         }
+
         metadata::keep_system_fields(new, old);
     }
 
-    /// A custom kind need not declare these fields, so its strategy restores them itself.
+    /// The fields that a write here leaves as they were. A custom kind need not declare them, so its
+    /// strategy restores them itself.
     fn kept(&self, resource: &Resource) -> &'static [&'static str] {
         match self.ownable {
             Ownable::Except(paths) if !resource.kind.is_custom() => paths,

@@ -72,6 +72,7 @@ impl Scaling {
             LazyLock::new(|| between(Column::name().formatted(""), Column::age()));
         static CUSTOM: LazyLock<[Column; 4]> =
             LazyLock::new(|| between(Column::name(), Column::age().typed("date")));
+
         let columns = if parent.is_custom() {
             &*CUSTOM
         } else {
@@ -109,6 +110,7 @@ impl Scaling {
         ] {
             editor.copy(path, parent);
         }
+
         let count = |path: &str| {
             find(parent.value(), path)
                 .as_i64()
@@ -152,6 +154,7 @@ impl Scaling {
                 self.wanted
             )));
         }
+
         let slot = steps(&self.wanted).try_fold(parent, |value, step| {
             if value.is_null() {
                 *value = Map::new().into();
@@ -187,6 +190,7 @@ impl Scaling {
                 ));
             }
         };
+
         for path in with_spec
             .then_some(&self.wanted)
             .into_iter()

@@ -113,6 +113,7 @@ impl Sample {
             }) => rules,
             _ => &self.resource.rules,
         };
+
         let context = Context {
             namespace_labels: &|| self.namespace_labels.clone(),
             service_ranges: &["10.96.0.0/16".parse().unwrap()],

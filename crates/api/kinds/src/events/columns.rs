@@ -11,6 +11,7 @@ pub(super) fn columns(api: Api) -> [Column; 10] {
     let column = |name, description, cell: fn(Cursor, Api) -> Value| {
         Column::timed(name, description, move |event, _| cell(event, api))
     };
+
     [
         Column::timed("Last Seen", "When it last happened.", move |event, now| {
             last_seen(event, api, now)
@@ -76,8 +77,7 @@ fn source(event: Cursor, api: Api) -> Value {
     match api
         .field(event, "source")
         .get("host")
-        .value()
-        .as_str()
+        .opt_str()
         .unwrap_or(event.get("reportingInstance").str())
     {
         "" => component(event, api).into(),

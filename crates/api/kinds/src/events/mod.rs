@@ -10,7 +10,7 @@ use crate::engine::strategy::Validate;
 use crate::{Backing, Cursor, Family, Resource, Source, Trait, View};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || vec![core(), newer()],
+    resources: || vec![core(), events_v1()],
     defaults: &[],
 };
 
@@ -48,7 +48,7 @@ const SELECTABLE: [(&str, &str); 10] = [
 #[derive(Clone, Copy, PartialEq)]
 enum Api {
     Core,
-    Newer,
+    EventsV1,
 }
 
 impl Api {
@@ -56,9 +56,9 @@ impl Api {
     fn field<'a>(self, event: Cursor<'a>, name: &'static str) -> Cursor<'a> {
         match RENAMED
             .iter()
-            .find(|(core, _)| *core == name && self == Api::Newer)
+            .find(|(core, _)| *core == name && self == Api::EventsV1)
         {
-            Some((_, newer)) => event.get(newer).rooted(name),
+            Some((_, events_v1)) => event.get(events_v1).rooted(name),
             None => event.get(name),
         }
     }
@@ -83,18 +83,19 @@ fn core() -> Resource {
     .columns(columns::columns(Api::Core))
 }
 
-fn newer() -> Resource {
+fn events_v1() -> Resource {
     let view = View {
         of: "v1",
         to_stored: |event| {
             rename(
                 event,
-                RENAMED.map(|(core, newer)| (newer, core)),
+                RENAMED.map(|(core, events_v1)| (events_v1, core)),
                 "core.v1.Event",
             )
         },
         from_stored: |event| rename(event, RENAMED, "events.v1.Event"),
     };
+
     let resource = Resource::new(
         "events.k8s.io/v1",
         "Event",
@@ -105,11 +106,11 @@ fn newer() -> Resource {
     .backed_by(Backing::View(view))
     .traits(TRAITS)
     .traits(&[Trait::NameUncheckedOnUpdate])
-    .columns(columns::columns(Api::Newer));
+    .columns(columns::columns(Api::EventsV1));
     SELECTABLE
         .into_iter()
-        .fold(resource, |resource, (core, newer)| {
-            resource.selectable_as(newer, Source::Path(core))
+        .fold(resource, |resource, (core, events_v1)| {
+            resource.selectable_as(events_v1, Source::Path(core))
         })
 }
 
@@ -130,8 +131,7 @@ fn rename(mut event: Value, names: [(&str, &str); 7], ty: &str) -> Value {
 fn component(event: Cursor<'_>, api: Api) -> &str {
     api.field(event, "source")
         .get("component")
-        .value()
-        .as_str()
+        .opt_str()
         .unwrap_or(api.field(event, "reportingComponent").str())
 }
 
@@ -152,7 +152,7 @@ mod tests {
 
     #[test]
     fn conversion_renames_and_loses_nothing() {
-        let (Backing::View(view), event) = (newer().backing, newer_event().created()) else {
+        let (Backing::View(view), event) = (events_v1().backing, newer_event().created()) else {
             panic!("not a view")
         };
         let stored = (view.to_stored)(event.clone());

@@ -10,17 +10,21 @@ const LEGACY_FIELDS: [&str; 4] = ["source", "firstTimestamp", "lastTimestamp", "
 pub(super) fn validate(event: Cursor, api: Api) {
     let home = event.at("metadata.namespace").str();
     let subject = api.field(event, "involvedObject").get("namespace");
+    // Only events of the newer recorder have an `eventTime`. They may be about another namespace, and
+    // only they are held to the stricter rules.
     let is_modern = event.get("eventTime").is_set();
     let is_at_home = match subject.str() {
         "" => home == "default" || is_modern && home == "kube-system",
         namespace => is_modern || namespace == home,
     };
+
     if !is_at_home {
         subject.invalid_as(subject.str(), "does not match event.namespace");
     }
     if !is_modern {
         return;
     }
+
     let reporter = if api == Api::Core {
         event.get("reportingComponent")
     } else {
@@ -28,6 +32,7 @@ pub(super) fn validate(event: Cursor, api: Api) {
     };
     reporter.require();
     reporter.check(names::qualified_name);
+
     for (name, longest) in [
         ("reportingInstance", 128),
         ("action", 128),
@@ -45,15 +50,17 @@ pub(super) fn validate(event: Cursor, api: Api) {
 }
 
 pub(super) fn validate_strictly(new: Cursor, old: Option<Cursor>) {
-    let api = Api::Newer;
+    let api = Api::EventsV1;
     let series = new.get("series");
     validate(new, api);
+
     if series.is_set() && old.is_none_or(|old| !series.same(old.get("series"))) {
         if series.get("count").int() < 2 {
             series.get("count").invalid("should be at least 2");
         }
         series.get("lastObservedTime").require();
     }
+
     if let Some(old) = old {
         let fields = [
             "involvedObject",
@@ -71,6 +78,7 @@ pub(super) fn validate_strictly(new: Cursor, old: Option<Cursor>) {
             .chain(LEGACY_FIELDS)
             .for_each(|name| _ = api.field(new, name).immutable(api.field(old, name)));
     }
+
     new.get("eventTime").require();
     if !matches!(new.get("type").str(), "Normal" | "Warning") {
         new.get("type").invalid("must be Normal or Warning");

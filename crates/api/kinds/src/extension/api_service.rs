@@ -77,6 +77,7 @@ impl Strategy for ApiService {
         spec.get("version").check(names::dns_1035_label);
         spec.get("groupPriorityMinimum").between(1, 20_000);
         spec.get("versionPriority").between(1, 1000);
+
         let service = spec.get("service");
         let bundle = spec.get("caBundle");
         let insecure = spec.get("insecureSkipTLSVerify");
@@ -89,6 +90,7 @@ impl Strategy for ApiService {
             }
             return;
         }
+
         service.get("namespace").require();
         service.get("name").require();
         service.get("port").between(1, 65535);

@@ -11,7 +11,8 @@ use crate::admissionregistration::client_config;
 
 /// `established` is the old spec, if the definition is in use.
 pub(super) fn validate(spec: Cursor, established: Option<Cursor>) {
-    let (conversion, strategy) = (spec.get("conversion"), spec.at("conversion.strategy"));
+    let strategy = spec.at("conversion.strategy");
+    let conversion = spec.get("conversion");
     let config = conversion
         .at("webhook.clientConfig")
         .placed(conversion.child("webhookClientConfig"));
@@ -19,6 +20,7 @@ pub(super) fn validate(spec: Cursor, established: Option<Cursor>) {
         .get("webhook")
         .placed(conversion)
         .get("conversionReviewVersions");
+
     strategy.require_one_of(&["None", "Webhook"]);
     if strategy.str() != "None" && spec.get("preserveUnknownFields").bool() {
         strategy.invalid("must be None if spec.preserveUnknownFields is true");
@@ -32,6 +34,7 @@ pub(super) fn validate(spec: Cursor, established: Option<Cursor>) {
         }
         return;
     }
+
     if config.require_because("required when strategy is set to Webhook") {
         client_config::validate(config);
     }
@@ -42,6 +45,7 @@ pub(super) fn validate(spec: Cursor, established: Option<Cursor>) {
             .get("caBundle")
             .invalid("must hold certificates in PEM form");
     }
+
     let mut seen = HashSet::new();
     for version in versions.items() {
         if version.check(names::dns_1035_label) && !seen.insert(version.str()) {

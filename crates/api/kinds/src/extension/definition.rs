@@ -61,6 +61,7 @@ impl Strategy for Status {
 
 fn default_definition(definition: &mut Editor) {
     let kind = definition.at("spec.names.kind").str().to_owned();
+
     if !kind.is_empty() {
         definition.default("spec.names.singular", kind.to_lowercase());
         definition.default("spec.names.listKind", kind + "List");
@@ -68,6 +69,7 @@ fn default_definition(definition: &mut Editor) {
     if !definition.at("status.storedVersions").is_set() {
         note_storage_version(definition);
     }
+
     let webhook = definition.at("spec.conversion.webhook");
     if !webhook.get("clientConfig").is_set() && !webhook.get("conversionReviewVersions").is_set() {
         definition.clear("spec.conversion.webhook");
@@ -117,7 +119,8 @@ impl Strategy for Definition {
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
-        let (spec, group) = (new.get("spec"), new.at("spec.group"));
+        let group = new.at("spec.group");
+        let spec = new.get("spec");
         if group.require_valid(names::dns_subdomain) && !group.str().contains('.') {
             group.invalid("should be a domain with at least one dot");
         }
@@ -126,32 +129,36 @@ impl Strategy for Definition {
             .iter()
             .for_each(|name| _ = spec.get("names").get(name).require());
         validate_names(spec.get("names"));
+
         versions::validate(spec);
         schemas::validate(spec, old.map(|old| old.get("spec")));
         validate_stored_versions(new);
         validate_approval(new, old);
+
         let preserves = spec.get("preserveUnknownFields");
         if preserves.bool() && !old.is_some_and(|old| old.at("spec.preserveUnknownFields").bool()) {
             preserves.invalid("cannot set to true, set x-kubernetes-preserve-unknown-fields to true in spec.versions[*].schema instead");
         }
+
         // Only a definition that is known not to be in use may still change its scope and kind.
         let established = old.filter(|old| {
             super::condition(*old, "Established").is_none_or(|it| it.get("status").str() == "True")
         });
         conversion::validate(spec, established.map(|old| old.get("spec")));
+
         let Some(old) = old else {
             return super::validate_name(new, "spec.names.plural");
         };
-        let fixed = [
-            "spec.group",
-            "spec.names.plural",
-            "spec.scope",
-            "spec.names.kind",
-        ];
-        for path in fixed
-            .into_iter()
-            .take(if established.is_some() { 4 } else { 2 })
-        {
+        let fixed: &[_] = match established {
+            Some(_) => &[
+                "spec.group",
+                "spec.names.plural",
+                "spec.scope",
+                "spec.names.kind",
+            ],
+            None => &["spec.group", "spec.names.plural"],
+        };
+        for path in fixed {
             new.at(path).immutable(old.at(path));
         }
     }
@@ -189,6 +196,7 @@ fn validate_stored_versions(new: Cursor) {
     if !stored.is_set() || versions.any(is_unlisted) {
         stored.invalid("must have the storage version");
     }
+
     let defined: HashSet<_> = new
         .at("spec.versions")
         .items()
@@ -216,12 +224,14 @@ fn approval(definition: Cursor) -> Option<bool> {
     (!text.is_empty()).then_some(is_url || text.starts_with("unapproved"))
 }
 
+/// Groups under `k8s.io` and `kubernetes.io` belong to the Kubernetes project, which reviews their APIs.
 fn validate_approval(new: Cursor, old: Option<Cursor>) {
     let group = format!(".{}", new.at("spec.group").str());
     let is_protected = group.ends_with(".k8s.io") || group.ends_with(".kubernetes.io");
     if !is_protected || old.is_some_and(|old| approval(old) == approval(new)) {
         return;
     }
+
     let annotation = new.at("metadata.annotations").key(APPROVAL);
     let need = format!(
         r#"protected groups must have approval annotation {APPROVAL:?} with a URL or a reason starting with "unapproved""#

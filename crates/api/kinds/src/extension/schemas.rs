@@ -38,6 +38,7 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
     let has_status = |version: Cursor| version.at("subresources.status").is_set();
     let any_has_status = versions.items().any(has_status);
     let lacked_schema = old_schemas.iter().any(|schema| schema.is_null());
+
     for (index, version) in versions.items().enumerate() {
         let schema = version.at("schema.openAPIV3Schema");
         if !lacked_schema || is_pruned && version.get("served").bool() {
@@ -46,6 +47,7 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
         if !schema.is_set() || shared && index > 0 {
             continue;
         }
+
         let before = old.and_then(|old| {
             old.get("versions")
                 .items()
@@ -62,6 +64,7 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
                 .is_some_and(|it| it.at("schema.openAPIV3Schema").value() == schema.value()),
             old_schemas: &old_schemas,
         };
+
         // What all versions share is reported at the field of Kubernetes' older API.
         let owner = if shared {
             "validation".into()

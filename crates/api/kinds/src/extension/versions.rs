@@ -37,6 +37,7 @@ pub(super) fn validate(spec: Cursor) {
     {
         versions.invalid("must have exactly one version marked as storage version");
     }
+
     // Kubernetes also reports the first name at a field of its older API.
     versions
         .index(0)
@@ -47,11 +48,13 @@ pub(super) fn validate(spec: Cursor) {
         version.get("name").check(names::dns_1035_label);
         validate_deprecation(version);
     }
+
     each_distinct(spec, "subresources")
         .for_each(|(_, subresources)| validate_scale(subresources.get("scale")));
     each_distinct(spec, "additionalPrinterColumns")
         .flat_map(|(_, columns)| columns.items())
         .for_each(validate_column);
+
     for (version, fields) in
         each_distinct(spec, "selectableFields").filter(|(_, fields)| fields.is_set())
     {
@@ -120,6 +123,7 @@ fn validate_scale(scale: Cursor) {
             ));
         }
     };
+
     for (field, root) in [
         ("specReplicasPath", ".spec."),
         ("statusReplicasPath", ".status."),
@@ -142,6 +146,7 @@ fn validate_column(column: Cursor) {
             field.invalid(format_args!("must be one of {}", known.join(",")));
         }
     }
+
     let path = column.get("jsonPath").placed(column.child("JSONPath"));
     if path.require() && !path.str().starts_with('.') {
         path.invalid("must be a simple json path starting with .");
@@ -160,6 +165,7 @@ fn validate_selectable(fields: Cursor, schema: &Value) {
             path.invalid("is an invalid path: does not refer to a field of the schema");
             continue;
         };
+
         if path.str().split('.').nth(1) == Some("metadata") {
             path.invalid("must not point to fields in metadata");
         }
@@ -171,6 +177,7 @@ fn validate_selectable(fields: Cursor, schema: &Value) {
         }
         path.unique(&mut seen);
     }
+
     if seen.len() > MAX_SELECTABLE {
         fields.too_many(MAX_SELECTABLE);
     }

@@ -33,6 +33,7 @@ fn levels() -> impl Iterator<Item = Value> {
             ),
         )
     });
+
     let fixed = [
         (
             "exempt",

@@ -46,6 +46,7 @@ fn validate_fixed(new: Cursor, kind: &str, fields: &[&'static str]) {
     if !matches!(name, "exempt" | "catch-all") {
         return;
     }
+
     let initial = default_flow_control()
         .into_iter()
         .find(|it| it["kind"] == kind && it["metadata"]["name"] == name);

@@ -84,6 +84,7 @@ fn validate(new: Cursor, _: Option<Cursor>) {
             "annotation '{RESERVED_ANNOTATION}' is forbidden"
         ));
     }
+
     let ty = spec.get("type");
     let limited = spec.get("limited");
     let exempt = spec.get("exempt");
@@ -100,6 +101,7 @@ fn validate(new: Cursor, _: Option<Cursor>) {
             &["type", "limited", "exempt"]
         },
     );
+
     if !ty.one_of(&["Exempt", "Limited"]) {
         return;
     }
@@ -108,6 +110,7 @@ fn validate(new: Cursor, _: Option<Cursor>) {
     } else {
         (limited, exempt)
     };
+
     if other.is_set() {
         other.forbidden(format_args!(
             "must not be set when the type is {}",
@@ -116,6 +119,7 @@ fn validate(new: Cursor, _: Option<Cursor>) {
     }
     chosen.get("nominalConcurrencyShares").non_negative();
     chosen.get("lendablePercent").between(0, 100);
+
     if ty.str() == "Limited" && limited.require() {
         limited.get("borrowingLimitPercent").non_negative();
         validate_response(limited.get("limitResponse"));

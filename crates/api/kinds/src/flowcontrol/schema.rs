@@ -81,6 +81,7 @@ fn validate(new: Cursor, _: Option<Cursor>) {
     spec.at("priorityLevelConfiguration.name")
         .require_valid(names::dns_subdomain);
     spec.get("rules").items().for_each(validate_rule);
+
     let fields = [
         "priorityLevelConfiguration",
         "matchingPrecedence",
@@ -93,11 +94,13 @@ fn validate(new: Cursor, _: Option<Cursor>) {
 fn validate_rule(rule: Cursor) {
     rule.get("subjects").require();
     rule.get("subjects").items().for_each(validate_subject);
+
     let resources = rule.get("resourceRules");
     let paths = rule.get("nonResourceRules");
     if !resources.is_set() && !paths.is_set() {
         rule.required("at least one of resourceRules and nonResourceRules has to be non-empty");
     }
+
     for verbs in resources
         .items()
         .chain(paths.items())
@@ -107,6 +110,7 @@ fn validate_rule(rule: Cursor) {
             verbs.unsupported(VERBS);
         }
     }
+
     for rule in resources.items() {
         names_each(rule.get("apiGroups"));
         names_each(rule.get("resources"));
@@ -117,6 +121,7 @@ fn validate_rule(rule: Cursor) {
                 .for_each(|namespace| _ = namespace.check(names::dns_label));
         }
     }
+
     for urls in paths
         .items()
         .map(|rule| rule.get("nonResourceURLs"))

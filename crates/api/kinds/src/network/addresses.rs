@@ -72,6 +72,7 @@ fn validate_ranges(new: Cursor, old: Option<Cursor>) {
             return;
         }
     }
+
     if ranges.len() > 2 {
         ranges.invalid("may only hold up to 2 values");
     } else if ranges.require() {
@@ -96,6 +97,7 @@ fn validate_parent(new: Cursor, old: Option<Cursor>) {
         parent.get("name").require_valid(names::path_segment);
         parent.get("namespace").check(names::path_segment);
     }
+
     if let Some(old) = old {
         parent.immutable(old.at("spec.parentRef"));
     }

@@ -61,6 +61,7 @@ struct EndpointSlice;
 
 impl Strategy for EndpointSlice {
     fn prepare_create(&self, new: &mut Editor, _: &Context) {
+        // Only the removed beta API could write this field.
         new.items("endpoints")
             .for_each(|mut endpoint| endpoint.clear("deprecatedTopology"));
     }
@@ -77,12 +78,14 @@ impl Strategy for EndpointSlice {
         if let Some(old) = old {
             ty.immutable(old.get("addressType"));
         }
+
         let is_changed = old.is_none_or(|old| !new.get("endpoints").same(old.get("endpoints")));
         if is_changed && new.get("endpoints").at_most(1000) {
             new.get("endpoints")
                 .items()
                 .for_each(|endpoint| validate_endpoint(endpoint, ty.str()));
         }
+
         if new.get("ports").at_most(20_000) {
             let mut seen = HashSet::new();
             for port in new.get("ports").items() {
@@ -117,6 +120,7 @@ fn validate_endpoint(endpoint: Cursor, ty: &str) {
         .for_each(|address| validate_address(address, addresses, ty));
     check_if_set(endpoint.get("nodeName"), names::dns_subdomain);
     check_if_set(endpoint.get("hostname"), names::dns_label);
+
     for (path, rule) in [
         ("hints.forZones", names::label_value as Rule),
         ("hints.forNodes", names::dns_subdomain),

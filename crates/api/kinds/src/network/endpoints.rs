@@ -80,6 +80,7 @@ fn sockets(endpoints: Cursor) -> String {
     if !subsets.is_set() {
         return "<none>".into();
     }
+
     let ready = subsets
         .items()
         .filter(|subset| subset.get("addresses").is_set());
@@ -99,6 +100,7 @@ fn sockets(endpoints: Cursor) -> String {
                 .map(move |address| (address.get("ip").str(), port))
         })
     });
+
     let shown = all.map(|socket| match socket {
         (address, None) => address.into(),
         (address, Some(port)) if address.contains(':') => format!("[{address}]:{port}"),

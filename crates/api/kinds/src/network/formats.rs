@@ -6,6 +6,7 @@ use ipnet::IpNet;
 use skiff_meta::names::{self, Flaws};
 
 use crate::Cursor;
+use crate::engine::flaws::flaws_of;
 
 pub(crate) const PROTOCOLS: &[&str] = &["SCTP", "TCP", "UDP"];
 
@@ -112,6 +113,7 @@ pub(super) fn routable_ip(text: &str) -> Flaws {
     let Some(address) = parse_ip(text) else {
         return ip(text);
     };
+
     let (link_local, local_multicast) = match address {
         IpAddr::V4(address) => (
             address.is_link_local(),
@@ -122,6 +124,7 @@ pub(super) fn routable_ip(text: &str) -> Flaws {
             address.segments()[0] & 0xff0f == 0xff02,
         ),
     };
+
     let flaws = [
         (address.is_unspecified(), "may not be unspecified"),
         (
@@ -137,11 +140,7 @@ pub(super) fn routable_ip(text: &str) -> Flaws {
             "may not be in the link-local multicast range (224.0.0.0/24, ff02::/10)",
         ),
     ];
-    flaws
-        .into_iter()
-        .filter(|flaw| flaw.0)
-        .map(|flaw| flaw.1.into())
-        .collect()
+    flaws_of(flaws)
 }
 
 /// Whether these are exactly one IPv4 and one IPv6 address.
@@ -169,11 +168,7 @@ pub(crate) fn port_name(text: &str) -> Flaws {
             "must not begin or end with a hyphen",
         ),
     ];
-    flaws
-        .into_iter()
-        .filter(|flaw| flaw.0)
-        .map(|flaw| flaw.1.into())
-        .collect()
+    flaws_of(flaws)
 }
 
 /// A port given by number or by name.

@@ -72,6 +72,7 @@ impl Strategy for Ingress {
         } else if !spec.get("rules").is_set() {
             spec.invalid("either `defaultBackend` or `rules` must be specified");
         }
+
         for rule in spec.get("rules").items() {
             rule.get("host").check_if_given(|host| {
                 if host.contains('*') {
@@ -84,12 +85,14 @@ impl Strategy for Ingress {
                 rule.at("http.paths").items().for_each(validate_path);
             }
         }
+
         for tls in spec.get("tls").items() {
             tls.get("hosts")
                 .items()
                 .for_each(|host| _ = host.check(host_pattern));
             tls.get("secretName").check_if_given(names::dns_subdomain);
         }
+
         let class = spec.get("ingressClassName");
         let annotated = new.at("metadata.annotations").key(CLASS_ANNOTATION);
         if class.is_set() {
@@ -132,6 +135,7 @@ fn validate_path(route: Cursor) {
     if !ty.is_set() {
         return ty.required("pathType must be specified");
     }
+
     let is_literal = matches!(ty.str(), "Exact" | "Prefix");
     if ty.one_of(&["Exact", "ImplementationSpecific", "Prefix"])
         && (is_literal || path.is_set())
@@ -139,6 +143,7 @@ fn validate_path(route: Cursor) {
     {
         path.invalid_as(path.str(), "must be an absolute path");
     }
+
     if is_literal {
         let inside = ["//", "/./", "/../", "%2f", "%2F"]
             .into_iter()
@@ -165,6 +170,7 @@ fn validate_backend(backend: Cursor) {
     if resource.is_set() {
         return validate_reference(resource);
     }
+
     service.get("name").require_valid(names::dns_1035_label);
     let name = service.at("port.name");
     let number = service.at("port.number");

@@ -57,6 +57,7 @@ fn validate(new: Cursor, old: Option<Cursor>) {
     if let Some(old) = old {
         controller.immutable(old.at("spec.controller"));
     }
+
     if parameters.is_set() {
         validate_reference(parameters);
         let scope = parameters.get("scope");

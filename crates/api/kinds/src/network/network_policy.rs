@@ -44,6 +44,7 @@ impl Strategy for NetworkPolicy {
     fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
         let spec = new.get("spec");
         validate_selector(spec.get("podSelector"));
+
         let rules = spec
             .get("ingress")
             .items()
@@ -52,6 +53,7 @@ impl Strategy for NetworkPolicy {
             .flat_map(|rule| rule.get("ports").items())
             .for_each(validate_port);
         peers(spec).for_each(validate_peer);
+
         let types = spec.get("policyTypes");
         if types.len() > TYPES.len() {
             return types.invalid("may not specify more than two policyTypes");
@@ -83,6 +85,7 @@ fn validate_port(port: Cursor) {
     if first.is_set() {
         formats::validate_port_reference(first);
     }
+
     match first.opt_int() {
         _ if !last.is_set() => {}
         Some(first) => _ = last.between(first.max(1), 65535),
@@ -102,6 +105,7 @@ fn validate_peer(peer: Cursor) {
         (true, true) => peer.forbidden("may not specify both ipBlock and another peer"),
         _ => {}
     }
+
     if !block.is_set() || !block.get("cidr").require_valid(formats::cidr) {
         return;
     }

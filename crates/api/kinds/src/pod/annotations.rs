@@ -41,6 +41,7 @@ pub(super) fn validate(annotations: Cursor, spec: Cursor) {
             }
             _ => {}
         }
+
         if let Some(name) = key.strip_prefix(APP_ARMOR_PREFIX) {
             let names: &HashSet<_> = names
                 .get_or_insert_with(|| containers(spec).map(|it| it.get("name").str()).collect());
@@ -68,6 +69,7 @@ fn validate_encoded_tolerations(annotation: Cursor) {
             value,
         )
     };
+
     let parsed = serde_json::from_str::<Option<Vec<Option<Map>>>>(annotation.str());
     let spec = parsed.ok().and_then(|list| {
         let list = list
@@ -79,6 +81,7 @@ fn validate_encoded_tolerations(annotation: Cursor) {
             .ok()
             .map(|_| spec)
     });
+
     match &spec {
         Some(spec) => validate_tolerations(
             Cursor::new(spec, ty)
@@ -147,6 +150,7 @@ fn validate_seccomp_agrees(annotations: Cursor, spec: Cursor) {
             validate_agrees(text, owner.at("securityContext.seccompProfile"), "seccomp");
         }
     };
+
     check(annotations.key(POD_SECCOMP), spec);
     if has_prefix(annotations, SECCOMP_PREFIX) {
         containers(spec).for_each(|container| {
@@ -163,6 +167,7 @@ fn validate_app_armor_agrees(annotations: Cursor, spec: Cursor) {
     if is_windows(spec) || !has_prefix(annotations, APP_ARMOR_PREFIX) {
         return;
     }
+
     for container in containers(spec) {
         let annotation = of_container(annotations, APP_ARMOR_PREFIX, container);
         let own = container.at(PATH);
@@ -187,6 +192,7 @@ fn validate_agrees(annotation: &str, field: Cursor, what: &str) {
     ) {
         return;
     }
+
     let meant = profile(annotation).unwrap_or_default();
     let compared: &[_] = if meant["type"] == "Localhost" {
         &["type", "localhostProfile"]
@@ -209,10 +215,12 @@ pub(super) fn adopt_app_armor(pod: &mut Editor) {
     if !has_prefix(pod.at("metadata.annotations"), APP_ARMOR_PREFIX) || is_windows(pod.at("spec")) {
         return;
     }
+
     let annotations = pod.at("metadata.annotations").value().clone();
     let inherited = pod.at("spec").at(PATH).value().clone();
     let is_usable =
         |name: &str| !name.is_empty() && name.trim() == name && name.len() <= MAX_PROFILE_NAME;
+
     for list in CONTAINER_LISTS {
         for mut container in pod
             .ensure("spec")

@@ -9,6 +9,7 @@ use crate::{Context, Cursor, Editor};
 pub(super) fn bind(binding: Cursor, pod: &mut Editor, context: &Context) -> Result<(), Status> {
     let name = binding.at("metadata.name").str();
     let node = binding.at("target.name").str();
+
     // Kubernetes answers a malformed binding as a failure of its own.
     match binding.at("target.kind").str() {
         "" | "Node" if node.is_empty() => {
@@ -25,6 +26,7 @@ pub(super) fn bind(binding: Cursor, pod: &mut Editor, context: &Context) -> Resu
             ));
         }
     }
+
     for path in ["metadata.uid", "metadata.resourceVersion"] {
         let wanted = binding.at(path).str();
         let actual = pod.at(path).str();
@@ -35,6 +37,7 @@ pub(super) fn bind(binding: Cursor, pod: &mut Editor, context: &Context) -> Resu
             return Err(Status::conflict(GroupResource("", "pods"), name, why));
         }
     }
+
     let refuse = |why: &str| {
         Err(Status::conflict(
             GroupResource("", "pods/binding"),
@@ -52,6 +55,7 @@ pub(super) fn bind(binding: Cursor, pod: &mut Editor, context: &Context) -> Resu
     } else if pod.at("spec.schedulingGates").is_set() {
         return refuse("has non-empty .spec.schedulingGates");
     }
+
     pod.set("spec.nodeName", node);
     let added = binding.at("metadata.annotations");
     if added.is_set() {
@@ -61,6 +65,7 @@ pub(super) fn bind(binding: Cursor, pod: &mut Editor, context: &Context) -> Resu
                 .for_each(|(key, value)| all[key] = value.value().clone())
         });
     }
+
     set_condition(
         pod,
         json!({"type": "PodScheduled", "status": "True"}),

@@ -9,7 +9,7 @@ use crate::Cursor;
 use crate::network::formats;
 
 /// What a container may refer to.
-pub(super) struct Surroundings<'a> {
+pub(super) struct PodContext<'a> {
     pub(super) spec: Cursor<'a>,
     /// The valid volumes, by name.
     pub(super) volumes: HashMap<&'a str, Cursor<'a>>,
@@ -25,11 +25,12 @@ const LONG_RUNNING_FIELDS: [&str; 4] = [
     "startupProbe",
 ];
 
-pub(super) fn validate_all(pod: &Surroundings) {
+pub(super) fn validate_all(pod: &PodContext) {
     let containers = pod.spec.get("containers");
     let init = pod.spec.get("initContainers");
     let mut names = HashSet::new();
     let mut host_ports = HashSet::new();
+
     containers.require();
     for container in containers.items() {
         validate(container, pod);
@@ -37,6 +38,7 @@ pub(super) fn validate_all(pod: &Surroundings) {
         probe::validate_all(container, pod.spec);
         validate_host_ports(container, &mut host_ports);
     }
+
     for container in init.items() {
         validate(container, pod);
         if !container.get("name").is_zero() || names.contains("") {
@@ -55,22 +57,25 @@ pub(super) fn validate_all(pod: &Surroundings) {
             );
         }
     }
+
     if pod.spec.get("ephemeralContainers").is_set() {
         validate_ephemeral(pod, &names);
     }
 }
 
-fn validate_ephemeral<'a>(pod: &Surroundings<'a>, targets: &HashSet<&'a str>) {
+fn validate_ephemeral<'a>(pod: &PodContext<'a>, targets: &HashSet<&'a str>) {
     const WHY: &str = "cannot be set for an Ephemeral Container";
     let mut names = targets.clone();
     for container in pod.spec.get("ephemeralContainers").items() {
         validate(container, pod);
         validate_image_is_trimmed(container);
         container.get("name").unique(&mut names);
+
         let target = container.get("targetContainerName");
         if target.is_set() && !targets.contains(target.str()) {
             target.not_found();
         }
+
         forbid(container, &LONG_RUNNING_FIELDS, WHY);
         forbid(container, &["ports", "resizePolicy"], WHY);
         if container.get("resources").len() > 0 {
@@ -100,7 +105,7 @@ pub(super) fn validate_image_is_trimmed(container: Cursor) {
     }
 }
 
-fn validate(container: Cursor, pod: &Surroundings) {
+fn validate(container: Cursor, pod: &PodContext) {
     container
         .get("name")
         .require_valid(skiff_meta::names::dns_label);
@@ -111,8 +116,10 @@ fn validate(container: Cursor, pod: &Surroundings) {
     container
         .get("terminationMessagePolicy")
         .require_one_of(&["File", "FallbackToLogsOnError"]);
+
     validate_ports(container.get("ports"));
     validate_resize_policies(container.get("resizePolicy"), pod.spec);
+
     environment::validate(container);
     mount::validate(container, &pod.volumes);
     resources::validate_container(container.get("resources"), &pod.claims);
@@ -125,6 +132,7 @@ fn validate_ports(ports: Cursor) {
         let name = port.get("name");
         let number = port.get("containerPort");
         let host_port = port.get("hostPort");
+
         if name.is_set() && name.check(formats::port_name) {
             name.unique(&mut names);
         }

@@ -2,7 +2,7 @@
 
 use skiff_value::{Map, json};
 
-use super::image::floats;
+use super::image::uses_latest_tag;
 use super::resources::{is_huge_pages, is_pod_level, round_resource_list, total};
 use crate::Editor;
 use crate::engine::defaults::Defaulter;
@@ -50,7 +50,9 @@ fn pod(pod: &mut Editor) {
     if spec.at("terminationGracePeriodSeconds").int() < 0 {
         spec.set("terminationGracePeriodSeconds", 1);
     }
+
     let on_host = spec.at("hostNetwork").bool();
+    // On the host's network, a container's port is a port of the host.
     for list in ["containers", "initContainers"] {
         for mut container in spec.items(list) {
             request_limits(&mut container, |_| true);
@@ -59,6 +61,12 @@ fn pod(pod: &mut Editor) {
             }
         }
     }
+
+    default_pod_level_resources(&mut spec);
+}
+
+/// Completes `spec.resources` from the totals of the containers.
+fn default_pod_level_resources(spec: &mut Editor) {
     if spec.at("resources.limits").is_set() || spec.at("resources.requests").is_set() {
         let huge_pages = total(spec.view(), "limits")
             .into_iter()
@@ -68,8 +76,9 @@ fn pod(pod: &mut Editor) {
         let limits = unrequested
             .map(|(name, amount)| (name.into(), amount.to_string().into()))
             .collect();
-        fill(&mut spec, "resources.limits", limits);
+        fill(spec, "resources.limits", limits);
     }
+
     if spec.at("resources.limits").is_set() {
         let shared = total(spec.view(), "requests")
             .into_iter()
@@ -77,8 +86,8 @@ fn pod(pod: &mut Editor) {
         let requests = shared
             .map(|(name, amount)| (name.into(), amount.to_string().into()))
             .collect();
-        fill(&mut spec, "resources.requests", requests);
-        request_limits(&mut spec, is_pod_level);
+        fill(spec, "resources.requests", requests);
+        request_limits(spec, is_pod_level);
     }
 }
 
@@ -131,7 +140,9 @@ fn spec(spec: &mut Editor) {
     {
         spec.clear("securityContext.supplementalGroups");
     }
+
     round_resource_list(spec, "overhead");
+    // `serviceAccount` is the deprecated name of this field. The two are kept equal, and the newer wins.
     let name = spec.at("serviceAccountName");
     let alias = spec.at("serviceAccount");
     if name.str() != alias.str() {
@@ -157,13 +168,14 @@ fn container(container: &mut Editor) {
     if container.at("imagePullPolicy").is_zero() {
         container.set(
             "imagePullPolicy",
-            if floats(container.at("image").str()) {
+            if uses_latest_tag(container.at("image").str()) {
                 "Always"
             } else {
                 "IfNotPresent"
             },
         );
     }
+
     for (field, default) in [
         ("terminationMessagePath", "/dev/termination-log"),
         ("terminationMessagePolicy", "File"),
@@ -172,6 +184,7 @@ fn container(container: &mut Editor) {
     }
 }
 
+/// A volume without a source is an `emptyDir`.
 fn volume(volume: &mut Editor) {
     if volume.view().keys().all(|field| field == "name") {
         volume.set("emptyDir", Map::new());

@@ -8,19 +8,19 @@ use super::{CONTAINER_LISTS, is_sidecar};
 use crate::{Cursor, Editor};
 
 /// Each field as the lists that lead to it, then its path in an item.
-type Route = &'static [&'static str];
+type NestedField = &'static [&'static str];
 
-const IN_SPEC: &[Route] = &[
+const IN_SPEC: &[NestedField] = &[
     &["hostnameOverride"],
     &["volumes", "projected.sources", "clusterTrustBundle"],
     &["volumes", "projected.sources", "podCertificate"],
 ];
-const IN_CONTAINER: &[Route] = &[
+const IN_CONTAINER: &[NestedField] = &[
     &["restartPolicyRules"],
     &["lifecycle.stopSignal"],
     &["env", "valueFrom.fileKeyRef"],
 ];
-const IMAGE_VOLUMES: Route = &["volumes", "image"];
+const IMAGE_VOLUMES: NestedField = &["volumes", "image"];
 pub(super) const STATUS_LISTS: [&str; 3] = [
     "initContainerStatuses",
     "containerStatuses",
@@ -31,10 +31,11 @@ pub(super) const STATUS_LISTS: [&str; 3] = [
 pub(crate) fn drop_disabled_fields(spec: &mut Editor, old_spec: Option<Cursor>) {
     IN_SPEC
         .iter()
-        .for_each(|route| drop_unused(spec, old_spec, route));
+        .for_each(|nested| drop_unused(spec, old_spec, nested));
     IN_CONTAINER
         .iter()
-        .for_each(|route| drop_from_lists(spec, old_spec, CONTAINER_LISTS, route));
+        .for_each(|nested| drop_from_lists(spec, old_spec, CONTAINER_LISTS, nested));
+
     if uses_own_restart_policy(spec.view()) && !old_spec.is_some_and(uses_own_restart_policy) {
         for list in CONTAINER_LISTS {
             let containers = spec
@@ -43,6 +44,7 @@ pub(crate) fn drop_disabled_fields(spec: &mut Editor, old_spec: Option<Cursor>) 
             containers.for_each(|mut container| container.clear("restartPolicy"));
         }
     }
+
     if uses(spec.view(), IMAGE_VOLUMES) && !old_spec.is_some_and(|old| uses(old, IMAGE_VOLUMES)) {
         drop_image_volumes(spec);
     }
@@ -70,6 +72,7 @@ fn drop_image_volumes(spec: &mut Editor) {
     let names: HashSet<_> = images
         .map(|volume| volume.get("name").str().to_owned())
         .collect();
+
     retain(spec, "volumes", |volume| !volume.get("image").is_set());
     for list in CONTAINER_LISTS {
         for mut container in spec.items(list) {
@@ -100,35 +103,41 @@ pub(super) fn drop_disabled_status(status: &mut Editor, old: Cursor) {
     );
 }
 
-fn drop_unused(new: &mut Editor, old: Option<Cursor>, route: Route) {
-    if uses(new.view(), route) && !old.is_some_and(|old| uses(old, route)) {
-        clear(new, route);
+fn drop_unused(new: &mut Editor, old: Option<Cursor>, nested: NestedField) {
+    if uses(new.view(), nested) && !old.is_some_and(|old| uses(old, nested)) {
+        clear(new, nested);
     }
 }
 
-fn drop_from_lists(new: &mut Editor, old: Option<Cursor>, lists: [&'static str; 3], route: Route) {
+fn drop_from_lists(
+    new: &mut Editor,
+    old: Option<Cursor>,
+    lists: [&'static str; 3],
+    nested: NestedField,
+) {
     let any_uses = |owner: Cursor| {
         lists
             .iter()
-            .any(|list| owner.get(list).items().any(|item| uses(item, route)))
+            .any(|list| owner.get(list).items().any(|item| uses(item, nested)))
     };
     if any_uses(new.view()) && !old.is_some_and(any_uses) {
         for list in lists {
-            new.items(list).for_each(|mut item| clear(&mut item, route));
+            new.items(list)
+                .for_each(|mut item| clear(&mut item, nested));
         }
     }
 }
 
-fn uses(owner: Cursor, route: Route) -> bool {
-    match route {
+fn uses(owner: Cursor, nested: NestedField) -> bool {
+    match nested {
         [] => false,
         [path] => owner.at(path).is_set(),
         [list, rest @ ..] => owner.at(list).items().any(|item| uses(item, rest)),
     }
 }
 
-fn clear(owner: &mut Editor, route: Route) {
-    match route {
+fn clear(owner: &mut Editor, nested: NestedField) {
+    match nested {
         [] => {}
         [path]
             if *path == "lifecycle.stopSignal"

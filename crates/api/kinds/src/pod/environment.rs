@@ -47,6 +47,7 @@ pub(super) fn validate(container: Cursor) {
             validate_source(variable);
         }
     }
+
     let imports = container.get("envFrom");
     for import in imports.items() {
         import.get("prefix").check_if_given(variable_name);
@@ -58,6 +59,7 @@ pub(super) fn validate(container: Cursor) {
             1 => {}
             _ => imports.invalid_as("", SEVERAL_SOURCES),
         }
+
         sources.for_each(|source| {
             _ = source
                 .get("name")
@@ -85,6 +87,7 @@ fn validate_source(variable: Cursor) {
     } else if from.len() > 1 {
         from.invalid_as("", SEVERAL_SOURCES);
     }
+
     if from.get("fieldRef").is_set() {
         validate_field_reference(from.get("fieldRef"), VARIABLE_FIELDS);
     }
@@ -105,11 +108,14 @@ pub(super) fn validate_field_reference(reference: Cursor, offered: &[&str]) {
     if !path.require() {
         return;
     }
+
+    // `spec.host` is the old name of `spec.nodeName`.
     let field = if path.str() == "spec.host" {
         "spec.nodeName"
     } else {
         path.str()
     };
+
     match field
         .strip_suffix("']")
         .and_then(|rest| rest.split_once("['"))
@@ -150,6 +156,7 @@ pub(super) fn validate_divisor(reference: Cursor) {
         _ if RESOURCES.contains(&resource) || names_huge_pages(resource) => BYTE_DIVISORS,
         _ => return,
     };
+
     if divisor.quantity().sign() != 0 && !allowed.contains(&divisor.str()) {
         divisor.invalid(format_args!(
             "must be one of {} for {resource}",

@@ -4,7 +4,7 @@ use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{GroupResource, Status};
 use skiff_value::{Value, json};
 
-use super::status::{holds, is_finished, set_condition};
+use super::status::{has_true_condition, is_finished, set_condition};
 use crate::{Cursor, Editor, EvictionFacts, EvictionPlan};
 
 /// Evictions that a budget remembers until its controller confirms them.
@@ -16,6 +16,7 @@ pub(super) fn plan(
     let budget = budget_to_spend(pod, budgets)?
         .map(|budget| spend(budget, pod, now))
         .transpose()?;
+
     let mut pod = pod.value().clone();
     let condition = json!({"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI",
         "message": "Eviction API: evicting"});
@@ -35,6 +36,7 @@ fn budget_to_spend<'a>(pod: Cursor, budgets: &[Cursor<'a>]) -> Result<Option<Cur
     {
         return Ok(None);
     }
+
     let labels = pod.at("metadata.labels").value();
     let mut covering = budgets.iter().filter(|budget| {
         budget
@@ -49,11 +51,13 @@ fn budget_to_spend<'a>(pod: Cursor, budgets: &[Cursor<'a>]) -> Result<Option<Cur
         let why = "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
         return Err(Status::new(500, "", why));
     }
+
+    // A pod that is not ready costs nothing while the budget is met, or if the budget says so.
     let is_met = (1..=budget.at("status.currentHealthy").int())
         .contains(&budget.at("status.desiredHealthy").int());
     let frees_unready =
         is_met || budget.at("spec.unhealthyPodEvictionPolicy").str() == "AlwaysAllow";
-    Ok(Some(budget).filter(|_| holds(pod, "Ready") || !frees_unready))
+    Ok(Some(budget).filter(|_| has_true_condition(pod, "Ready") || !frees_unready))
 }
 
 fn spend(budget: Cursor, pod: Cursor, now: Timestamp) -> Result<Value, Status> {
@@ -61,6 +65,7 @@ fn spend(budget: Cursor, pod: Cursor, now: Timestamp) -> Result<Value, Status> {
     let status = budget.get("status");
     let allowed = status.get("disruptionsAllowed").int();
     let observed = status.get("observedGeneration").int();
+
     let violated = |why: &str| {
         Status::new(
             429,
@@ -75,6 +80,7 @@ fn spend(budget: Cursor, pod: Cursor, now: Timestamp) -> Result<Value, Status> {
     };
     let forbidden =
         |why| Status::forbidden(GroupResource("policy", "poddisruptionbudget"), name, why);
+
     if observed < budget.at("metadata.generation").int() {
         return Err(violated("is still being processed by the server.").retry_after(10));
     } else if allowed < 0 {
@@ -90,6 +96,7 @@ fn spend(budget: Cursor, pod: Cursor, now: Timestamp) -> Result<Value, Status> {
             "needs {needed} healthy pods and has {healthy} currently"
         )));
     }
+
     let mut spent = budget.value().clone();
     let mut editor = Editor::new(&mut spent, crate::builtin("policy.v1.PodDisruptionBudget"));
     editor.set("status.disruptionsAllowed", allowed - 1);

@@ -1,7 +1,7 @@
 //! Reads an image reference far enough to choose its pull policy.
 
 /// Whether the reference is well formed and means the tag `latest`.
-pub(super) fn floats(reference: &str) -> bool {
+pub(super) fn uses_latest_tag(reference: &str) -> bool {
     let (named, digest) = reference
         .split_once('@')
         .map_or((reference, None), |(named, digest)| (named, Some(digest)));
@@ -21,6 +21,7 @@ fn is_name(name: &str) -> bool {
         .split_once('/')
         .filter(|(first, _)| names_host(first) && is_host(first))
         .map_or(name, |(_, path)| path);
+
     // A bare name lives under `library/`, which counts towards the limit.
     let longest = if name.contains('/') {
         255
@@ -85,7 +86,7 @@ fn is_hex(text: &str, length: usize) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::floats;
+    use super::uses_latest_tag;
 
     #[test]
     fn only_well_formed_references_to_latest_float() {
@@ -97,7 +98,7 @@ mod tests {
             "[::1]:5000/a",
             &format!("a:latest{digest}"),
         ] {
-            assert!(floats(reference), "{reference}");
+            assert!(uses_latest_tag(reference), "{reference}");
         }
         for reference in [
             "",
@@ -109,7 +110,7 @@ mod tests {
             "a:latest@sha256:0",
             &format!("a{digest}"),
         ] {
-            assert!(!floats(reference), "{reference}");
+            assert!(!uses_latest_tag(reference), "{reference}");
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::annotations::MIRROR;
 use super::resources::qos_class;
-use super::strategy::validate_whole;
+use super::strategy::validate_pod;
 use super::update::changed_fields;
 use super::{drop_disabled_fields, is_sidecar, is_windows};
 use crate::engine::metadata::{restore_for_status, validate_name_prefix};
@@ -28,8 +28,10 @@ impl Strategy for EphemeralContainers {
                 .child("[]")
                 .forbidden("static pods do not support ephemeral containers");
         }
+
         validate_name_prefix(new);
-        validate_whole(new, old, context);
+        validate_pod(new, old, context);
+
         let list = new.at("spec.ephemeralContainers");
         let by_name: HashMap<_, _> = list
             .items()
@@ -64,6 +66,7 @@ impl Strategy for Resize {
         {
             return;
         }
+
         let wanted = RESIZABLE_LISTS.map(|list| new.at(list).value().clone());
         restore(new, old);
         for (list, wanted) in RESIZABLE_LISTS.into_iter().zip(wanted) {
@@ -85,9 +88,9 @@ impl Strategy for Resize {
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
-        let (Some(old), spec) = (old, new.get("spec")) else {
-            return;
-        };
+        let Some(old) = old else { return };
+        let spec = new.get("spec");
+
         let refused = [
             (
                 [new, old]
@@ -103,21 +106,23 @@ impl Strategy for Resize {
                 .child("[]")
                 .forbidden(format_args!("{pods} cannot be resized"));
         }
+
         validate_name_prefix(new);
-        validate_whole(new, Some(old), context);
+        validate_pod(new, Some(old), context);
+
         let class = old.at("status.qosClass").str();
-        if qos_class(spec)
-            != if class.is_empty() {
-                qos_class(old.get("spec"))
-            } else {
-                class
-            }
-        {
+        let old_class = if class.is_empty() {
+            qos_class(old.get("spec"))
+        } else {
+            class
+        };
+        if qos_class(spec) != old_class {
             spec.invalid_as(
                 class,
                 "Pod QOS Class may not change as a result of resizing",
             );
         }
+
         let running = old
             .at("status.containerStatuses")
             .items()
@@ -125,19 +130,26 @@ impl Strategy for Resize {
         if running.is_some_and(|status| !status.get("resources").is_set()) {
             spec.forbidden("Pod running on node without support for resize");
         }
-        if spec.passes(|| {
-            RESIZABLE_LISTS
-                .iter()
-                .for_each(|list| validate_order(new.at(list), old.at(list)))
-        }) {
+
+        let is_in_order = spec.passes(|| {
             for list in RESIZABLE_LISTS {
-                for (container, before) in new.at(list).items().zip(old.at(list).items()) {
-                    if list == "spec.containers" || is_sidecar(before) {
-                        validate_resized(container, before, spec);
-                    } else if !container.same(before) {
-                        spec.forbidden("resources for non-sidecar init containers are immutable");
-                    }
-                }
+                validate_order(new.at(list), old.at(list));
+            }
+        });
+        if is_in_order {
+            validate_containers(new, old);
+        }
+    }
+}
+
+fn validate_containers(new: Cursor, old: Cursor) {
+    let spec = new.get("spec");
+    for list in RESIZABLE_LISTS {
+        for (container, before) in new.at(list).items().zip(old.at(list).items()) {
+            if list == "spec.containers" || is_sidecar(before) {
+                validate_resized(container, before, spec);
+            } else if !container.same(before) {
+                spec.forbidden("resources for non-sidecar init containers are immutable");
             }
         }
     }
@@ -159,10 +171,12 @@ fn validate_order(containers: Cursor, old: Cursor) {
 }
 
 fn validate_resized(container: Cursor, old_container: Cursor, spec: Cursor) {
-    let (resources, old) = (container.get("resources"), old_container.get("resources"));
+    let old = old_container.get("resources");
+    let resources = container.get("resources");
     // Kubernetes 1.34 compares as if the new container had no claims.
     let mut others_changed =
         old.get("claims").is_set() || !container.same_field(old_container, "resizePolicy");
+
     for field in ["requests", "limits"] {
         let list = resources.get(field);
         let before = old.get(field);
@@ -176,6 +190,7 @@ fn validate_resized(container: Cursor, old_container: Cursor, spec: Cursor) {
         others_changed |=
             before.is_set() && !changed_fields(list, before, &["cpu", "memory"]).is_empty();
     }
+
     if others_changed {
         spec.forbidden("only cpu and memory resources are mutable");
     }

@@ -61,6 +61,7 @@ fn pods() -> Resource {
         })
     };
     let evict = Behaviour::Action(Action::Evict(eviction::plan), Box::new(Plain));
+
     Resource::new("v1", "Pod", "pods", strategy::Pod)
         .short_names(&["po"])
         .categories(&["all"])

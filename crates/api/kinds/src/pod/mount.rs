@@ -19,9 +19,11 @@ pub(super) fn validate(container: Cursor, volumes: &HashMap<&str, Cursor>) {
                 .invalid("subPathExpr and subPath are mutually exclusive");
         }
     }
+
     if !devices.is_set() {
         return;
     }
+
     taken.clear();
     let mut names = HashSet::new();
     for device in devices.items() {
@@ -37,12 +39,13 @@ pub(super) fn validate(container: Cursor, volumes: &HashMap<&str, Cursor>) {
         }
         device.get("devicePath").check(paths::no_backsteps);
     }
-    validate_apart(
+
+    validate_disjoint(
         (mounts, "mountPath"),
         (devices, "devicePath"),
         "must not already exist in volumeDevices",
     );
-    validate_apart(
+    validate_disjoint(
         (devices, "devicePath"),
         (mounts, "mountPath"),
         "must not already exist in volumeMounts",
@@ -59,6 +62,7 @@ fn validate_use<'a, 'v>(
     let name = user.get("name");
     let path = user.get(path_field);
     let volume = volumes.get(name.str()).copied();
+
     name.require();
     if volume.is_none() {
         name.not_found();
@@ -70,7 +74,7 @@ fn validate_use<'a, 'v>(
     volume
 }
 
-fn validate_apart(
+fn validate_disjoint(
     (own, own_path): (Cursor, &'static str),
     (others, other_path): (Cursor, &'static str),
     why: &str,
@@ -93,6 +97,7 @@ fn validate_apart(
 fn validate_options(mount: Cursor, container: Cursor) {
     mount.get("subPath").check_if_given(paths::descending);
     mount.get("subPathExpr").check_if_given(paths::descending);
+
     let propagation = mount.get("mountPropagation");
     let recursive = mount.get("recursiveReadOnly");
     propagation.one_of_if_set(&["Bidirectional", "HostToContainer", "None"]);
@@ -101,6 +106,7 @@ fn validate_options(mount: Cursor, container: Cursor) {
             "Bidirectional mount propagation is available only to privileged containers",
         );
     }
+
     recursive.one_of_if_set(&["Disabled", "Enabled", "IfPossible"]);
     if matches!(recursive.str(), "Enabled" | "IfPossible") {
         if !mount.get("readOnly").bool() {

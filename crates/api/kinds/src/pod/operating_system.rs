@@ -4,6 +4,7 @@ use skiff_meta::names::{self, Flaws};
 
 use super::container::forbid;
 use super::containers;
+use crate::engine::flaws::flaws_of;
 use crate::{Context, Cursor};
 
 const LINUX_ONLY: &[&str] = &[
@@ -36,6 +37,7 @@ pub(super) fn validate(spec: Cursor, context: &Context) {
     if !os.is_set() || !os.get("name").require() {
         return;
     }
+
     let container_contexts = containers(spec).map(|container| container.get("securityContext"));
     let all_contexts = container_contexts.clone().chain([pod_context]);
     match os.get("name").str() {
@@ -78,6 +80,7 @@ fn validate_host_processes(spec: Cursor, context: &Context) {
         any |= is_host_process;
         all &= is_host_process;
     }
+
     if any && !all {
         spec.invalid_as(
             "",
@@ -102,6 +105,7 @@ pub(super) fn validate_windows_options(options: Cursor) {
     let name = options.get("gmsaCredentialSpecName");
     let credentials = options.get("gmsaCredentialSpec");
     let user = options.get("runAsUserName");
+
     if name.is_set() {
         name.check(names::dns_subdomain);
     }
@@ -129,6 +133,7 @@ fn windows_user(text: &str) -> Flaws {
                 .split('.')
                 .all(|label| names::dns_label(&label.to_ascii_lowercase()).is_empty())
     };
+
     let flaws = [
         (
             text.contains(|c: char| c.is_ascii_control()),
@@ -151,9 +156,5 @@ fn windows_user(text: &str) -> Flaws {
             r#"the user must not contain any of "/\:;|=,+*?<>@[]"#,
         ),
     ];
-    flaws
-        .into_iter()
-        .filter(|flaw| flaw.0)
-        .map(|flaw| flaw.1.into())
-        .collect()
+    flaws_of(flaws)
 }

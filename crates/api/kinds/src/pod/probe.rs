@@ -10,6 +10,7 @@ pub(super) fn validate_all(container: Cursor, spec: Cursor) {
         if !probe.is_set() {
             continue;
         }
+
         validate_handler(probe, "grpc", spec);
         for number in [
             "initialDelaySeconds",
@@ -20,17 +21,21 @@ pub(super) fn validate_all(container: Cursor, spec: Cursor) {
         ] {
             probe.get(number).non_negative();
         }
+
         let grace = probe.get("terminationGracePeriodSeconds");
         let successes = probe.get("successThreshold");
         if grace.is_set() && grace.int() <= 0 {
             grace.invalid("must be greater than 0");
         }
+        // A readiness probe never stops the container, so it has no grace period. The other two must
+        // succeed just once.
         if field == "readinessProbe" && grace.is_set() {
             grace.invalid("must not be set for readinessProbes");
         } else if field != "readinessProbe" && successes.int() != 1 {
             successes.invalid("must be 1");
         }
     }
+
     let lifecycle = container.get("lifecycle");
     if lifecycle.is_set() {
         let hooks = [lifecycle.get("postStart"), lifecycle.get("preStop")];
@@ -56,6 +61,7 @@ fn validate_handler(handler: Cursor, own: &'static str, spec: Cursor) {
             "may not specify more than 1 handler type",
         )
     });
+
     let action = handler.get(field);
     match field {
         "exec" => _ = action.get("command").require(),
@@ -65,6 +71,7 @@ fn validate_handler(handler: Cursor, own: &'static str, spec: Cursor) {
         }
         _ => formats::validate_port_reference(action.get("port")),
     }
+
     if field == "httpGet" {
         action.get("scheme").one_of(&["HTTP", "HTTPS"]);
         let headers = action.get("httpHeaders");

@@ -33,6 +33,7 @@ pub(crate) fn resource_name(name: &str) -> Flaws {
     let is_standard = CONTAINER_RESOURCES.contains(&bare)
         || COUNTED.contains(&name)
         || !name.starts_with("limits.") && (bare == "storage" || is_huge_pages(bare));
+
     let mut flaws = names::qualified_name(name);
     if flaws.is_empty() && !name.contains('/') && !is_standard {
         flaws.push("must be a standard resource type or fully qualified".into());
@@ -149,6 +150,7 @@ fn validate_amounts<'a>(
         check_name(name, amount);
         validate_resource_quantity(name, amount);
         has_compute |= matches!(name, "cpu" | "memory");
+
         if let Some(size) = name.strip_prefix("hugepages-") {
             has_pages = true;
             let size = size
@@ -162,6 +164,7 @@ fn validate_amounts<'a>(
             }
         }
     }
+
     if has_pages && !has_compute {
         owner.forbidden("HugePages require cpu or memory");
     }
@@ -176,6 +179,7 @@ fn validate_requirements(resources: Cursor, claims: &HashSet<&str>, check_name: 
         check_name,
     );
     validate_claims(resources.get("claims"), claims);
+
     for (name, request) in requests.entries() {
         let limit = limits.key(name);
         let may_overcommit = is_native(name) && !is_huge_pages(name);
@@ -206,6 +210,7 @@ fn validate_claims(claims: Cursor, declared: &HashSet<&str>) {
         if !name.require() {
             continue;
         }
+
         let whole_is_used = seen.contains(&(name.str(), ""));
         if !whole_is_used {
             request.check_if_given(names::dns_label);
@@ -217,6 +222,7 @@ fn validate_claims(claims: Cursor, declared: &HashSet<&str>) {
         {
             name.duplicate();
         }
+
         if !declared.contains(name.str()) {
             name.not_found();
         }
@@ -237,6 +243,7 @@ pub(super) fn validate_pod_level(spec: Cursor, claims: &HashSet<&str>) {
             .get("claims")
             .forbidden("claims may not be set for Resources at pod-level");
     }
+
     let limits = resources.get("limits");
     let requests = resources.get("requests");
     validate_requirements(resources, claims, |name, amount| {
@@ -244,6 +251,7 @@ pub(super) fn validate_pod_level(spec: Cursor, claims: &HashSet<&str>) {
             amount.unsupported(&["cpu", "hugepages-", "memory"]);
         }
     });
+
     for (list, field) in [(requests, "requests"), (limits, "limits")] {
         for (name, needed) in total(spec, field)
             .into_iter()
@@ -256,6 +264,7 @@ pub(super) fn validate_pod_level(spec: Cursor, claims: &HashSet<&str>) {
             }
         }
     }
+
     for (index, container) in spec.get("containers").items().enumerate() {
         for (name, limit) in container.at("resources.limits").entries() {
             if limits.key(name).is_set() && limit.compare_quantity(limits.key(name)).is_gt() {
@@ -279,6 +288,7 @@ pub(super) fn total<'a>(spec: Cursor<'a>, field: &'static str) -> BTreeMap<&'a s
             .map(|(name, amount)| (name, summand(amount)))
             .collect()
     };
+
     let init = spec.get("initContainers").items().map(|container| {
         let lifetime = Lifetime::of_init_container(container.get("restartPolicy").str());
         (lifetime, amounts(container))
@@ -308,6 +318,7 @@ pub(super) fn qos_class(spec: Cursor) -> &'static str {
     let mut any = false;
     let mut all_limited = true;
     let mut slack = <[BigQuantity; 2]>::default();
+
     for owner in containers
         .filter(|_| !pod_level)
         .chain(pod_level.then_some(spec))
@@ -328,6 +339,7 @@ pub(super) fn qos_class(spec: Cursor) -> &'static str {
             *slack += &(&limit - &request);
         }
     }
+
     match any {
         false => "BestEffort",
         true if all_limited && slack.iter().all(|slack| slack.sign() == 0) => "Guaranteed",

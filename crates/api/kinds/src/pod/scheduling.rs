@@ -20,9 +20,11 @@ pub(super) fn validate(spec: Cursor) {
         spec.get("preemptionPolicy")
             .require_one_of(&["PreemptLowerPriority", "Never"]);
     }
+
     validate_labels(spec.get("nodeSelector"));
     validate_tolerations(spec.get("tolerations"));
-    validate_spreading(spec.get("topologySpreadConstraints"));
+    validate_topology_spread(spec.get("topologySpreadConstraints"));
+
     let mut gates = HashSet::new();
     for name in spec
         .get("schedulingGates")
@@ -32,6 +34,7 @@ pub(super) fn validate(spec: Cursor) {
         name.check(names::qualified_name);
         name.unique(&mut gates);
     }
+
     if spec.get("affinity").is_set() {
         validate_affinity(spec);
     }
@@ -50,6 +53,7 @@ fn validate_affinity(spec: Cursor) {
         // A preference for a value that no label can have is merely never met.
         validate_term(preferred.get("preference"), |_| names::Flaws::new());
     }
+
     for affinity in BETWEEN_PODS
         .map(|path| spec.at(path))
         .into_iter()
@@ -65,28 +69,33 @@ fn validate_affinity(spec: Cursor) {
             }
         }
     }
-    for term in pod_terms(spec) {
-        validate_selector(term.get("labelSelector"));
-        validate_selector(term.get("namespaceSelector"));
-        for namespace in term.get("namespaces").strings() {
-            if !names::dns_label(namespace).is_empty() {
-                term.child("namespace")
-                    .check_text(namespace, names::dns_label);
-            }
+
+    pod_terms(spec).for_each(validate_pod_term);
+}
+
+fn validate_pod_term(term: Cursor) {
+    validate_selector(term.get("labelSelector"));
+    validate_selector(term.get("namespaceSelector"));
+    for namespace in term.get("namespaces").strings() {
+        if !names::dns_label(namespace).is_empty() {
+            term.child("namespace")
+                .check_text(namespace, names::dns_label);
         }
-        validate_label_keys(term);
-        validate_key_list(term, "mismatchLabelKeys");
-        let mismatched: HashSet<_> = term.get("mismatchLabelKeys").strings().collect();
-        for key in term
-            .get("matchLabelKeys")
-            .items()
-            .filter(|key| mismatched.contains(key.str()))
-        {
-            key.invalid("exists in both matchLabelKeys and mismatchLabelKeys");
-        }
-        term.get("topologyKey").require_because("can not be empty");
-        term.get("topologyKey").check(names::qualified_name);
     }
+
+    validate_label_keys(term);
+    validate_key_list(term, "mismatchLabelKeys");
+    let mismatched: HashSet<_> = term.get("mismatchLabelKeys").strings().collect();
+    for key in term
+        .get("matchLabelKeys")
+        .items()
+        .filter(|key| mismatched.contains(key.str()))
+    {
+        key.invalid("exists in both matchLabelKeys and mismatchLabelKeys");
+    }
+
+    term.get("topologyKey").require_because("can not be empty");
+    term.get("topologyKey").check(names::qualified_name);
 }
 
 /// Every `PodAffinityTerm`.
@@ -133,6 +142,7 @@ fn validate_term(term: Cursor, value_rule: names::Rule) {
         expression.get("key").check(names::qualified_name);
         values.items().for_each(|value| _ = value.check(value_rule));
     }
+
     for expression in term.get("matchFields").items() {
         let key = expression.get("key");
         let operator = expression.get("operator");
@@ -144,6 +154,7 @@ fn validate_term(term: Cursor, value_rule: names::Rule) {
                 "must be only one value when `operator` is 'In' or 'NotIn' for node field selector",
             );
         }
+
         if key.str() == "metadata.name" {
             values
                 .items()
@@ -159,6 +170,7 @@ pub(crate) fn validate_tolerations(tolerations: Cursor) {
         let [key, operator, value, effect] =
             ["key", "operator", "value", "effect"].map(|field| toleration.get(field));
         key.check_if_given(names::qualified_name);
+
         if key.is_zero() && operator.str() != "Exists" {
             operator
                 .invalid("operator must be Exists when `key` is empty, which means \"match all values and all keys\"");
@@ -166,6 +178,7 @@ pub(crate) fn validate_tolerations(tolerations: Cursor) {
         if toleration.get("tolerationSeconds").is_set() && effect.str() != "NoExecute" {
             effect.invalid("effect must be 'NoExecute' when `tolerationSeconds` is set");
         }
+
         match operator.str() {
             "" | "Equal" => _ = value.placed(operator).check(names::label_value),
             "Exists" if value.is_set() => {
@@ -177,7 +190,7 @@ pub(crate) fn validate_tolerations(tolerations: Cursor) {
     }
 }
 
-fn validate_spreading(constraints: Cursor) {
+fn validate_topology_spread(constraints: Cursor) {
     fn identity(constraint: Cursor<'_>) -> (&str, &str) {
         (
             constraint.get("topologyKey").str(),
@@ -188,6 +201,7 @@ fn validate_spreading(constraints: Cursor) {
     for (index, constraint) in constraints.items().enumerate() {
         let action = constraint.get("whenUnsatisfiable");
         let domains = constraint.get("minDomains");
+
         for count in [constraint.get("maxSkew"), domains]
             .into_iter()
             .filter(|count| count.is_set() && count.int() <= 0)
@@ -198,6 +212,7 @@ fn validate_spreading(constraints: Cursor) {
             .get("topologyKey")
             .require_because("can not be empty");
         action.one_of(&["DoNotSchedule", "ScheduleAnyway"]);
+
         if last.get(&identity(constraint)) != Some(&index) {
             constraint
                 .child("{topologyKey, whenUnsatisfiable}")
@@ -206,6 +221,7 @@ fn validate_spreading(constraints: Cursor) {
         if domains.is_set() && action.str() != "DoNotSchedule" {
             domains.invalid("can only use minDomains if whenUnsatisfiable=DoNotSchedule");
         }
+
         constraint
             .get("nodeAffinityPolicy")
             .one_of_if_set(&["Honor", "Ignore"]);
@@ -232,6 +248,7 @@ fn validate_label_keys(term: Cursor) {
     if !term.get("matchLabelKeys").is_set() {
         return;
     }
+
     let positions: HashMap<_, usize> = term.get("matchLabelKeys").strings().zip(0..).collect();
     let mut selected: HashSet<_> = term.at("labelSelector.matchLabels").keys().collect();
     for key in term
@@ -251,6 +268,7 @@ pub(super) fn merge_label_keys(pod: &mut Editor) {
     if !pod.at("spec.affinity").is_set() && !pod.at("spec.topologySpreadConstraints").is_set() {
         return;
     }
+
     let labels = pod.at("metadata.labels").value().clone();
     let merge = |mut term: Editor, lists: &[(&'static str, &str)]| {
         let wanted = lists
@@ -269,6 +287,7 @@ pub(super) fn merge_label_keys(pod: &mut Editor) {
             selector.set("matchExpressions", present.chain(added).collect::<Vec<_>>());
         }
     };
+
     let both = [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")];
     let mut spec = pod.ensure("spec");
     spec.items("topologySpreadConstraints")

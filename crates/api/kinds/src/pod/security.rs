@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::container::Surroundings;
+use super::container::PodContext;
 use super::{containers, operating_system};
 use crate::Cursor;
 use crate::storage::paths;
@@ -14,7 +14,9 @@ pub(super) fn validate_pod(spec: Cursor) {
             .get("shareProcessNamespace")
             .invalid("ShareProcessNamespace and HostPID cannot both be enabled");
     }
-    if has_own_users(spec) {
+
+    if uses_user_namespace(spec) {
+        // Kubernetes capitalizes two of these paths.
         const WHY: &str = "when `hostUsers` is false";
         for (field, shown) in [
             ("hostNetwork", "hostNetwork"),
@@ -33,6 +35,7 @@ pub(super) fn validate_pod(spec: Cursor) {
     if context.len() == 0 {
         return;
     }
+
     validate_shared(context);
     context
         .get("supplementalGroups")
@@ -49,23 +52,27 @@ pub(super) fn validate_pod(spec: Cursor) {
     context
         .get("seLinuxChangePolicy")
         .one_of_if_set(&["Recursive"]);
+
     validate_sysctls(context.get("sysctls"), spec);
 }
 
-pub(super) fn validate_container(context: Cursor, pod: &Surroundings) {
+pub(super) fn validate_container(context: Cursor, pod: &PodContext) {
     if !context.is_set() {
         return;
     }
+
     validate_shared(context);
     let privileged = context.get("privileged");
     let proc_mount = context.get("procMount");
     if privileged.bool() && !pod.allow_privileged {
         privileged.forbidden("disallowed by cluster policy");
     }
+
     proc_mount.one_of_if_set(&["Default", "Unmasked"]);
-    if proc_mount.str() == "Unmasked" && !has_own_users(pod.spec) {
+    if proc_mount.str() == "Unmasked" && !uses_user_namespace(pod.spec) {
         proc_mount.invalid("`hostUsers` must be false to use `Unmasked`");
     }
+
     if *context.get("allowPrivilegeEscalation").value() == false {
         if privileged.bool() {
             context
@@ -81,7 +88,7 @@ pub(super) fn validate_container(context: Cursor, pod: &Surroundings) {
     }
 }
 
-fn has_own_users(spec: Cursor) -> bool {
+fn uses_user_namespace(spec: Cursor) -> bool {
     *spec.get("hostUsers").value() == false
 }
 
@@ -90,6 +97,7 @@ fn validate_shared(context: Cursor) {
     validate_id(context.get("runAsUser"));
     validate_id(context.get("runAsGroup"));
     operating_system::validate_windows_options(context.get("windowsOptions"));
+
     if let Some(file) = validate_profile(context.get("seccompProfile")) {
         file.check(paths::descending);
     }
@@ -109,6 +117,7 @@ fn validate_profile(profile: Cursor) -> Option<Cursor> {
     if !profile.is_set() {
         return None;
     }
+
     let ty = profile.get("type");
     let local = profile.get("localhostProfile");
     let is_known = ty.require_one_of(&["Localhost", "RuntimeDefault", "Unconfined"]);
@@ -135,6 +144,7 @@ fn validate_sysctls(sysctls: Cursor, spec: Cursor) {
             && part.ends_with(in_word)
             && part.chars().all(|c| in_word(c) || "-_".contains(c))
     };
+
     let mut seen = HashSet::new();
     for name in sysctls
         .items()

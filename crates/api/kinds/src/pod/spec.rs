@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use skiff_meta::names;
 
-use super::container::{self, Surroundings};
+use super::container::{self, PodContext};
 use super::{annotations, operating_system, resources, scheduling, security, volume};
 use crate::engine::metadata::{validate_annotations, validate_labels};
 use crate::network::formats;
@@ -19,6 +19,7 @@ pub(crate) fn validate_template(template: Cursor, old: Option<Cursor>, context: 
     annotations::validate(metadata.get("annotations"), spec);
     annotations::validate_profiles_agree(metadata.get("annotations"), spec);
     validate(spec, old.map(|old| old.get("spec")), None, context);
+
     if spec.get("ephemeralContainers").is_set() {
         spec.get("ephemeralContainers")
             .forbidden("ephemeral containers not allowed in pod template");
@@ -32,7 +33,8 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>, pod: Option<Cursor>, c
     if context.allow_privileged && old.is_some_and(|old| old.value() == spec.value()) {
         return scheduling::validate_node_name(spec);
     }
-    let surroundings = Surroundings {
+
+    let pod_context = PodContext {
         spec,
         volumes: volume::validate(
             spec.get("volumes"),
@@ -41,14 +43,16 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>, pod: Option<Cursor>, c
         claims: validate_claims(spec.get("resourceClaims"), pod),
         allow_privileged: context.allow_privileged,
     };
-    container::validate_all(&surroundings);
-    resources::validate_pod_level(spec, &surroundings.claims);
+
+    container::validate_all(&pod_context);
+    resources::validate_pod_level(spec, &pod_context.claims);
     resources::validate_overhead(spec.get("overhead"));
     security::validate_pod(spec);
     operating_system::validate(spec, context);
     scheduling::validate(spec);
     validate_network(spec, pod.is_some());
     validate_dns(spec);
+
     spec.get("restartPolicy")
         .require_one_of(&["Always", "OnFailure", "Never"]);
     spec.get("serviceAccountName")
@@ -80,6 +84,7 @@ fn validate_claims<'a>(claims: Cursor<'a>, pod: Option<Cursor>) -> HashSet<&'a s
         if name.require() && name.unique(&mut seen) {
             name.check(names::dns_label);
         }
+
         let sources = [
             claim.get("resourceClaimName"),
             claim.get("resourceClaimTemplateName"),
@@ -107,6 +112,7 @@ fn validate_network(spec: Cursor, is_pod: bool) {
             .items()
             .for_each(|name| _ = name.check(names::dns_subdomain));
     }
+
     if spec.get("hostNetwork").bool() {
         for port in spec
             .get("containers")
@@ -133,6 +139,7 @@ fn validate_dns(spec: Cursor) {
         }
         return;
     }
+
     let servers = config.get("nameservers");
     let searches = config.get("searches");
     if policy.str() == "None" && !servers.is_set() {
@@ -145,6 +152,7 @@ fn validate_dns(spec: Cursor) {
     servers
         .items()
         .for_each(|server| _ = server.check(formats::ip));
+
     if searches.len() > 32 {
         searches.invalid("must not have more than 32 search paths");
     }
@@ -158,6 +166,7 @@ fn validate_dns(spec: Cursor) {
             "must not have more than 2048 characters (including spaces) in the search list",
         );
     }
+
     for search in searches.items().filter(|search| search.str() != ".") {
         search.check(|domain| search_domain(domain.strip_suffix('.').unwrap_or(domain)));
     }

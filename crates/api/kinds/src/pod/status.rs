@@ -16,7 +16,8 @@ pub(super) struct PodStatus;
 
 impl Strategy for PodStatus {
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
-        let (mut status, old) = (new.ensure("status"), old.get("status"));
+        let old = old.get("status");
+        let mut status = new.ensure("status");
         drop_disabled_status(&mut status, old);
         // Clients that do not know these fields must not clear them.
         for field in ["qosClass", "observedGeneration"] {
@@ -24,6 +25,7 @@ impl Strategy for PodStatus {
                 status.copy(field, old);
             }
         }
+
         if old
             .get("conditions")
             .items()
@@ -31,6 +33,7 @@ impl Strategy for PodStatus {
         {
             return;
         }
+
         let mut observed = HashMap::<_, VecDeque<_>>::new();
         for condition in old.get("conditions").items() {
             observed
@@ -47,14 +50,16 @@ impl Strategy for PodStatus {
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
-        let (Some(old), spec, status) = (old, new.get("spec"), new.get("status")) else {
-            return;
-        };
+        let Some(old) = old else { return };
+        let spec = new.get("spec");
+        let status = new.get("status");
+
         annotations::validate(new.at("metadata.annotations"), spec);
         annotations::validate_update(
             new.at("metadata.annotations"),
             old.at("metadata.annotations"),
         );
+
         let old = old.get("status");
         for condition in status.get("conditions").items() {
             condition
@@ -69,6 +74,7 @@ impl Strategy for PodStatus {
             .get("nominatedNodeName")
             .check_if_given(names::dns_subdomain);
         status.get("qosClass").immutable(old.get("qosClass"));
+
         for list in STATUS_LISTS {
             validate_restarts(list, status, old, spec);
             status
@@ -76,6 +82,7 @@ impl Strategy for PodStatus {
                 .items()
                 .for_each(|container| validate_user(container.at("user.linux"), spec));
         }
+
         validate_claims(
             status.get("resourceClaimStatuses"),
             spec.get("resourceClaims"),
@@ -111,6 +118,7 @@ fn validate_restarts(list: &'static str, status: Cursor, old: Cursor, spec: Curs
         ended.is_set()
             && (policy == "Never" || policy == "OnFailure" && ended.get("exitCode").int() == 0)
     };
+
     let mut ended: HashSet<_> = old
         .get(list)
         .items()
@@ -126,6 +134,7 @@ fn validate_restarts(list: &'static str, status: Cursor, old: Cursor, spec: Curs
             ended.remove(sidecar.get("name").str());
         }
     }
+
     for container in status
         .get(list)
         .items()
@@ -174,6 +183,7 @@ fn validate_addresses(list: Cursor) {
         list.items()
             .for_each(|entry| _ = entry.get("ip").placed(entry).check(formats::ip))
     });
+
     if list.len() > 1 {
         let families: HashSet<_> = list
             .items()
@@ -203,7 +213,7 @@ pub(super) fn condition<'a>(pod: Cursor<'a>, ty: &str) -> Option<Cursor<'a>> {
         .find(|condition| condition.get("type").str() == ty)
 }
 
-pub(super) fn holds(pod: Cursor, ty: &str) -> bool {
+pub(super) fn has_true_condition(pod: Cursor, ty: &str) -> bool {
     condition(pod, ty).is_some_and(|condition| condition.get("status").str() == "True")
 }
 
@@ -216,6 +226,7 @@ pub(super) fn set_condition(object: &mut Editor, mut wanted: Value, now: Timesta
         } else {
             Vec::new()
         };
+
         match list
             .iter_mut()
             .find(|present| present["type"] == wanted["type"])

@@ -14,7 +14,7 @@ pub(super) struct Pod;
 
 impl Strategy for Pod {
     fn early_warnings(&self, new: Cursor, warnings: &mut Vec<String>) {
-        super::warnings::about_adopted_app_armor(new, warnings);
+        super::warnings::warn_about_adopted_app_armor(new, warnings);
     }
 
     fn prepare_create(&self, new: &mut Editor, context: &Context) {
@@ -28,6 +28,7 @@ impl Strategy for Pod {
                 "message": "Scheduling is blocked due to non-empty scheduling gates"});
             status::set_condition(new, gated, context.now);
         }
+
         scheduling::merge_label_keys(new);
         annotations::adopt_app_armor(new);
     }
@@ -41,13 +42,15 @@ impl Strategy for Pod {
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
-        validate_whole(new, old, context);
+        validate_pod(new, old, context);
+
         let spec = new.get("spec");
         let annotations = new.at("metadata.annotations");
         if let Some(old) = old {
             annotations::validate_update(annotations, old.at("metadata.annotations"));
             return update::validate(spec, old.get("spec"));
         }
+
         if spec.get("ephemeralContainers").is_set() {
             spec.get("ephemeralContainers")
                 .forbidden("cannot be set on create; use the ephemeralcontainers updates instead");
@@ -72,6 +75,7 @@ impl Strategy for Pod {
     }
 
     fn grace_period(&self, pod: Cursor, requested: Option<i64>) -> Option<i64> {
+        // Only a kubelet confirms that a pod has stopped, so one that no kubelet runs goes at once.
         let is_running = pod.at("spec.nodeName").is_set() && !status::is_finished(pod);
         let seconds = requested.unwrap_or(pod.at("spec.terminationGracePeriodSeconds").int());
         Some(match seconds {
@@ -87,7 +91,7 @@ impl Strategy for Pod {
 }
 
 /// What holds for every write that can change the spec.
-pub(super) fn validate_whole(new: Cursor, old: Option<Cursor>, context: &Context) {
+pub(super) fn validate_pod(new: Cursor, old: Option<Cursor>, context: &Context) {
     let metadata = new.get("metadata");
     let spec = new.get("spec");
     annotations::validate(metadata.get("annotations"), spec);
@@ -97,6 +101,7 @@ pub(super) fn validate_whole(new: Cursor, old: Option<Cursor>, context: &Context
         Some(metadata),
         context,
     );
+
     spec.get("containers")
         .items()
         .chain(spec.get("initContainers").items())

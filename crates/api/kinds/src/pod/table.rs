@@ -6,7 +6,7 @@ use skiff_meta::time::{self, Timestamp};
 use skiff_value::{Value, json};
 
 use super::is_sidecar;
-use super::status::{condition, holds, is_finished};
+use super::status::{condition, has_true_condition, is_finished};
 use crate::engine::column::or;
 use crate::{Column, Cursor};
 
@@ -76,6 +76,7 @@ fn readiness_gates(pod: Cursor) -> String {
     if !gates.is_set() {
         return "<none>".into();
     }
+
     let conditions = pod.at("status.conditions").items().rev();
     let states: HashMap<_, _> = conditions
         .map(|condition| (condition.get("type").str(), condition.get("status").str()))
@@ -134,16 +135,21 @@ impl Summary {
             status: or(reason, pod.at("status.phase").str()),
             ..Self::default()
         };
+
         if condition(pod, "PodScheduled")
             .is_some_and(|scheduled| scheduled.get("reason").str() == "SchedulingGated")
         {
             summary.status = "SchedulingGated".into();
         }
-        let mut lasting = Restarts::default();
-        if summary.read_init_containers(pod, &mut lasting) || holds(pod, "Initialized") {
-            summary.restarts = lasting;
+
+        let mut sidecar_restarts = Restarts::default();
+        if summary.read_init_containers(pod, &mut sidecar_restarts)
+            || has_true_condition(pod, "Initialized")
+        {
+            summary.restarts = sidecar_restarts;
             summary.read_containers(pod);
         }
+
         if pod.at("metadata.deletionTimestamp").is_set() && reason == "NodeLost" {
             summary.status = "Unknown".into();
         } else if pod.at("metadata.deletionTimestamp").is_set() && !is_finished(pod) {
@@ -153,7 +159,7 @@ impl Summary {
     }
 
     /// Stops at the first that holds the pod up, and says whether there is none. `lasting` counts for sidecars.
-    fn read_init_containers(&mut self, pod: Cursor, lasting: &mut Restarts) -> bool {
+    fn read_init_containers(&mut self, pod: Cursor, sidecar_restarts: &mut Restarts) -> bool {
         let sidecars = sidecars(pod);
         for (index, container) in pod.at("status.initContainerStatuses").items().enumerate() {
             let ended = container.at("state.terminated");
@@ -161,16 +167,18 @@ impl Summary {
             let is_sidecar = sidecars.contains(container.get("name").str());
             self.restarts.add(container);
             if is_sidecar {
-                lasting.add(container);
+                sidecar_restarts.add(container);
             }
+
             if ended.is_set() && ended.get("exitCode").int() == 0 {
                 continue;
             } else if is_sidecar && container.get("started").bool() {
                 self.ready += usize::from(container.get("ready").bool());
                 continue;
             }
+
             self.status = match waiting {
-                _ if ended.is_set() => format!("Init:{}", ending(ended)),
+                _ if ended.is_set() => format!("Init:{}", termination_reason(ended)),
                 "" | "PodInitializing" => {
                     format!("Init:{index}/{}", pod.at("spec.initContainers").len())
                 }
@@ -191,14 +199,15 @@ impl Summary {
             if waiting.is_set() {
                 self.status = waiting.str().into();
             } else if ended.is_set() {
-                self.status = ending(ended);
+                self.status = termination_reason(ended);
             } else if container.get("ready").bool() && container.at("state.running").is_set() {
                 any_running = true;
                 self.ready += 1;
             }
         }
+
         if self.status == "Completed" && any_running {
-            self.status = if holds(pod, "Ready") {
+            self.status = if has_true_condition(pod, "Ready") {
                 "Running"
             } else {
                 "NotReady"
@@ -208,7 +217,7 @@ impl Summary {
     }
 }
 
-fn ending(terminated: Cursor) -> String {
+fn termination_reason(terminated: Cursor) -> String {
     match (
         terminated.get("reason").str(),
         terminated.get("signal").int(),

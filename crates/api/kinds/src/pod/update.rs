@@ -13,6 +13,7 @@ pub(super) fn validate(new: Cursor, old: Cursor) {
     if new.value() == old.value() {
         return;
     }
+
     for list in ["containers", "initContainers"] {
         if new.get(list).len() != old.get(list).len() {
             return new
@@ -20,8 +21,10 @@ pub(super) fn validate(new: Cursor, old: Cursor) {
                 .forbidden("pod updates may not add or remove containers");
         }
     }
+
     let deadline = new.get("activeDeadlineSeconds");
     let old_deadline = old.get("activeDeadlineSeconds");
+    // A deadline that is out of range has been reported with the rest of the spec.
     if !(0..=i32::MAX.into()).contains(&deadline.int()) {
         return;
     } else if old_deadline.is_set() && deadline.int() > old_deadline.int() {
@@ -29,6 +32,7 @@ pub(super) fn validate(new: Cursor, old: Cursor) {
     } else if old_deadline.is_set() && !deadline.is_set() {
         deadline.invalid("must not update from a positive integer to nil value");
     }
+
     validate_tolerations_kept(new.get("tolerations"), old.get("tolerations"));
     let gates: HashSet<_> = old
         .get("schedulingGates")
@@ -48,6 +52,12 @@ pub(super) fn validate(new: Cursor, old: Cursor) {
             name.str()
         ));
     }
+
+    validate_rest_unchanged(new, old, !gates.is_empty());
+}
+
+/// `was_gated` is whether the old pod had scheduling gates, under which its choice of nodes may shrink.
+fn validate_rest_unchanged(new: Cursor, old: Cursor, was_gated: bool) {
     let mut free = vec![
         "containers",
         "initContainers",
@@ -56,7 +66,7 @@ pub(super) fn validate(new: Cursor, old: Cursor) {
         "schedulingGates",
     ];
     let mut changed = Vec::new();
-    if !gates.is_empty() {
+    if was_gated {
         validate_narrowing(new, old);
         free.extend(["nodeSelector", "affinity"]);
         changed.extend(changed_fields(
@@ -65,12 +75,14 @@ pub(super) fn validate(new: Cursor, old: Cursor) {
             &["nodeAffinity"],
         ));
     }
+
     changed.extend(changed_fields(new, old, &free));
     for list in ["containers", "initContainers"] {
         for (new, old) in new.get(list).items().zip(old.get(list).items()) {
             changed.extend(changed_fields(new, old, &["image"]));
         }
     }
+
     if !changed.is_empty() {
         new.forbidden(format_args!(
             "pod updates may not change fields other than {MUTABLE}; this one changes {}",
@@ -113,6 +125,7 @@ fn validate_narrowing(new: Cursor, old: Cursor) {
         selector
             .invalid("only additions to spec.nodeSelector are allowed (no mutations or deletions)");
     }
+
     let [terms, old_terms] = [new, old].map(|spec| {
         spec.at("affinity.nodeAffinity")
             .get(REQUIRED)
@@ -122,6 +135,7 @@ fn validate_narrowing(new: Cursor, old: Cursor) {
         return terms
             .invalid("no additions/deletions to non-empty NodeSelectorTerms list are allowed");
     }
+
     for (term, old_term) in terms.items().zip(old_terms.items()) {
         let extends = |list| {
             old_term

@@ -53,6 +53,7 @@ pub(super) fn validate<'a>(volumes: Cursor<'a>, pod: &str) -> HashMap<&'a str, C
             .then(|| format!("{pod}-{name}"))
     };
     let created: HashSet<_> = volumes.items().filter_map(claim_for).collect();
+
     let mut valid = HashMap::new();
     for volume in volumes.items() {
         let name = volume.get("name");
@@ -69,9 +70,11 @@ pub(super) fn validate<'a>(volumes: Cursor<'a>, pod: &str) -> HashMap<&'a str, C
                 name.check_text(&claim, names::dns_subdomain);
             }
         });
+
         if passed {
             valid.insert(name.str(), volume);
         }
+
         let claim = volume.at("persistentVolumeClaim.claimName");
         if created.contains(claim.str()) {
             claim.invalid("must not reference a PVC that gets created for an ephemeral volume");
@@ -130,6 +133,7 @@ fn validate_claim_template(template: Cursor) {
     if !template.require() {
         return;
     }
+
     let metadata = template.get("metadata");
     validate_labels(metadata.get("labels"));
     validate_annotations(metadata.get("annotations"));
@@ -149,6 +153,7 @@ fn validate_projected(projected: Cursor) {
         if source.len() > 1 {
             source.forbidden("may not specify more than 1 volume type per source");
         }
+
         for field in ["secret", "configMap", "downwardAPI"]
             .into_iter()
             .filter(|field| source.get(field).is_set())
@@ -170,8 +175,10 @@ fn validate_projected(projected: Cursor) {
                 }
             }
         }
+
         let token = source.get("serviceAccountToken");
         if token.is_set() {
+            // Ten minutes is the shortest life that a TokenRequest may ask for.
             token.get("expirationSeconds").between(600, 1 << 32);
             token
                 .placed(projected)
@@ -190,6 +197,7 @@ fn validate_key_file(file: Cursor) {
 fn validate_field_file(file: Cursor) {
     file.get("path").require_valid(paths::unreserved);
     validate_mode(file.get("mode"));
+
     let field = file.get("fieldRef");
     let resource = file.get("resourceFieldRef");
     if field.is_set() {

@@ -35,16 +35,18 @@ pub(crate) fn template_warnings(
 ) {
     let spec = template.get("spec");
     if template.at("metadata.annotations").is_set() {
-        about_annotations(template.at("metadata.annotations"), spec, warnings);
+        warn_about_annotations(template.at("metadata.annotations"), spec, warnings);
     }
-    about_scheduling(spec, warnings);
+
+    warn_about_scheduling(spec, warnings);
     for volume in spec.get("volumes").items() {
         source::deprecation_warnings(volume, warnings);
         if volume.get("ephemeral").is_set() {
             claim_spec_warnings(volume.at("ephemeral.volumeClaimTemplate.spec"), warnings);
         }
-        about_overlapping_files(volume, warnings);
+        warn_about_overlapping_files(volume, warnings);
     }
+
     for (list, key) in [("hostAliases", "ip"), ("imagePullSecrets", "name")] {
         let mut seen = HashSet::new();
         for value in spec.get(list).items().map(|item| item.get(key)) {
@@ -60,13 +62,15 @@ pub(crate) fn template_warnings(
             }
         }
     }
-    about_fractions(spec.get("overhead"), warnings);
+
+    warn_about_fractions(spec.get("overhead"), warnings);
     for container in containers(spec) {
-        about_fractions(container.at("resources.limits"), warnings);
-        about_fractions(container.at("resources.requests"), warnings);
-        about_variables(container.get("env"), warnings);
+        warn_about_fractions(container.at("resources.limits"), warnings);
+        warn_about_fractions(container.at("resources.requests"), warnings);
+        warn_about_variables(container.get("env"), warnings);
     }
-    about_ports(spec, warnings);
+
+    warn_about_ports(spec, warnings);
     if spec.get("terminationGracePeriodSeconds").int() < 0 {
         warn(
             warnings,
@@ -85,7 +89,7 @@ fn warn(warnings: &mut Vec<String>, field: Cursor, advice: impl Display) {
     warnings.push(format!("{}: {advice}", field.path()));
 }
 
-fn about_annotations(all: Cursor, spec: Cursor, warnings: &mut Vec<String>) {
+fn warn_about_annotations(all: Cursor, spec: Cursor, warnings: &mut Vec<String>) {
     const SECCOMP: &str = "non-functional in v1.27+; use the \"seccompProfile\" field instead";
     for (key, advice) in DEAD_ANNOTATIONS
         .into_iter()
@@ -96,6 +100,7 @@ fn about_annotations(all: Cursor, spec: Cursor, warnings: &mut Vec<String>) {
     if all.key(POD_SECCOMP).is_set() && !spec.at("securityContext.seccompProfile").is_set() {
         warn(warnings, all.key(POD_SECCOMP), SECCOMP);
     }
+
     for container in containers(spec).filter(|_| annotations::has_prefix(all, "container.")) {
         let seccomp = annotations::of_container(all, SECCOMP_PREFIX, container);
         if seccomp.is_set() && !container.at("securityContext.seccompProfile").is_set() {
@@ -105,7 +110,7 @@ fn about_annotations(all: Cursor, spec: Cursor, warnings: &mut Vec<String>) {
         let has_field = [container, spec]
             .iter()
             .any(|owner| owner.at(APP_ARMOR_FIELD).is_set());
-        // A Pod hears of it earlier.
+        // A Pod itself has been warned already, by `warn_about_adopted_app_armor`.
         if app_armor.is_set() && !has_field && spec.path() != "spec" {
             warn(warnings, app_armor, APP_ARMOR);
         }
@@ -113,12 +118,13 @@ fn about_annotations(all: Cursor, spec: Cursor, warnings: &mut Vec<String>) {
 }
 
 /// For a Pod as it was sent: the AppArmor annotations that say more than its fields.
-pub(super) fn about_adopted_app_armor(pod: Cursor, warnings: &mut Vec<String>) {
+pub(super) fn warn_about_adopted_app_armor(pod: Cursor, warnings: &mut Vec<String>) {
     let all = pod.at("metadata.annotations");
     let spec = pod.get("spec");
     if !annotations::has_prefix(all, APP_ARMOR_PREFIX) || super::is_windows(spec) {
         return;
     }
+
     for container in containers(spec).filter(|container| !container.at(APP_ARMOR_FIELD).is_set()) {
         let annotation = annotations::of_container(all, APP_ARMOR_PREFIX, container);
         if annotation.is_set()
@@ -171,7 +177,7 @@ pub(crate) fn node_term_warnings(term: Cursor, warnings: &mut Vec<String>) {
     }
 }
 
-fn about_scheduling(spec: Cursor, warnings: &mut Vec<String>) {
+fn warn_about_scheduling(spec: Cursor, warnings: &mut Vec<String>) {
     for (key, value) in spec.get("nodeSelector").entries() {
         deprecated_node_label(key)
             .into_iter()
@@ -181,6 +187,7 @@ fn about_scheduling(spec: Cursor, warnings: &mut Vec<String>) {
     if !spec.get("affinity").is_set() && constraints.len() == 0 {
         return;
     }
+
     let nodes = spec.at("affinity.nodeAffinity");
     let preferred = nodes
         .get(PREFERRED)
@@ -194,6 +201,7 @@ fn about_scheduling(spec: Cursor, warnings: &mut Vec<String>) {
     {
         node_term_warnings(term, warnings);
     }
+
     constraints
         .clone()
         .for_each(|constraint| node_label_warnings(constraint.get("topologyKey"), warnings));
@@ -210,7 +218,7 @@ fn about_scheduling(spec: Cursor, warnings: &mut Vec<String>) {
     }
 }
 
-fn about_fractions(list: Cursor, warnings: &mut Vec<String>) {
+fn warn_about_fractions(list: Cursor, warnings: &mut Vec<String>) {
     for name in list
         .keys()
         .filter(|name| matches!(*name, "memory" | "ephemeral-storage"))
@@ -232,7 +240,7 @@ pub(crate) fn fractional_bytes_warning(amount: Cursor, warnings: &mut Vec<String
     }
 }
 
-fn about_variables(variables: Cursor, warnings: &mut Vec<String>) {
+fn warn_about_variables(variables: Cursor, warnings: &mut Vec<String>) {
     let mut seen = HashSet::new();
     for variable in variables
         .items()
@@ -254,45 +262,29 @@ fn about_variables(variables: Cursor, warnings: &mut Vec<String>) {
     }
 }
 
-fn about_ports(spec: Cursor, warnings: &mut Vec<String>) {
+fn warn_about_ports(spec: Cursor, warnings: &mut Vec<String>) {
     let mut by_number = HashMap::new();
     let mut by_name = HashMap::new();
     for port in containers(spec).flat_map(|container| container.get("ports").items()) {
         let host_port = port.get("hostPort");
         let host_ip = port.get("hostIP");
         let name = port.get("name");
+
         if host_ip.is_set() && !host_port.is_set() {
             warn(warnings, port, "hostIP set without hostPort");
         }
-        if let Some(other) = by_number.insert(
-            (port.get("containerPort").int(), port.get("protocol").str()),
-            port,
-        ) {
-            let other_port = other.get("hostPort");
-            let other_ip = other.get("hostIP");
-            if other_port.same(host_port) && other_ip.same(host_ip) {
-                warn(
-                    warnings,
-                    port,
-                    format_args!("duplicate port definition with {}", other.path()),
-                );
-            } else if !other_port.is_set() || !host_port.is_set() {
-                warn(
-                    warnings,
-                    port,
-                    format_args!("overlapping port definition with {}", other.path()),
-                );
-            } else if other_port.same(host_port) && other_ip.is_set() != host_ip.is_set() {
-                warn(
-                    warnings,
-                    port,
-                    format_args!(
-                        "dangerously ambiguous port definition with {}",
-                        other.path()
-                    ),
-                );
-            }
+
+        let number = (port.get("containerPort").int(), port.get("protocol").str());
+        if let Some(other) = by_number.insert(number, port)
+            && let Some(clash) = port_clash(port, other)
+        {
+            warn(
+                warnings,
+                port,
+                format_args!("{clash} port definition with {}", other.path()),
+            );
         }
+
         if name.is_set() {
             let first = *by_name.entry(name.str()).or_insert(port);
             if !std::ptr::eq(first.value(), port.value()) {
@@ -310,8 +302,24 @@ fn about_ports(spec: Cursor, warnings: &mut Vec<String>) {
     }
 }
 
+/// How two ports of one number and protocol get in each other's way, if they do.
+fn port_clash(port: Cursor, other: Cursor) -> Option<&'static str> {
+    let [host_port, other_port] = [port, other].map(|port| port.get("hostPort"));
+    let [host_ip, other_ip] = [port, other].map(|port| port.get("hostIP"));
+
+    if other_port.same(host_port) && other_ip.same(host_ip) {
+        Some("duplicate")
+    } else if !other_port.is_set() || !host_port.is_set() {
+        Some("overlapping")
+    } else if other_port.same(host_port) && other_ip.is_set() != host_ip.is_set() {
+        Some("dangerously ambiguous")
+    } else {
+        None
+    }
+}
+
 /// Two files of one volume clash when they have one path, or one would be a folder of the other.
-fn about_overlapping_files(volume: Cursor, warnings: &mut Vec<String>) {
+fn warn_about_overlapping_files(volume: Cursor, warnings: &mut Vec<String>) {
     let owners = volume.at("projected.sources").items().chain([volume]);
     let lists = owners.flat_map(|owner| {
         ["configMap", "secret", "downwardAPI"].map(|field| owner.get(field).get("items"))
@@ -323,6 +331,7 @@ fn about_overlapping_files(volume: Cursor, warnings: &mut Vec<String>) {
     let files = lists
         .flat_map(Cursor::items)
         .chain(tokens.filter(|token| token.is_set()));
+
     let mut paths: Vec<_> = files
         .map(|file| file.get("path").str().trim_end_matches('/'))
         .collect();
@@ -338,6 +347,7 @@ fn about_overlapping_files(volume: Cursor, warnings: &mut Vec<String>) {
             ));
         }
     }
+
     if volume
         .at("projected.sources")
         .items()

@@ -46,7 +46,8 @@ struct Attachment;
 
 impl Strategy for Attachment {
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
-        let (spec, from) = (new.get("spec"), new.at("spec.source"));
+        let from = new.at("spec.source");
+        let spec = new.get("spec");
         let name = from.get("persistentVolumeName");
         let inline = from.get("inlineVolumeSpec");
         spec.get("attacher").require();
@@ -59,6 +60,7 @@ impl Strategy for Attachment {
             (true, false) => _ = name.require(),
             (false, true) => validate_inline(inline),
         }
+
         match old {
             Some(old) => _ = spec.immutable(old.get("spec")),
             None => {
@@ -75,6 +77,7 @@ impl Strategy for Attachment {
 fn validate_inline(spec: Cursor) {
     volume::validate_spec(spec, "");
     spec.get("csi").require();
+
     for field in
         ["claimRef", "capacity", "nodeAffinity", "storageClassName"].map(|field| spec.get(field))
     {
@@ -82,6 +85,7 @@ fn validate_inline(spec: Cursor) {
             field.forbidden("may not be specified in the context of inline volumes");
         }
     }
+
     for (field, only) in [
         ("persistentVolumeReclaimPolicy", "Retain"),
         ("volumeMode", "Filesystem"),

@@ -46,6 +46,7 @@ pub(super) fn resource() -> Resource {
             String::new()
         }
     }
+
     Resource::new(
         "v1",
         "PersistentVolumeClaim",
@@ -120,6 +121,7 @@ fn align_data_sources(spec: &mut Editor, old: Option<Cursor>) {
     if !spec.at("dataSourceRef.namespace").is_zero() && !old_has("dataSourceRef") {
         spec.clear("dataSourceRef");
     }
+
     let source = spec.at("dataSource");
     let reference = spec.at("dataSourceRef");
     let is_supported = matches!(
@@ -163,12 +165,14 @@ fn validate_stored_spec(spec: Cursor) {
     if size.require() {
         validate_positive(size);
     }
+
     spec.get("storageClassName")
         .check_if_given(names::dns_subdomain);
     spec.get("volumeAttributesClassName")
         .check_if_given(names::dns_subdomain);
     spec.get("volumeMode")
         .one_of_if_set(&["Block", "Filesystem"]);
+
     let source = spec.get("dataSource");
     let reference = spec.get("dataSourceRef");
     for given in [source, reference]
@@ -182,6 +186,7 @@ fn validate_stored_spec(spec: Cursor) {
             given.invalid("must be 'PersistentVolumeClaim' when referencing the default apiGroup");
         }
     }
+
     reference.get("namespace").check_if_given(names::dns_label);
     if source.is_set() && !reference.get("namespace").is_zero() {
         spec.invalid_as(
@@ -205,13 +210,15 @@ pub(crate) fn claim_spec_warnings(spec: Cursor, warnings: &mut Vec<String>) {
 }
 
 fn validate_update(new: Cursor, old: Cursor) {
-    let (spec, old_spec) = (new.get("spec"), old.get("spec"));
+    let old_spec = old.get("spec");
+    let spec = new.get("spec");
     // Groups were once unchecked, so a claim that has one may keep it.
     if SOURCE_GROUPS.iter().any(|path| old_spec.at(path).is_set()) {
         validate_stored_spec(spec)
     } else {
         validate_claim_spec(spec)
     }
+
     let [annotation, old_annotation] =
         [new, old].map(|claim| claim.at("metadata.annotations").key(CLASS_ANNOTATION));
     let class = spec.get("storageClassName");
@@ -227,6 +234,7 @@ fn validate_update(new: Cursor, old: Cursor) {
             .child(CLASS_ANNOTATION)
             .invalid("field is immutable");
     }
+
     let is_bound = new.at("status.phase").str() == "Bound";
     let [size, old_size] =
         [spec, old_spec].map(|spec| spec.at("resources.requests").key("storage"));
@@ -246,6 +254,7 @@ fn validate_update(new: Cursor, old: Cursor) {
             "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims",
         );
     }
+
     // A request may be taken back only as far as it has not been met.
     let capacity = old.at("status.capacity").key("storage");
     if size.compare_quantity(old_size).is_lt() && size.compare_quantity(capacity).is_le() {
@@ -253,6 +262,7 @@ fn validate_update(new: Cursor, old: Cursor) {
             .child("storage")
             .forbidden("field can not be less than status.capacity");
     }
+
     spec.get("volumeMode")
         .rooted("volumeMode")
         .immutable(old_spec.get("volumeMode"));
@@ -281,6 +291,7 @@ impl Strategy for ClaimStatus {
             .get("capacity")
             .entries()
             .for_each(|(_, amount)| _ = amount.non_negative());
+
         let states = status
             .get("allocatedResourceStatuses")
             .placed(status)
@@ -289,6 +300,7 @@ impl Strategy for ClaimStatus {
             validate_resource_name(name, states);
             state.placed(states).one_of(RESIZE_STATES);
         }
+
         let allocated = status.get("allocatedResources");
         for (name, amount) in allocated.entries() {
             if allocated.passes(|| validate_resource_name(name, allocated)) {

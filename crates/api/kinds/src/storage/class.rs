@@ -95,7 +95,7 @@ struct StorageClass;
 
 impl Strategy for StorageClass {
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
-        validate_provider(new.get("provisioner"));
+        validate_provisioner(new.get("provisioner"));
         validate_parameters(new.get("parameters"));
         if !new.get("reclaimPolicy").is_zero() {
             new.get("reclaimPolicy").one_of(&["Delete", "Retain"]);
@@ -103,6 +103,7 @@ impl Strategy for StorageClass {
         new.get("volumeBindingMode")
             .one_of(&["Immediate", "WaitForFirstConsumer"]);
         validate_topologies(new.get("allowedTopologies"));
+
         if let Some(old) = old {
             forbid_changes(new, old, &["parameters", "provisioner", "reclaimPolicy"]);
             new.get("volumeBindingMode")
@@ -122,7 +123,7 @@ impl Strategy for StorageClass {
 }
 
 fn validate_attributes(new: Cursor, old: Option<Cursor>) {
-    validate_provider(new.get("driverName"));
+    validate_provisioner(new.get("driverName"));
     new.get("parameters").require();
     validate_parameters(new.get("parameters"));
     if let Some(old) = old {
@@ -130,7 +131,7 @@ fn validate_attributes(new: Cursor, old: Option<Cursor>) {
     }
 }
 
-fn validate_provider(name: Cursor) {
+fn validate_provisioner(name: Cursor) {
     name.require_valid(|name| names::qualified_name(&name.to_lowercase()));
 }
 
@@ -165,6 +166,7 @@ fn validate_topologies(terms: Cursor) {
             let key = expression.get("key");
             let values = expression.get("values");
             let mut distinct = HashSet::new();
+
             key.check(names::qualified_name);
             values.require();
             values

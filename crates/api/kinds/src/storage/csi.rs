@@ -34,6 +34,7 @@ pub(super) fn drivers() -> Resource {
     let flag = |name, description, path| {
         Column::timed(name, description, move |driver, _| driver.at(path).bool()).typed("boolean")
     };
+
     Resource::new(API_VERSION, "CSIDriver", "csidrivers", Driver)
         .cluster_scoped()
         .traits(&[
@@ -146,6 +147,7 @@ impl Strategy for Driver {
         modes
             .items()
             .for_each(|mode| _ = mode.placed(modes).one_of(&["Persistent", "Ephemeral"]));
+
         let mut audiences = HashSet::new();
         for request in spec.get("tokenRequests").items() {
             if request.get("audience").unique(&mut audiences)
@@ -154,7 +156,9 @@ impl Strategy for Driver {
                 request.get("expirationSeconds").between(600, 1 << 32);
             }
         }
+
         if let Some(old) = old {
+            // The typo in this path is Kubernetes'.
             spec.get("attachRequired")
                 .placed(spec)
                 .child("attachedRequired")
@@ -175,6 +179,7 @@ fn validate_node(new: Cursor, old: Option<Cursor>) {
             id.invalid("must be 256 characters or less");
         }
         driver.at("allocatable.count").non_negative();
+
         let mut keys = HashSet::new();
         for key in driver
             .get("topologyKeys")
@@ -186,6 +191,7 @@ fn validate_node(new: Cursor, old: Option<Cursor>) {
             key.unique(&mut keys);
         }
     }
+
     let Some(old) = old else { return };
     let before: HashMap<_, _> = old
         .at("spec.drivers")

@@ -53,6 +53,8 @@ fn validate_access_modes(modes: Cursor) {
     modes
         .items()
         .for_each(|mode| _ = mode.placed(modes).one_of(&known));
+
+    // ReadWriteOncePod is the last of the known modes.
     let mut given = known
         .iter()
         .filter(|known| modes.strings().any(|mode| mode == **known));

@@ -68,7 +68,9 @@ pub(crate) fn choose<'a>(
         owner.required("must specify a volume type");
         return None;
     };
+
     for extra in given {
+        // These two paths are spelt as Kubernetes spells them, its typo included.
         let spelt = match *extra {
             "cephfs" => "cephFS",
             "downwardAPI" => "downwarAPI",
@@ -78,6 +80,7 @@ pub(crate) fn choose<'a>(
             .child(spelt)
             .forbidden("may not specify more than 1 volume type");
     }
+
     let source = owner.get(field);
     Some((
         field,
@@ -179,6 +182,7 @@ fn validate_azure_disk(disk: Cursor) {
     disk.get("cachingMode")
         .one_of_if_set(&["None", "ReadOnly", "ReadWrite"]);
     kind.one_of_if_set(&["Dedicated", "Managed", "Shared"]);
+
     let start = if kind.str() == "Managed" {
         "/subscriptions/"
     } else {
@@ -246,6 +250,7 @@ fn is_iscsi_name(name: &str) -> bool {
                 && parts_fit,
         )
     };
+
     match name.split_at_checked(3) {
         Some(("iqn", rest)) => is_qualified(rest) == Some(true),
         Some(("eui", id)) => is_id(id, 16),

@@ -145,6 +145,7 @@ impl Strategy for Volume {
         let spec = new.get("spec");
         validate_spec(spec, new.at("metadata.name").str());
         validate_attributes_class(spec);
+
         let capacity = spec.get("capacity");
         capacity.require();
         if capacity.len() != 1 || !capacity.key("storage").is_set() {
@@ -153,16 +154,19 @@ impl Strategy for Volume {
         capacity
             .entries()
             .for_each(|(_, amount)| validate_positive(amount));
+
         spec.get("persistentVolumeReclaimPolicy")
             .one_of(&["Delete", "Recycle", "Retain"]);
         spec.get("storageClassName")
             .check_if_given(names::dns_subdomain);
         spec.get("volumeMode")
             .one_of_if_set(&["Block", "Filesystem"]);
+
         let affinity = spec.get("nodeAffinity");
         if affinity.is_set() && affinity.get("required").require() {
             validate_node_selector(affinity.get("required"));
         }
+
         validate_mount_options(new);
         if let Some(old) = old {
             validate_update(spec, old.get("spec"));
@@ -172,6 +176,7 @@ impl Strategy for Volume {
     fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
         let spec = new.get("spec");
         class_annotation_warning(new, warnings);
+
         let options = new.at("metadata.annotations").key(MOUNT_OPTIONS);
         if options.is_set() {
             warnings.push(format!(
@@ -179,11 +184,13 @@ impl Strategy for Volume {
                 options.path()
             ));
         }
+
         if spec.get("persistentVolumeReclaimPolicy").str() == "Recycle" {
             warnings.push(
                 "spec.persistentVolumeReclaimPolicy: Recycle is deprecated; use dynamic provisioning instead".into(),
             );
         }
+
         spec.at("nodeAffinity.required.nodeSelectorTerms")
             .items()
             .for_each(|term| node_term_warnings(term, warnings));
@@ -197,6 +204,7 @@ impl Strategy for Volume {
 /// What holds for the spec of a volume of this name, and for one inside a VolumeAttachment.
 pub(super) fn validate_spec(spec: Cursor, name: &str) {
     validate_access_modes(spec.get("accessModes"));
+
     // Kubernetes lets `flexVolume` stand beside a source that comes before it.
     let is_beside = spec.get("flexVolume").is_set()
         && SOURCES.iter().find(|field| spec.get(field).is_set()) != Some(&"flexVolume");
@@ -215,6 +223,7 @@ pub(super) fn validate_spec(spec: Cursor, name: &str) {
                 .required("Local volume requires node affinity");
         }
     }
+
     let host_path = spec.at("hostPath.path").str();
     let is_root = host_path.starts_with('/')
         && host_path
@@ -244,6 +253,7 @@ fn validate_source(field: &str, source: Cursor, volume: &str) {
             .iter()
             .for_each(|part| _ = secret.get(part).require())
     };
+
     match field {
         "azureFile" if source.get("secretNamespace").is_set() => {
             _ = source.get("secretNamespace").require()
@@ -324,10 +334,12 @@ fn validate_update(spec: Cursor, old: Cursor) {
             .all(|field| new.same_field(old, field) || may_change(field)),
         (new, old) => new.same(old),
     };
+
     if !SOURCES.iter().copied().all(is_kept) {
         spec.child("persistentvolumesource")
             .forbidden("spec.persistentvolumesource is immutable after creation");
     }
+
     spec.get("volumeMode")
         .rooted("volumeMode")
         .immutable(old.get("volumeMode"));
@@ -354,8 +366,10 @@ fn is_same_affinity(new: Cursor, old: Cursor) -> bool {
                 .zip(old.items())
                 .all(|(new, old)| same(new, old))
     }
+
     let same_expression = |new: Cursor, old: Cursor| {
-        let (key, old_key) = (new.get("key").str(), old.get("key").str());
+        let old_key = old.get("key").str();
+        let key = new.get("key").str();
         let successor = RENAMED_LABELS
             .iter()
             .find(|(beta, _)| *beta == old_key)
@@ -364,6 +378,7 @@ fn is_same_affinity(new: Cursor, old: Cursor) -> bool {
             && new.same_field(old, "operator")
             && new.same_field(old, "values")
     };
+
     pairwise(
         new.at("required.nodeSelectorTerms"),
         old.at("required.nodeSelectorTerms"),

@@ -1,6 +1,6 @@
 //! CronJob.
 
-use super::owner::{self, Owner};
+use super::owner::{self, WorkloadStrategy};
 use skiff_meta::cron;
 
 use super::job_spec;
@@ -29,6 +29,7 @@ pub(super) fn resource() -> Resource {
             "False"
         }
     };
+
     let columns = [
         Column::name(),
         Column::text(
@@ -62,14 +63,15 @@ pub(super) fn resource() -> Resource {
         ),
         Column::age(),
     ];
+
     Resource::new(
         "batch/v1",
         "CronJob",
         "cronjobs",
-        Owner {
+        WorkloadStrategy {
             template: TEMPLATE,
             warn,
-            ..Owner::new(validate)
+            ..WorkloadStrategy::new(validate)
         },
     )
     .short_names(&["cj"])
@@ -106,6 +108,7 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     if old.is_none() && name.len() > MAX_NAME {
         name.invalid(format_args!("must be no more than {MAX_NAME} characters"));
     }
+
     let schedule = spec.get("schedule");
     let zone = spec.get("timeZone");
     schedule.require_valid(|text| {
@@ -118,12 +121,14 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     if names_zone(new) && (zone.is_set() || !old.is_some_and(names_zone)) {
         schedule.invalid("cannot use TZ or CRON_TZ in schedule, use timeZone field instead");
     }
+
     if zone.is_set()
         && !old.is_some_and(|old| zone.same(old.at("spec.timeZone")))
         && cron::time_zone(zone.str()).is_none()
     {
         zone.invalid(format_args!("unknown time zone {}", zone.str()));
     }
+
     owner::non_negative(
         spec,
         &[
@@ -134,6 +139,7 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     );
     spec.get("concurrencyPolicy")
         .one_of(&["Allow", "Forbid", "Replace"]);
+
     let job = new.at(JOB);
     job_spec::validate(job, old.map(|old| old.at(JOB)), context);
     if job.get("selector").is_set() {

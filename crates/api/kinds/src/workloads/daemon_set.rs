@@ -1,6 +1,6 @@
 //! DaemonSet.
 
-use super::owner::{self, Owner};
+use super::owner::{self, WorkloadStrategy};
 use crate::engine::column;
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
 use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
@@ -53,14 +53,15 @@ pub(super) fn resource() -> Resource {
         }),
         Column::age(),
     ];
+
     Resource::new(
         "apps/v1",
         "DaemonSet",
         "daemonsets",
-        Owner {
+        WorkloadStrategy {
             prepare,
             warn: |_, _, _| {},
-            ..Owner::new(validate)
+            ..WorkloadStrategy::new(validate)
         },
     )
     .short_names(&["ds"])
@@ -103,6 +104,7 @@ fn prepare(new: &mut Editor, old: Option<Cursor>) {
     let Some(sent) = template_generation(new.view()) else {
         return;
     };
+
     let generation = old.map_or(sent.max(1), |old| {
         let changed = !new.at("spec.template").same(old.at("spec.template"));
         template_generation(old)
@@ -120,9 +122,10 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     let spec = new.get("spec");
     owner::validate_selects_template(spec);
     owner::refuse_empty_selector(spec.get("selector"), "daemonset");
-    owner::validate_lasting_template(spec, old, context);
+    owner::validate_long_running_template(spec, old, context);
     owner::non_negative(spec, &["minReadySeconds", "revisionHistoryLimit"]);
     validate_strategy(spec.get("updateStrategy"));
+
     if template_generation(new).is_none() {
         new.at("metadata.annotations")
             .key(TEMPLATE_GENERATION)
@@ -138,7 +141,10 @@ fn validate_strategy(strategy: Cursor) {
     let surge = strategy.at("rollingUpdate.maxSurge");
     match strategy.get("type").str() {
         "OnDelete" => {}
-        "RollingUpdate" => match (owner::share(unavailable), owner::share(surge)) {
+        "RollingUpdate" => match (
+            owner::int_or_bounded_percent(unavailable),
+            owner::int_or_bounded_percent(surge),
+        ) {
             (0, 0) => unavailable.required("cannot be 0 when maxSurge is 0"),
             (0, _) | (_, 0) => {}
             _ => surge.invalid("may not be set when maxUnavailable is non-zero"),

@@ -1,6 +1,6 @@
 //! Deployment.
 
-use super::owner::{self, Owner, ReplicaStatus};
+use super::owner::{self, ReplicaStatus, WorkloadStrategy};
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
 use crate::{Column, Context, Cursor, Editor, Resource, Subresource, Trait};
 
@@ -30,22 +30,28 @@ pub(super) fn resource() -> Resource {
         .typed("string"),
         Column::age(),
     ];
-    Resource::new("apps/v1", "Deployment", "deployments", Owner::new(validate))
-        .short_names(&["deploy"])
-        .categories(&["all"])
-        .traits(&[Trait::NameUncheckedOnUpdate])
-        // Annotations are copied to ReplicaSets, so the controller must see them change.
-        .generation(&["spec", "metadata.annotations"])
-        .status(
-            ReplicaStatus(&["updatedReplicas"]),
-            &["spec", "metadata.labels"],
-        )
-        .with(Subresource::scale(owner::scale_selector))
-        .columns(
-            columns
-                .into_iter()
-                .chain(owner::wide_columns("spec", "spec.template")),
-        )
+
+    Resource::new(
+        "apps/v1",
+        "Deployment",
+        "deployments",
+        WorkloadStrategy::new(validate),
+    )
+    .short_names(&["deploy"])
+    .categories(&["all"])
+    .traits(&[Trait::NameUncheckedOnUpdate])
+    // Annotations are copied to ReplicaSets, so the controller must see them change.
+    .generation(&["spec", "metadata.annotations"])
+    .status(
+        ReplicaStatus(&["updatedReplicas"]),
+        &["spec", "metadata.labels"],
+    )
+    .with(Subresource::scale(owner::scale_selector))
+    .columns(
+        columns
+            .into_iter()
+            .chain(owner::wide_columns("spec", "spec.template")),
+    )
 }
 
 fn default_strategy(strategy: &mut Editor) {
@@ -67,13 +73,16 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
         ],
     );
     if owner::validate_required_selector(spec, "deployment") {
-        owner::validate_lasting_template(spec, old, context);
+        owner::validate_long_running_template(spec, old, context);
     }
+
     validate_strategy(spec.get("strategy"));
     if spec.get("progressDeadlineSeconds").int() <= spec.get("minReadySeconds").int() {
         spec.get("progressDeadlineSeconds")
             .invalid("must be greater than minReadySeconds");
     }
+
+    // The annotation stands for `spec.rollbackTo` of the removed beta APIs.
     let rollback = new
         .at("metadata.annotations")
         .key("deprecated.deployment.rollback.to");
@@ -102,8 +111,8 @@ fn validate_strategy(strategy: Cursor) {
         "RollingUpdate" => {
             let unavailable = rolling.get("maxUnavailable");
             if (
-                owner::share(unavailable),
-                owner::amount(rolling.get("maxSurge")),
+                owner::int_or_bounded_percent(unavailable),
+                owner::int_or_percent(rolling.get("maxSurge")),
             ) == (0, 0)
             {
                 unavailable.invalid("may not be 0 when `maxSurge` is 0");

@@ -50,7 +50,9 @@ fn validate(new: Cursor, _: Option<Cursor>) {
     if bounds.iter().all(|bound| bound.is_set()) {
         spec.invalid("minAvailable and maxUnavailable cannot be both set");
     }
-    bounds.into_iter().for_each(|bound| _ = owner::share(bound));
+    bounds
+        .into_iter()
+        .for_each(|bound| _ = owner::int_or_bounded_percent(bound));
     validate_selector(spec.get("selector"));
     spec.get("unhealthyPodEvictionPolicy")
         .one_of_if_set(&["AlwaysAllow", "IfHealthyBudget"]);

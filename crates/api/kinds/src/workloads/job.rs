@@ -4,7 +4,7 @@ use skiff_meta::names;
 use skiff_meta::time::{self, Timestamp};
 use skiff_value::{Value, json};
 
-use super::owner::{self, Owner};
+use super::owner::{self, WorkloadStrategy};
 use super::{job_spec, job_status};
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
@@ -42,15 +42,16 @@ pub(super) fn resource() -> Resource {
         Column::timed("Duration", "How long the job has run.", duration),
         Column::age(),
     ];
+
     Resource::new(
         "batch/v1",
         "Job",
         "jobs",
-        Owner {
+        WorkloadStrategy {
             prepare,
             with_deferred_defaults,
             warn,
-            ..Owner::new(validate)
+            ..WorkloadStrategy::new(validate)
         },
     )
     .categories(&["all"])
@@ -65,17 +66,20 @@ pub(super) fn resource() -> Resource {
     )
 }
 
-/// Not by the type of the spec: the one in a CronJob gets none of these.
+/// These belong to the Job and not to `JobSpec`, because the spec inside a CronJob gets none of them.
 fn default_job(job: &mut Editor) {
     // A Job that is yet to get its generated labels inherits later, so that they are included.
     if job.at("spec.manualSelector").bool() || job.at(POD_LABELS).key("controller-uid").is_set() {
         inherit_labels(job);
     }
+
     let mut spec = job.ensure("spec");
+    // A Job with a parallelism and no completions is a work queue, so only one with neither gets them.
     if !spec.at("parallelism").is_set() {
         spec.default("completions", 1);
         spec.set("parallelism", 1);
     }
+
     spec.default(
         "backoffLimit",
         if spec.at("backoffLimitPerIndex").is_set() {
@@ -87,6 +91,7 @@ fn default_job(job: &mut Editor) {
     spec.default("completionMode", "NonIndexed");
     spec.default("suspend", false);
     spec.default("manualSelector", false);
+
     let replace = if spec.at("podFailurePolicy").is_set() {
         "Failed"
     } else {
@@ -123,6 +128,7 @@ fn prepare(job: &mut Editor, old: Option<Cursor>) {
     if old.is_some() || job.at("spec.manualSelector").bool() {
         return;
     }
+
     let had_labels = job.at(POD_LABELS).is_set();
     let mut generate = |path, key, source| {
         if !job.at(path).key(key).is_set() {
@@ -133,6 +139,7 @@ fn prepare(job: &mut Editor, old: Option<Cursor>) {
         .iter()
         .for_each(|(key, source)| generate(POD_LABELS, *key, *source));
     generate("spec.selector.matchLabels", UID_LABEL, "metadata.uid");
+
     if had_labels && !job.at("metadata.labels").is_set() {
         inherit_and_own_labels(job);
     }
@@ -165,9 +172,12 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     if !spec.get("manualSelector").bool() && spec.get("selector").is_set() {
         validate_generated_selector(new, old);
     }
+
     job_spec::validate(spec, old.map(|old| old.get("spec")), context);
     spec.get("selector").require();
     owner::validate_selects_template(spec);
+
+    // Each pod of an indexed Job is named NAME-INDEX on the network, and the last index is the longest.
     if job_spec::is_indexed(spec) && spec.get("completions").int() > 0 {
         let hostname = format!(
             "{}-{}",
@@ -180,6 +190,7 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
             ));
         }
     }
+
     if let Some(old) = old {
         validate_change(spec, old);
     }
@@ -192,6 +203,7 @@ fn validate_generated_selector(new: Cursor, old: Option<Cursor>) {
             .iter()
             .all(|key| old.at(POD_LABELS).key(key).is_set())
     });
+
     let mut expected = json!({});
     for (key, source) in GENERATED_LABELS
         .into_iter()
@@ -206,6 +218,7 @@ fn validate_generated_selector(new: Cursor, old: Option<Cursor>) {
         }
         expected[key] = wanted.into();
     }
+
     let selector = new.at("spec.selector");
     if selector
         .selector()
@@ -226,6 +239,7 @@ fn validate_change(spec: Cursor, old: Cursor) {
     {
         completions.invalid("can only be modified in tandem with spec.parallelism");
     }
+
     for field in [
         "selector",
         "completionMode",
@@ -236,6 +250,7 @@ fn validate_change(spec: Cursor, old: Cursor) {
     ] {
         spec.get(field).immutable(before.get(field));
     }
+
     let template = spec.get("template");
     let ty = crate::builtin("core.v1.PodTemplateSpec");
     if before.get("suspend").bool() && !old.at("status.startTime").is_set() {

@@ -27,6 +27,7 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>, context: &Context) {
         spec,
         &["backoffLimit", "backoffLimitPerIndex", "maxFailedIndexes"],
     );
+
     if spec.get("maxFailedIndexes").is_set() && !spec.get("backoffLimitPerIndex").is_set() {
         spec.get("backoffLimitPerIndex")
             .required("when maxFailedIndexes is specified");
@@ -36,6 +37,7 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>, context: &Context) {
             .require_valid(crate::network::formats::domain_prefixed_path);
         spec.get("managedBy").at_most(63);
     }
+
     let mode_is_known = spec
         .get("completionMode")
         .one_of_if_set(&["NonIndexed", "Indexed"]);
@@ -52,6 +54,7 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>, context: &Context) {
             field.invalid("requires indexed completion mode");
         }
     }
+
     let has_failure_policy = spec.get("podFailurePolicy").is_set();
     if has_failure_policy {
         validate_failure_policy(spec);
@@ -62,11 +65,13 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>, context: &Context) {
         &["Failed", "TerminatingOrFailed"]
     };
     spec.get("podReplacementPolicy").one_of_if_set(replacements);
+
     pod::validate_template(
         spec.get("template"),
         old.map(|old| old.get("template")),
         context,
     );
+
     let restart = spec.at("template.spec.restartPolicy");
     match restart.str() {
         "Always" | "" => restart.required(r#"valid values: "OnFailure", "Never""#),
@@ -105,6 +110,7 @@ fn validate_indexed(spec: Cursor) {
     let failures = spec.get("maxFailedIndexes");
     let has_many = spec.get("completions").int() > MANY_COMPLETIONS
         && spec.get("backoffLimitPerIndex").is_set();
+
     if has_many && !failures.is_set() {
         failures.required(format_args!(
             "must be specified when completions is above {MANY_COMPLETIONS}"
@@ -121,12 +127,14 @@ fn validate_indexed(spec: Cursor) {
             " in this indexed job",
         );
     }
+
     let Some(completions) = spec.get("completions").opt_int() else {
         return spec
             .get("completions")
             .required("when completion mode is Indexed");
     };
     up_to(failures, completions, ", the number of completions");
+
     let rules = spec.at("successPolicy.rules");
     if spec.get("successPolicy").is_set() && rules.require() {
         rules.at_most(MAX_RULES);
@@ -142,6 +150,7 @@ fn validate_success_rule(rule: Cursor, completions: i64) {
     if !indexes.is_set() && !count.is_set() {
         rule.required("at least one of succeededCount or succeededIndexes must be specified");
     }
+
     count.non_negative();
     up_to(count, completions, ", the number of completions");
     if indexes.is_set() {
@@ -201,6 +210,7 @@ fn validate_failure_policy(spec: Cursor) {
     let containers: HashSet<_> = containers
         .map(|container| container.get("name").str())
         .collect();
+
     rules.at_most(MAX_RULES);
     for rule in rules.items() {
         let action = rule.get("action");
@@ -210,12 +220,14 @@ fn validate_failure_policy(spec: Cursor) {
         if action.str() == "FailIndex" && !spec.get("backoffLimitPerIndex").is_set() {
             action.invalid("requires the backoffLimitPerIndex to be set");
         }
+
         if codes.is_set() == patterns.is_set() {
             rule.invalid("must have exactly one of onExitCodes and onPodConditions");
         }
         if codes.is_set() {
             validate_exit_codes(codes, &containers);
         }
+
         patterns.at_most(MAX_RULES);
         for pattern in patterns.items() {
             pattern.get("type").check(names::qualified_name);
@@ -230,6 +242,7 @@ fn validate_exit_codes(codes: Cursor, containers: &HashSet<&str>) {
     let operator = codes.get("operator");
     let container = codes.get("containerName");
     let values = codes.get("values");
+
     operator.require_one_of(&["In", "NotIn"]);
     if container.is_set() && !containers.contains(container.str()) {
         container.invalid("must name a container or init container of the template");
@@ -238,6 +251,7 @@ fn validate_exit_codes(codes: Cursor, containers: &HashSet<&str>) {
         values.invalid("must hold at least one value, in increasing order");
     }
     values.at_most(255);
+
     let mut seen = HashSet::new();
     for value in values.items() {
         if operator.str() == "In" && value.int() == 0 {

@@ -7,14 +7,14 @@ use crate::Cursor;
 
 /// The conditions that are true for good once they are true.
 #[derive(Clone, Copy, PartialEq)]
-struct Outcome {
+struct TerminalConditions {
     complete: bool,
     failed: bool,
     will_complete: bool,
     will_fail: bool,
 }
 
-impl Outcome {
+impl TerminalConditions {
     fn of(job: Cursor) -> Self {
         let [complete, failed, will_complete, will_fail] =
             ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"]
@@ -77,6 +77,7 @@ pub(super) fn validate(new: Cursor, old: Option<Cursor>) {
     let status = new.get("status");
     let spec = new.get("spec");
     owner::validate_counts(new, None);
+
     let mut seen = HashSet::new();
     for uid in ["succeeded", "failed"]
         .iter()
@@ -88,12 +89,16 @@ pub(super) fn validate(new: Cursor, old: Option<Cursor>) {
             uid.unique(&mut seen);
         }
     }
+
     let is_elastic =
         job_spec::is_indexed(spec) && spec.get("completions").same(spec.get("parallelism"));
-    for counter in ["failed", "succeeded"]
-        .into_iter()
-        .take(if is_elastic { 1 } else { 2 })
-    {
+    // Scaling an elastic indexed Job down forgets the indexes that had succeeded.
+    let rising: &[_] = if is_elastic {
+        &["failed"]
+    } else {
+        &["failed", "succeeded"]
+    };
+    for counter in rising {
         if status.get(counter).int() < old.get("status").get(counter).int() {
             status.get(counter).invalid_as(
                 status.get(counter).int(),
@@ -101,6 +106,7 @@ pub(super) fn validate(new: Cursor, old: Option<Cursor>) {
             );
         }
     }
+
     if changes(new, old, &["ready", "active"])
         && status.get("ready").opt_int() > Some(status.get("active").int())
     {
@@ -108,7 +114,8 @@ pub(super) fn validate(new: Cursor, old: Option<Cursor>) {
             .get("ready")
             .invalid("cannot set more ready pods than active");
     }
-    validate_outcome(new, old);
+
+    validate_terminal_conditions(new, old);
     validate_times(new, old);
     validate_indexes(new, old);
 }
@@ -128,14 +135,16 @@ fn changes(new: Cursor, old: Cursor, fields: &[&'static str]) -> bool {
     })
 }
 
-fn validate_outcome(new: Cursor, old: Cursor) {
+fn validate_terminal_conditions(new: Cursor, old: Cursor) {
     let status = new.get("status");
-    let now = Outcome::of(new);
-    let before = Outcome::of(old);
+    let now = TerminalConditions::of(new);
+    let before = TerminalConditions::of(old);
     let conditions = status.get("conditions");
+
     if now != before {
         now.contradictions().for_each(|why| conditions.invalid(why));
     }
+
     for (was_true, is_true, condition) in [
         (before.complete, now.complete, "terminal Complete"),
         (before.failed, now.failed, "terminal Failed"),
@@ -157,9 +166,11 @@ fn validate_outcome(new: Cursor, old: Cursor) {
             "cannot set SuccessCriteriaMet=True for Job already has Complete=true conditions",
         );
     }
+
     if !now.is_finished() {
         return;
     }
+
     let is_due = |field| !before.is_finished() || changes(new, old, &[field]);
     let uncounted = status.get("uncountedTerminatedPods");
     for field in ["active", "terminating"] {
@@ -174,6 +185,7 @@ fn validate_outcome(new: Cursor, old: Cursor) {
     {
         uncounted.invalid("must be empty for finished job");
     }
+
     let needs_no_start =
         new.at("spec.suspend").bool() && new.at("spec.completions").opt_int() == Some(0);
     if is_due("startTime") && !needs_no_start && !status.get("startTime").is_set() {
@@ -186,9 +198,10 @@ fn validate_outcome(new: Cursor, old: Cursor) {
 fn validate_times(new: Cursor, old: Cursor) {
     let start = new.at("status.startTime");
     let end = new.at("status.completionTime");
-    let complete = Outcome::of(new).complete;
+    let complete = TerminalConditions::of(new).complete;
     let end_changes = changes(new, old, &["completionTime"]);
-    if end_changes || complete != Outcome::of(old).complete {
+
+    if end_changes || complete != TerminalConditions::of(old).complete {
         match (end.is_set(), complete) {
             (true, false) => {
                 end.invalid("cannot set completionTime when there is no Complete=True condition")
@@ -200,10 +213,12 @@ fn validate_times(new: Cursor, old: Cursor) {
     if end_changes && end.is_set() && old.at("status.completionTime").is_set() {
         end.invalid("field is immutable");
     }
+
     let start_changes = changes(new, old, &["startTime"]);
     if (start_changes || end_changes) && end.is_set() && end.time() < start.time() {
         end.invalid("must be equal to or after `startTime`");
     }
+
     let resumes =
         has_condition(old, "Suspended", "True") && has_condition(new, "Suspended", "False");
     if start_changes
@@ -220,6 +235,7 @@ fn validate_indexes(new: Cursor, old: Cursor) {
     let completed = new.at("status.completedIndexes");
     let failed = new.at("status.failedIndexes");
     let completions = spec.get("completions").opt_int();
+
     for (field, is_allowed, refusal) in [
         (
             "completedIndexes",
@@ -241,11 +257,13 @@ fn validate_indexes(new: Cursor, old: Cursor) {
             _ => indexes.invalid(format_args!("cannot set {refusal}")),
         }
     }
+
     let Some(completions) =
         completions.filter(|_| changes(new, old, &["completedIndexes", "failedIndexes"]))
     else {
         return;
     };
+
     let mut done = job_spec::intervals(completed.str(), completions)
         .flatten()
         .peekable();
@@ -268,7 +286,7 @@ mod tests {
 
     #[test]
     fn each_contradiction_is_named() {
-        let outcome = super::Outcome {
+        let outcome = super::TerminalConditions {
             complete: true,
             failed: true,
             will_complete: true,

@@ -8,7 +8,7 @@ use crate::engine::metadata::validate_selector;
 use crate::{Context, Cursor, Editor, Strategy, pod};
 
 /// The strategy of a kind with a pod template.
-pub(super) struct Owner {
+pub(super) struct WorkloadStrategy {
     /// The path of the template.
     pub(super) template: &'static str,
     pub(super) prepare: fn(&mut Editor, Option<Cursor>),
@@ -17,7 +17,7 @@ pub(super) struct Owner {
     pub(super) warn: fn(Cursor, Option<Cursor>, &mut Vec<String>),
 }
 
-impl Owner {
+impl WorkloadStrategy {
     pub(super) fn new(validate: fn(Cursor, Option<Cursor>, &Context)) -> Self {
         Self {
             template: "spec.template",
@@ -40,7 +40,7 @@ impl Owner {
     }
 }
 
-impl Strategy for Owner {
+impl Strategy for WorkloadStrategy {
     fn with_deferred_defaults(&self, new: &Value) -> Option<Value> {
         (self.with_deferred_defaults)(new)
     }
@@ -118,16 +118,16 @@ pub(super) fn validate_selects_template(spec: Cursor) -> bool {
 pub(super) const SELECTOR_MISMATCH: &str = "`selector` does not match template `labels`";
 
 /// The template of pods that are meant to run for good.
-pub(super) fn validate_lasting_template(spec: Cursor, old: Option<Cursor>, context: &Context) {
+pub(super) fn validate_long_running_template(spec: Cursor, old: Option<Cursor>, context: &Context) {
     pod::validate_template(
         spec.get("template"),
         old.map(|old| old.at("spec.template")),
         context,
     );
-    validate_never_ends(spec.at("template.spec"));
+    validate_long_running_pod(spec.at("template.spec"));
 }
 
-pub(super) fn validate_never_ends(pod: Cursor) {
+pub(super) fn validate_long_running_pod(pod: Cursor) {
     pod.get("restartPolicy").one_of(&["Always"]);
     if pod.get("activeDeadlineSeconds").is_set() {
         pod.get("activeDeadlineSeconds")
@@ -142,13 +142,13 @@ pub(super) fn non_negative(parent: Cursor, fields: &[&'static str]) {
 }
 
 /// Checks a count or a percentage, which may be unset, and returns its number.
-pub(super) fn amount(amount: Cursor) -> i64 {
-    let Some(text) = amount.value().as_str() else {
-        amount.non_negative();
-        return amount.int();
+pub(super) fn int_or_percent(field: Cursor) -> i64 {
+    let Some(text) = field.opt_str() else {
+        field.non_negative();
+        return field.int();
     };
     percentage(text).unwrap_or_else(|| {
-        amount.invalid(
+        field.invalid(
             "a valid percent string must be a numeric string followed by an ending '%' \
              (e.g. '1%',  or '93%', regex used for validation is '[0-9]+%')",
         );
@@ -156,12 +156,12 @@ pub(super) fn amount(amount: Cursor) -> i64 {
     })
 }
 
-/// [`amount`], with percentages up to 100.
-pub(super) fn share(share: Cursor) -> i64 {
-    if percentage(share.str()) > Some(100) {
-        share.invalid("must not be greater than 100%");
+/// [`int_or_percent`], with percentages up to 100.
+pub(super) fn int_or_bounded_percent(field: Cursor) -> i64 {
+    if percentage(field.str()) > Some(100) {
+        field.invalid("must not be greater than 100%");
     }
-    amount(share)
+    int_or_percent(field)
 }
 
 fn percentage(text: &str) -> Option<i64> {
@@ -188,6 +188,7 @@ pub(super) fn validate_counts(new: Cursor, old: Option<Cursor>) {
                 .invalid_as(count.clone(), "must be greater than or equal to 0");
         }
     }
+
     let collisions = |object: Cursor| object.value()["status"]["collisionCount"].as_i64();
     if collisions(new) < old.and_then(collisions) {
         status
@@ -208,6 +209,7 @@ pub(super) fn validate_replica_counts(new: Cursor, old: Option<Cursor>, parts: &
             );
         }
     };
+
     parts
         .iter()
         .chain(&["readyReplicas", "availableReplicas"])

@@ -1,6 +1,6 @@
 //! ReplicaSet, and the ReplicationController that it succeeded.
 
-use super::owner::{self, Owner, ReplicaStatus};
+use super::owner::{self, ReplicaStatus, WorkloadStrategy};
 use crate::engine::column;
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
 use crate::engine::strategy::Validate;
@@ -12,12 +12,17 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
 ];
 
 pub(super) fn resource() -> Resource {
-    replicated("apps/v1", "ReplicaSet", "replicasets", Owner::new(validate))
-        .short_names(&["rs"])
-        .traits(&[Trait::NameUncheckedOnUpdate])
-        .status(ReplicaStatus(&["fullyLabeledReplicas"]), &["spec"])
-        .with(Subresource::scale(owner::scale_selector))
-        .columns(count_columns().chain(owner::wide_columns("spec", "spec.template")))
+    replicated(
+        "apps/v1",
+        "ReplicaSet",
+        "replicasets",
+        WorkloadStrategy::new(validate),
+    )
+    .short_names(&["rs"])
+    .traits(&[Trait::NameUncheckedOnUpdate])
+    .status(ReplicaStatus(&["fullyLabeledReplicas"]), &["spec"])
+    .with(Subresource::scale(owner::scale_selector))
+    .columns(count_columns().chain(owner::wide_columns("spec", "spec.template")))
 }
 
 pub(super) fn replication_controller() -> Resource {
@@ -28,7 +33,7 @@ pub(super) fn replication_controller() -> Resource {
         "v1",
         "ReplicationController",
         "replicationcontrollers",
-        Owner::new(validate_controller),
+        WorkloadStrategy::new(validate_controller),
     )
     .short_names(&["rc"])
     .stored_under("controllers")
@@ -43,7 +48,7 @@ pub(super) fn replication_controller() -> Resource {
     )
 }
 
-fn replicated(api_version: &str, kind: &str, plural: &str, strategy: Owner) -> Resource {
+fn replicated(api_version: &str, kind: &str, plural: &str, strategy: WorkloadStrategy) -> Resource {
     Resource::new(api_version, kind, plural, strategy)
         .categories(&["all"])
         .generation(&["spec"])
@@ -79,7 +84,7 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     owner::non_negative(spec, &["replicas", "minReadySeconds"]);
     // Kubernetes calls a ReplicaSet a deployment here.
     if owner::validate_required_selector(spec, "deployment") {
-        owner::validate_lasting_template(spec, old, context);
+        owner::validate_long_running_template(spec, old, context);
     }
     if let Some(old) = old {
         spec.get("selector").immutable(old.at("spec.selector"));
@@ -90,9 +95,11 @@ fn validate_controller(new: Cursor, old: Option<Cursor>, context: &Context) {
     let spec = new.get("spec");
     owner::non_negative(spec, &["replicas", "minReadySeconds"]);
     spec.get("selector").require();
+
     if !spec.get("template").require() {
         return;
     }
+
     let labels = spec.at("template.metadata.labels");
     if spec
         .get("selector")
@@ -101,7 +108,7 @@ fn validate_controller(new: Cursor, old: Option<Cursor>, context: &Context) {
     {
         labels.invalid(owner::SELECTOR_MISMATCH);
     }
-    owner::validate_lasting_template(spec, old, context);
+    owner::validate_long_running_template(spec, old, context);
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use skiff_value::json;
 
-use super::owner::{self, Owner};
+use super::owner::{self, WorkloadStrategy};
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
 use crate::engine::strategy::Validate;
 use crate::{Column, Context, Cursor, Editor, Resource, Subresource, Trait, pod, storage};
@@ -53,10 +53,10 @@ pub(super) fn resource() -> Resource {
         "apps/v1",
         "StatefulSet",
         "statefulsets",
-        Owner {
+        WorkloadStrategy {
             prepare,
             warn,
-            ..Owner::new(validate)
+            ..WorkloadStrategy::new(validate)
         },
     )
     .short_names(&["sts"])
@@ -78,6 +78,7 @@ fn default_spec(spec: &mut Editor) {
         spec.set("updateStrategy.type", "RollingUpdate");
         spec.ensure("updateStrategy.rollingUpdate");
     }
+
     for mut claim in spec.items("volumeClaimTemplates") {
         claim.set("apiVersion", "v1");
         claim.set("kind", "PersistentVolumeClaim");
@@ -110,17 +111,20 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
         spec.get("podManagementPolicy")
             .invalid("must be 'OrderedReady' or 'Parallel'");
     }
+
     validate_strategy(spec.get("updateStrategy"));
     for event in ["whenDeleted", "whenScaled"] {
         spec.get("persistentVolumeClaimRetentionPolicy")
             .get(event)
             .one_of(&["Retain", "Delete"]);
     }
+
     owner::non_negative(spec, &["replicas", "minReadySeconds", "ordinals.start"]);
     if owner::validate_required_selector(spec, "statefulset") {
         validate_template(spec, old, context);
     }
-    owner::validate_never_ends(spec.at("template.spec"));
+    owner::validate_long_running_pod(spec.at("template.spec"));
+
     match old {
         None => {
             spec.get("serviceName")
@@ -154,7 +158,7 @@ fn validate_strategy(strategy: Cursor) {
         "RollingUpdate" => {
             rolling.get("partition").non_negative();
             let unavailable = rolling.get("maxUnavailable");
-            if unavailable.is_set() && owner::share(unavailable) == 0 {
+            if unavailable.is_set() && owner::int_or_bounded_percent(unavailable) == 0 {
                 unavailable.invalid("cannot be 0");
             }
         }
@@ -166,6 +170,7 @@ fn validate_strategy(strategy: Cursor) {
 fn validate_template(spec: Cursor, old: Option<Cursor>, context: &Context) {
     let template = spec.get("template");
     let ty = crate::builtin("core.v1.PodTemplateSpec");
+
     let mut claims = HashSet::new();
     let names = spec
         .get("volumeClaimTemplates")
@@ -179,6 +184,7 @@ fn validate_template(spec: Cursor, old: Option<Cursor>, context: &Context) {
         .at("spec.volumes")
         .items()
         .filter(|volume| !claims.contains(volume.get("name").str()));
+
     let mut completed = template.value().clone();
     let mut editor = Editor::new(&mut completed, ty);
     editor.set(
@@ -189,6 +195,7 @@ fn validate_template(spec: Cursor, old: Option<Cursor>, context: &Context) {
     );
     editor.clear("spec.hostname");
     editor.clear("spec.subdomain");
+
     let has_same_claims = |old: &Cursor| {
         spec.get("volumeClaimTemplates")
             .same(old.at("spec.volumeClaimTemplates"))

@@ -20,34 +20,40 @@ pub(super) fn allocate(
     context: &Context,
 ) -> Result<(), Status> {
     let name = service.at("metadata.name").str().to_owned();
-    let (mut spec, old) = (service.ensure("spec"), old.map(|old| old.get("spec")));
+    let old = old.map(|old| old.get("spec"));
+    let mut spec = service.ensure("spec");
     if let Some(old) = old {
         carry_over(&mut spec, old);
     }
     align_cluster_ips(&mut spec, old);
+
     let mut allocate = || {
         if !is_external_name(spec.view()) {
-            families::settle(&mut spec, old, context)?;
+            families::complete(&mut spec, old, context)?;
             take_addresses(&mut spec, old, pool)?;
         }
         take_node_ports(&mut spec, old, pool)
     };
-    allocate().map_err(|refusal| match refusal {
-        Refusal::Invalid(report) => {
+
+    allocate().map_err(|error| match error {
+        AllocationError::Invalid(report) => {
             Status::invalid(GroupResource("", "Service"), &name, &report.into_findings())
         }
-        Refusal::Unavailable(why) => Status::internal(why),
+        AllocationError::Unavailable(why) => Status::internal(why),
     })
 }
 
 /// Why a Service gets nothing.
-pub(super) enum Refusal {
+pub(super) enum AllocationError {
     Invalid(Report),
     Unavailable(String),
 }
 
 /// Refuses the Service if `checks` find anything in its spec.
-pub(super) fn examine(spec: &Editor, checks: impl FnOnce(Cursor)) -> Result<(), Refusal> {
+pub(super) fn refuse_if_invalid(
+    spec: &Editor,
+    checks: impl FnOnce(Cursor),
+) -> Result<(), AllocationError> {
     let report = Report::default();
     let spec = Cursor::reporting(
         spec.view().value(),
@@ -58,7 +64,7 @@ pub(super) fn examine(spec: &Editor, checks: impl FnOnce(Cursor)) -> Result<(), 
     if spec.passes(|| checks(spec)) {
         Ok(())
     } else {
-        Err(Refusal::Invalid(report))
+        Err(AllocationError::Invalid(report))
     }
 }
 
@@ -76,6 +82,7 @@ fn carry_over(spec: &mut Editor, old: Cursor) {
     keep("clusterIP", |spec| !is_external_name(spec));
     keep("clusterIPs", |spec| !is_external_name(spec));
     keep("healthCheckNodePort", has_health_check);
+
     if fills_node_ports(old) && fills_node_ports(spec.view()) {
         let named = node_ports(spec.view());
         let before: HashMap<_, _> = old
@@ -106,7 +113,7 @@ fn align_cluster_ips(spec: &mut Editor, old: Option<Cursor>) {
             return;
         }
         None if list.is_set() => return,
-        _ => single.value().as_str().into_iter().collect(),
+        _ => single.opt_str().into_iter().collect(),
     };
     spec.set("clusterIPs", wanted);
 }
@@ -116,10 +123,11 @@ fn take_addresses(
     spec: &mut Editor,
     old: Option<Cursor>,
     pool: &mut dyn Pool,
-) -> Result<(), Refusal> {
+) -> Result<(), AllocationError> {
     if is_headless(spec.view()) || old.is_some_and(is_headless) {
         return Ok(());
     }
+
     let held = old.map_or(0, |old| old.get("ipFamilies").len());
     for index in held..spec.at("ipFamilies").len() {
         let wanted = formats::parse_ip(spec.at("clusterIPs").index(index).str());
@@ -130,18 +138,19 @@ fn take_addresses(
             (Ok(address), None) => spec.push("clusterIPs", address.to_string()),
             (Ok(_), Some(_)) => {}
             (Err(why), None) => {
-                return Err(Refusal::Unavailable(format!(
+                return Err(AllocationError::Unavailable(format!(
                     "failed to allocate a serviceIP: {why}"
                 )));
             }
             (Err(why), Some(wanted)) => {
-                examine(spec, |spec| {
+                refuse_if_invalid(spec, |spec| {
                     spec.get("clusterIPs")
                         .invalid(format_args!("failed to allocate IP {wanted}: {why}"))
                 })?;
             }
         }
     }
+
     let primary = spec.at("clusterIPs").index(0).value().clone();
     spec.default("clusterIP", primary);
     Ok(())
@@ -151,7 +160,7 @@ fn take_node_ports(
     spec: &mut Editor,
     old: Option<Cursor>,
     pool: &mut dyn Pool,
-) -> Result<(), Refusal> {
+) -> Result<(), AllocationError> {
     if has_node_ports(spec.view()) {
         let numbers = choose_node_ports(spec, old, pool)?;
         spec.items("ports")
@@ -161,7 +170,7 @@ fn take_node_ports(
     if has_health_check(spec.view()) && !old.is_some_and(has_health_check) {
         let number = pool.node_port(spec.at("healthCheckNodePort").opt_int());
         let failed = |why| {
-            Refusal::Unavailable(format!(
+            AllocationError::Unavailable(format!(
                 "failed to allocate a health check node port: {why}"
             ))
         };
@@ -175,7 +184,7 @@ fn choose_node_ports(
     spec: &Editor,
     old: Option<Cursor>,
     pool: &mut dyn Pool,
-) -> Result<Vec<Value>, Refusal> {
+) -> Result<Vec<Value>, AllocationError> {
     let ports = spec
         .at("ports")
         .items()
@@ -190,18 +199,20 @@ fn choose_node_ports(
         .flat_map(node_ports)
         .map(|number| (None, number))
         .collect();
+
     let mut numbers = Vec::new();
     for (index, (port, named)) in ports.enumerate() {
         if named.is_none() && !fills_node_ports(spec.view()) {
             numbers.push(Value::Null);
             continue;
         }
+
         let group = old.is_none().then_some(port);
         let number = match named.or_else(|| shared.get(&group?).copied()) {
             Some(number) if !held.insert((group, number)) => number,
             Some(number) => {
                 if let Err(why) = pool.node_port(Some(number)) {
-                    examine(spec, |spec| {
+                    refuse_if_invalid(spec, |spec| {
                         spec.get("ports")
                             .index(index)
                             .get("nodePort")
@@ -211,8 +222,9 @@ fn choose_node_ports(
                 number
             }
             None => {
-                let failed =
-                    |why| Refusal::Unavailable(format!("failed to allocate a nodePort: {why}"));
+                let failed = |why| {
+                    AllocationError::Unavailable(format!("failed to allocate a nodePort: {why}"))
+                };
                 let number = pool.node_port(None).map_err(failed)?.into();
                 shared.insert(port, number);
                 held.insert((group, number));

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::allocation::{Refusal, examine};
+use super::allocation::{AllocationError, refuse_if_invalid};
 use super::is_headless;
 use crate::network::formats;
 use crate::{Context, Cursor, Editor};
@@ -12,11 +12,11 @@ const LISTS: [&str; 2] = ["clusterIPs", "ipFamilies"];
 const POLICY: &str = "ipFamilyPolicy";
 
 /// Fills in the policy and the families from what was given and what the cluster has.
-pub(super) fn settle(
+pub(super) fn complete(
     spec: &mut Editor,
     old: Option<Cursor>,
     context: &Context,
-) -> Result<(), Refusal> {
+) -> Result<(), AllocationError> {
     // A preference is not reconsidered when the cluster gains or loses a family.
     let is_unchanged = |old: Cursor| {
         ["type", POLICY]
@@ -27,9 +27,10 @@ pub(super) fn settle(
     if spec.at(POLICY).str() == "PreferDualStack" && old.is_some_and(is_unchanged) {
         return Ok(());
     }
+
     // With neither an address nor pods, nothing ties a Service to the cluster's families.
     let is_detached = spec.at("clusterIP").str() == "None" && !spec.at("selector").is_set();
-    let inherited = old.and_then(|old| old.get(POLICY).value().as_str());
+    let inherited = old.and_then(|old| old.get(POLICY).opt_str());
     spec.default(
         POLICY,
         inherited.unwrap_or(if is_detached {
@@ -38,7 +39,7 @@ pub(super) fn settle(
             "SingleStack"
         }),
     );
-    examine(spec, |spec| validate(spec, old))?;
+    refuse_if_invalid(spec, |spec| validate(spec, old))?;
 
     let is_single = spec.at(POLICY).str() == "SingleStack";
     for list in LISTS {
@@ -51,12 +52,14 @@ pub(super) fn settle(
             });
         }
     }
+
     let configured: Vec<_> = context
         .service_ranges
         .iter()
         .map(|range| FAMILIES[usize::from(range.addr().is_ipv6())])
         .collect();
-    examine(spec, |spec| validate_request(spec, old, &configured))?;
+    refuse_if_invalid(spec, |spec| validate_request(spec, old, &configured))?;
+
     let implied: Vec<_> = spec
         .at("clusterIPs")
         .strings()
@@ -67,7 +70,7 @@ pub(super) fn settle(
         .into_iter()
         .for_each(|family| spec.push("ipFamilies", family));
     if !is_detached {
-        examine(spec, |spec| validate_configured(spec, &configured))?;
+        refuse_if_invalid(spec, |spec| validate_configured(spec, &configured))?;
     }
 
     spec.default(
@@ -87,6 +90,7 @@ fn family_of(address: &str) -> Option<&'static str> {
 
 fn validate_request(spec: Cursor, old: Option<Cursor>, configured: &[&str]) {
     let policy = spec.get(POLICY);
+
     for list in LISTS {
         let count = spec.get(list).len();
         let before = old.map_or(0, |old| old.get(list).len());
@@ -100,6 +104,7 @@ fn validate_request(spec: Cursor, old: Option<Cursor>, configured: &[&str]) {
             ));
         }
     }
+
     for address in spec
         .get("clusterIPs")
         .items()
@@ -137,6 +142,7 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
         }
         _ => {}
     }
+
     let mut seen = HashSet::new();
     for family in families.items() {
         family.one_of(&FAMILIES);
@@ -144,6 +150,7 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
     }
     spec.get(POLICY)
         .one_of_if_set(&["PreferDualStack", "RequireDualStack", "SingleStack"]);
+
     let starts_with_none = addresses.index(0).str() == "None";
     if starts_with_none && addresses.len() > 1 {
         addresses.invalid("'None' must be the first and only value");
@@ -160,17 +167,20 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
         .skip(starts_with_none.into())
         .filter(is_new);
     let malformed = given.filter(|address| !address.check(formats::ip)).count();
+
     if addresses.len() > 2 {
         addresses.invalid("may only hold up to 2 values");
     }
     if starts_with_none || malformed > 0 {
         return;
     }
+
     if addresses.len() == 2
         && !formats::one_of_each_family(addresses.strings().map(formats::parse_ip))
     {
         addresses.invalid("may specify no more than one IP for each IP family");
     }
+
     for (address, family) in addresses.items().zip(families.strings()) {
         if FAMILIES.contains(&family) && family_of(address.str()) != Some(family) {
             address.invalid(format_args!(
@@ -189,6 +199,7 @@ pub(super) fn validate_update(spec: Cursor, old: Cursor) {
     } else {
         before.len().min(1)
     };
+
     let changed = (0..compared).filter(|index| !addresses.index(*index).same(before.index(*index)));
     changed.for_each(|index| {
         addresses

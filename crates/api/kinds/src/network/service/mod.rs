@@ -180,7 +180,9 @@ impl Strategy for Service {
         if !is_load_balancer(new.at("spec")) {
             new.clear("status.loadBalancer");
         }
-        let (mut spec, old) = (new.ensure("spec"), old.get("spec"));
+
+        let old = old.get("spec");
+        let mut spec = new.ensure("spec");
         for (field, uses) in TYPE_DEPENDENT {
             if uses(old) && !uses(spec.view()) && spec.at(field).same(old.get(field)) {
                 spec.clear(field);
@@ -189,6 +191,7 @@ impl Strategy for Service {
                 }
             }
         }
+
         if has_node_ports(old)
             && !has_node_ports(spec.view())
             && node_ports(spec.view()).is_subset(&node_ports(old))
@@ -220,9 +223,8 @@ pub(super) fn balancer_addresses(object: Cursor<'_>) -> BTreeSet<&str> {
         .filter_map(|point| {
             point
                 .get("ip")
-                .value()
-                .as_str()
-                .or(point.get("hostname").value().as_str())
+                .opt_str()
+                .or(point.get("hostname").opt_str())
         })
         .collect()
 }

@@ -27,6 +27,7 @@ pub(super) fn validate(service: Cursor, old: Option<Cursor>) {
             "must match annotations[{TOPOLOGY_HINTS}] when both are specified"
         ));
     }
+
     spec.get("type")
         .one_of(&["ClusterIP", "ExternalName", "LoadBalancer", "NodePort"]);
     if is_external_name(spec) {
@@ -40,18 +41,22 @@ pub(super) fn validate(service: Cursor, old: Option<Cursor>) {
             spec.get("type").str()
         ));
     }
+
     validate_ports(spec);
     validate_labels(spec.get("selector"));
+
     spec.get("sessionAffinity").one_of(&["ClientIP", "None"]);
     if spec.get("sessionAffinity").str() == "ClientIP" {
         spec.at("sessionAffinityConfig.clientIP.timeoutSeconds")
             .between(1, 24 * 60 * 60);
     }
+
     spec.get("externalIPs")
         .items()
         .for_each(|address| _ = address.check(formats::routable_ip));
     validate_load_balancer(spec, annotations);
     validate_traffic(spec);
+
     if let Some(old) = old {
         validate_update(spec, old.get("spec"));
     }
@@ -65,6 +70,7 @@ fn validate_external_name(spec: Cursor) {
     {
         field.forbidden("may not be set for ExternalName services");
     }
+
     let name = spec.get("externalName");
     match name.str().strip_suffix('.').unwrap_or(name.str()) {
         "" => name.required(""),
@@ -77,12 +83,14 @@ fn validate_ports(spec: Cursor) {
     if !is_headless(spec) && !is_external_name(spec) {
         ports.require();
     }
+
     let mut names = HashSet::new();
     let mut numbers = HashSet::new();
     let mut node_ports = HashSet::new();
     for port in ports.items() {
         let protocol = port.get("protocol").str();
         let node_port = port.get("nodePort");
+
         validate_port(port, ports.len());
         formats::validate_port_reference(port.get("targetPort"));
         if port.get("name").is_set() {
@@ -91,6 +99,7 @@ fn validate_ports(spec: Cursor) {
         if !numbers.insert((protocol, port.get("port").int())) {
             port.duplicate();
         }
+
         if node_port.is_set() && spec.get("type").str() == "ClusterIP" {
             node_port.forbidden("may not be used when `type` is 'ClusterIP'");
         }
@@ -115,6 +124,7 @@ fn validate_load_balancer(spec: Cursor, annotations: Cursor) {
             .split(',')
             .for_each(|range| _ = annotated.check_text(range.trim(), formats::cidr));
     }
+
     let class = spec.get("loadBalancerClass");
     if !is_load_balancer(spec) {
         let fields = [
@@ -139,6 +149,7 @@ fn validate_traffic(spec: Cursor) {
     } else if external.is_set() {
         external.invalid("may only be set for externally-accessible services");
     }
+
     if has_health_check(spec) {
         _ = health_check.require() && health_check.between(1, 65535);
     } else if health_check.is_set() {
@@ -146,6 +157,7 @@ fn validate_traffic(spec: Cursor) {
             "may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'",
         );
     }
+
     spec.get("internalTrafficPolicy")
         .one_of_if_set(TRAFFIC_POLICIES);
     spec.get("trafficDistribution").one_of_if_set(&[
@@ -159,6 +171,7 @@ fn validate_update(spec: Cursor, old: Cursor) {
     if !is_external_name(spec) && !is_external_name(old) {
         families::validate_update(spec, old);
     }
+
     let class = spec.get("loadBalancerClass");
     let health_check = spec.get("healthCheckNodePort");
     if is_load_balancer(spec) && is_load_balancer(old) && !class.same(old.get("loadBalancerClass"))
@@ -178,6 +191,7 @@ pub(super) fn validate_status(service: Cursor, _: Option<Cursor>) {
     if points.is_set() && !is_load_balancer(service.get("spec")) {
         return points.forbidden("may only be used when `spec.type` is 'LoadBalancer'");
     }
+
     for point in points.items() {
         point.get("ip").check_if_given(formats::ip);
         point.get("hostname").check_if_given(formats::host_name);
@@ -202,6 +216,7 @@ pub(super) fn warnings(service: Cursor, warnings: &mut Vec<String>) {
             "annotation {TOPOLOGY_HINTS} is deprecated, please use {TOPOLOGY_MODE} instead"
         ));
     }
+
     let addresses = spec
         .get("clusterIPs")
         .items()
@@ -211,6 +226,7 @@ pub(super) fn warnings(service: Cursor, warnings: &mut Vec<String>) {
     spec.get("loadBalancerSourceRanges")
         .items()
         .for_each(|range| formats::cidr_warnings(range, warnings));
+
     let ignored = [
         ("loadBalancerIP", is_headless(spec), "for headless services"),
         ("externalIPs", is_headless(spec), "for headless services"),
@@ -230,6 +246,7 @@ pub(super) fn warnings(service: Cursor, warnings: &mut Vec<String>) {
             r#"when spec.type is not "ExternalName""#,
         ),
     ];
+
     for (field, _, when) in ignored
         .into_iter()
         .filter(|(field, applies, _)| *applies && spec.get(field).is_set())
