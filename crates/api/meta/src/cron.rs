@@ -120,6 +120,7 @@ impl Schedule {
             zone = time_zone(name).ok_or(format!("unknown time zone {name}"))?;
             text = rest.trim();
         }
+
         if let Some(span) = text
             .strip_prefix("@every ")
             .and_then(crate::time::parse_duration)
@@ -129,6 +130,7 @@ impl Schedule {
                 zone,
             });
         }
+
         let text = match DESCRIPTORS.iter().find(|(name, _)| *name == text) {
             Some((_, fields)) => fields,
             None if text.starts_with('@') => {
@@ -192,6 +194,7 @@ impl Schedule {
             } else {
                 by_date || by_weekday
             };
+
             let minute = i64::from(local.minute());
             time += 60
                 * match is_day && months.has(local.month()) && hours.has(local.hour()) {

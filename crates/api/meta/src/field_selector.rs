@@ -27,6 +27,7 @@ impl FieldSelector {
             escaped = c == '\\' && !escaped;
             splits
         });
+
         let requirements = terms.filter(|term| !term.is_empty()).map(|term| {
             let unreadable = || {
                 SelectorError(format!(
@@ -44,6 +45,7 @@ impl FieldSelector {
                 value: unescape(value)?,
             })
         });
+
         Ok(Self {
             requirements: requirements.collect::<Result<_, _>>()?,
         })

@@ -73,6 +73,7 @@ impl LabelSelector {
                 vec![text(value)],
             )?);
         }
+
         for expression in selector["matchExpressions"]
             .as_array()
             .into_iter()
@@ -159,6 +160,7 @@ impl Requirement {
                 "values: Invalid value: {values:?}: does not suit {operator:?}"
             )));
         }
+
         let key_flaw = names::qualified_name(&key)
             .pop()
             .map(|flaw| ("key", &key, flaw));
@@ -172,6 +174,7 @@ impl Requirement {
                 "{part}: Invalid value: {text:?}: {flaw}"
             )));
         }
+
         values.sort();
         Ok(Self {
             key,
@@ -267,6 +270,7 @@ fn read_requirement<'a>(
             Vec::new(),
         );
     }
+
     let operator = match tokens.next() {
         Some("=" | "==") => Operator::Equals,
         Some("!=") => Operator::NotEquals,
@@ -283,6 +287,7 @@ fn read_requirement<'a>(
             vec![tokens.next_if(is_word).unwrap_or_default().to_owned()],
         );
     }
+
     tokens
         .next_if_eq(&"(")
         .ok_or_else(|| unexpected(tokens.peek().copied(), "'('"))?;

@@ -145,6 +145,7 @@ impl Status {
         } else {
             format!("[{}]", distinct.join(", "))
         };
+
         let status = Self::new(
             422,
             "Invalid",

@@ -162,6 +162,7 @@ impl Walk<'_> {
                 why,
             });
         }
+
         match (ty, &mut *value) {
             (_, Value::Null) => *value = empty(ty),
             (Type::Scalar(scalar), _) => return self.scalar(value, *scalar, trail),
@@ -233,6 +234,7 @@ impl Walk<'_> {
                 true
             })
         });
+
         add_zeros(object, def);
         failure.map_or(Ok(()), Err)
     }
@@ -249,6 +251,7 @@ impl Walk<'_> {
         } else {
             self.value(value, &field.ty, trail)?;
         }
+
         let zero = match &*value {
             Value::Null => true,
             _ if field.pointer => false,
@@ -270,6 +273,7 @@ impl Walk<'_> {
                 .as_i64()
                 .is_some_and(|number| i32::try_from(number).is_ok())
         };
+
         match (scalar, &*value) {
             (Scalar::String | Scalar::IntOrString, Value::String(_))
             | (Scalar::Bool, Value::Bool(_)) => {}
@@ -307,10 +311,12 @@ impl Walk<'_> {
                 } else {
                     "2006-01-02T15:04:05Z07:00"
                 };
+
                 let parsed = time::parse(text).filter(|_| !micro || decimals == 6);
                 let parsed = parsed.ok_or_else(|| {
                     malformed(&format!("parsing time {text:?} as {layout:?} failed"))
                 })?;
+
                 if time::is_zero(parsed) {
                     *value = Value::Null;
                 } else if !text.ends_with('Z') || text.len() != if micro { 27 } else { 20 } {

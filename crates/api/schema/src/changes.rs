@@ -37,22 +37,24 @@ pub fn changes(old: &Value, new: &Value, found: &mut dyn FnMut(Change, &str)) {
 }
 
 /// A path from its end, so that fields which are equal cost no text.
-struct Link<'l> {
-    parent: Option<&'l Link<'l>>,
-    part: Part<'l>,
+struct Path<'l> {
+    parent: Option<&'l Path<'l>>,
+    segment: Segment<'l>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Part<'p> {
+enum Segment<'p> {
     Field(&'p str),
     Index(usize),
     Named(&'p str),
 }
 
-fn compare(old: &Value, new: &Value, at: Option<&Link>, found: &mut dyn FnMut(Change, &str)) {
+fn compare(old: &Value, new: &Value, at: Option<&Path>, found: &mut dyn FnMut(Change, &str)) {
     match (old, new) {
         (Value::Object(old), Value::Object(new)) => compare_fields(old, new, at, found),
-        (_, Value::Array(new)) if at.is_some_and(|at| at.part == Part::Field("conditions")) => {
+        (_, Value::Array(new))
+            if at.is_some_and(|at| at.segment == Segment::Field("conditions")) =>
+        {
             compare_conditions(old.as_array().map_or(&[], Vec::as_slice), new, at, found);
         }
         (Value::Array(old), Value::Array(new)) => compare_items(old, new, at, found),
@@ -61,13 +63,13 @@ fn compare(old: &Value, new: &Value, at: Option<&Link>, found: &mut dyn FnMut(Ch
             if new.iter().all(|item| item.get("state").is_some()) && !new.is_empty() =>
         {
             for (index, item) in new.iter().enumerate() {
-                let item_at = Link {
+                let item_at = Path {
                     parent: at,
-                    part: Part::Index(index),
+                    segment: Segment::Index(index),
                 };
-                let state = Link {
+                let state = Path {
                     parent: Some(&item_at),
-                    part: Part::Field("state"),
+                    segment: Segment::Field("state"),
                 };
                 compare(
                     &Value::Object(Map::new()),
@@ -84,22 +86,23 @@ fn compare(old: &Value, new: &Value, at: Option<&Link>, found: &mut dyn FnMut(Ch
     }
 }
 
-fn compare_fields(old: &Map, new: &Map, at: Option<&Link>, found: &mut dyn FnMut(Change, &str)) {
+fn compare_fields(old: &Map, new: &Map, at: Option<&Path>, found: &mut dyn FnMut(Change, &str)) {
     let is_metadata =
-        at.is_some_and(|at| at.parent.is_none() && at.part == Part::Field("metadata"));
+        at.is_some_and(|at| at.parent.is_none() && at.segment == Segment::Field("metadata"));
     let mut field = |key: &str, old: &Value, new: &Value| {
         if !(is_metadata && BOOKKEEPING.contains(&key)) {
             compare(
                 old,
                 new,
-                Some(&Link {
+                Some(&Path {
                     parent: at,
-                    part: Part::Field(key),
+                    segment: Segment::Field(key),
                 }),
                 found,
             );
         }
     };
+
     // Mostly both have the same keys, and none need be looked up.
     let mut in_step = old.iter();
     let mut shared = 0;
@@ -112,6 +115,7 @@ fn compare_fields(old: &Map, new: &Map, at: Option<&Link>, found: &mut dyn FnMut
         shared += usize::from(before.is_some());
         field(key, before.unwrap_or(&Value::Null), value);
     }
+
     if shared < old.len() {
         old.iter()
             .filter(|(key, _)| !new.contains_key(key))
@@ -123,7 +127,7 @@ fn compare_fields(old: &Map, new: &Map, at: Option<&Link>, found: &mut dyn FnMut
 fn compare_items(
     old: &[Value],
     new: &[Value],
-    at: Option<&Link>,
+    at: Option<&Path>,
     found: &mut dyn FnMut(Change, &str),
 ) {
     let pairs = old.iter().rev().zip(new.iter().rev());
@@ -134,14 +138,15 @@ fn compare_items(
     };
     let old = &old[..old.len() - tail];
     let new = &new[..new.len() - tail];
+
     for index in 0..old.len().max(new.len()) {
         let [old, new] = [old, new].map(|items| items.get(index).unwrap_or(&Value::Null));
         compare(
             old,
             new,
-            Some(&Link {
+            Some(&Path {
                 parent: at,
-                part: Part::Index(index),
+                segment: Segment::Index(index),
             }),
             found,
         );
@@ -151,7 +156,7 @@ fn compare_items(
 fn compare_conditions(
     old: &[Value],
     new: &[Value],
-    at: Option<&Link>,
+    at: Option<&Path>,
     found: &mut dyn FnMut(Change, &str),
 ) {
     let is_typed = |list: &[Value]| {
@@ -163,6 +168,7 @@ fn compare_conditions(
     if !is_typed(old) || !is_typed(new) {
         return compare_items(old, new, at, found);
     }
+
     for (ours, theirs, is_new) in [(new, old, true), (old, new, false)] {
         for condition in ours {
             let kind = &condition["type"];
@@ -175,11 +181,12 @@ fn compare_conditions(
                 (None, _) => Change::Added,
                 _ => Change::Altered,
             };
+
             report(
                 change,
-                Some(&Link {
+                Some(&Path {
                     parent: at,
-                    part: Part::Named(kind.as_str().unwrap_or_default()),
+                    segment: Segment::Named(kind.as_str().unwrap_or_default()),
                 }),
                 found,
             );
@@ -187,20 +194,22 @@ fn compare_conditions(
     }
 }
 
-fn report(change: Change, at: Option<&Link>, found: &mut dyn FnMut(Change, &str)) {
-    fn write(link: Option<&Link>, out: &mut String) {
-        let Some(Link { parent, part }) = link else {
+fn report(change: Change, at: Option<&Path>, found: &mut dyn FnMut(Change, &str)) {
+    fn write(path: Option<&Path>, out: &mut String) {
+        let Some(Path { parent, segment }) = path else {
             return;
         };
         write(*parent, out);
-        match *part {
-            Part::Field(key) if key.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
+
+        match *segment {
+            Segment::Field(key) if key.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
                 out.extend([if parent.is_some() { "." } else { "" }, key]);
             }
-            Part::Field(key) | Part::Named(key) => out.extend(["[", key, "]"]),
-            Part::Index(index) => out.extend(["[", &index.to_string(), "]"]),
+            Segment::Field(key) | Segment::Named(key) => out.extend(["[", key, "]"]),
+            Segment::Index(index) => out.extend(["[", &index.to_string(), "]"]),
         }
     }
+
     let mut path = String::with_capacity(64);
     write(at, &mut path);
     found(change, &path);

@@ -34,6 +34,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
             .sum();
         let lines;
         (lines, rest) = after.split_at(length);
+
         if !head.starts_with('#') {
             let (name, atomic) = head
                 .strip_suffix("\tatomic")
@@ -81,6 +82,7 @@ pub(crate) fn members(id: usize) -> Members {
             }
         }
     }
+
     wire.retain(|member| member.0 != 0);
     wire.sort_by_key(|member| member.0);
     Members::new(fields, wire)
@@ -91,6 +93,7 @@ fn read_field(line: &str) -> Field {
     let [name, number, type_text, facts @ ..] = &columns[..] else {
         panic!("short line in the facts table: {line}")
     };
+
     let fact = |name: &str| {
         facts
             .iter()
@@ -102,6 +105,7 @@ fn read_field(line: &str) -> Field {
             .flat_map(|text| text.split(','))
             .map(String::from)
     };
+
     let mut ty = read_type(type_text);
     match (&mut ty, fact("merge")) {
         (Type::List(list), _) => {
@@ -115,6 +119,7 @@ fn read_field(line: &str) -> Field {
         (Type::Struct { atomic, .. }, Some(merge)) => *atomic = merge == "atomic",
         _ => {}
     }
+
     Field {
         name: (*name).into(),
         number: number.parse().expect("the facts table holds field numbers"),

@@ -60,6 +60,7 @@ fn read_as(
         }
         Ok::<_, serde_json::Error>(value)
     };
+
     let value = read(&text)
         .or_else(|error| without_lone_surrogates(&text).map_or(Err(error), |text| read(&text)));
     value.map_err(|error| DecodeError::Json(error.to_string()))
@@ -70,6 +71,7 @@ fn restore_spelling(value: &mut Value, text: &str, ty: &Type) {
     if !holds_float(value) {
         return;
     }
+
     match (&mut *value, ty) {
         (Value::Number(_), Type::Scalar(Scalar::Quantity)) => *value = text.into(),
         (Value::Number(_), Type::Scalar(_)) if text == "-0" => *value = 0.into(),
@@ -103,6 +105,7 @@ fn holds_float(value: &Value) -> bool {
 /// Half of a surrogate pair is U+FFFD to Kubernetes, and an error to the parser. `None` if there is none.
 fn without_lone_surrogates(text: &str) -> Option<String> {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+
     let mut mended = String::new();
     let mut rest = text;
     while let Some((before, escape)) = rest.find('\\').map(|start| rest.split_at(start)) {
@@ -207,6 +210,7 @@ pub fn write_unversioned(object: &Value, ty: &Type, out: &mut Vec<u8>) -> Seams 
     let (Some(object), Some(def)) = (object.as_object(), ty.as_struct()) else {
         return seams;
     };
+
     out.push(b'{');
     in_order(object, def, |name, value, ty| {
         let ("metadata", Value::Object(metadata), Some(Type::Struct { def, .. })) =
@@ -218,6 +222,7 @@ pub fn write_unversioned(object: &Value, ty: &Type, out: &mut Vec<u8>) -> Seams 
             }
             return;
         };
+
         write_key(name, out);
         out.push(b'{');
         in_order(metadata, def, |name, value, ty| {
@@ -231,6 +236,7 @@ pub fn write_unversioned(object: &Value, ty: &Type, out: &mut Vec<u8>) -> Seams 
         out.push(b'}');
         seams.metadata_end = out.len();
     });
+
     out.push(b'}');
     seams.body = seams.body.max(1);
     seams
@@ -262,6 +268,7 @@ fn in_order<'a>(
                 .unwrap_or(usize::MAX),
         });
     }
+
     entries.sort_by_key(|entry| entry.rank);
     for entry in &entries {
         visit(

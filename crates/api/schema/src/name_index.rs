@@ -20,6 +20,7 @@ impl Fingerprint {
     fn of(name: &str) -> Self {
         let name = name.as_bytes();
         let short = |bytes: &[u8; 4]| u64::from(u32::from_le_bytes(*bytes));
+        // The first pair is chunks of eight bytes, and the second chunks of four.
         let (head, mut tail) = match (
             name.first_chunk().zip(name.last_chunk()),
             name.first_chunk().zip(name.last_chunk()),
@@ -32,12 +33,14 @@ impl Fingerprint {
                 0,
             ),
         };
+
         if name.len() > 16 {
             let mix = |hash: u64, word: &[u8; 8]| {
                 hash.wrapping_mul(MIXER).rotate_left(29) ^ u64::from_le_bytes(*word)
             };
             tail = name[8..].as_chunks().0.iter().fold(tail, mix);
         }
+
         Self {
             head,
             tail,

@@ -18,6 +18,7 @@ pub fn outline(json: &[u8]) -> Option<(Value, Seams)> {
     let object = skim
         .deserialize(&mut serde_json::Deserializer::from_str(text))
         .ok()?;
+
     if seams.metadata_end == 0 {
         seams.metadata_end = text.len() - 1;
     }
@@ -92,6 +93,7 @@ impl<'de> Visitor<'de> for Skim<'_> {
             }
             return Ok(entries.into());
         }
+
         let mut previous = "";
         while let Some(key) = source.next_key::<&str>()? {
             let level = self.meet(std::mem::replace(&mut previous, key), key);

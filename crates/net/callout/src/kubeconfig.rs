@@ -32,6 +32,7 @@ impl Endpoint {
 fn read(path: &Path) -> Result<(String, Credentials), String> {
     let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
     let config: Value = yaml::parse_settings(&bytes)?;
+
     // A file with one entry of a kind needs no name for it.
     let entry = |list: &str, name: &Value, body: &str| match config[list]
         .as_array()
@@ -46,6 +47,7 @@ fn read(path: &Path) -> Result<(String, Credentials), String> {
     let context = entry("contexts", &config["current-context"], "context");
     let cluster = entry("clusters", &context["cluster"], "cluster");
     let user = entry("users", &context["user"], "user");
+
     let is_set = |value: &Value| !value.is_null() && *value != false;
     if let Some(key) = UNSUPPORTED
         .into_iter()
@@ -55,6 +57,7 @@ fn read(path: &Path) -> Result<(String, Credentials), String> {
             "{key} is not supported; use a certificate authority, and a client certificate or a token"
         ));
     }
+
     let file = |name: &str| {
         std::fs::read(path.with_file_name(name))
             .map_err(|error| format!("cannot read {name}: {error}"))
@@ -69,6 +72,7 @@ fn read(path: &Path) -> Result<(String, Credentials), String> {
             .map_err(|_| format!("{key}-data is not base64")),
         (None, name) => name.map(file).transpose(),
     };
+
     let token_file = user["tokenFile"].as_str().map(file).transpose()?;
     let credentials = Credentials {
         trusts_anyone: false,
@@ -78,6 +82,7 @@ fn read(path: &Path) -> Result<(String, Credentials), String> {
             .map(|token| String::from_utf8_lossy(&token).trim().into())
             .or(user["token"].as_str().map(String::from)),
     };
+
     Ok((
         cluster["server"]
             .as_str()

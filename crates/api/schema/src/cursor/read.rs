@@ -2,13 +2,14 @@
 
 use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{BigQuantity, LabelSelector, Quantity};
-
 use skiff_value::Value;
 
 use super::report::{Place, Report, Step};
 use crate::Type;
 
 /// A place in a canonical object. Anything missing reads as null, and so as zero, at any depth.
+///
+/// It is not `Send`, because of its report: read what is needed before an `await`.
 #[derive(Clone, Copy)]
 pub struct Cursor<'a> {
     value: &'a Value,
@@ -106,12 +107,16 @@ impl<'a> Cursor<'a> {
     /// A map's entry, reported as `map[key]`.
     #[inline]
     pub fn key(self, key: &str) -> Self {
+        self.entry(key, self.value.get(key).unwrap_or(&Value::Null))
+    }
+
+    #[inline]
+    fn entry(self, key: &str, value: &'a Value) -> Self {
         debug_assert!(
             matches!(self.ty, None | Some(Type::Map(_))),
             "{:?} is no map",
             self.ty
         );
-        let value = self.value.get(key).unwrap_or(&Value::Null);
         Self {
             value,
             ty: self.ty.and_then(|ty| ty.child(key)),
@@ -154,7 +159,8 @@ impl<'a> Cursor<'a> {
     /// A map's entries, by key.
     #[inline]
     pub fn entries(self) -> impl Iterator<Item = (&'a str, Self)> {
-        self.keys().map(move |key| (key, self.key(key)))
+        let entries = self.value.as_object().into_iter().flatten();
+        entries.map(move |(key, value)| (key.as_str(), self.entry(key, value)))
     }
 
     /// A map's keys, or the names of the fields that a struct shows.

@@ -25,6 +25,7 @@ fn merge(slot: &mut Value, raw: Raw, ty: &Type, depth: usize) -> Result<(), Deco
     if depth > MAX_DEPTH {
         return Err(DecodeError::Protobuf("the message is nested too deeply"));
     }
+
     match (ty, raw) {
         (Type::Scalar(scalar), _) => *slot = read_scalar(raw, *scalar)?,
         (Type::Struct { def, .. }, Raw::Bytes(bytes)) => {
@@ -73,6 +74,7 @@ fn merge_fields(
         else {
             continue;
         };
+
         match (&members.wire[position].1, raw) {
             (Member::Inline(inner), Raw::Bytes(bytes)) => {
                 merge_fields(object, bytes, inner, depth)?
@@ -152,6 +154,7 @@ fn read_scalar(raw: Raw, scalar: Scalar) -> Result<Value, DecodeError> {
                 .then(|| Timestamp::from_nanosecond(nanos).ok())
                 .flatten();
             let time = time.ok_or(DecodeError::Protobuf("a time is out of range"))?;
+
             if scalar == Scalar::Time {
                 time::format(time)
             } else {
@@ -175,6 +178,7 @@ fn merge_opaque(
             .into_iter()
             .try_for_each(|raw| merge(slot, raw, schema, depth))
     };
+
     match opaque {
         Opaque::Fields | Opaque::Raw | Opaque::Json => {
             let parse = |json| {

@@ -21,6 +21,7 @@ pub(super) fn next<'a>(bytes: &mut &'a [u8]) -> Result<Option<(u32, Raw<'a>)>, D
     if bytes.is_empty() {
         return Ok(None);
     }
+
     let (number, wire_type) = decode_key(bytes).map_err(|_| TRUNCATED)?;
     let take = |bytes: &mut &'a [u8], length: u64| {
         usize::try_from(length)
@@ -28,6 +29,7 @@ pub(super) fn next<'a>(bytes: &mut &'a [u8]) -> Result<Option<(u32, Raw<'a>)>, D
             .and_then(|length| bytes.split_off(..length))
             .ok_or(TRUNCATED)
     };
+
     let raw = match wire_type {
         WireType::Varint => Raw::Varint(varint(bytes)?),
         WireType::SixtyFourBit => Raw::Fixed(take(bytes, 8)?),

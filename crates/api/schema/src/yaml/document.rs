@@ -174,12 +174,14 @@ impl<'a> Builder<'a> {
     fn take(&mut self) -> Built<&'a Item> {
         let item = self.peek();
         self.next += 1;
+
         if self.open_aliases > 0 {
             self.aliased_nodes += 1;
             if let Item::Scalar(Scalar::Json(Value::String(text))) = item {
                 self.aliased_bytes += text.len();
             }
         }
+
         let is_excessive =
             self.aliased_nodes > MAX_ALIASED_NODES || self.aliased_bytes > MAX_ALIASED_BYTES;
         if is_excessive {

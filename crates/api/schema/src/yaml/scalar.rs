@@ -119,6 +119,7 @@ fn integer(text: &str) -> Option<Value> {
         [b'0', ..] => (8, unsigned),
         _ => (10, unsigned),
     };
+
     let size = u64::from_str_radix(digits, radix)
         .ok()
         .filter(|_| !digits.starts_with('+'))?;

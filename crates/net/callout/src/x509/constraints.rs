@@ -226,6 +226,7 @@ pub(super) fn check_policies(chain: &[&X509Certificate]) -> Result<(), Untrusted
         .iter()
         .map(|certificate| policies(certificate))
         .collect();
+
     let runs_through = |policy: &String| {
         let stands_for_it = |own: &String| {
             if own == ANY_POLICY {
@@ -236,6 +237,7 @@ pub(super) fn check_policies(chain: &[&X509Certificate]) -> Result<(), Untrusted
         };
         lists.iter().all(|list| list.iter().any(stands_for_it))
     };
+
     if !is_mapped && lists.iter().flatten().any(runs_through) {
         Ok(())
     } else {
