@@ -98,10 +98,12 @@ impl HandlerChain {
             return Ok(self.request_timeout);
         }
 
-        match text.parse::<jiff::SignedDuration>() {
-            Ok(asked) if asked.is_positive() => Ok(asked.unsigned_abs().min(self.request_timeout)),
-            Ok(_) => Ok(self.request_timeout),
-            Err(_) => Err(Status::bad_request(format!(
+        match skiff_meta::time::parse_duration(text) {
+            Some(asked) if asked.is_positive() => {
+                Ok(asked.unsigned_abs().min(self.request_timeout))
+            }
+            Some(_) => Ok(self.request_timeout),
+            None => Err(Status::bad_request(format!(
                 "invalid timeout specified in the request URL: {text:?}"
             ))),
         }
