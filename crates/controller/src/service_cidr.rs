@@ -110,6 +110,7 @@ impl Reconcile for Controller {
                     .and(DONE);
             }
             None => Condition::new("Ready", true, "", "Kubernetes Service CIDR is ready"),
+
             Some(_) if self.is_needed(&range) => Condition::new(
                 "Ready",
                 false,

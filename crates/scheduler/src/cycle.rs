@@ -248,6 +248,7 @@ impl<'a> Search<'a> {
                 is_preemptible &= reason.yields_to_preemption();
                 self.diagnosis.add(reason, 1);
             };
+
             if cycle.fits(candidate, &[], &mut report) {
                 self.feasible.push(candidate);
                 if self.feasible.len() >= enough {

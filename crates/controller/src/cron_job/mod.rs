@@ -169,6 +169,8 @@ impl Controller {
                 ));
                 (job.uid.into(), job.resource_version.into())
             }
+
+            // An earlier sync may have made it and not got as far as the status.
             Err(error) if error.is_already_exists() => {
                 let job = self.jobs.api().get_metadata(&key).await?;
                 if job
@@ -179,6 +181,7 @@ impl Controller {
                 }
                 (job.uid, job.resource_version.into())
             }
+
             Err(error) => {
                 if !error.is_outage() && !error.is_namespace_terminating() {
                     record(Event::warning(

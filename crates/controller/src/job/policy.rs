@@ -66,6 +66,7 @@ pub(super) fn action(job: &Job, pod: &Pod) -> (FailureAction, String) {
                     })?;
                 format!("Container {container} for pod {name} failed with exit code {code}")
             }
+
             None => {
                 let found = rule.on_pod_conditions.iter().flatten().find(|it| {
                     termination

@@ -75,6 +75,7 @@ impl Reconcile for Controller {
                 )
                 .await?
             }
+
             Some(bundle)
                 if bundle.data == self.data
                     && bundle.metadata.annotations.contains_key(DESCRIPTION) => {}

@@ -194,6 +194,7 @@ impl Controller {
                 let outcome = if_found(api.delete(&pod.metadata, json!({})).await);
                 self.report(set, DELETE, subject, outcome)
             }
+
             (Step::Update(_), Some(pod)) => {
                 self.create_claims(set, ordinal).await?;
                 let volumes = identity::pod(set, latest, ordinal)["spec"]["volumes"].take();
@@ -201,6 +202,7 @@ impl Controller {
                 let outcome = if_found(api.merge(&pod.metadata.key(), &patch).await);
                 self.report(set, UPDATE, subject, outcome)
             }
+
             _ => {
                 let revision = if plan::is_held_back(set, ordinal) {
                     current

@@ -76,6 +76,7 @@ fn provision(claim: &Claim, candidates: &Candidates) -> Decision {
                 ),
             }
         }
+
         (Some(class), _) if class.provisioner.starts_with("kubernetes.io/") => Event::warning(
             "ProvisioningFailed",
             format!("no volume plugin matched name: {}", class.provisioner),
@@ -95,6 +96,7 @@ fn provision(claim: &Claim, candidates: &Candidates) -> Decision {
             );
         }
         (Some(_), _) => return (Step::Wait, None),
+
         (None, name) if name.is_empty() => Event::normal(
             "FailedBinding",
             "no persistent volumes available for this claim and no storage class is set",

@@ -262,6 +262,7 @@ impl Runtime for Cri {
                 }))
                 .await
             }
+
             Stream::Attach(
                 run,
                 Pipes {
@@ -280,6 +281,7 @@ impl Runtime for Cri {
                 }))
                 .await
             }
+
             Stream::PortForward(ports) => {
                 let sandbox_id = self.live_sandbox(&pod.metadata.uid).await?.id;
                 let ports = ports.into_iter().map(i32::from);

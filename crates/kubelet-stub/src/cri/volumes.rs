@@ -51,6 +51,7 @@ fn set_up_one(
             target
         }
         _ if is_linked => return Ok(()),
+
         (Some(Content::Persistent(source)), ..) => {
             let is_read_only = volume
                 .persistent_volume_claim
@@ -63,6 +64,7 @@ fn set_up_one(
                 security.fs_group_change_policy == "OnRootMismatch",
             )?
         }
+
         (_, Some(asked), _) => return empty_dir(&place, asked, pod),
         (.., Some(asked)) => host_path(asked)?,
         // No container mounts it.

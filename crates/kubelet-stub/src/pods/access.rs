@@ -105,6 +105,7 @@ impl<R: Runtime> Pods<R> {
                     format!("{named} is waiting to start: {reason}"),
                 ));
             }
+
             (_, Some(last)) if previous => &last.container_id,
             _ => &reported.container_id,
         };

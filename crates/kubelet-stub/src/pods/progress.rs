@@ -278,11 +278,13 @@ impl Progress {
                     self.mount.at = now + VOLUME_REFRESH;
                 }
             }
+
             Step::CreateSandbox | Step::StopSandbox | Step::Remove => {
                 self.sandbox.note(has_failed, SET_UP, now);
                 self.is_sandbox_stopped = step != Step::CreateSandbox && !has_failed;
                 self.is_removed = step == Step::Remove && !has_failed;
             }
+
             Step::Pull(index) => self.containers[index].note_pull(failure, now),
             Step::BackOffPull(index) | Step::BackOffRestart(index, _) => {
                 self.containers[index].waiting = failure;
@@ -291,6 +293,7 @@ impl Progress {
             Step::Start(index) => {
                 self.containers[index].note_start(&pod.spec.containers[index], failure, now)
             }
+
             Step::PostStart(index) => {
                 let progress = &mut self.containers[index];
                 progress.needs_post_start = false;
@@ -305,6 +308,7 @@ impl Progress {
                 self.containers[index].retry_at = again;
             }
             Step::Stop(index, _) => self.containers[index].run.stop_at = again,
+
             Step::Probe(index, purpose) => {
                 if let Some(probe) = pod.spec.containers[index].probe(purpose) {
                     self.containers[index]

@@ -51,6 +51,7 @@ impl<R: Runtime> skiff_runtime::port::Routes for Routes<R> {
             }
             (Method::GET, ["usage", "nodes"]) => usage::of_nodes(&self.pods, &query).await,
             (Method::GET, ["usage", "pods"]) => usage::of_pods(&self.pods, &query).await,
+
             (Method::GET, ["pods"]) if R::REAL => {
                 let pods = self.pods.all();
                 let items: Vec<_> = pods.iter().map(|pod| pod.manifest()).collect();
@@ -58,6 +59,7 @@ impl<R: Runtime> skiff_runtime::port::Routes for Routes<R> {
                     json!({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": items});
                 Ok(document("application/json", list.to_string()))
             }
+
             (
                 Method::GET | Method::POST,
                 &[verb @ ("exec" | "attach"), namespace, pod, container],

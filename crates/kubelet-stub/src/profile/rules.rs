@@ -105,6 +105,7 @@ impl Rule {
                     return Err("it names two faults; keep one".into());
                 }
                 None => {}
+
                 Some(("container", name)) => {
                     pod.spec
                         .container(name)

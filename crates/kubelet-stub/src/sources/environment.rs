@@ -36,6 +36,7 @@ impl Sources {
                 (Source::ConfigMap, "configMapKeyRef"),
                 (Source::Secret, "secretKeyRef"),
             ];
+
             let value = match stored
                 .into_iter()
                 .find_map(|(source, field)| Some((source, from.get(field)?)))

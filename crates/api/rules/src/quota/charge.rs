@@ -104,6 +104,7 @@ impl<'a> Charge<'a> {
             });
         }
 
+        // An update pays only for what it adds, unless the old object was outside the scopes.
         let paid = self.old.as_ref().filter(|old| old.is_in(&scopes));
         let mut grows = false;
         let mut excess = Vec::new();
@@ -126,6 +127,7 @@ impl<'a> Charge<'a> {
             return Ok(grows.then_some(used));
         }
 
+        // The message lists each of the three for all resources that are over.
         let [requested, used, limited] = [0, 1, 2].map(|column| {
             excess
                 .iter()

@@ -130,6 +130,7 @@ pub(super) async fn apply(
             object,
             if code == 201 { "created" } else { "applied" }.to_owned(),
         ),
+
         Err(ApiError::Refused(status)) => {
             let advice = if status.message.starts_with("Apply failed") {
                 "; --force-conflicts takes them over"

@@ -118,6 +118,7 @@ impl<'f> Analyzer<'f> {
                 "{object} is not found{place}; check the name and -n. If its creation was refused, \
                  `skiff trace {object}` shows where"
             )),
+
             Err(ReadError::Unknown) if notes.iter().any(|gap| gap.ends_with(": forbidden")) => {
                 let fix = format!(
                     "ask for a role that allows get on {}{place}",

@@ -366,6 +366,7 @@ fn parse(form: Form, resource: &Resource, body: &[u8]) -> Result<Answer, ApiErro
         }
         Form::Pod => pods(vec![serde_json::from_slice(body)?]),
         Form::Pods => pods(list(body)?),
+
         Form::Events => {
             let mut events = list::<Event>(body)?;
             let mut by_object = HashMap::<_, Vec<_>>::new();
@@ -378,6 +379,7 @@ fn parse(form: Form, resource: &Resource, body: &[u8]) -> Result<Answer, ApiErro
             });
             Answer::Events(by_object)
         }
+
         Form::Log => Answer::Log(String::from_utf8_lossy(body).into()),
         Form::Kinds => Answer::Kinds(Vec::new()),
     })

@@ -108,6 +108,7 @@ impl<'f> Analyzer<'f> {
                     ));
                     continue;
                 }
+
                 "customresourcecleanup.apiextensions.k8s.io" if self.instances(meta) => continue,
                 "foregroundDeletion"
                 | "orphan"

@@ -76,6 +76,7 @@ pub(crate) async fn await_health(
             Err(Error::Api(error))
                 if error.is_outage() && has_answered && start.elapsed() < timeout => {}
             Err(error) => return Err(error),
+
             Ok(gone) if gone.is_missing && was_deleting => {
                 let notes = vec!["its deletion is complete".into()];
                 return Ok(Diagnosis {
@@ -86,6 +87,7 @@ pub(crate) async fn await_health(
                 });
             }
             Ok(diagnosis) if diagnosis.health != Health::Unhealthy => return Ok(diagnosis),
+
             Ok(mut diagnosis) => {
                 let end = match hopeless_cause(&diagnosis, &mut since, began) {
                     Some(cause) => Some(format!(

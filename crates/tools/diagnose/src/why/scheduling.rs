@@ -225,6 +225,7 @@ fn unschedulable(cache: &ReadCache, pod: &Pod, message: &str) -> Cause {
                 "its claims are in order now; the scheduler will try again",
             );
         }
+
         Some((node, misses))
             if misses.is_empty() && bound_pods.is_ok() && reasons.iter().all(is_checked) =>
         {
@@ -234,12 +235,14 @@ fn unschedulable(cache: &ReadCache, pod: &Pod, message: &str) -> Cause {
             );
             return Phase::Scheduling.underway("Retrying", detail);
         }
+
         Some((node, misses)) if misses.is_empty() && !reasons.iter().all(is_checked) => {
             detail += &format!(
                 "; nearest miss: {} suits its selectors, tolerations and requests",
                 node.metadata.name
             );
         }
+
         Some((node, misses)) if !misses.is_empty() => {
             let (miss, remedy) = describe(node, &misses);
             detail = format!("{detail}; {miss}");

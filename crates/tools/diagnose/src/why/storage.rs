@@ -253,3 +253,35 @@ fn storage<'a>(object: &'a Object, size: &Value) -> Storage<'a, Value> {
         is_deleting: object.metadata.is_deleting(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_volume_misses_for_each_reason_that_the_binder_has() {
+        let claim = json!({"metadata": {"namespace": "a", "name": "data"}, "spec": {}});
+        let claim = Object::new(&PERSISTENT_VOLUME_CLAIMS, claim);
+        let deleting = json!({"deletionTimestamp": "2025-01-01T00:00:00Z"});
+        let of_class = json!({"annotations": {"volume.beta.kubernetes.io/storage-class": "slow"}});
+        let held = |namespace| json!({"claimRef": {"namespace": namespace, "name": "data"}});
+
+        for (metadata, spec, expected) in [
+            (json!({}), held("a"), ""),
+            (json!({}), held("b"), "is held for claim data"),
+            (deleting, json!({}), "is being deleted"),
+            (of_class, json!({}), r#"is of class "slow""#),
+            (
+                json!({}),
+                json!({"volumeAttributesClassName": "gold"}),
+                r#"has volumeAttributesClassName "gold""#,
+            ),
+        ] {
+            let volume = json!({"metadata": metadata, "spec": spec});
+            let volume = Object::new(&PERSISTENT_VOLUMES, volume);
+            assert_eq!(misses(&claim, &volume).join(" and "), expected);
+        }
+    }
+}

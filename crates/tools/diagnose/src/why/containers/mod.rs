@@ -37,6 +37,7 @@ impl Analyzer<'_> {
                         self.report_shared(format!("pull {image}"), || check.pull(state));
                     }
                 }
+
                 reason @ ("CreateContainerConfigError"
                 | "CreateContainerError"
                 | "RunContainerError"
@@ -48,6 +49,7 @@ impl Analyzer<'_> {
                         waiting.map_or("", |state| &state.message),
                     );
                 }
+
                 _ => {
                     if let Some(end) = check.bad_end() {
                         let key = format!(
