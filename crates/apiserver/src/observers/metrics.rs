@@ -156,11 +156,7 @@ impl<'a> MetricsObserver<'a> {
     pub(super) fn observe(&self, step: &Step) {
         match *step {
             Step::Authorized { decision, .. } => {
-                let result = match decision {
-                    Decision::Allow(_) => "allowed",
-                    Decision::NoOpinion(_) => "no-decision",
-                    _ => "denied",
-                };
+                let result = authorization_result(decision);
                 self.metrics.authorizations.with(&[result]).inc();
             }
             Step::ResourceFound(served) => {
@@ -305,6 +301,14 @@ impl<'a> MetricsObserver<'a> {
     }
 }
 
+fn authorization_result(decision: &Decision) -> &'static str {
+    match decision {
+        Decision::Allow(_) => "allowed",
+        Decision::NoOpinion(_) => "no-opinion",
+        _ => "denied",
+    }
+}
+
 fn scope_label(namespace: &str, name: &str) -> &'static str {
     match (namespace, name) {
         ("", "") => "cluster",
@@ -325,4 +329,21 @@ fn admission_labels(outcome: AdmissionOutcome, validating: &'static str) -> [&'s
         skiff_admission::operation_name(outcome.operation),
         rejected,
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn authorization_results_have_the_labels_that_dashboards_name() {
+        let cases = [
+            (Decision::Allow(String::new()), "allowed"),
+            (Decision::NoOpinion(String::new()), "no-opinion"),
+            (Decision::Deny(String::new()), "denied"),
+        ];
+        for (decision, label) in cases {
+            assert_eq!(authorization_result(&decision), label);
+        }
+    }
 }
