@@ -3,6 +3,7 @@
 mod alphabet;
 mod classes;
 mod syntax;
+mod tree;
 mod unicode;
 
 use std::sync::OnceLock;
@@ -12,7 +13,7 @@ use regex_automata::nfa::thompson::WhichCaptures;
 use regex_syntax::hir::{Hir, Repetition};
 
 use self::alphabet::Alphabet;
-use self::syntax::{Node, Parsed};
+use self::tree::{Node, Parsed};
 
 /// Above this many instructions a DFA would not pay for the second automaton that it needs.
 const LARGEST_FOR_DFA: usize = 50_000;

@@ -5,49 +5,14 @@ use std::collections::HashMap;
 use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange, Look};
 
 use super::classes::{self, Set};
+use super::tree::{
+    BAD_COUNT, Count, MAX_HEIGHT, MAX_RANGES, MAX_REPEAT, Node, Parsed, Part, Read, TOO_DEEP,
+    TOO_LARGE,
+};
 use super::unicode;
 use crate::lexer::{skip, take_while};
 
-/// The bound on a counted repetition, and on the product of nested ones.
-const MAX_REPEAT: usize = 1000;
-const MAX_HEIGHT: usize = 1000;
-/// Go allows 128 MiB for each of these, at 40 and at 8 bytes apiece.
-const MAX_INSTRUCTIONS: usize = (128 << 20) / 40;
-const MAX_RANGES: usize = (128 << 20) / 8;
-
 const BAD_CLASS: &str = "invalid character class range";
-const BAD_COUNT: &str = "invalid repeat count";
-const TOO_DEEP: &str = "expression nests too deeply";
-const TOO_LARGE: &str = "expression too large";
-
-type Read<T> = Result<T, &'static str>;
-
-pub(super) struct Parsed {
-    pub(super) root: Node,
-    /// Distinct, by the numbers in [`Node::Set`].
-    pub(super) sets: Vec<Set>,
-    /// With each counted repetition written out.
-    pub(super) instructions: usize,
-    /// Of all sets, as often as the pattern spells them.
-    pub(super) ranges: usize,
-}
-
-/// No function reads what a group captured, so groups leave no trace.
-pub(super) enum Node {
-    Ascii(u8),
-    Set(usize),
-    Anchor(Look),
-    Sequence(Vec<Node>),
-    Choice(Vec<Node>),
-    Repeat(Box<Node>, Count),
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Count {
-    pub(super) least: u32,
-    pub(super) most: Option<u32>,
-    pub(super) is_greedy: bool,
-}
 
 pub(super) fn parse(source: &str) -> Read<Parsed> {
     let mut reader = Reader {
@@ -70,84 +35,6 @@ pub(super) fn parse(source: &str) -> Read<Parsed> {
         instructions: root.instructions,
         ranges: reader.ranges,
     })
-}
-
-/// A node, with what the limits count of it.
-struct Part {
-    node: Node,
-    instructions: usize,
-    height: usize,
-    /// How often its most repeated piece is written out.
-    copies: usize,
-}
-
-impl Part {
-    fn leaf(node: Node) -> Self {
-        Self {
-            node,
-            instructions: 1,
-            height: 1,
-            copies: 1,
-        }
-    }
-
-    /// `joints` are the instructions between the parts.
-    fn join(parts: Vec<Self>, node: fn(Vec<Node>) -> Node, joints: usize) -> Read<Self> {
-        let parts = match <[Self; 1]>::try_from(parts) {
-            Ok([only]) => return Ok(only),
-            Err(parts) => parts,
-        };
-        let instructions = parts
-            .iter()
-            .map(|part| part.instructions)
-            .sum::<usize>()
-            .max(1)
-            + joints;
-        let height = parts.iter().map(|part| part.height).max().unwrap_or(0) + 1;
-        let copies = parts.iter().map(|part| part.copies).max().unwrap_or(1);
-        Self {
-            node: node(parts.into_iter().map(|part| part.node).collect()),
-            instructions,
-            height,
-            copies,
-        }
-        .checked()
-    }
-
-    fn repeated(self, count: Count) -> Read<Self> {
-        let least = count.least as usize;
-        let (times, branches) = count.most.map_or((least.max(1), 1), |most| {
-            (most as usize, most as usize - least)
-        });
-        Self {
-            node: Node::Repeat(Box::new(self.node), count),
-            instructions: (times * self.instructions + branches).max(1),
-            height: self.height + 1,
-            copies: (times * self.copies).max(1),
-        }
-        .checked()
-    }
-
-    fn captured(self) -> Read<Self> {
-        Self {
-            instructions: self.instructions + 2,
-            height: self.height + 1,
-            ..self
-        }
-        .checked()
-    }
-
-    fn checked(self) -> Read<Self> {
-        if self.copies > MAX_REPEAT {
-            Err(BAD_COUNT)
-        } else if self.instructions > MAX_INSTRUCTIONS {
-            Err(TOO_LARGE)
-        } else if self.height > MAX_HEIGHT {
-            Err(TOO_DEEP)
-        } else {
-            Ok(self)
-        }
-    }
 }
 
 #[derive(Clone, Copy, Default)]

@@ -1,16 +1,19 @@
 //! Runs compiled expressions against bound variables.
 
+mod calls;
+mod macros;
+
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 
-use crate::cost::{self, Price};
+use crate::cost::Price;
 use crate::error::{EvalError, Outcome, failure, invalid_data, no_overload};
+use crate::library::Patterns;
 use crate::library::authorizer::{Attributes, Authorizer};
-use crate::library::{Call, Overload, Patterns};
 use crate::meter::Meter;
 use crate::program::{Macro, Node, Program, Step};
+use crate::stack;
 use crate::value::{Data, Opaque, Value};
-use crate::{Pattern, stack};
 
 /// Of an expression together with the lazy variables that it reaches.
 const MAX_DEPTH: usize = 5000;
@@ -202,49 +205,6 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn map_optional(
-        &self,
-        kind: Macro,
-        optional: &'a Node,
-        body: &'a Node,
-        locals: &mut Locals<'a>,
-    ) -> Outcome<Value<'a>> {
-        let before = self.meter.allowed();
-        let held = self
-            .run(optional, locals)
-            .and_then(|optional| optional.held());
-        let held = held.or_else(|error| self.meter.charge(1).and(Err(error)))?;
-        let receiver_cost = before.saturating_sub(self.meter.allowed());
-        self.meter
-            .charge(cost::of_optional_macro(kind, held.is_some()))?;
-        let Some(held) = held else {
-            return Value::optional(None);
-        };
-
-        self.unwrapping
-            .borrow_mut()
-            .push((locals.len(), receiver_cost + 1));
-        let result = self.with(locals, [held], body);
-        self.unwrapping.borrow_mut().pop();
-        if kind == Macro::OptFlatMap {
-            result
-        } else {
-            Value::optional(Some(result?))
-        }
-    }
-
-    fn unwrapped(&self, index: usize, locals: &Locals<'a>) -> Outcome<Value<'a>> {
-        if let Some((_, cost)) = self
-            .unwrapping
-            .borrow_mut()
-            .iter_mut()
-            .rfind(|(local, _)| *local == index)
-        {
-            self.meter.charge(std::mem::take(cost))?;
-        }
-        locals.get(index).cloned().ok_or_else(no_overload)
-    }
-
     fn test(&self, node: &'a Node, locals: &mut Locals<'a>) -> Outcome<bool> {
         truth(self.run(node, locals))
     }
@@ -279,111 +239,6 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn call(
-        &self,
-        node: &'a Node,
-        overloads: &[&'static Overload],
-        pattern: Option<&Pattern>,
-        locals: &mut Locals<'a>,
-    ) -> Outcome<Value<'a>> {
-        let price = node.cost.price;
-        if let (Price::Lookup, [wanted, list]) = (price, node.children.as_slice()) {
-            return self.look_up(wanted, &list.children, locals);
-        }
-
-        let mut values = Vec::with_capacity(node.children.len());
-        for argument in &node.children {
-            match self.run(argument, locals) {
-                Ok(value @ Value(Data::Optional(..)))
-                    if price == Price::Selection && values.is_empty() =>
-                {
-                    if is_stored_optional(&value, argument) && overloads[0].name == "[]" {
-                        return Err(failure(
-                            "no such key: an optional in a list or a map cannot be indexed in place",
-                        ));
-                    } else if is_stored_optional(&value, argument) || value.is_empty_optional() {
-                        return Value::optional(None);
-                    }
-                    values.push(value);
-                }
-                Ok(value) => values.push(value),
-                Err(error @ EvalError::Failed(_)) => {
-                    return self.charge_failed(node, values, locals).and(Err(error));
-                }
-                Err(limit) => return Err(limit),
-            }
-        }
-
-        let Scope {
-            meter,
-            patterns,
-            authorizer,
-            ..
-        } = self;
-        price.charge_before(&values, meter)?;
-        let result = match overloads.iter().find(|overload| overload.takes(&values)) {
-            Some(overload) => Call {
-                overload,
-                values: &values,
-                meter,
-                pattern,
-                patterns,
-                authorizer: *authorizer,
-            }
-            .run(),
-            None => Err(no_overload()),
-        };
-        price.charge_after(result.as_ref().ok(), meter)?;
-        result
-    }
-
-    /// Charges a call whose argument after `values` has failed, since `||` or `&&` may yet absorb the error.
-    #[cold]
-    fn charge_failed(
-        &self,
-        node: &'a Node,
-        mut values: Vec<Value<'a>>,
-        locals: &mut Locals<'a>,
-    ) -> Outcome<()> {
-        let price = node.cost.price;
-        values.push(Value(Data::Invalid));
-
-        if let ([_], [_, second]) = (values.as_slice(), node.children.as_slice())
-            && cost::evaluates_both(node)
-        {
-            values
-                .push(absorb(self.run(second, locals), &mut None)?.unwrap_or(Value(Data::Invalid)));
-        }
-
-        let is_optional_index = price == Price::Selection && node.ty.parts().0 == "optional";
-        if values.len() < node.children.len() || is_optional_index {
-            return Ok(());
-        }
-
-        price.charge_before(&values, &self.meter)?;
-        price.charge_after(None, &self.meter)
-    }
-
-    /// `in` over a list of constants. As in Kubernetes, an empty one settles the matter before anything is evaluated.
-    fn look_up(
-        &self,
-        wanted: &'a Node,
-        constants: &'a [Node],
-        locals: &mut Locals<'a>,
-    ) -> Outcome<Value<'a>> {
-        if constants.is_empty() {
-            return Ok(false.into());
-        }
-
-        let wanted = self.run(wanted, locals)?;
-        self.meter.work(constants.len() / 8)?;
-        let is_wanted = |constant: &'a Node| match &constant.step {
-            Step::Literal(literal) => Value::from(literal).equals(&wanted, &self.meter),
-            _ => self.run(constant, locals)?.equals(&wanted, &self.meter),
-        };
-        decide(true, constants.iter().map(is_wanted))
-    }
-
     fn literal(&self, node: &'a Node, locals: &mut Locals<'a>) -> Outcome<Value<'a>> {
         let mut values = Vec::new();
         for child in &node.children {
@@ -412,99 +267,6 @@ impl<'a> Scope<'a> {
                 .collect(),
             &self.meter,
         )
-    }
-
-    fn comprehension(
-        &self,
-        kind: Macro,
-        variables: usize,
-        range: &Value<'a>,
-        rest: &'a [Node],
-        locals: &mut Locals<'a>,
-    ) -> Outcome<Value<'a>> {
-        let (body, filter) = rest.split_last().ok_or_else(no_overload)?;
-        let hides_index = variables == 1 && range.kind() == "list";
-        self.meter.charge(cost::of_loop(kind))?;
-        let turn_cost = cost::of_turn(kind, body);
-        let turns = range.entries()?.map(|(key, value)| {
-            if hides_index {
-                [value, key]
-            } else {
-                [key, value]
-            }
-        });
-        let mut run = |bound: &[Value<'a>; 2], node| {
-            self.with(locals, bound.iter().take(variables).cloned(), node)
-        };
-
-        if matches!(kind, Macro::All | Macro::Exists) {
-            let mut turns = turns;
-            let tests = turns.by_ref().map(|bound| {
-                self.meter
-                    .charge(turn_cost)
-                    .and_then(|()| truth(run(&bound, body)))
-            });
-            let result = decide(kind == Macro::Exists, tests);
-
-            // A loop that ends early has begun its next turn, up to the test of its condition.
-            if result.is_ok() && turns.next().is_some() {
-                self.meter.charge(turn_cost - 1)?;
-            }
-            return result;
-        }
-
-        // In Kubernetes a loop goes on after an error, and is charged for that.
-        let mut failed = None;
-        let mut results = Vec::new();
-        for bound in turns {
-            let is_chosen = filter
-                .first()
-                .map_or(Ok(true), |filter| truth(run(&bound, filter)));
-            if absorb(is_chosen, &mut failed)? != Some(true) {
-                continue;
-            }
-
-            let result = absorb(run(&bound, body), &mut failed)?;
-            let is_test = matches!(kind, Macro::Filter | Macro::ExistsOne);
-            if !is_test || result.as_ref().and_then(Value::as_bool) == Some(true) {
-                self.meter.charge(turn_cost)?;
-            }
-
-            let [first, _] = bound;
-            results.extend(result.map(|result| (first, result)));
-        }
-        failed.map_or_else(|| self.gather(kind, results), Err)
-    }
-
-    /// A macro's value, from its first variable and its body's value in each turn.
-    fn gather(&self, kind: Macro, results: Vec<(Value<'a>, Value<'a>)>) -> Outcome<Value<'a>> {
-        let mut entries = Vec::new();
-        for (first, result) in results {
-            match kind {
-                Macro::Filter | Macro::ExistsOne
-                    if !result.as_bool().ok_or_else(no_overload)? => {}
-                Macro::ToEntries if result.kind() != "map" => return Err(no_overload()),
-                Macro::ToEntries => {
-                    self.meter.build_items(result.len())?;
-                    entries.extend(result.entries()?);
-                }
-                _ => entries.push((first, result)),
-            }
-        }
-        match kind {
-            Macro::ExistsOne => Ok((entries.len() == 1).into()),
-            Macro::Filter => Value::list(entries.into_iter().map(|(first, _)| first)),
-            Macro::ToMap | Macro::ToEntries => {
-                let count = entries.len();
-                let map = Value::map(entries, &self.meter)?;
-                if map.len() == count {
-                    Ok(map)
-                } else {
-                    Err(failure("insert failed: a key is repeated"))
-                }
-            }
-            _ => Value::list(entries.into_iter().map(|(_, result)| result)),
-        }
     }
 }
 
