@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use skiff_identity::User;
-use skiff_schema::Cursor;
+use skiff_schema::{Cursor, PlainEditor};
 use skiff_value::json;
 
 use crate::error::Unauthenticated;
@@ -22,7 +22,8 @@ impl Webhook<Option<TokenIdentity>> {
     ) -> Result<TokenIdentity, Unauthenticated> {
         let mut spec = json!({"token": token});
         if !wanted.is_empty() {
-            spec["audiences"] = json!(wanted);
+            PlainEditor::of(&mut spec, "authentication.v1.TokenReviewSpec")
+                .set("audiences", json!(wanted));
         }
 
         let read = |status: Cursor| {

@@ -1,6 +1,6 @@
 //! Asks a webhook whether a user may do something, with a SubjectAccessReview.
 
-use skiff_schema::Cursor;
+use skiff_schema::{Cursor, PlainEditor};
 use skiff_value::{Value, json};
 
 use super::attributes::{Attributes, Selectors, Target};
@@ -42,8 +42,12 @@ fn access_spec(
 ) -> Value {
     let mut spec =
         json!({"user": user.name, "uid": user.uid, groups_key: user.groups, "extra": user.extra});
+    let mut editor = PlainEditor::of(&mut spec, "authorization.v1.SubjectAccessReviewSpec");
+
     match *target {
-        Target::Path(path) => spec["nonResourceAttributes"] = json!({"path": path, "verb": verb}),
+        Target::Path(path) => {
+            editor.set("nonResourceAttributes", json!({"path": path, "verb": verb}))
+        }
         Target::Resource {
             group,
             version,
@@ -52,12 +56,20 @@ fn access_spec(
             namespace,
             name,
         } => {
-            spec["resourceAttributes"] = without_empty(json!({
-                "namespace": namespace, "verb": verb, "group": group, "version": version, "resource": resource,
-                "subresource": subresource, "name": name,
-                "fieldSelector": without_empty(json!({"requirements": selectors.field_requirements()})),
-                "labelSelector": without_empty(json!({"requirements": selectors.label_requirements()})),
-            }));
+            let fields = json!({"requirements": selectors.field_requirements()});
+            let labels = json!({"requirements": selectors.label_requirements()});
+            let attributes = json!({
+                "namespace": namespace,
+                "verb": verb,
+                "group": group,
+                "version": version,
+                "resource": resource,
+                "subresource": subresource,
+                "name": name,
+                "fieldSelector": without_empty(fields),
+                "labelSelector": without_empty(labels),
+            });
+            editor.set("resourceAttributes", without_empty(attributes));
         }
     }
     without_empty(spec)
