@@ -35,9 +35,11 @@ impl AdmissionCompiler {
         if has_params {
             messages.declare("params", Type::Dyn);
         }
+
         let mut conditions = messages.clone();
         conditions.declare("authorizer", Type::Named("Authorizer"));
         conditions.declare("authorizer.requestResource", Type::Named("ResourceCheck"));
+
         let mut compiler = AdmissionCompiler {
             validations: conditions.clone(),
             conditions,
@@ -156,14 +158,23 @@ fn object<const N: usize>(
 }
 
 fn admission() -> Environment {
+    let mut environment = Environment::default();
+    environment.declare("object", Type::Dyn);
+    environment.declare("oldObject", Type::Dyn);
+    environment.declare("namespaceObject", namespace_type());
+    environment.declare("request", request_type());
+    environment
+}
+
+fn request_type() -> Type {
     let strings = || Type::list(Type::STRING);
-    let time = || Type::Named("timestamp");
     let kind = object("GroupVersionKind", "group version kind", []);
     let resource = object("GroupVersionResource", "group version resource", []);
     let user = [
         ("groups", strings()),
         ("extra", Type::map(Type::STRING, strings())),
     ];
+
     let request = [
         ("kind", kind.clone()),
         ("requestKind", kind),
@@ -173,6 +184,17 @@ fn admission() -> Environment {
         ("dryRun", Type::BOOL),
         ("options", Type::Dyn),
     ];
+    object(
+        "AdmissionRequest",
+        "subResource requestSubResource name namespace operation",
+        request,
+    )
+}
+
+fn namespace_type() -> Type {
+    let strings = || Type::list(Type::STRING);
+    let time = || Type::Named("timestamp");
+
     let metadata = [
         ("labels", Type::map(Type::STRING, Type::STRING)),
         ("annotations", Type::map(Type::STRING, Type::STRING)),
@@ -182,6 +204,7 @@ fn admission() -> Environment {
         ("generation", Type::INT),
         ("finalizers", strings()),
     ];
+
     let condition = object(
         "NamespaceCondition",
         "status type message reason",
@@ -209,17 +232,7 @@ fn admission() -> Environment {
             ),
         ),
     ];
-    let mut environment = Environment::default();
-    environment.declare("object", Type::Dyn);
-    environment.declare("oldObject", Type::Dyn);
-    environment.declare("namespaceObject", object("Namespace", "", namespace));
-    let request = object(
-        "AdmissionRequest",
-        "subResource requestSubResource name namespace operation",
-        request,
-    );
-    environment.declare("request", request);
-    environment
+    object("Namespace", "", namespace)
 }
 
 /// A rule or a message expression of a custom resource's schema.
@@ -240,6 +253,7 @@ impl SchemaRule {
     ) -> Result<Self, CompileError> {
         let ty = schema.ty(format_args!("selfType"));
         let mut environment = Environment::default();
+
         environment.declare(
             "oldSelf",
             if optional_old {
@@ -249,6 +263,7 @@ impl SchemaRule {
             },
         );
         environment.declare("self", ty);
+
         let program = environment.compile_for(Some(schema), source, &[result])?;
         Ok(SchemaRule {
             is_transition: program.root.reads("oldSelf"),

@@ -59,25 +59,31 @@ pub(crate) fn tokens(source: &str) -> Result<Vec<Lexeme<'_>>, Flaw> {
         let offset = source.len() - rest.len();
         let token = token(&mut rest);
         let text = &source[offset..source.len() - rest.len()];
-        let token = token.map_err(|malformed| match malformed {
-            Malformed::Token => {
-                let next = &rest[..rest.ceil_char_boundary(1)];
-                Flaw::syntax(
-                    offset,
-                    format_args!(
-                        "token recognition error at: '{text}{}'",
-                        next.replace('\n', "\\n")
-                    ),
-                )
-            }
-            Malformed::Literal(ty) => Flaw::at(offset, format_args!("invalid {ty} literal")),
-            Malformed::Backquote => Flaw::at(offset, "unsupported syntax: '`'"),
-        })?;
+        let token = token.map_err(|malformed| describe(malformed, offset, text, rest))?;
+
         tokens.push(Lexeme {
             token,
             offset,
             text,
         });
+    }
+}
+
+/// The error for the malformed `text` at `offset`, which `rest` follows.
+fn describe(malformed: Malformed, offset: usize, text: &str, rest: &str) -> Flaw {
+    match malformed {
+        Malformed::Token => {
+            let next = &rest[..rest.ceil_char_boundary(1)];
+            Flaw::syntax(
+                offset,
+                format_args!(
+                    "token recognition error at: '{text}{}'",
+                    next.replace('\n', "\\n")
+                ),
+            )
+        }
+        Malformed::Literal(ty) => Flaw::at(offset, format_args!("invalid {ty} literal")),
+        Malformed::Backquote => Flaw::at(offset, "unsupported syntax: '`'"),
     }
 }
 
@@ -179,6 +185,7 @@ fn quoted(rest: &mut &str, prefix: &str) -> Result<Literal, Malformed> {
         .into_iter()
         .find(|quote| skip(rest, quote))
         .ok_or(Malformed::Token)?;
+
     let mut bytes = Vec::new();
     while !skip(rest, quote) {
         let mut characters = rest.chars();
@@ -187,6 +194,7 @@ fn quoted(rest: &mut &str, prefix: &str) -> Result<Literal, Malformed> {
             .filter(|c| quote.len() == 3 || !matches!(c, '\n' | '\r'))
             .ok_or(Malformed::Token)?;
         *rest = characters.as_str();
+
         if next == '\\' && !is_raw {
             next = escape(rest, is_bytes).ok_or(Malformed::Token)?;
             if let (true, Ok(byte)) = (is_bytes, u8::try_from(next)) {
@@ -196,6 +204,7 @@ fn quoted(rest: &mut &str, prefix: &str) -> Result<Literal, Malformed> {
         }
         bytes.extend(next.encode_utf8(&mut [0; 4]).bytes());
     }
+
     Ok(if is_bytes {
         Literal::Bytes(bytes)
     } else {

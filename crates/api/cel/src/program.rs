@@ -23,7 +23,7 @@ pub struct Environment {
 /// A compiled expression.
 pub struct Program {
     pub(crate) root: Node,
-    /// No less than that of the tree.
+    /// At least the height of the tree, which sets how much stack it needs.
     pub(crate) height: usize,
 }
 
@@ -48,6 +48,7 @@ impl Environment {
         let syntax =
             parser::parse(source).map_err(|flaw| CompileError::malformed(vec![flaw], source))?;
         let height = syntax.height;
+
         stack::with_room(height, move || {
             let checked = checker::check(self, schema, &syntax);
             let mut root = checked.map_err(|flaws| CompileError::malformed(flaws, source))?;
@@ -74,7 +75,7 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    /// It has no cost until the whole expression is known.
+    /// The cost is left empty: [`cost::assign`] sets it once the whole expression is checked.
     pub(crate) fn new(step: Step, children: Vec<Node>, ty: Type) -> Self {
         Node {
             step,

@@ -7,9 +7,9 @@ use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use skiff_value::Value as Json;
 
-use crate::library::time::parse_timestamp;
 use crate::parser::RESERVED;
 use crate::string_format::loose_duration;
+use crate::time::parse_timestamp;
 use crate::types::Type;
 use crate::value::{Data, Value};
 
@@ -170,6 +170,7 @@ pub(crate) fn unescape(name: &str) -> Option<Cow<'_, str>> {
     {
         return Some(word.into());
     }
+
     let mut plain = String::new();
     let mut rest = name;
     while !rest.is_empty() {

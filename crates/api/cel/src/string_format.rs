@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use crate::Pattern;
 use crate::lexer::take_while;
-use crate::library::time::parse_duration;
-use crate::library::url::Url;
+use crate::time::parse_duration;
+use crate::url::Url;
 use crate::value::Data;
 
 /// A format that strings are held to.
@@ -162,6 +162,7 @@ fn is_email(text: &str) -> bool {
                 .all(|c| !c.is_ascii() || c.is_ascii_graphic() && !"()<>[]:;@\\,\"".contains(c))
     };
     let is_quoted = |word: &str| fits!(word, r#""(?:[^"\\\x00-\x08\x0a-\x1f]|\\.)+""#);
+
     let text = text.trim_matches([' ', '\t']);
     let text = text
         .strip_suffix(')')
@@ -174,6 +175,7 @@ fn is_email(text: &str) -> bool {
     let Some((local, domain)) = address.rsplit_once('@') else {
         return false;
     };
+
     let literal = domain
         .strip_prefix('[')
         .and_then(|rest| rest.strip_suffix(']'));
@@ -206,15 +208,14 @@ fn is_isbn(text: &str, length: usize) -> bool {
         let digit = mark
             .to_digit(10)
             .or((mark == 'X' && (index, length) == (9, 10)).then_some(10))?;
-        Some(
-            digit as usize
-                * if length == 10 {
-                    index % 10 + 1
-                } else {
-                    1 + index % 2 * 2
-                },
-        )
+        let weight = if length == 10 {
+            index % 10 + 1
+        } else {
+            1 + index % 2 * 2
+        };
+        Some(digit as usize * weight)
     });
+
     let modulus = if length == 10 { 11 } else { 10 };
     weighted.clone().count() == length
         && weighted
@@ -271,14 +272,17 @@ pub(crate) fn loose_duration(mut text: &str) -> Option<i64> {
         (&["d"], "day", 86_400 * SECOND),
         (&["w", "wk"], "week", 604_800 * SECOND),
     ];
+
     if let Ok(Data::Duration(nanoseconds)) = parse_duration(text).map(|value| value.0) {
         return Some(nanoseconds);
     }
+
     let mut total = None::<i64>;
     while !text.is_empty() {
         take_while(&mut text, |c| !c.is_ascii_digit());
         let amount = take_while(&mut text, |c| c.is_ascii_digit());
         text = text.trim_ascii_start();
+
         let word =
             take_while(&mut text, |c| c.is_ascii_alphabetic() || c == 'µ').to_ascii_lowercase();
         if let Some(unit) = UNITS

@@ -7,13 +7,13 @@ use std::rc::Rc;
 
 use skiff_value::Value as Json;
 
+use crate::amount::Amount;
+use crate::authorization::{Attributes, Decision};
 use crate::error::{EvalError, Outcome, failure, no_overload};
 use crate::lexer::Literal;
-use crate::library::authorizer::{Attributes, Decision};
-use crate::library::ordered::Amount;
-use crate::library::url::Url;
 use crate::meter::Meter;
 use crate::schema::{Reading, Schema, escape, unescape};
+use crate::url::Url;
 
 /// Of the containers that an expression builds. Comparing and dropping them recurses.
 const MAX_DEPTH: usize = 250;

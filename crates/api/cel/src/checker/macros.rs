@@ -17,6 +17,7 @@ impl<'s> Checker<'_, 's> {
             Form::Method(name) => name,
             _ => return None,
         };
+
         let (kind, variables) = match (name, rest) {
             ("bind", [name, value, body])
                 if self.environment.has_bind && first.form == Form::Name("cel") =>

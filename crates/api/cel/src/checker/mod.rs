@@ -135,6 +135,7 @@ impl<'s> Checker<'_, 's> {
         {
             return Some(leaf(Step::Local(index), self.locals[index].1.clone()));
         }
+
         let name = self.dotted(syntax, 4)?;
         if let Some(ty) = self.environment.variables.get(&name) {
             return Some(leaf(Step::Global(name), ty.clone()));
@@ -191,6 +192,7 @@ impl<'s> Checker<'_, 's> {
         Some(format!("{prefix}.{name}")).filter(|name| !library::overloads(name).is_empty())
     }
 
+    /// Types a node whose children have been checked.
     fn combine(
         &mut self,
         at: &Syntax,
@@ -342,6 +344,7 @@ impl<'s> Checker<'_, 's> {
             numbers.push(number);
             values.push(value);
         }
+
         Ok(Node::new(
             Step::Message(message, numbers.into()),
             values,
@@ -361,6 +364,7 @@ impl<'s> Checker<'_, 's> {
         if overloads.is_empty() {
             return Err(undeclared(at, name));
         }
+
         let unbound = if types.contains(&Type::Dyn) {
             Type::Dyn
         } else {
@@ -376,28 +380,30 @@ impl<'s> Checker<'_, 's> {
                     .all(|(parameter, ty)| parameter.takes(ty, &mut bindings));
             fits.then(|| (overload, overload.result.substitute(&bindings, &unbound)))
         };
+
         let (fitting, results): (Vec<_>, Vec<_>) = overloads.iter().filter_map(fit).unzip();
         let result = results
             .into_iter()
             .reduce(|one, other| if one == other { one } else { Type::Dyn });
         let result = result.ok_or_else(|| no_overload(at, name, is_method, types))?;
 
-        let pattern = match (name, arguments.get(1).map(|argument| &argument.step)) {
-            ("matches" | "find" | "findAll", Some(Step::Literal(Literal::String(pattern)))) => {
-                Some(Pattern::new(pattern))
-            }
-            _ => None,
-        };
-        self.patterns += usize::from(pattern.is_some());
         Ok((
-            Step::Call(
-                fitting,
-                pattern
-                    .filter(|_| self.patterns <= MAX_KEPT_PATTERNS)
-                    .map(Box::new),
-            ),
+            Step::Call(fitting, self.literal_pattern(name, arguments)),
             result,
         ))
+    }
+
+    /// The pattern that a call spells out, unless the expression already keeps too many.
+    fn literal_pattern(&mut self, name: &str, arguments: &[Node]) -> Option<Box<Pattern>> {
+        let pattern = match (name, arguments.get(1).map(|argument| &argument.step)) {
+            ("matches" | "find" | "findAll", Some(Step::Literal(Literal::String(pattern)))) => {
+                Pattern::new(pattern)
+            }
+            _ => return None,
+        };
+
+        self.patterns += 1;
+        (self.patterns <= MAX_KEPT_PATTERNS).then(|| Box::new(pattern))
     }
 }
 

@@ -21,6 +21,7 @@ pub(super) fn cost<'a>(overload: &Overload, operands: &[Guess<'a>], result: &mut
     let Some(first) = operands.first() else {
         return 1;
     };
+
     let last = operands.last().unwrap_or(first);
     let most = |index: usize| operands.get(index).map_or(0, |operand| operand.size().most);
     let takes = |index: usize| {
@@ -37,6 +38,7 @@ pub(super) fn cost<'a>(overload: &Overload, operands: &[Guess<'a>], result: &mut
             .most
     };
     let search = || pass(total([most(0), 1])).saturating_mul(scaled(most(1), 0.25));
+
     let (cost, size) = match (overload.name, takes(0)) {
         // A sign belongs to its literal.
         ("-", "double") if operands.len() == 1 && matches!(first.node.step, Step::Literal(_)) => {
@@ -137,6 +139,7 @@ pub(super) fn cost<'a>(overload: &Overload, operands: &[Guess<'a>], result: &mut
         }
         _ => (1, None),
     };
+
     result.size = size.into_iter().chain(result.size).reduce(Size::union);
     cost
 }

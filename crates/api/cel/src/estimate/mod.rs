@@ -45,7 +45,8 @@ impl<'a> Estimator<'a> {
         let mut guess = Guess::new(node, self.schema);
         match (&node.step, node.children.as_slice()) {
             (Step::Global(_) | Step::Literal(Literal::Type(_)), _) => {
-                (guess.cost, guess.path) = (1, guess.path.then(""))
+                guess.cost = 1;
+                guess.path = guess.path.then("");
             }
             (Step::Literal(Literal::String(text)), _) => {
                 guess.size = Some(Size::exactly(text.chars().count()))
@@ -70,18 +71,7 @@ impl<'a> Estimator<'a> {
                 guess.path = operand.path.then(name);
             }
             (Step::List | Step::Map, elements) => self.literal(&mut guess, elements),
-            (Step::Macro(Macro::Bind, _), [value, body]) => {
-                let value = self.operand(value);
-                self.locals.push(Local {
-                    path: value.path,
-                    fallback: value.size,
-                    entries: value.entries,
-                });
-                let body = self.operand(body);
-                self.locals.pop();
-                guess.cost = total([NEW_LIST, value.cost, body.cost]);
-                guess.size = body.size;
-            }
+            (Step::Macro(Macro::Bind, _), [value, body]) => self.bind(&mut guess, value, body),
             (Step::Macro(Macro::OptMap | Macro::OptFlatMap, _), [optional, body]) => {
                 let optional = self.guess(optional).cost;
                 self.locals.push(Default::default());
@@ -114,6 +104,7 @@ impl<'a> Estimator<'a> {
             .iter()
             .map(|element| self.operand(element))
             .collect();
+
         let (base, width) = if matches!(guess.node.step, Step::List) {
             (NEW_LIST, 1)
         } else {
@@ -127,6 +118,7 @@ impl<'a> Estimator<'a> {
                 .map(Guess::size)
                 .reduce(Size::union)
         };
+
         guess.cost = total(elements.iter().map(|element| element.cost).chain([base]));
         guess.size = Some(Size::exactly(elements.len() / width));
         guess.entries = Some([widest(0), widest(width - 1)].map(Option::unwrap_or_default));
@@ -144,6 +136,7 @@ impl<'a> Estimator<'a> {
             .map(|it| self.operand(it))
             .collect();
         operands.rotate_right(first);
+
         let sum = total(operands.iter().map(|operand| operand.cost));
         guess.cost = match (&guess.node.step, operands.as_slice()) {
             (Step::Logic(_), _) => sum,
@@ -161,10 +154,25 @@ impl<'a> Estimator<'a> {
             }
             _ => total([sum, 1]),
         };
+
         guess.size = guess.known_size();
     }
 
-    /// A macro costs what the loop does that it stands for.
+    fn bind(&mut self, guess: &mut Guess<'a>, value: &'a Node, body: &'a Node) {
+        let value = self.operand(value);
+        self.locals.push(Local {
+            path: value.path,
+            fallback: value.size,
+            entries: value.entries,
+        });
+        let body = self.operand(body);
+        self.locals.pop();
+
+        guess.cost = total([NEW_LIST, value.cost, body.cost]);
+        guess.size = body.size;
+    }
+
+    /// A macro costs as much as the loop that it expands to.
     fn turns(
         &mut self,
         guess: &mut Guess<'a>,
@@ -175,6 +183,7 @@ impl<'a> Estimator<'a> {
     ) {
         let range = self.guess(range);
         let outer = self.locals.len();
+
         let is_list = range.node.ty.parts().0 == "list";
         let steps = [
             (if is_list { "@index" } else { size::KEY }, 0),
@@ -192,23 +201,18 @@ impl<'a> Estimator<'a> {
                 entries: None,
             });
         }
+
         let parts: Vec<_> = rest.iter().map(|part| self.operand(part)).collect();
         let item = match (kind, self.locals.get(outer)) {
             (Macro::Filter, Some(local)) => local.path.size(self.schema).or(local.fallback),
             _ => parts.last().and_then(|body| body.size),
         };
         self.locals.truncate(outer);
-        let (once, each_turn) = match kind {
-            Macro::All => (1, 3),
-            Macro::Exists => (1, 4),
-            Macro::ExistsOne => (2, 2),
-            Macro::Filter => (NEW_LIST + 1, NEW_LIST + 3),
-            Macro::ToList => (NEW_LIST + 1, NEW_LIST + 2),
-            Macro::ToMap => (NEW_MAP + 1, 3),
-            _ => (NEW_MAP + 1, 2),
-        };
+
+        let (once, each_turn) = loop_overhead(kind);
         let turn = total(parts.iter().map(|part| part.cost).chain([each_turn]));
         guess.cost = total([range.cost, once, range.size().most.saturating_mul(turn)]);
+
         guess.size = Some(if once < NEW_LIST {
             Size::exactly(1)
         } else {
@@ -220,5 +224,18 @@ impl<'a> Estimator<'a> {
                 Size::up_to(item.unwrap_or(Size::UNKNOWN).most),
             ]);
         }
+    }
+}
+
+/// What the loop of a macro costs apart from its filter and body: once, and in each turn.
+fn loop_overhead(kind: Macro) -> (u64, u64) {
+    match kind {
+        Macro::All => (1, 3),
+        Macro::Exists => (1, 4),
+        Macro::ExistsOne => (2, 2),
+        Macro::Filter => (NEW_LIST + 1, NEW_LIST + 3),
+        Macro::ToList => (NEW_LIST + 1, NEW_LIST + 2),
+        Macro::ToMap => (NEW_MAP + 1, 3),
+        _ => (NEW_MAP + 1, 2),
     }
 }

@@ -63,6 +63,7 @@ impl<'a> Scope<'a> {
             .run(),
             None => Err(no_overload()),
         };
+
         price.charge_after(result.as_ref().ok(), meter)?;
         result
     }
@@ -94,7 +95,7 @@ impl<'a> Scope<'a> {
         price.charge_after(None, &self.meter)
     }
 
-    /// `in` over a list of constants. As in Kubernetes, an empty one settles the matter before anything is evaluated.
+    /// `in` over a list of constants. As in Kubernetes, an empty list gives false without evaluating `wanted`.
     fn look_up(
         &self,
         wanted: &'a Node,

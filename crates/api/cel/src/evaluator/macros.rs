@@ -16,9 +16,11 @@ impl<'a> Scope<'a> {
         locals: &mut Locals<'a>,
     ) -> Outcome<Value<'a>> {
         let (body, filter) = rest.split_last().ok_or_else(no_overload)?;
+        // A single variable takes a list's items, but a map's keys.
         let hides_index = variables == 1 && range.kind() == "list";
         self.meter.charge(cost::of_loop(kind))?;
         let turn_cost = cost::of_turn(kind, body);
+
         let turns = range.entries()?.map(|(key, value)| {
             if hides_index {
                 [value, key]
@@ -84,6 +86,7 @@ impl<'a> Scope<'a> {
                 _ => entries.push((first, result)),
             }
         }
+
         match kind {
             Macro::ExistsOne => Ok((entries.len() == 1).into()),
             Macro::Filter => Value::list(entries.into_iter().map(|(first, _)| first)),
@@ -112,6 +115,7 @@ impl<'a> Scope<'a> {
             .run(optional, locals)
             .and_then(|optional| optional.held());
         let held = held.or_else(|error| self.meter.charge(1).and(Err(error)))?;
+
         let receiver_cost = before.saturating_sub(self.meter.allowed());
         self.meter
             .charge(cost::of_optional_macro(kind, held.is_some()))?;
@@ -124,6 +128,7 @@ impl<'a> Scope<'a> {
             .push((locals.len(), receiver_cost + 1));
         let result = self.with(locals, [held], body);
         self.unwrapping.borrow_mut().pop();
+
         if kind == Macro::OptFlatMap {
             result
         } else {
@@ -131,6 +136,7 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// Reads the variable of an `optMap` or `optFlatMap`. The first reading is charged for the receiver again.
     pub(super) fn unwrapped(&self, index: usize, locals: &Locals<'a>) -> Outcome<Value<'a>> {
         if let Some((_, cost)) = self
             .unwrapping

@@ -6,16 +6,16 @@ mod macros;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 
+use crate::authorization::{Attributes, Authorizer};
 use crate::cost::Price;
 use crate::error::{EvalError, Outcome, failure, invalid_data, no_overload};
-use crate::library::Patterns;
-use crate::library::authorizer::{Attributes, Authorizer};
 use crate::meter::Meter;
+use crate::pattern::cache::Patterns;
 use crate::program::{Macro, Node, Program, Step};
 use crate::stack;
 use crate::value::{Data, Opaque, Value};
 
-/// Of an expression together with the lazy variables that it reaches.
+/// How deeply evaluation may nest, counting an expression together with the lazy variables that it reads.
 const MAX_DEPTH: usize = 5000;
 
 /// The values of an environment's variables, and the budget that the expressions evaluated with them share.
@@ -34,6 +34,7 @@ enum Variable<'a> {
     Lazy(&'a Program, OnceCell<Outcome<Value<'a>>>),
 }
 
+/// The values of the enclosing macros' variables, outermost first.
 type Locals<'a> = Vec<Value<'a>>;
 
 impl<'a> Scope<'a> {
@@ -107,16 +108,7 @@ impl<'a> Scope<'a> {
 
         self.depth.set(depth + 1);
         let result = match (&node.step, node.children.as_slice()) {
-            (Step::Literal(literal), _) => {
-                let value = Value::from(literal);
-                self.meter
-                    .build_text(if value.kind() == "bytes" {
-                        value.bytes().len()
-                    } else {
-                        0
-                    })
-                    .map(|()| value)
-            }
+            (Step::Literal(literal), _) => self.constant(literal.into()),
             (Step::Global(name), _) => self.global(name),
             (Step::Local(index), _) if node.cost.price == Price::Unwrapping => {
                 self.unwrapped(*index, locals)
@@ -129,14 +121,9 @@ impl<'a> Scope<'a> {
                 *decisive,
                 operands.iter().map(|operand| self.test(operand, locals)),
             ),
-            (Step::List | Step::Map | Step::Message(..), _) => self.literal(node, locals),
+            (Step::List | Step::Map | Step::Message(..), _) => self.container(node, locals),
             (Step::Has(_), [operand]) if node.cost.price == Price::Free => {
-                // `has` gives one unit back, which its own step takes again unless the operand fails.
-                self.meter.refund();
-                let value = self
-                    .run(operand, locals)
-                    .and_then(|value| self.meter.charge(1).map(|()| value));
-                value.and_then(|value| self.after(node, value, &[], locals))
+                self.refunded_has(node, operand, locals)
             }
             (Step::Macro(kind @ (Macro::OptMap | Macro::OptFlatMap), _), [optional, body]) => {
                 self.map_optional(*kind, optional, body, locals)
@@ -147,11 +134,35 @@ impl<'a> Scope<'a> {
             _ => Err(no_overload()),
         };
         self.depth.set(depth);
+
         if let Ok(Value(Data::Invalid)) = result {
             Err(invalid_data())
         } else {
             result
         }
+    }
+
+    fn constant(&self, value: Value<'a>) -> Outcome<Value<'a>> {
+        let copied = if value.kind() == "bytes" {
+            value.bytes().len()
+        } else {
+            0
+        };
+        self.meter.build_text(copied)?;
+        Ok(value)
+    }
+
+    /// `has` gives one unit back, which its own step takes again unless the operand fails.
+    fn refunded_has(
+        &self,
+        node: &'a Node,
+        operand: &'a Node,
+        locals: &mut Locals<'a>,
+    ) -> Outcome<Value<'a>> {
+        self.meter.refund();
+        let value = self.run(operand, locals)?;
+        self.meter.charge(1)?;
+        self.after(node, value, &[], locals)
     }
 
     /// The steps that begin with the value of their first child.
@@ -165,29 +176,14 @@ impl<'a> Scope<'a> {
         let step = &node.step;
         match (step, rest) {
             (Step::Field(name) | Step::OptionalField(name) | Step::Has(name), _) => {
-                let first = if is_stored_optional(&first, &node.children[0]) {
-                    Value(Data::Null)
-                } else {
-                    first
-                };
-                let result = field(step, &first, name);
-                if !first.is_empty_optional() {
-                    node.cost
-                        .price
-                        .charge_after(result.as_ref().ok(), &self.meter)?;
-                }
-                result
+                self.select(node, first, name)
             }
             (Step::HasVariable, _) => Ok(true.into()),
             (Step::OptionalVariable, _) => Value::optional(Some(first)),
-            (Step::Conditional, [then, otherwise]) => self.run(
-                if first.as_bool().ok_or_else(no_overload)? {
-                    then
-                } else {
-                    otherwise
-                },
-                locals,
-            ),
+            (Step::Conditional, [then, otherwise]) => {
+                let holds = first.as_bool().ok_or_else(no_overload)?;
+                self.run(if holds { then } else { otherwise }, locals)
+            }
             (Step::Or | Step::OrValue, _) if first.kind() != "optional" => Ok(first),
             (Step::Or | Step::OrValue, [otherwise]) => match first.held()? {
                 Some(held) => Ok(if matches!(step, Step::Or) {
@@ -205,10 +201,27 @@ impl<'a> Scope<'a> {
         }
     }
 
+    fn select(&self, node: &'a Node, operand: Value<'a>, name: &str) -> Outcome<Value<'a>> {
+        let operand = if is_stored_optional(&operand, &node.children[0]) {
+            Value(Data::Null)
+        } else {
+            operand
+        };
+
+        let result = field(&node.step, &operand, name);
+        if !operand.is_empty_optional() {
+            node.cost
+                .price
+                .charge_after(result.as_ref().ok(), &self.meter)?;
+        }
+        result
+    }
+
     fn test(&self, node: &'a Node, locals: &mut Locals<'a>) -> Outcome<bool> {
         truth(self.run(node, locals))
     }
 
+    /// Runs `node` with more local variables.
     fn with(
         &self,
         locals: &mut Locals<'a>,
@@ -239,7 +252,8 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn literal(&self, node: &'a Node, locals: &mut Locals<'a>) -> Outcome<Value<'a>> {
+    /// Builds a list, a map or a message.
+    fn container(&self, node: &'a Node, locals: &mut Locals<'a>) -> Outcome<Value<'a>> {
         let mut values = Vec::new();
         for child in &node.children {
             let value = self.run(child, locals)?;
@@ -307,7 +321,7 @@ fn absorb<T>(outcome: Outcome<T>, failed: &mut Option<EvalError>) -> Outcome<Opt
     }
 }
 
-/// A decisive operand settles the matter, even after one that failed.
+/// `||` if `decisive` is true, and `&&` if not. An operand with that value decides, even after one that failed.
 fn decide<'a>(decisive: bool, operands: impl Iterator<Item = Outcome<bool>>) -> Outcome<Value<'a>> {
     let mut failed = None;
     for operand in operands {

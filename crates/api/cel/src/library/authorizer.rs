@@ -1,45 +1,12 @@
 //! `authorizer.group('').resource('pods').check('get').allowed()`.
 
-use super::{Call, Table, ok};
+use super::call::{Call, Table, ok};
+use crate::authorization::{Attributes, Decision};
 use crate::error::{Outcome, failure, no_overload};
 use crate::value::{Opaque, Value};
 
 /// Each step of the builder copies what it has gathered.
 const MAX_ARGUMENT_BYTES: usize = 4096;
-
-/// Answers the checks that expressions make.
-pub trait Authorizer {
-    /// Whether the request's user, or the service account named here, may do this.
-    fn check(&self, attributes: &Attributes) -> Decision;
-}
-
-/// One check. What it does not give is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub struct Attributes {
-    /// The namespace and the name of an account to ask about, in place of the request's user.
-    pub service_account: Option<(String, String)>,
-    pub verb: String,
-    /// Set for a check that is not about a resource.
-    pub path: String,
-    pub group: String,
-    pub resource: String,
-    pub subresource: String,
-    pub namespace: String,
-    pub name: String,
-    pub field_selector: String,
-    pub label_selector: String,
-}
-
-/// The authorizer's answer.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub struct Decision {
-    pub allowed: bool,
-    pub reason: String,
-    /// Why the authorizer could not be asked.
-    pub error: Option<String>,
-}
 
 pub(super) const TABLE: Table = &[
     (
@@ -91,6 +58,7 @@ fn extended(call: &Call) -> Outcome<Box<Attributes>> {
             call.name()
         )));
     }
+
     call.meter.work(10)?;
     let mut attributes = attributes.clone();
     let text = call.text(1).to_owned();

@@ -2,7 +2,7 @@
 
 use skiff_meta::names;
 
-use super::{Call, Table, ok};
+use super::call::{Call, Table, ok};
 use crate::StringFormat;
 use crate::error::{Outcome, no_overload};
 use crate::value::{Opaque, Value};
@@ -44,6 +44,7 @@ fn flaws(format: &str, text: &str) -> Vec<String> {
             .map(|start| format!("{start}a"));
         return flaws(format, masked.as_deref().unwrap_or(text));
     }
+
     let rule = match format {
         "dns1123Label" => names::dns_label,
         "dns1123Subdomain" => names::dns_subdomain,

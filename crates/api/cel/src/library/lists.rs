@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
+use super::call::{Call, Table, ok};
 use super::standard::arithmetic;
-use super::{Call, Table, ok};
 use crate::error::{Outcome, failure, no_overload};
 use crate::meter::Meter;
 use crate::value::{Data, Value};

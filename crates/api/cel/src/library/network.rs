@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{Call, Table, ok};
+use super::call::{Call, Table, ok};
 use crate::error::{Outcome, failure, no_overload};
 use crate::value::{Opaque, Value};
 

@@ -1,10 +1,11 @@
 //! Quantities and semantic versions, which share their comparison methods.
 
 use semver::{BuildMetadata, Version};
-use skiff_meta::{BigQuantity, Quantity};
+use skiff_meta::Quantity;
 
+use super::call::{Call, Table, ok};
 use super::standard::narrow;
-use super::{Call, Table, ok};
+use crate::amount::Amount;
 use crate::error::{Outcome, failure, no_overload};
 use crate::value::{Data, Opaque, Value};
 
@@ -81,43 +82,6 @@ fn compare(call: &Call) -> Outcome<i64> {
     }
 }
 
-/// A quantity as Kubernetes holds it. There `1000m` and `1Pi` are no integers, because of how they are kept.
-#[derive(Clone, Debug)]
-pub(crate) struct Amount {
-    quantity: BigQuantity,
-    /// See [`Quantity::int64_scale`].
-    scale: Option<i32>,
-}
-
-impl PartialEq for Amount {
-    fn eq(&self, other: &Self) -> bool {
-        self.quantity == other.quantity
-    }
-}
-
-impl Amount {
-    fn integer(&self) -> Option<i64> {
-        let quantity = (self.scale? >= 0).then(|| self.quantity.rounded())?;
-        quantity.fits_int64(0).then(|| quantity.whole())
-    }
-
-    /// A sum has the finer scale of the operands that are not zero.
-    fn plus(&self, other: &Self) -> Self {
-        let quantity = &self.quantity + &other.quantity;
-        let scale = self.scale.zip(other.scale).map(|(ours, theirs)| {
-            match (self.quantity.sign(), other.quantity.sign()) {
-                (_, 0) => ours,
-                (0, _) => theirs,
-                _ => ours.min(theirs),
-            }
-        });
-        Self {
-            scale: scale.filter(|scale| quantity.rounded().fits_int64(*scale)),
-            quantity,
-        }
-    }
-}
-
 fn amount(call: &Call, argument: usize) -> Outcome<Amount> {
     if let Some(number) = call.int(argument) {
         return Ok(Amount {
@@ -158,6 +122,7 @@ fn version(call: &Call) -> Outcome<Version> {
             }
             rest => rest.to_owned(),
         };
+
         let mut parts: Vec<_> = text
             .strip_prefix('v')
             .unwrap_or(&text)
@@ -169,6 +134,7 @@ fn version(call: &Call) -> Outcome<Version> {
         }
         text = parts.join(".");
     }
+
     // Build metadata has no part in order or equality.
     Version::parse(&text)
         .map(|version| Version {

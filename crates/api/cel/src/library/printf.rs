@@ -1,8 +1,8 @@
 //! `'%s has %d'.format([...])`.
 
+use super::call::{Call, Table, ok};
 use super::standard::text_of;
 use super::strings::quote;
-use super::{Call, Table, ok};
 use crate::error::{EvalError, Outcome, failure};
 use crate::lexer::{skip, take_while};
 use crate::meter::Meter;
@@ -43,6 +43,7 @@ pub(crate) fn check(mut text: &str, arguments: &[Node]) -> Outcome<()> {
             return Err(unfit(verb, kind_of(argument)));
         }
     }
+
     arguments.next().map_or(Ok(()), |_| {
         Err(failure("too many arguments supplied to string.format"))
     })
@@ -108,6 +109,7 @@ fn clause(verb: &str, precision: usize, value: &Value, meter: &Meter) -> Outcome
     let whole = value.whole().unwrap_or_default();
     let sign = if whole < 0 { "-" } else { "" };
     let size = whole.unsigned_abs();
+
     Ok(match (verb, &value.0) {
         ("s", _) => shown(value, meter)?,
         ("d", Data::Int(_) | Data::Uint(_)) => whole.to_string(),
@@ -173,6 +175,7 @@ fn shown(value: &Value, meter: &Meter) -> Outcome<String> {
     if !matches!(value.kind(), "list" | "map") {
         return text_of(value);
     }
+
     let inner = |value: &Value| match value.0 {
         Data::Double(number) if number.is_finite() => Ok(format!("{number:.6}")),
         Data::Double(_) => Ok(quote(&text_of(value)?)),
@@ -184,6 +187,7 @@ fn shown(value: &Value, meter: &Meter) -> Outcome<String> {
             .as_str()
             .map_or_else(|| shown(value, meter), |text| Ok(quote(text))),
     };
+
     let is_map = value.kind() == "map";
     let mut parts = Vec::new();
     for (key, item) in value.entries()? {

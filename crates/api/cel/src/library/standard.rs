@@ -1,6 +1,6 @@
 //! CEL's own operators and conversions, and optionals.
 
-use super::{Call, Table, ok};
+use super::call::{Call, Table, ok};
 use crate::error::{Outcome, failure, no_overload};
 use crate::types;
 use crate::value::{Data, Value};
@@ -130,7 +130,7 @@ pub(super) fn arithmetic<'a>(operator: &str, left: &Value, right: &Value) -> Out
         (&Data::Int(left), &Data::Int(right)) => narrow::<i64>(whole(left.into(), right.into())?),
         (&Data::Uint(left), &Data::Uint(right)) => narrow::<u64>(whole(left.into(), right.into())?),
         (&Data::Duration(left), &Data::Duration(right)) => {
-            super::time::duration(whole(left.into(), right.into())?)
+            crate::time::duration(whole(left.into(), right.into())?)
         }
         (Data::Double(left), Data::Double(right)) => ok(match operator {
             "+" => left + right,
@@ -190,7 +190,7 @@ pub(crate) fn text_of(value: &Value) -> Outcome<String> {
             number.to_string()
         }
         Data::Double(number) => go_exponent(&format!("{number:e}")),
-        Data::Timestamp(time, offset) => super::time::rfc_3339(*time, *offset),
+        Data::Timestamp(time, offset) => crate::time::rfc_3339(*time, *offset),
         Data::Duration(nanoseconds) => format!("{}s", *nanoseconds as f64 / 1e9),
         Data::Str(_) | Data::String(_) | Data::Bytes(_) => String::from_utf8(value.bytes().into())
             .map_err(|_| failure("invalid UTF-8 in bytes, cannot convert to string"))?,

@@ -1,6 +1,6 @@
 //! String functions. Positions count code points.
 
-use super::{Call, Table, ok};
+use super::call::{Call, Table, ok};
 use crate::error::{Outcome, failure, no_overload};
 use crate::value::Value;
 

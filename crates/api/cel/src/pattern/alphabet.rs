@@ -51,6 +51,7 @@ impl Alphabet {
             });
             runs.push((code, *symbol));
         }
+
         Self {
             runs: runs.into(),
             firsts: firsts.into(),

@@ -1,6 +1,7 @@
 //! Regular expressions in Go's dialect: checked by parsing alone, and compiled when first used.
 
 mod alphabet;
+pub(crate) mod cache;
 mod classes;
 mod syntax;
 mod tree;

@@ -141,23 +141,14 @@ impl<'a> Reader<'a> {
 
     /// An anchor, or what matches one character.
     fn single(&mut self) -> Read<Node> {
+        let (start, end) = if self.flags.is_multiline {
+            (Look::StartLF, Look::EndLF)
+        } else {
+            (Look::Start, Look::End)
+        };
         let anchors = [
-            (
-                "^",
-                if self.flags.is_multiline {
-                    Look::StartLF
-                } else {
-                    Look::Start
-                },
-            ),
-            (
-                "$",
-                if self.flags.is_multiline {
-                    Look::EndLF
-                } else {
-                    Look::End
-                },
-            ),
+            ("^", start),
+            ("$", end),
             (r"\A", Look::Start),
             (r"\z", Look::End),
             (r"\b", Look::WordAscii),
@@ -321,12 +312,18 @@ impl<'a> Reader<'a> {
             return Ok(plain.into());
         }
 
+        self.escape()
+    }
+
+    /// The code point of the escape after a backslash.
+    fn escape(&mut self) -> Read<u32> {
         let escape = self.rest;
         let number = |digits: &str, radix| {
             u32::from_str_radix(digits, radix)
                 .ok()
                 .filter(|_| !digits.starts_with('+'))
         };
+
         let code = match self
             .take()
             .ok_or("trailing backslash at end of expression")?
@@ -379,7 +376,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The other cases join first, so that a negated class has none of them.
+    /// Folds case before negating, so that `(?i)[^a]` matches neither `a` nor `A`.
     fn with_case_and_sign(&self, mut class: ClassUnicode, is_negated: bool) -> ClassUnicode {
         if self.flags.ignores_case {
             unicode::add_other_cases(&mut class);

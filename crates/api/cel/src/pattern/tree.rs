@@ -69,6 +69,7 @@ impl Part {
             Ok([only]) => return Ok(only),
             Err(parts) => parts,
         };
+
         let instructions = parts
             .iter()
             .map(|part| part.instructions)
@@ -77,6 +78,7 @@ impl Part {
             + joints;
         let height = parts.iter().map(|part| part.height).max().unwrap_or(0) + 1;
         let copies = parts.iter().map(|part| part.copies).max().unwrap_or(1);
+
         Self {
             node: node(parts.into_iter().map(|part| part.node).collect()),
             instructions,
