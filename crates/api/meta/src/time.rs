@@ -86,9 +86,13 @@ pub fn parse_duration(text: &str) -> Option<jiff::SignedDuration> {
 
         // The whole part is read apart from the fraction, because a float would round a long one.
         number.parse::<f64>().ok()?;
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let whole: i64 = format!("0{whole}").parse().ok()?;
-        let fraction = format!("0.{fraction}").parse::<f64>().ok()? * unit as f64;
+        let (whole, fraction) = number.split_at(number.find('.').unwrap_or(number.len()));
+        let whole: i64 = if whole.is_empty() {
+            0
+        } else {
+            whole.parse().ok()?
+        };
+        let fraction = fraction.parse::<f64>().unwrap_or(0.0) * unit as f64;
         let part = i128::from(whole) * i128::from(unit) + fraction.round() as i128;
         nanoseconds = nanoseconds.saturating_add(part);
 
