@@ -8,7 +8,7 @@ use skiff_meta::{Quantity, time};
 use skiff_value::{Map, Text, Value};
 
 use crate::trail::Trail;
-use crate::types::{Field, Opaque, Scalar, Struct, Type};
+use crate::types::{Field, Opaque, Scalar, Struct, Type, is_always_written};
 use crate::{DecodeError, Findings, empties, facts, raw};
 
 /// Leaves room for field owners and list envelopes below the 128 levels that the JSON parser reads.
@@ -81,21 +81,6 @@ pub fn set_field(object: &mut Map, field: &Field, mut value: Value) {
         (Ok(true), None) => drop(object.insert(Text::new(&field.name), value)),
         _ => drop(object.remove(&field.name)),
     }
-}
-
-pub(crate) fn is_always_written(field: &Field) -> bool {
-    !field.omit_zero && (!field.omit_empty || !field.pointer && is_go_struct(&field.ty))
-}
-
-/// `omitempty` has no effect on these unless they are behind a pointer.
-fn is_go_struct(ty: &Type) -> bool {
-    use Scalar::{IntOrString, MicroTime, Quantity, Time};
-    matches!(
-        ty,
-        Type::Struct { .. }
-            | Type::Opaque(_)
-            | Type::Scalar(Time | MicroTime | Quantity | IntOrString)
-    )
 }
 
 fn unset(field: &Field) -> Value {

@@ -167,7 +167,7 @@ impl Members {
     pub(crate) fn new(fields: Vec<Field>, wire: Vec<(u32, Member)>) -> Members {
         let by_name = NameIndex::new(&fields);
         let always_written = (0..fields.len())
-            .filter(|index| crate::canonical::is_always_written(&fields[*index]))
+            .filter(|index| is_always_written(&fields[*index]))
             .collect();
         let defaulted = (0..fields.len())
             .filter(|index| fields[*index].default.is_some())
@@ -300,4 +300,20 @@ impl Type {
             _ => None,
         }
     }
+}
+
+/// Whether Go's encoder writes the field even when it holds its zero value.
+pub(crate) fn is_always_written(field: &Field) -> bool {
+    !field.omit_zero && (!field.omit_empty || !field.pointer && is_go_struct(&field.ty))
+}
+
+/// `omitempty` has no effect on these unless they are behind a pointer.
+fn is_go_struct(ty: &Type) -> bool {
+    use Scalar::{IntOrString, MicroTime, Quantity, Time};
+    matches!(
+        ty,
+        Type::Struct { .. }
+            | Type::Opaque(_)
+            | Type::Scalar(Time | MicroTime | Quantity | IntOrString)
+    )
 }

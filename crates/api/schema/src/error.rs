@@ -1,0 +1,59 @@
+//! What can be wrong with a body: errors that refuse it, and findings that the request may tolerate.
+
+use crate::{Mismatch, Trail};
+
+/// Why a body cannot be read as its type.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    /// It is not JSON.
+    #[error("json parse error: {0}")]
+    Json(String),
+    /// It is not YAML.
+    #[error("error converting YAML to JSON: {0}")]
+    Yaml(String),
+    /// It is not Kubernetes protobuf.
+    #[error("proto: {0}")]
+    Protobuf(&'static str),
+    /// A value has the wrong JSON type, or does not fit.
+    #[error(transparent)]
+    Mismatch(Box<Mismatch>),
+    /// A quantity, time or base64 text is malformed.
+    #[error("{path}: {why}")]
+    Malformed {
+        /// The field's path.
+        path: String,
+        /// What is wrong with its text.
+        why: String,
+    },
+}
+
+/// The unknown and duplicate fields met while decoding, as `fieldValidation` reports them. Keeps the first 100.
+#[derive(Debug, Default)]
+pub struct Findings {
+    messages: Vec<String>,
+    pub(crate) has_counted_empty: bool,
+}
+
+impl Findings {
+    /// Such as `unknown field "spec.replica"`.
+    pub fn into_messages(self) -> Vec<String> {
+        self.messages
+    }
+
+    /// Whether an empty list or map was dropped that Kubernetes counts as a change of the spec.
+    pub fn has_counted_empty(&self) -> bool {
+        self.has_counted_empty
+    }
+
+    /// Notes a field that its type does not declare.
+    pub fn unknown(&mut self, trail: &Trail) {
+        self.note(|| format!("unknown field {:?}", trail.to_string()));
+    }
+
+    /// Notes anything else. The message is written only if there is room for it.
+    pub fn note(&mut self, message: impl FnOnce() -> String) {
+        if self.messages.len() < 100 {
+            self.messages.push(message());
+        }
+    }
+}
