@@ -18,6 +18,7 @@ pub(crate) fn declare(resource: &Resource, version: &Value, definitions: &mut De
         (_, true) => skiff_structural::for_openapi_v2(declared),
         _ => declared.clone(),
     };
+
     if !is_open {
         complete(&mut schema, definitions);
         add_identity(&mut schema, "ObjectMeta", definitions);
@@ -52,6 +53,7 @@ fn complete(schema: &mut Value, definitions: &mut Definitions) {
     let Some(fields) = schema.as_object_mut() else {
         return;
     };
+
     let is_v2 = definitions.dialect == Dialect::V2;
     fields.retain(|key, _| !is_v2 || key != "default");
     for (key, child) in fields.iter_mut() {
@@ -63,6 +65,7 @@ fn complete(schema: &mut Value, definitions: &mut Definitions) {
             _ => {}
         }
     }
+
     if !is_v2
         && schema["x-kubernetes-int-or-string"] == true
         && schema.get("anyOf").is_none()
@@ -70,6 +73,7 @@ fn complete(schema: &mut Value, definitions: &mut Definitions) {
     {
         schema["anyOf"] = json!([{"type": "integer"}, {"type": "string"}]);
     }
+
     if schema["x-kubernetes-embedded-resource"] == true
         && !(is_v2 && schema["x-kubernetes-preserve-unknown-fields"] == true)
     {

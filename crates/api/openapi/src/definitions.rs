@@ -116,6 +116,7 @@ impl Definitions {
         let time = json!({"type": "string", "format": "date-time"});
         let object = json!({"type": "object"});
         let anything = json!({});
+
         match ty {
             Type::Scalar(Scalar::String) => json!({"type": "string"}),
             Type::Scalar(Scalar::Bool) => json!({"type": "boolean"}),
@@ -212,6 +213,7 @@ impl Definitions {
                 values["enum"] = json!(field.enumeration);
             }
         }
+
         let shows_zero = !field.pointer && (!field.omit_empty || field.ty.as_struct().is_some());
         let list_type = if let Type::List(list) = &field.ty {
             list.list_type.as_ref()
@@ -225,6 +227,7 @@ impl Definitions {
             }
             _ => None,
         };
+
         let strategies = [
             (field.patch_merge, "merge"),
             (field.patch_replace, "replace"),
@@ -240,6 +243,7 @@ impl Definitions {
             ListType::Set => "set",
             ListType::Map(_) => "map",
         });
+
         let facts = [
             (
                 "description",

@@ -47,6 +47,7 @@ static TEXTS: LazyLock<HashMap<String, HashMap<String, Box<str>>>> = LazyLock::n
         scheduling::v1::{PriorityClass},
         storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment, VolumeAttributesClass},
     );
+
     let texts = generator
         .take_definitions(false)
         .into_iter()

@@ -1,4 +1,7 @@
 //! OpenAPI v3 and v2 documents, built from the field facts and from custom schemas when they are asked for.
+//!
+//! Start at [`OpenApi::document`]. `definitions.rs` and `custom.rs` write the schemas, `operations.rs` the paths, and
+//! `gnostic.rs` the protobuf form.
 
 mod custom;
 mod definitions;
@@ -132,6 +135,7 @@ impl OpenApi {
         {
             inputs.entry(root_of(resource)).or_default().insert(stamp);
         }
+
         let digest = |root: &str, stamps| {
             hash(
                 format!(
@@ -197,6 +201,7 @@ impl OpenApi {
         for resource in self.resources.iter().filter(|resource| wanted(resource)) {
             operations::describe(resource, &root_of(resource), &mut definitions, &mut paths);
         }
+
         for definition in &additions.definitions {
             let object = std::cell::LazyCell::new(&definition.load);
             for resource in definition

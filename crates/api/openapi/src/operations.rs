@@ -82,6 +82,7 @@ pub(crate) fn describe(
     };
     let collection = format!("/{root}{scope}/{plural}");
     let subject = format!("{prefix}{scope_word}{}", kind.name);
+
     let mut add = |path: String, operation: Operation| {
         let item = paths.get_or_insert_with(
             &path,
@@ -90,6 +91,7 @@ pub(crate) fn describe(
         let (method, described) = operation.describe(resource, definitions);
         item[method] = described;
     };
+
     for verb in resource
         .verbs()
         .iter()
@@ -125,6 +127,7 @@ pub(crate) fn describe(
             );
         }
     }
+
     for subresource in resource
         .subresources
         .iter()
@@ -210,6 +213,7 @@ impl Operation<'_> {
                 definitions.meta("Status"),
             ),
         };
+
         let dialect = definitions.dialect;
         let mut parameters: Vec<_> = query
             .iter()
@@ -222,6 +226,7 @@ impl Operation<'_> {
             "x-kubernetes-action": action,
             "x-kubernetes-group-version-kind": {"group": kind.group, "version": kind.version, "kind": kind.name},
         });
+
         // kubectl reads here that a custom kind takes no strategic merge.
         let [bodies, patches] = [BODY_TYPES, PATCH_TYPES]
             .map(|types| &types[..types.len() - usize::from(resource.kind.is_custom())]);
@@ -233,6 +238,7 @@ impl Operation<'_> {
                 .map(|name| (*name, json!({"schema": schema})))
                 .collect::<Value>()
         };
+
         if dialect == Dialect::V3 {
             operation["responses"] =
                 json!({code: {"description": "OK", "content": content(bodies, &answer)}});
@@ -248,6 +254,7 @@ impl Operation<'_> {
                 body.map(|body| json!({"name": "body", "in": "body", "required": method != "delete", "schema": body})),
             );
         }
+
         operation["parameters"] = parameters.into();
         (method, operation)
     }

@@ -26,6 +26,7 @@ pub(crate) fn conform_root(object: &mut Value, findings: &mut Findings) -> Resul
             "a custom object must be a JSON object".into(),
         ));
     };
+
     if !fields.contains_key("metadata") {
         fields.insert("metadata".into(), Value::Null);
     }
@@ -68,6 +69,7 @@ pub(crate) fn conform_resource(
             });
         }
     }
+
     let Some(metadata) = fields.get_mut("metadata") else {
         return Ok(());
     };

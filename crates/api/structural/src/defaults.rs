@@ -8,12 +8,14 @@ pub(crate) fn apply(node: &Node, value: &mut Value) {
     if !node.holds.defaults {
         return;
     }
+
     if let Some(default) = node
         .default_value()
         .filter(|_| value.is_null() && !node.nullable)
     {
         *value = default.clone();
     }
+
     match (value, &node.items) {
         (Value::Object(fields), _) => {
             for (name, property) in node

@@ -78,6 +78,7 @@ pub(crate) fn validate_resource(resource: &Value, at: &Trail, report: &mut Repor
             Some(_) => {}
         }
     }
+
     let (mut metadata, at) = (resource["metadata"].clone(), &Trail::Key(at, "metadata"));
     // After an apply, nothing has decoded it yet.
     match skiff_schema::canonicalize(&mut metadata, object_meta()) {
@@ -93,6 +94,7 @@ fn validate_metadata(metadata: &Value, at: &Trail, report: &mut Report) {
             .iter()
             .for_each(|flaw| report.invalid(&Trail::Key(at, field), &text.into(), flaw));
     };
+
     let as_prefix = |prefix: &str| names::path_segment(&format!("{prefix}a"));
     let rules: [(_, names::Rule); 3] = [
         ("generateName", as_prefix),
@@ -105,6 +107,7 @@ fn validate_metadata(metadata: &Value, at: &Trail, report: &mut Report) {
             .into_iter()
             .for_each(|text| check(field, text, rule(text)));
     }
+
     let entries = |field: &str| {
         let entries = metadata[field].as_object().into_iter().flatten();
         entries.map(|(key, value)| (key, value.as_str().unwrap_or_default()))
@@ -120,6 +123,7 @@ fn validate_metadata(metadata: &Value, at: &Trail, report: &mut Report) {
             names::qualified_name(&key.to_lowercase()),
         )
     });
+
     let finalizers = strings(&metadata["finalizers"]);
     finalizers
         .clone()
@@ -134,6 +138,7 @@ fn validate_metadata(metadata: &Value, at: &Trail, report: &mut Report) {
             vec!["cannot be set together with foregroundDeletion".into()],
         );
     }
+
     if entries("annotations")
         .map(|(key, value)| key.len() + value.len())
         .sum::<usize>()
@@ -152,6 +157,7 @@ fn validate_metadata(metadata: &Value, at: &Trail, report: &mut Report) {
             "must be greater than or equal to 0",
         );
     }
+
     validate_owners(
         &metadata["ownerReferences"],
         &Trail::Key(at, "ownerReferences"),
@@ -166,6 +172,7 @@ fn validate_owners(owners: &Value, at: &Trail, report: &mut Report) {
         let version = text("apiVersion")
             .split_once('/')
             .map_or(text("apiVersion"), |parts| parts.1);
+
         for field in ["apiVersion", "kind", "name", "uid"] {
             if text(field).is_empty()
                 || field == "apiVersion" && (version.is_empty() || version.contains('/'))
@@ -173,6 +180,7 @@ fn validate_owners(owners: &Value, at: &Trail, report: &mut Report) {
                 report.invalid(&Trail::Key(at, field), &owner[field], "must not be empty");
             }
         }
+
         if (text("apiVersion"), text("kind")) == ("v1", "Event") {
             report.invalid(at, owner, "an Event may not be an owner");
         }

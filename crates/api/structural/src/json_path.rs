@@ -157,6 +157,7 @@ fn parse(mut rest: &str, depth: usize) -> Result<JsonPath, &'static str> {
     if depth > MAX_NESTING {
         return Err("it nests too deeply");
     }
+
     let mut steps = Vec::new();
     while let Some(first) = rest.chars().next().filter(|first| *first != '}') {
         let after = &rest[first.len_utf8()..];
@@ -241,6 +242,7 @@ fn subscript(inside: &str, depth: usize) -> Result<Step, &'static str> {
             .map(|part| parse(&format!("[{}]", part.trim()), depth + 1));
         return Ok(Step::Union(paths.collect::<Result<_, _>>()?));
     }
+
     // A quoted key is read as a path, so its dots need escapes too.
     if let Some(key) = inside
         .strip_prefix('\'')
@@ -248,6 +250,7 @@ fn subscript(inside: &str, depth: usize) -> Result<Step, &'static str> {
     {
         return Ok(Step::Union(vec![parse(&format!(".{key}"), depth + 1)?]));
     }
+
     let bound = |text: &str| {
         (!text.is_empty())
             .then(|| text.parse().map_err(|_| "invalid array index"))
@@ -273,8 +276,10 @@ fn filter(text: &str, depth: usize) -> Result<(Step, &str), &'static str> {
         }
         c == ')' && quote.is_none()
     });
+
     let (inside, rest) = text.split_at(end.ok_or("unterminated filter")?);
     let rest = rest.strip_prefix(")]").ok_or("unclosed array expect ]")?;
+
     let marks = ['!', '<', '>', '='];
     let (left, comparison) = inside.split_at(inside.find(marks).unwrap_or(inside.len()));
     let right = comparison.trim_start_matches(marks);

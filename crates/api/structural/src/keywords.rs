@@ -26,11 +26,13 @@ pub(crate) fn validate(
         check.value(node, new, old, &Trail::Root);
         check.report
     };
+
     // Most writes are valid, and need not look at the old object.
     let mut found = run(None);
     if !found.is_empty() && old.is_some() {
         found = run(old);
     }
+
     let mut seen = HashSet::default();
     found.errors.retain(|error| seen.insert(error.to_string()));
     for error in found
@@ -60,12 +62,14 @@ impl Check {
         let fits = self.kind(node, value, at);
         self.passed += usize::from(fits);
         if !value.is_null() {
+            // The weights make the same alternative come out best as in Kubernetes.
             self.passed += 3 + usize::from(node.kind != Kind::Any || node.format.is_some())
                 * (1 + usize::from(fits));
             node.keywords
                 .iter()
                 .for_each(|keyword| self.combination(keyword, value, at));
         }
+
         match value {
             Value::String(text) => self.string(node, text, value, at),
             Value::Number(number) => self.number(node, number, value, at),
@@ -73,6 +77,7 @@ impl Check {
             Value::Object(fields) => self.object(node, fields, old, at),
             Value::Null | Value::Bool(_) => {}
         }
+
         if let Some(members) =
             keyword!(node, Enum).filter(|members| !members.iter().any(|it| is_member(value, it)))
         {
@@ -90,6 +95,7 @@ impl Check {
                 format_args!("supported values: {listed}"),
             );
         }
+
         if self.report.errors.len() > before
             && old.is_some_and(|old| is_unchanged(node, value, old))
         {
@@ -111,6 +117,7 @@ impl Check {
         let is_numeric = matches!(node.kind, Kind::Integer | Kind::IntOrString | Kind::Number);
         // With a format, Kubernetes lets a string and a list stand for each other, and even for an object.
         let by_format = node.format.is_some() && !is_numeric;
+
         let (found, fits) = match value {
             Value::Null => ("null", node.nullable || node.kind == Kind::Any),
             Value::Bool(_) => ("boolean", node.kind == Kind::Boolean),
@@ -127,6 +134,7 @@ impl Check {
                     || is_numeric && number.as_f64().is_some_and(is_nearly_whole),
             ),
         };
+
         let fits = fits || node.kind == Kind::Any && node.format.is_none();
         if !fits {
             let format = node.format.filter(|_| node.kind == Kind::Any);
@@ -145,6 +153,7 @@ impl Check {
             check.value(node, value, None, at);
             check
         };
+
         let (Keyword::AllOf(nodes) | Keyword::AnyOf(nodes) | Keyword::OneOf(nodes)) = keyword
         else {
             if matches!(keyword, Keyword::Not(node) if attempt(node).report.is_empty()) {
@@ -152,6 +161,7 @@ impl Check {
             }
             return;
         };
+
         let mut valid = 0;
         let mut best = None::<Check>;
         for tried in nodes.iter().map(attempt) {
@@ -168,6 +178,7 @@ impl Check {
                 break;
             }
         }
+
         match (keyword, valid) {
             (Keyword::AllOf(_), 0) if !nodes.is_empty() => {
                 self.refuse(at, "validate all the schemas (allOf). None validated")
@@ -241,6 +252,7 @@ impl Check {
                 Some(it.cmp(&truncated(bound)))
             })
         };
+
         for keyword in &node.keywords {
             let (bound, exclusive, beyond, side) = match *keyword {
                 Keyword::Minimum { bound, exclusive } => {
@@ -256,6 +268,7 @@ impl Check {
                 self.should(at, value, format_args!("be {side} than{or_equal} {bound}"));
             }
         }
+
         let Some(&factor) = keyword!(node, MultipleOf) else {
             return;
         };
@@ -325,6 +338,7 @@ impl Check {
             "properties",
             at,
         );
+
         for (name, value) in fields {
             if let Some(entry) = node.entry(name) {
                 let is_type = matches!((at, name.as_str()), (Trail::Root, "apiVersion" | "kind"));
@@ -342,6 +356,7 @@ impl Check {
                 );
             }
         }
+
         for name in keyword!(node, Required)
             .into_iter()
             .flatten()

@@ -1,4 +1,8 @@
 //! The schemas of custom resources: what a definition may say, and what that does to objects. No I/O.
+//!
+//! [`check_schema`] validates a schema when its definition is written; `definition/mod.rs` has the
+//! order of those checks. [`Schema`] is a compiled schema, which prunes, defaults and validates
+//! objects. Start with its methods below, and with `node.rs` for the tree that they walk.
 
 mod correlation;
 mod decoding;

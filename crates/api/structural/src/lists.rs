@@ -15,6 +15,7 @@ pub(crate) fn validate(root: &Node, new: &Value, old: Option<&Value>, report: &m
         visit(root, object, &Trail::Root, &mut found);
         found
     };
+
     let found = duplicates(new);
     if !found.is_empty() && old.is_none_or(|old| duplicates(old).is_empty()) {
         report.append(found);
@@ -32,7 +33,7 @@ fn visit(node: &Node, value: &Value, at: &Trail, report: &mut Report) {
 
 fn check(list_type: &ListType, items: &[Value], at: &Trail, report: &mut Report) {
     let ListType::Map(keys) = list_type else {
-        return second_comers(items, |item| item).for_each(|index| {
+        return duplicates_of(items, |item| item).for_each(|index| {
             report.add(
                 &Trail::Index(at, index),
                 Problem::Duplicate(items[index].clone()),
@@ -40,6 +41,7 @@ fn check(list_type: &ListType, items: &[Value], at: &Trail, report: &mut Report)
             );
         });
     };
+
     if let Some(index) = items
         .iter()
         .position(|item| !item.is_object() && !item.is_null())
@@ -47,7 +49,8 @@ fn check(list_type: &ListType, items: &[Value], at: &Trail, report: &mut Report)
         let why = "must be an object for an array of list-type map";
         return report.invalid(&Trail::Index(at, index), &items[index], why);
     }
-    for index in second_comers(items, |item| {
+
+    for index in duplicates_of(items, |item| {
         keys.iter().map(|name| item.get(name)).collect::<Vec<_>>()
     }) {
         let key = keys
@@ -59,7 +62,7 @@ fn check(list_type: &ListType, items: &[Value], at: &Trail, report: &mut Report)
 }
 
 /// Where each identity comes for the second time.
-fn second_comers<'a, K: std::hash::Hash + Eq>(
+fn duplicates_of<'a, K: std::hash::Hash + Eq>(
     items: &'a [Value],
     identity: impl Fn(&'a Value) -> K,
 ) -> impl Iterator<Item = usize> {

@@ -129,6 +129,7 @@ impl Node {
     fn read(self, schema: &Value) -> Arc<Node> {
         let mut node = self;
         let mut keywords = Vec::new();
+
         for (name, value) in schema.as_object().into_iter().flatten() {
             match name.as_str() {
                 "description" => {}
@@ -166,9 +167,11 @@ impl Node {
                 name => keywords.extend(Keyword::read(name, value, schema)),
             }
         }
+
         node.is_resource |= node.embedded;
         node.keywords = keywords.into();
         node.holds = node.sum_up();
+
         let mut keywords = std::mem::take(&mut node.keywords);
         if let Some(Keyword::Default(default)) = keywords
             .iter_mut()
@@ -205,6 +208,7 @@ impl Node {
                 })
             })
         });
+
         let is_marked = self.nullable
             || self.preserves
             || self.is_resource

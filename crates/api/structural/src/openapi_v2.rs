@@ -22,13 +22,15 @@ fn loosen(schema: &mut Value) {
     let is_compound = keywords
         .get("type")
         .is_some_and(|ty| ty == "object" || ty == "array");
+
     keywords.retain(|name, _| match name.as_str() {
         "allOf" | "anyOf" | "oneOf" | "not" => false,
         "items" | "properties" => !is_nullable && !is_open,
         "type" => !(is_nullable || is_open && is_compound),
         _ => true,
     });
-    excuse_nullables(keywords);
+    drop_required_nullables(keywords);
+
     for (name, value) in keywords {
         match (name.as_str(), value) {
             ("properties", Value::Object(properties)) => properties.values_mut().for_each(loosen),
@@ -39,7 +41,7 @@ fn loosen(schema: &mut Value) {
 }
 
 /// kubectl takes a null for a missing field.
-fn excuse_nullables(keywords: &mut Map) {
+fn drop_required_nullables(keywords: &mut Map) {
     let Some(Value::Array(mut required)) = keywords.remove("required") else {
         return;
     };

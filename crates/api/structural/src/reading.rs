@@ -49,6 +49,7 @@ impl Schema for Node {
                 &json!({"properties": {"apiVersion": text, "kind": text, "metadata": metadata}}),
             )
         });
+
         let is_implied = self.is_resource && is_resource_field(name) && !self.declares(&IMPLIED);
         Node::property(if is_implied { &IMPLIED } else { self }, name).map(|node| &**node as _)
     }
@@ -69,6 +70,7 @@ impl Schema for Node {
                 .map(|it| it.as_str().map_or(0, str::len) as u64)
                 .max()
         };
+
         match self.reading() {
             Reading::List(..) => {
                 bound(keyword!(self, MaxItems)).unwrap_or_else(|| room / (inner() + 1))

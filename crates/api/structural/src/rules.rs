@@ -93,6 +93,7 @@ pub(crate) fn validate(root: &Node, new: &Value, old: Option<&Value>, report: &m
             NotSupported(_) | Required | TooLong | TooMany(_) | TypeInvalid(_)
         )
     };
+
     if !root.holds.live_rules {
     } else if report.errors.iter().any(|error| blocks(&error.problem)) {
         report.invalid(&Trail::Root, &Value::Null, NOT_CHECKED);
@@ -173,6 +174,7 @@ impl<'a> Run<'a> {
         if !node.holds.live_rules || new.is_null() || !node.is_typed() {
             return Ok(());
         }
+
         let is_type = matches!(at, Trail::Key(Trail::Root, "apiVersion" | "kind"));
         let own = old.map(|old| Anchor {
             node,
@@ -184,6 +186,7 @@ impl<'a> Run<'a> {
             .as_ref()
             .or(anchor)
             .filter(|_| self.ratchets && !is_type);
+
         for rule in keyword!(node, Rules).into_iter().flatten() {
             self.rule(
                 rule,
@@ -194,6 +197,7 @@ impl<'a> Run<'a> {
                 at,
             )?;
         }
+
         for (name, value) in new.as_object().into_iter().flatten() {
             if let Some(entry) = node.entry(name) {
                 self.visit(
@@ -205,6 +209,7 @@ impl<'a> Run<'a> {
                 )?;
             }
         }
+
         if let Some((schema, items)) = node
             .items
             .as_ref()
@@ -241,6 +246,7 @@ impl<'a> Run<'a> {
                 node.kind.name()
             })
         };
+
         let expression = match &rule.compiled(node).rule {
             Ok(expression) => expression,
             Err(why) => {
@@ -249,6 +255,7 @@ impl<'a> Run<'a> {
                 return Ok(());
             }
         };
+
         let before = old.map(|old| skiff_cel::Value::typed(old, node));
         match before.clone() {
             _ if !expression.is_transition => {}
@@ -261,6 +268,7 @@ impl<'a> Run<'a> {
             None => return Ok(()),
         }
         self.scope.bind("self", skiff_cel::Value::typed(new, node));
+
         match self.scope.evaluate(&expression.program) {
             Ok(holds) if holds.as_bool() == Some(true) => return Ok(()),
             Ok(_) => {}
@@ -273,6 +281,7 @@ impl<'a> Run<'a> {
                 };
             }
         }
+
         let message = self.message(rule, node, before);
         let is_forgiven = !expression.is_transition
             && anchor.is_some_and(|it| {
@@ -289,6 +298,7 @@ impl<'a> Run<'a> {
         } else {
             Trail::Key(at, &rule.field_path)
         };
+
         match (&message, (rule.reason)(ty())) {
             (Err(error), _) => report.invalid(&at, &ty(), explain_message(error)),
             (_, problem @ Problem::Duplicate(_)) => report.add(&at, problem, ""),
@@ -321,6 +331,7 @@ impl<'a> Run<'a> {
                 Some(old) => self.scope.bind("oldSelf", old),
                 None => self.scope.unbind("oldSelf"),
             }
+
             match self.scope.evaluate(&expression.program) {
                 Ok(value) => {
                     let text = value.as_str().unwrap_or_default().trim();
@@ -332,6 +343,7 @@ impl<'a> Run<'a> {
                 Err(limit) => return Err(limit),
             }
         }
+
         Ok(if rule.message.is_empty() {
             format!("failed rule: {}", rule.source())
         } else {

@@ -63,6 +63,7 @@ fn object(node: &Arc<Node>, is_open: bool) -> Type {
         true if node.kind == Kind::Object || is_resource => Undeclared::Fields,
         true => Undeclared::Anything,
     };
+
     let node = node.clone();
     Type::defined(node.atomic, undeclared, move || {
         let text = || Type::Scalar(Scalar::String);
@@ -79,6 +80,7 @@ fn object(node: &Arc<Node>, is_open: bool) -> Type {
             .properties
             .iter()
             .filter(|(name, _)| !(is_resource && is_resource_field(name)));
+
         // Only the default of a list's key matters, and keys are scalars.
         let default = |node: &Node| {
             node.default_value()

@@ -22,7 +22,7 @@ pub(super) fn check(root: &Node, at: &Trail, report: &mut Report) {
         earlier: report,
         report: Report::default(),
         total: 0,
-        dearest: Vec::new(),
+        costliest: Vec::new(),
     };
     costs.visit(
         root,
@@ -33,16 +33,18 @@ pub(super) fn check(root: &Node, at: &Trail, report: &mut Report) {
             is_typed: None,
         },
     );
+
     let Costs {
         report: found,
         total,
-        mut dearest,
+        mut costliest,
         ..
     } = costs;
     report.append(found);
+
     if total > SCHEMA_LIMIT {
-        dearest.sort_by_key(|(cost, _)| Reverse(*cost));
-        for (_, path) in dearest.iter().take(MAX_BLAMED) {
+        costliest.sort_by_key(|(cost, _)| Reverse(*cost));
+        for (_, path) in costliest.iter().take(MAX_BLAMED) {
             let why = "contributed to estimated rule cost total exceeding cost limit for entire OpenAPIv3 schema";
             report.forbidden(&Key(&Trail::Root, path), why);
         }
@@ -77,7 +79,7 @@ struct Costs<'a> {
     earlier: &'a Report,
     report: Report,
     total: u64,
-    dearest: Vec<(u64, String)>,
+    costliest: Vec<(u64, String)>,
 }
 
 impl Costs<'_> {
@@ -90,6 +92,7 @@ impl Costs<'_> {
             .or(keyword!(node, Rules).map(|_| true))
             .map(|above| above && node.is_typed());
         let place = Place { is_typed, ..place };
+
         let width = match node.kind {
             Kind::Array => bound(keyword!(node, MaxItems)),
             Kind::Object if node.values.is_some() || node.allows_others.is_some() => {
@@ -101,6 +104,7 @@ impl Costs<'_> {
             repeats: place.repeats.zip(width).map(|(a, b)| a.saturating_mul(b)),
             ..place
         };
+
         for (name, property) in &node.properties {
             self.visit(property, &Entry(&Key(at, "properties"), name), inside);
         }
@@ -120,6 +124,7 @@ impl Costs<'_> {
                 },
             );
         }
+
         let Some(rules) = keyword!(node, Rules).filter(|_| !self.is_flawed(at)) else {
             return;
         };
@@ -132,6 +137,7 @@ impl Costs<'_> {
                  a rule needs a schema with a type, down to the items of lists",
             );
         }
+
         let repeats = place
             .repeats
             .unwrap_or_else(|| MAX_REQUEST_BYTES / (node.min_json_bytes() + 1));
@@ -150,11 +156,10 @@ impl Costs<'_> {
 
     /// Whether the schema at this path has errors already, which its rules would only repeat.
     fn is_flawed(&self, at: &Trail) -> bool {
-        let prefix = if self.earlier.is_empty() {
+        if self.earlier.is_empty() {
             return false;
-        } else {
-            format!("{at}.")
-        };
+        }
+        let prefix = format!("{at}.");
         self.earlier
             .errors
             .iter()
@@ -166,6 +171,7 @@ impl Costs<'_> {
         let rule_at = &Key(at, "rule");
         let message_at = &Key(at, "messageExpression");
         let source = || Value::from(rule.source());
+
         match &compiled.rule {
             Ok(it) => self.charge(
                 "rule",
@@ -178,6 +184,7 @@ impl Costs<'_> {
             }
             Err(why) => self.report.invalid(rule_at, &source(), why),
         }
+
         match &compiled.message {
             None => {}
             Some(Ok(it)) => self.charge("messageExpression", message_at, it.estimate(node)),
@@ -194,6 +201,7 @@ impl Costs<'_> {
                 format_args!("messageExpression {why}"),
             ),
         }
+
         match (
             compiled.rule.as_ref().is_ok_and(|it| it.is_transition),
             place.unkeyed_list,
@@ -217,7 +225,7 @@ impl Costs<'_> {
     fn charge(&mut self, what: &str, at: &Trail, cost: u64) {
         self.total = self.total.saturating_add(cost);
         if cost >= SCHEMA_LIMIT / 100 {
-            self.dearest.push((cost, at.to_string()));
+            self.costliest.push((cost, at.to_string()));
         }
         if cost > EXPRESSION_LIMIT {
             self.report.forbidden(

@@ -4,17 +4,18 @@ use skiff_schema::Findings;
 use skiff_schema::Trail::{self, Entry, Index, Key, Root};
 use skiff_value::{Value, json};
 
-use super::{Legacy, Review};
+use super::{Legacy, SchemaValidator};
 use crate::node::{Node, is_resource_field};
 use crate::report::Report;
 use crate::{decoding, embedded, keywords, rules};
 
-impl Review {
+impl SchemaValidator {
     /// `in_metadata` leads from a resource to this node, if that is in its `apiVersion`, `kind` or `metadata`.
     pub(super) fn defaults(&mut self, node: &Node, at: &Trail, in_metadata: Option<&Trail>) {
         if !node.holds.defaults {
             return;
         }
+
         let in_metadata = in_metadata.filter(|_| !node.is_resource);
         if let Some(default) = node.default_value() {
             self.check_default(node, default, &Key(at, "default"), in_metadata);
@@ -26,6 +27,7 @@ impl Review {
                 in_metadata.map(|way| Index(way, 0)).as_ref(),
             );
         }
+
         for (name, property) in &node.properties {
             let way =
                 in_metadata.or((node.is_resource && is_resource_field(name)).then_some(&Root));
@@ -65,6 +67,7 @@ impl Review {
                 embedded::validate_resource(default, at, &mut flaws);
             }
         }
+
         if flaws.is_empty() {
             keywords::validate(node, default, None, at, &mut flaws);
         }

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use skiff_schema::Trail::{self, Entry, Index, Key};
 use skiff_value::Value;
 
-use super::{Legacy, Review};
+use super::{Legacy, SchemaValidator};
 use crate::field_path::resolve_field_path;
 use crate::node::strings;
 
@@ -19,7 +19,7 @@ const REASONS: [&str; 4] = [
     "FieldValueRequired",
 ];
 
-impl Review {
+impl SchemaValidator {
     /// `here` is the schema's path, and `at` the keyword's.
     pub(super) fn extension(
         &mut self,
@@ -31,7 +31,7 @@ impl Review {
     ) {
         match name {
             "preserve-unknown-fields" if value == false => {
-                self.is_foreign = true;
+                self.has_unsupported_keyword = true;
                 self.report.invalid(at, value, "must be true or undefined");
             }
             "map-type" => {
@@ -88,9 +88,11 @@ impl Review {
                 format_args!("cannot be nullable when {LIST_TYPE} is {list_type}"),
             );
         }
+
         if list_type == "map" {
             return self.keyed_list(schema, here);
         }
+
         let loose = match items["type"]
             .as_str()
             .filter(|_| list_type == "set" && schema["type"] == "array")
@@ -101,6 +103,7 @@ impl Review {
             Some("object") if items[MAP_TYPE] != "atomic" => MAP_TYPE,
             _ => return,
         };
+
         if self.refuses(Legacy::SetItems) {
             let why = "must be atomic as item of a list with x-kubernetes-list-type=set";
             self.report.invalid(&Key(at, loose), &items[loose], why);
@@ -117,6 +120,7 @@ impl Review {
                 "must not be empty if x-kubernetes-list-type is map",
             );
         }
+
         let holds_objects = items["type"] == "object";
         match items {
             Value::Null => self
@@ -134,6 +138,7 @@ impl Review {
                 format_args!("must be object {IN_KEYED_LIST}"),
             ),
         }
+
         let mut seen = HashSet::default();
         let required = strings(&items["required"]).collect::<HashSet<_>>();
         for name in strings(keys) {
@@ -156,6 +161,7 @@ impl Review {
                     format_args!("must be a scalar type {IN_KEYED_LIST}"),
                 );
             }
+
             let must = |what| format!("this property is in {LIST_KEYS}, so it {what}");
             if key.is_object()
                 && !required.contains(name)
@@ -179,6 +185,7 @@ impl Review {
         let is_blank = |name: &str| !text(name).is_empty() && text(name).trim().is_empty();
         let has_lines = |text: &str| text.contains(['\n', '\r']);
         let message_at = &Key(at, "message");
+
         if text("rule").trim().is_empty() {
             self.report
                 .required(&Key(at, "rule"), "rule is not specified");
@@ -197,6 +204,7 @@ impl Review {
                 "message must be specified if rule contains line breaks",
             );
         }
+
         if is_blank("messageExpression") {
             self.report.required(
                 &Key(at, "messageExpression"),

@@ -45,12 +45,12 @@ enum Legacy {
 }
 
 #[derive(Default)]
-struct Review {
+struct SchemaValidator {
     report: Report,
     tolerated: BTreeSet<Legacy>,
     met: BTreeSet<Legacy>,
     /// Some keyword is outside the dialect.
-    is_foreign: bool,
+    has_unsupported_keyword: bool,
     has_defaults_or_rules: bool,
 }
 
@@ -64,28 +64,30 @@ pub fn check_schema(schema: &Value, path: &str, circumstances: &Circumstances) -
     if circumstances.is_unchanged {
         return report.errors;
     }
-    let mut review = Review::default().run(schema, &at);
-    if !review.met.is_empty() {
+
+    let mut validator = SchemaValidator::default().run(schema, &at);
+    if !validator.met.is_empty() {
         let old = circumstances
             .old_schemas
             .iter()
             .filter(|old| old.is_object());
         let mut tolerated: BTreeSet<_> = old
-            .flat_map(|old| Review::default().run(old, &at).met)
+            .flat_map(|old| SchemaValidator::default().run(old, &at).met)
             .collect();
         tolerated.retain(|flaw| {
             *flaw != Legacy::NotStructural
-                || !circumstances.is_pruned && !review.has_defaults_or_rules
+                || !circumstances.is_pruned && !validator.has_defaults_or_rules
         });
-        if !tolerated.is_disjoint(&review.met) {
-            review = Review {
+        if !tolerated.is_disjoint(&validator.met) {
+            validator = SchemaValidator {
                 tolerated,
-                ..Review::default()
+                ..SchemaValidator::default()
             }
             .run(schema, &at);
         }
     }
-    report.append(review.report);
+
+    report.append(validator.report);
     report.errors
 }
 
@@ -110,17 +112,19 @@ fn check_root_for_status(schema: &Value, at: &Trail, report: &mut Report) {
     }
 }
 
-impl Review {
+impl SchemaValidator {
     /// Defaults are looked at only in a structural schema, and rules only if its defaults are good too.
-    fn run(mut self, schema: &Value, at: &Trail) -> Review {
+    fn run(mut self, schema: &Value, at: &Trail) -> SchemaValidator {
         self.vocabulary(schema, at, vocabulary::Place::ROOT);
+
         let mut flaws = Report::default();
-        if !self.is_foreign {
+        if !self.has_unsupported_keyword {
             structure::check(schema, at, &mut flaws);
         } else if self.report.is_empty() {
             flaws.invalid(at, &"".into(), "$schema is not supported");
         }
-        if self.is_foreign || !flaws.is_empty() {
+
+        if self.has_unsupported_keyword || !flaws.is_empty() {
             if self.refuses(Legacy::NotStructural) {
                 self.report.append(flaws);
             }
@@ -181,6 +185,7 @@ pub fn unrecognized_formats(schema: &Value) -> Vec<&str> {
             });
         }
     }
+
     let mut found = Vec::new();
     collect(schema, &mut found);
     found

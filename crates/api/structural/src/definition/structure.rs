@@ -14,6 +14,7 @@ const PRESERVES: &str = "x-kubernetes-preserve-unknown-fields";
 pub(super) fn check(root: &Value, at: &Trail, report: &mut Report) {
     node(root, at, "at the root", report);
     resource(root, at, report);
+
     if let Some(ty) = root.get("type").filter(|ty| *ty != "object") {
         report.invalid(&Key(at, "type"), ty, "must be object at the root");
     }
@@ -23,15 +24,17 @@ pub(super) fn check(root: &Value, at: &Trail, report: &mut Report) {
             "must not be used at the root",
         );
     }
+
     let is_allowed = |(keyword, value): (&Text, &Value)| match keyword.as_str() {
         "properties" => keywords(value).all(|(name, _)| name == "name" || name == "generateName"),
-        keyword => matches!(keyword, "type" | "default") || is_remark(keyword),
+        keyword => matches!(keyword, "type" | "default") || is_documentation(keyword),
     };
     if !keywords(&root["properties"]["metadata"]).all(is_allowed) {
         let why = "must not specify anything other than name and generateName, but metadata is implicitly specified";
         report.forbidden(&Entry(&Key(at, "properties"), "metadata"), why);
     }
-    for (keyword, value) in keywords(root).filter(|(keyword, _)| is_junction(keyword)) {
+
+    for (keyword, value) in keywords(root).filter(|(keyword, _)| is_logical_junctor(keyword)) {
         each_schema(keyword, value, &Key(at, keyword), |inner, from, _| {
             declared(inner, from, root, at, report)
         });
@@ -42,11 +45,11 @@ fn keywords(schema: &Value) -> impl Iterator<Item = (&Text, &Value)> {
     schema.as_object().into_iter().flatten()
 }
 
-fn is_junction(keyword: &str) -> bool {
+fn is_logical_junctor(keyword: &str) -> bool {
     matches!(keyword, "allOf" | "anyOf" | "oneOf" | "not")
 }
 
-fn is_remark(keyword: &str) -> bool {
+fn is_documentation(keyword: &str) -> bool {
     matches!(keyword, "example" | "externalDocs")
 }
 
@@ -72,14 +75,16 @@ fn node(schema: &Value, here: &Trail, place: &str, report: &mut Report) {
             }
             "pattern" => pattern(value, at, report),
             "anyOf" if is_int_or_string(value) => {}
-            keyword if is_junction(keyword) => each_schema(keyword, value, at, |inner, at, _| {
-                restriction(
-                    inner,
-                    at,
-                    keyword == "allOf" && matches!(at, Trail::Index(_, 0)),
-                    report,
-                );
-            }),
+            keyword if is_logical_junctor(keyword) => {
+                each_schema(keyword, value, at, |inner, at, _| {
+                    restriction(
+                        inner,
+                        at,
+                        keyword == "allOf" && matches!(at, Trail::Index(_, 0)),
+                        report,
+                    );
+                })
+            }
             EMBEDDED => embedded(schema, here, report),
             _ => {}
         }
@@ -91,6 +96,7 @@ fn node(schema: &Value, here: &Trail, place: &str, report: &mut Report) {
             );
         }
     }
+
     if !is_typed {
         report.required(
             &Key(here, "type"),
@@ -112,7 +118,7 @@ fn pattern(value: &Value, at: &Trail, report: &mut Report) {
 /// The one `anyOf` that may name types.
 fn is_int_or_string(alternatives: &Value) -> bool {
     let is_only = |schema, ty: &str| {
-        keywords(schema).all(|it| is_remark(it.0) || it.0 == "type") && schema["type"] == ty
+        keywords(schema).all(|it| is_documentation(it.0) || it.0 == "type") && schema["type"] == ty
     };
     matches!(alternatives.as_array().map(Vec::as_slice), Some([a, b]) if is_only(a, "integer") && is_only(b, "string"))
 }

@@ -4,7 +4,7 @@ use skiff_meta::Problem;
 use skiff_schema::Trail;
 use skiff_value::Value;
 
-use super::{Legacy, Review, each_schema};
+use super::{Legacy, SchemaValidator, each_schema};
 use crate::node::is_resource_field;
 
 const TYPES: [&str; 6] = ["array", "boolean", "integer", "number", "object", "string"];
@@ -42,7 +42,7 @@ impl Place {
     }
 }
 
-impl Review {
+impl SchemaValidator {
     pub(super) fn vocabulary(&mut self, schema: &Value, here: &Trail, place: Place) {
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             let at = &Trail::Key(here, keyword);
@@ -56,13 +56,13 @@ impl Review {
                         self.report.forbidden(at, "type cannot be set to null, use nullable as an alternative");
                     }
                 }
-                "$schema" => self.is_foreign = true,
+                "$schema" => self.has_unsupported_keyword = true,
                 "$ref" | "additionalItems" | "definitions" | "dependencies" | "id" | "patternProperties" => {
-                    self.is_foreign |= value != "";
+                    self.has_unsupported_keyword |= value != "";
                     self.report.forbidden(at, format_args!("{keyword} is not supported"));
                 }
                 "items" if value.as_array().is_some_and(|schemas| !schemas.is_empty()) => {
-                    self.is_foreign = true;
+                    self.has_unsupported_keyword = true;
                     self.report.forbidden(at, "items must be a schema object and not an array");
                 }
                 "default" => {
@@ -87,6 +87,7 @@ impl Review {
                     }
                 }
             }
+
             each_schema(keyword, value, at, |inner, at, name| {
                 self.vocabulary(inner, at, place.below(schema, keyword, name))
             });
