@@ -1,5 +1,6 @@
 //! Turns a kubeconfig into an authenticated, rate-limited connection to the apiserver.
 
+mod client;
 mod credential;
 mod credentials;
 mod dialer;
@@ -19,28 +20,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, RETRY_AFTER, USER_AGENT};
+use http::header::RETRY_AFTER;
 use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
-use kube::client::ConfigExt;
-use kube::config::{AuthInfo, Kubeconfig};
+use kube::config::Kubeconfig;
 use parking_lot::Mutex;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use serde::de::DeserializeOwned;
 use skiff_meta::Status;
 use skiff_metrics::Metrics;
 use tokio::time::Instant;
-use tower::util::BoxCloneSyncService;
-use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tower::ServiceExt;
 
-use self::credentials::Credentials;
-use self::dialer::authorities_pem;
+use self::client::{Client, Service};
 pub use self::kubeconfig::{ClientConfig, ConnectError};
-use self::redirects::OtherServers;
 use self::throttle::Throttle;
 pub use self::transport::Body;
-use self::transport::Transport;
 use crate::ApiError;
 use crate::metrics::RequestMetrics;
 use crate::request::{Call, JSON};
@@ -49,8 +43,6 @@ use crate::request::{Call, JSON};
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
 /// As many as client-go makes.
 const MAX_RETRIES: u32 = 10;
-
-type Service = BoxCloneSyncService<Request<Full<Bytes>>, Response<Body>, BoxError>;
 
 /// How a component presents itself and how fast it may ask.
 #[derive(Clone, Copy, Debug)]
@@ -75,14 +67,6 @@ pub struct Connection {
     /// These go with each request.
     headers: Vec<(HeaderName, HeaderValue)>,
     is_journaled: Arc<AtomicBool>,
-}
-
-/// Who connects, and to what.
-struct Client {
-    config: Arc<ClientConfig>,
-    credentials: Arc<Credentials>,
-    user_agent: HeaderValue,
-    authorities: Vec<Vec<u8>>,
 }
 
 impl Connection {
@@ -118,15 +102,7 @@ impl Connection {
             .authority()
             .map(ToString::to_string)
             .unwrap_or_default();
-        let user_agent = format!("{}/v{} skiff", options.component, env!("CARGO_PKG_VERSION"));
-        let authorities = authorities_pem(&config)?;
-        let authorities = CertificateDer::pem_slice_iter(&authorities).map_while(Result::ok);
-        let client = Client {
-            authorities: authorities.map(|der| der.to_vec()).collect(),
-            credentials: Credentials::new(&config).await?.into(),
-            config: config.into(),
-            user_agent: user_agent.try_into().map_err(ConnectError::kubeconfig)?,
-        };
+        let client = Client::new(config, options.component).await?;
 
         Ok(Self {
             service: client.service().await?,
@@ -314,93 +290,6 @@ impl Connection {
             start.elapsed(),
         );
         response
-    }
-}
-
-impl Client {
-    /// kube's layers add the server's URL, impersonation and a password, over sockets of our own.
-    async fn service(&self) -> Result<Service, ConnectError> {
-        let mut settings = kube::Config::new(self.config.server.clone());
-        settings.headers.push((USER_AGENT, self.user_agent.clone()));
-        settings.auth_info = AuthInfo {
-            token: None,
-            token_file: None,
-            exec: None,
-            ..self.config.user.clone()
-        };
-        settings
-            .auth_info
-            .auth_provider
-            .take_if(|provider| provider.name == "oidc");
-        let password = if self.config.has_tls() {
-            settings.auth_layer()
-        } else {
-            Ok(None)
-        };
-
-        let credentials = self.credentials.clone();
-        let certificate = credentials.latest().await.certificate;
-        let transport = Transport::new(self.config.clone(), certificate)?;
-        let sender = Arc::new(Sender {
-            credentials,
-            transport,
-            others: OtherServers::new(self.config.clone()),
-        });
-
-        let service = ServiceBuilder::new()
-            .layer(settings.base_uri_layer())
-            .option_layer(password.map_err(ConnectError::kubeconfig)?)
-            .layer(
-                settings
-                    .extra_headers_layer()
-                    .map_err(ConnectError::kubeconfig)?,
-            )
-            .service_fn(move |request| sender.clone().send(request));
-        Ok(Service::new(service))
-    }
-}
-
-/// What lies below kube's layers.
-struct Sender {
-    credentials: Arc<Credentials>,
-    transport: Transport,
-    others: OtherServers,
-}
-
-impl Sender {
-    async fn send(
-        self: Arc<Self>,
-        request: Request<Full<Bytes>>,
-    ) -> Result<Response<Body>, BoxError> {
-        Ok(self
-            .others
-            .follow(request, |request| self.send_with_credentials(request))
-            .await?)
-    }
-
-    async fn send_with_credentials(
-        &self,
-        mut request: Request<Full<Bytes>>,
-    ) -> Result<Response<Body>, ApiError> {
-        let credential = self
-            .credentials
-            .current()
-            .await
-            .map_err(ApiError::Credentials)?;
-        if let Some(authorization) = &credential.authorization {
-            request
-                .headers_mut()
-                .insert(AUTHORIZATION, authorization.clone());
-        }
-
-        let response = self
-            .transport
-            .send(request, &credential.certificate)
-            .await?;
-        if response.status() == StatusCode::UNAUTHORIZED {
-            self.credentials.refused(&credential).await;
-        }
-        Ok(response)
     }
 }
 
