@@ -1,21 +1,13 @@
 //! Validates a pod's containers of all three sorts.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use skiff_meta::Problem;
 
+use super::common::{PodContext, forbid};
 use super::{environment, is_sidecar, mount, probe, resources, security};
 use crate::Cursor;
 use crate::network::formats;
-
-/// What a container may refer to.
-pub(super) struct PodContext<'a> {
-    pub(super) spec: Cursor<'a>,
-    /// The valid volumes, by name.
-    pub(super) volumes: HashMap<&'a str, Cursor<'a>>,
-    pub(super) claims: HashSet<&'a str>,
-    pub(super) allow_privileged: bool,
-}
 
 /// What only a container that runs for the life of the pod may have.
 const LONG_RUNNING_FIELDS: [&str; 4] = [
@@ -86,15 +78,6 @@ fn validate_ephemeral<'a>(pod: &PodContext<'a>, targets: &HashSet<&'a str>) {
             .items()
             .for_each(|mount| forbid(mount, &["subPath", "subPathExpr"], WHY));
     }
-}
-
-/// Forbids each of these fields that is set.
-pub(super) fn forbid(owner: Cursor, fields: &[&'static str], why: &str) {
-    fields
-        .iter()
-        .map(|field| owner.get(field))
-        .filter(|field| field.is_set())
-        .for_each(|field| field.forbidden(why));
 }
 
 /// Templates may hold a blank image, for something else to fill in; pods may not.

@@ -2,6 +2,7 @@
 
 mod annotations;
 mod binding;
+mod common;
 mod container;
 mod defaults;
 mod disabled;
@@ -10,6 +11,7 @@ mod eviction;
 mod image;
 mod in_place;
 mod mount;
+mod node_labels;
 mod operating_system;
 mod probe;
 mod resources;
@@ -28,28 +30,26 @@ mod warnings;
 
 use skiff_merge::Ownable;
 
+use self::common::{CONTAINER_LISTS, containers, is_sidecar, is_windows};
 pub(crate) use self::disabled::drop_disabled_fields;
+pub(crate) use self::node_labels::{
+    deprecated_node_label, node_label_warnings, node_term_warnings,
+};
 pub(crate) use self::resources::{
-    container_resource_name, is_native, resource_name, round_requirements, round_resource_list,
-    validate_overhead, validate_resource_quantity,
+    container_resource_name, fractional_bytes_warning, is_native, resource_name,
+    round_requirements, round_resource_list, validate_overhead, validate_resource_quantity,
 };
 pub(crate) use self::scheduling::{validate_node_selector, validate_tolerations};
 pub(crate) use self::spec::validate_template;
-pub(crate) use self::warnings::{
-    deprecated_node_label, fractional_bytes_warning, node_label_warnings, node_term_warnings,
-    template_warnings,
-};
+pub(crate) use self::warnings::template_warnings;
 use crate::engine::strategy::Plain;
-use crate::{
-    Action, Backing, Behaviour, Cursor, Family, Resource, Rules, Source, Subresource, Trait,
-};
+use crate::{Action, Backing, Behaviour, Family, Resource, Rules, Source, Subresource, Trait};
 
 pub(crate) const FAMILY: Family = Family {
     resources: || vec![pods(), bindings(), template::resource()],
     defaults: &[defaults::DEFAULTS],
 };
 
-const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 const BIND: Action = Action::Amend("pods", binding::bind);
 
 fn pods() -> Resource {
@@ -111,20 +111,4 @@ fn pods() -> Resource {
 
 fn bindings() -> Resource {
     Resource::new("v1", "Binding", "bindings", Plain).backed_by(Backing::Action(BIND))
-}
-
-/// The containers of all three sorts.
-fn containers(spec: Cursor) -> impl Iterator<Item = Cursor> + Clone {
-    CONTAINER_LISTS
-        .into_iter()
-        .flat_map(move |list| spec.get(list).items())
-}
-
-/// Whether an init container keeps running beside the others.
-fn is_sidecar(container: Cursor) -> bool {
-    container.get("restartPolicy").str() == "Always"
-}
-
-fn is_windows(spec: Cursor) -> bool {
-    spec.at("os.name").str() == "windows"
 }

@@ -2,7 +2,7 @@
 
 use skiff_meta::names::{self, Flaws};
 
-use super::container::forbid;
+use super::common::forbid;
 use super::containers;
 use crate::engine::flaws::flaws_of;
 use crate::{Context, Cursor};

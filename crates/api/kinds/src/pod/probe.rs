@@ -1,6 +1,6 @@
 //! Validates probes and lifecycle hooks.
 
-use super::container::forbid;
+use super::common::forbid;
 use crate::Cursor;
 use crate::network::formats;
 

@@ -6,7 +6,7 @@ use skiff_meta::names::{self, Flaws};
 use skiff_meta::{BigQuantity, Quantity};
 use skiff_rules::requests::{self, Lifetime};
 
-use super::is_windows;
+use super::common::{is_windows, warn};
 use crate::{Cursor, Editor};
 
 const CONTAINER_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
@@ -344,5 +344,18 @@ pub(super) fn qos_class(spec: Cursor) -> &'static str {
         false => "BestEffort",
         true if all_limited && slack.iter().all(|slack| slack.sign() == 0) => "Guaranteed",
         true => "Burstable",
+    }
+}
+
+pub(crate) fn fractional_bytes_warning(amount: Cursor, warnings: &mut Vec<String>) {
+    if amount.is_set() && !amount.quantity().is_whole() {
+        warn(
+            warnings,
+            amount,
+            format_args!(
+                "fractional byte value {:?} is invalid, must be an integer",
+                amount.str()
+            ),
+        );
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::container::PodContext;
+use super::common::PodContext;
 use super::{containers, operating_system};
 use crate::Cursor;
 use crate::storage::paths;

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use skiff_meta::names;
 
-use super::container::{self, PodContext};
-use super::{annotations, operating_system, resources, scheduling, security, volume};
+use super::common::PodContext;
+use super::{annotations, container, operating_system, resources, scheduling, security, volume};
 use crate::engine::metadata::{validate_annotations, validate_labels};
 use crate::network::formats;
 use crate::{Context, Cursor};

@@ -1,10 +1,11 @@
 //! Advice about a valid pod or template: what is deprecated, repeated or without effect.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::Display;
 
 use super::annotations::{self, APP_ARMOR_PREFIX, POD_SECCOMP, SECCOMP_PREFIX};
-use super::containers;
+use super::common::{containers, warn};
+use super::node_labels::{deprecated_node_label, node_label_warnings, node_term_warnings};
+use super::resources::fractional_bytes_warning;
 use super::scheduling::{PREFERRED, REQUIRED, pod_terms};
 use crate::Cursor;
 use crate::network::formats::ip_warnings;
@@ -85,10 +86,6 @@ pub(crate) fn template_warnings(
         .for_each(|address| ip_warnings(address, warnings));
 }
 
-fn warn(warnings: &mut Vec<String>, field: Cursor, advice: impl Display) {
-    warnings.push(format!("{}: {advice}", field.path()));
-}
-
 fn warn_about_annotations(all: Cursor, spec: Cursor, warnings: &mut Vec<String>) {
     const SECCOMP: &str = "non-functional in v1.27+; use the \"seccompProfile\" field instead";
     for (key, advice) in DEAD_ANNOTATIONS
@@ -132,47 +129,6 @@ pub(super) fn warn_about_adopted_app_armor(pod: Cursor, warnings: &mut Vec<Strin
                 != Some(spec.at(APP_ARMOR_FIELD).value())
         {
             warn(warnings, annotation, APP_ARMOR);
-        }
-    }
-}
-
-/// What to say about a node label that is no longer set.
-pub(crate) fn deprecated_node_label(key: &str) -> Option<&'static str> {
-    Some(match key {
-        "beta.kubernetes.io/arch" => "deprecated since v1.14; use \"kubernetes.io/arch\" instead",
-        "beta.kubernetes.io/os" => "deprecated since v1.14; use \"kubernetes.io/os\" instead",
-        "beta.kubernetes.io/instance-type" => {
-            "deprecated since v1.17; use \"node.kubernetes.io/instance-type\" instead"
-        }
-        "failure-domain.beta.kubernetes.io/region" => {
-            "deprecated since v1.17; use \"topology.kubernetes.io/region\" instead"
-        }
-        "failure-domain.beta.kubernetes.io/zone" => {
-            "deprecated since v1.17; use \"topology.kubernetes.io/zone\" instead"
-        }
-        "node-role.kubernetes.io/master" => "use \"node-role.kubernetes.io/control-plane\" instead",
-        _ => return None,
-    })
-}
-
-/// For a field that holds the key of a node label.
-pub(crate) fn node_label_warnings(key: Cursor, warnings: &mut Vec<String>) {
-    if let Some(advice) = deprecated_node_label(key.str()) {
-        warn(warnings, key, format_args!("{} is {advice}", key.str()));
-    }
-}
-
-pub(crate) fn node_term_warnings(term: Cursor, warnings: &mut Vec<String>) {
-    for expression in term.get("matchExpressions").items() {
-        node_label_warnings(expression.get("key"), warnings);
-        for value in expression.get("values").items() {
-            for flaw in skiff_meta::names::label_value(value.str()) {
-                warn(
-                    warnings,
-                    value,
-                    format_args!("{} is invalid, {flaw}", value.str()),
-                );
-            }
         }
     }
 }
@@ -224,19 +180,6 @@ fn warn_about_fractions(list: Cursor, warnings: &mut Vec<String>) {
         .filter(|name| matches!(*name, "memory" | "ephemeral-storage"))
     {
         fractional_bytes_warning(list.key(name), warnings);
-    }
-}
-
-pub(crate) fn fractional_bytes_warning(amount: Cursor, warnings: &mut Vec<String>) {
-    if amount.is_set() && !amount.quantity().is_whole() {
-        warn(
-            warnings,
-            amount,
-            format_args!(
-                "fractional byte value {:?} is invalid, must be an integer",
-                amount.str()
-            ),
-        );
     }
 }
 
