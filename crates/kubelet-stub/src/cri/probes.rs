@@ -163,7 +163,7 @@ async fn check_health(address: &str, service: &str) -> Result<(), String> {
     let connected = health::health_client::HealthClient::connect(format!("http://{address}")).await;
     let mut client = connected.map_err(|_| format!("failed to connect service {address:?}"))?;
     let answer = client
-        .check(health::Question {
+        .check(health::HealthCheckRequest {
             service: service.into(),
         })
         .await;
@@ -178,7 +178,7 @@ async fn check_health(address: &str, service: &str) -> Result<(), String> {
         .get_ref()
         .status()
     {
-        health::answer::Status::Serving => Ok(()),
+        health::health_check_response::Status::Serving => Ok(()),
         other => Err(format!(
             "service unhealthy (responded with {:?})",
             other.as_str_name()
