@@ -11,7 +11,7 @@ use crate::check::{Rule, check};
 use crate::client::Client;
 use crate::history::{Answer, CallId, Event, Key, Page, Request, Revision};
 use crate::server::{Events, Server, Stop};
-use crate::site::{PATIENCE, kubeconfig, write_token};
+use crate::site::{TIMEOUT, kubeconfig, write_token};
 use crate::workload::Workload;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +41,8 @@ struct Broken {
 impl Server for Broken {
     async fn call(&self, id: CallId, key: Key, request: &Request, _: Duration) -> Answer {
         let real =
-            async |request: &Request| Server::call(&self.real, id, key, request, PATIENCE).await;
+            async |request: &Request| Server::call(&self.real, id, key, request, TIMEOUT).await;
+
         match (self.bug, request) {
             _ if !id.is_multiple_of(3) => real(request).await,
             (Bug::StaleRead, Request::Get) => {
@@ -88,17 +89,19 @@ impl Server for Broken {
                 .replace(Some((page.clone(), next.clone())))
                 .unwrap_or((page, next)));
         }
+
         for (key, version) in page
             .items
             .iter_mut()
             .filter(|_| self.bug == Bug::TornPages && !token.is_empty())
         {
             if let Answer::Done(newest) =
-                Server::call(&self.real, 0, *key, &Request::Get, PATIENCE).await
+                Server::call(&self.real, 0, *key, &Request::Get, TIMEOUT).await
             {
                 *version = newest;
             }
         }
+
         Ok((page, next))
     }
 
@@ -108,6 +111,7 @@ impl Server for Broken {
         let tamper = move |event: Result<Event, Stop>| {
             let hit = after.is_some()
                 && matches!(&event, Ok(Event::Modified(_, it)) if it.revision.is_multiple_of(5));
+
             futures::stream::iter(match bug {
                 Bug::SkippedEvent if hit => Vec::new(),
                 Bug::RepeatedEvent if hit => vec![event.clone(), event],
@@ -115,6 +119,7 @@ impl Server for Broken {
                 _ => [event].into_iter().chain(held.take()).collect(),
             })
         };
+
         Ok(self.real.watch(after).await?.flat_map(tamper).boxed_local())
     }
 }
@@ -127,10 +132,12 @@ async fn broken_rule(bug: Bug) -> Option<Rule> {
         certificate_pem: made.cert.pem().into(),
         key_pem: made.signing_key.serialize_pem().into(),
     };
+
     let store = Backend::embedded(folder.path().join("data"));
     let mut config = Config::new(([127, 0, 0, 1], 0).into(), store, pair);
     let token = write_token(folder.path()).unwrap();
     config.token_file = Some(folder.path().join("tokens.csv"));
+
     let server = skiff_apiserver::Server::start(config).await.unwrap();
     let real = Client::new(&kubeconfig(folder.path(), server.address().port(), &token))
         .await

@@ -40,6 +40,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
     let stores = options.programs.stores()?;
     let mut rng = Rng::with_seed(options.seed);
     let start = Instant::now();
+
     let kinds = |store: &Store| {
         if store.etcd.is_some() {
             ON_ETCD
@@ -47,6 +48,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
             ON_EMBEDDED
         }
     };
+
     let deck: Vec<_> = stores
         .iter()
         .enumerate()
@@ -58,6 +60,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
         "--faults must be at least {}, to try each kind on each store",
         deck.len()
     );
+
     let runs = stores.iter().enumerate().map(|(number, store)| {
         let dealt = deck
             .iter()
@@ -92,6 +95,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
 async fn on_store(store: &Store, faults: Vec<Fault>, mut rng: Rng) -> Result<()> {
     let mut tally = Tally::default();
     let mut done = 0;
+
     for batch in faults.chunks(FAULTS_IN_A_HISTORY) {
         tally.add(
             &checked_history(store, batch, rng.fork())
@@ -111,6 +115,7 @@ async fn on_store(store: &Store, faults: Vec<Fault>, mut rng: Rng) -> Result<()>
             counts.join(", ")
         );
     }
+
     // A history in which nothing went wrong, or nothing was seen, proves nothing.
     tally.0.iter().try_for_each(|(what, count)| {
         ensure!(*count > 0, "on {} there were no {what}", store.name);
@@ -127,6 +132,7 @@ async fn checked_history(store: &Store, faults: &[Fault], mut rng: Rng) -> Resul
         apiservers: 2,
         apiserver_flags: "--etcd-compaction-interval=5s",
     };
+
     let mut site = Site::start(store, &layout).await?;
     let clients: Vec<_> = site
         .apiservers
@@ -135,6 +141,7 @@ async fn checked_history(store: &Store, faults: &[Fault], mut rng: Rng) -> Resul
         .collect();
     let servers = 0..clients.len();
     let workload = Workload::new(clients, LONGEST_PAUSE);
+
     let recover = || {
         futures::future::try_join_all(
             servers
@@ -147,6 +154,7 @@ async fn checked_history(store: &Store, faults: &[Fault], mut rng: Rng) -> Resul
         workload: &workload,
         rng: rng.fork(),
     };
+
     let play = async {
         recover().await?;
         for fault in faults {
@@ -157,11 +165,13 @@ async fn checked_history(store: &Store, faults: &[Fault], mut rng: Rng) -> Resul
         }
         Ok(())
     };
+
     let ran = workload
         .run(rng.u64(..), play)
         .await
         .and_then(|()| site.check());
     let history = workload.into_history();
+
     match ran.and_then(|()| Ok(check(&history)?)) {
         Ok(()) => Ok(history),
         Err(failure) => {

@@ -5,7 +5,7 @@ use futures::stream::{LocalBoxStream, StreamExt};
 use serde_json::Value;
 use skiff_runtime::{ApiError, Body, ClientOptions, Connection};
 
-use crate::site::PATIENCE;
+use crate::site::TIMEOUT;
 
 #[derive(Clone)]
 pub(crate) struct Client(Connection);
@@ -30,7 +30,7 @@ impl Client {
                 serde_json::from_slice(&body.read_all().await?).unwrap_or_default(),
             ))
         };
-        tokio::time::timeout(PATIENCE, whole)
+        tokio::time::timeout(TIMEOUT, whole)
             .await
             .map_err(|late| ApiError::Interrupted(late.to_string()))?
     }
@@ -60,6 +60,7 @@ impl Client {
                 buffer.extend_from_slice(&body.chunk().await.ok()??);
             }
         });
+
         Ok((code, lines.boxed_local()))
     }
 
@@ -89,6 +90,7 @@ impl Client {
         } else {
             "application/json"
         };
+
         let request = http::Request::builder()
             .method(method)
             .uri(path)
@@ -96,6 +98,7 @@ impl Client {
         let request = request
             .body(bytes.into())
             .map_err(|error| ApiError::Malformed(error.to_string()))?;
+
         let response = self.0.raw(request).await?;
         Ok((response.status().as_u16(), response.into_body()))
     }

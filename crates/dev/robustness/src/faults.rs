@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use self::Fault::*;
 use crate::client::Client;
-use crate::site::{Passage, Process, Site, until};
+use crate::site::{Process, RelayMode, Site, until};
 use crate::workload::Workload;
 
 /// One partition in so many outlasts the store's own time-outs.
@@ -73,6 +73,7 @@ impl Stage<'_> {
         let victim = self.rng.usize(..self.site.apiservers.len());
         self.workload
             .note(format!("{fault:?}; the apiserver, if any, is {victim}"));
+
         match fault {
             KillApiserver | StopApiserver => self.restart(victim, fault == KillApiserver).await?,
             KillEtcdMember => {
@@ -96,20 +97,20 @@ impl Stage<'_> {
                 frozen.process.signal("CONT").await?;
                 self.site.etcd.members.insert(leader, frozen);
             }
-            Cut => self.partition(victim, &[Passage::Cut]).await,
+            Cut => self.partition(victim, &[RelayMode::Cut]).await,
             LoseAnswers => {
-                self.partition(victim, &[Passage::OneWay, Passage::Cut])
+                self.partition(victim, &[RelayMode::OneWay, RelayMode::Cut])
                     .await
             }
-            Delay => self.partition(victim, &[Passage::Silent]).await,
+            Delay => self.partition(victim, &[RelayMode::Silent]).await,
             Compact => {
                 self.stir().await;
-                self.site.apiservers[victim].relay.set(Passage::Cut);
+                self.site.apiservers[victim].relay.set(RelayMode::Cut);
                 self.workload
                     .writes((victim + 1) % self.site.apiservers.len(), 2)
                     .await?;
                 self.site.etcd.compact().await?;
-                self.site.apiservers[victim].relay.set(Passage::Open);
+                self.site.apiservers[victim].relay.set(RelayMode::Open);
             }
             Quota => {
                 self.site.etcd.fill().await?;
@@ -132,6 +133,7 @@ impl Stage<'_> {
             }
             FailedFsync => self.break_disk("fdatasync,fsync", "error=EIO", 3).await?,
         }
+
         self.site.etcd.healthy().await?;
         self.workload.note("healed".into());
         self.site.check()
@@ -169,17 +171,17 @@ impl Stage<'_> {
             .try_for_each(|member| member.process.start_again())
     }
 
-    async fn partition(&mut self, number: usize, passages: &[Passage]) {
+    async fn partition(&mut self, number: usize, modes: &[RelayMode]) {
         self.stir().await;
-        for passage in passages {
-            self.site.apiservers[number].relay.set(*passage);
+        for mode in modes {
+            self.site.apiservers[number].relay.set(*mode);
             if self.rng.u8(..LONG_PARTITION_ODDS) == 0 {
                 sleep(LONG_PARTITION).await
             } else {
                 self.linger().await
             }
         }
-        self.site.apiservers[number].relay.set(Passage::Open);
+        self.site.apiservers[number].relay.set(RelayMode::Open);
     }
 
     /// One system call fails. A store that took no notice would lose nothing until the power fails, so the history
@@ -187,6 +189,7 @@ impl Stage<'_> {
     async fn break_disk(&mut self, calls: &str, how: &str, within: u8) -> Result<()> {
         let mut tracer = self.inject(calls, how, within)?;
         let apiserver = &self.site.apiservers[0];
+
         let noticed = until("the apiserver reports its disk", async || {
             match tracer.check() {
                 Ok(()) => (apiserver.readiness().await? == 500).then_some(Ok(())),
@@ -195,6 +198,7 @@ impl Stage<'_> {
         });
         noticed.await??;
         tracer.stop().await?;
+
         let path = "/api/v1/namespaces/default/configmaps";
         let (code, answer) = apiserver
             .client
@@ -208,6 +212,7 @@ impl Stage<'_> {
             .client
             .ok(&format!("GET {path}"), &Value::Null)
             .await?;
+
         let kill = self.rng.bool();
         self.restart(0, kill).await
     }

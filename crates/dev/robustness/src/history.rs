@@ -161,6 +161,7 @@ impl History {
                 .iter()
                 .map(|watch| (watch.start.span.answered, format!("{watch:?}"))),
         );
+
         lines.sort();
         lines.iter().fold(String::new(), |mut text, (time, line)| {
             let _ = writeln!(text, "{:.4} {line}", time.as_secs_f64());

@@ -1,4 +1,7 @@
-//! Runs real skiff processes under faults or churn, as an API client. `docs/reliability.md` explains both runs.
+//! Runs real skiff processes under faults or churn, as an API client. `CONTRIBUTING.md` explains both runs.
+//!
+//! Start in `campaign.rs`. It starts the processes (`site/`), injects `faults` while a `workload` records a `history`,
+//! and has `check/` judge that.
 #![allow(clippy::print_stdout)]
 
 #[cfg(test)]
@@ -32,12 +35,14 @@ async fn main() -> Result<()> {
     let run = Run::parse();
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
+
     let work = async {
         match &run {
             Run::Faults(options) => campaign::run(options).await,
             Run::Soak(options) => soak::run(options).await,
         }
     };
+
     // Dropping the work ends its processes and removes their folders.
     tokio::select! {
         outcome = Box::pin(work) => outcome,

@@ -28,8 +28,8 @@ pub(crate) type Events = LocalBoxStream<'static, Result<Event, Stop>>;
 
 /// One apiserver, or in tests one with a planted bug.
 pub(crate) trait Server {
-    /// The server is told to give up after `patience`.
-    async fn call(&self, id: CallId, key: Key, request: &Request, patience: Duration) -> Answer;
+    /// The server is told to give up after `time_limit`.
+    async fn call(&self, id: CallId, key: Key, request: &Request, time_limit: Duration) -> Answer;
 
     /// The first page for an empty token. Returns the next token too, which is empty after the last page.
     async fn page(&self, token: &str) -> Result<(Page, String), Stop>;
@@ -39,11 +39,12 @@ pub(crate) trait Server {
 }
 
 impl Server for Client {
-    async fn call(&self, id: CallId, key: Key, request: &Request, patience: Duration) -> Answer {
+    async fn call(&self, id: CallId, key: Key, request: &Request, time_limit: Duration) -> Answer {
         let name = format!("k{key}");
-        let query = format!("timeout={}ms", patience.as_millis());
+        let query = format!("timeout={}ms", time_limit.as_millis());
         let line = |method| format!("{method} {PATH}/{name}?{query}");
         let entry = |id: &CallId| json!({"name": id.to_string()});
+
         let (line, body) = match request {
             Request::Get => (line("GET"), Value::Null),
             Request::Create => (
@@ -67,12 +68,14 @@ impl Server for Client {
                 json!({"preconditions": {"resourceVersion": version.revision.to_string()}}),
             ),
         };
+
         let (code, body) = match Client::call(self, &line, &body).await {
             Ok(answer) => answer,
             Err(ApiError::Unreachable(_)) => return Answer::Unavailable,
             Err(ApiError::Interrupted(_)) => return Answer::Unknown,
             Err(other) => return Answer::Wrong(other.to_string()),
         };
+
         match (code, body["reason"].as_str(), object(&body)) {
             (200 | 201, _, Some((found, version))) if found == key => Answer::Done(version),
             (404, ..) => Answer::NotFound,

@@ -16,7 +16,7 @@ use crate::history::{
     Version, Watch,
 };
 use crate::server::{Server, Stop};
-use crate::site::{PATIENCE, until};
+use crate::site::{TIMEOUT, until};
 
 /// For each client, the milliseconds that a server gets. Some calls time out in mid-write; some outwait the store.
 const CLIENTS: [u64; 6] = [100, 400, 400, 400, 400, 20_000];
@@ -63,25 +63,28 @@ impl<S: Server> Workload<S> {
         let mut rng = Rng::with_seed(seed);
         let overdue = CancellationToken::new();
         let clients = join_all(
-            CLIENTS.map(|patience| self.client(rng.fork(), Duration::from_millis(patience))),
+            CLIENTS.map(|time_limit| self.client(rng.fork(), Duration::from_millis(time_limit))),
         );
         let watchers = join_all((0..WATCHERS).map(|_| self.watcher(rng.fork(), &overdue)));
+
         let writing = async {
             let meanwhile = async { meanwhile.await.map(|()| self.stopping.set(true)) };
             tokio::try_join!(meanwhile, async { Ok(clients.await) })?;
             self.close(rng.fork()).await
         };
+
         let watching = async {
-            let lose_patience = async {
+            let give_up = async {
                 while self.last_write.get().is_none() {
                     sleep(Duration::from_millis(100)).await;
                 }
-                sleep(PATIENCE).await;
+                sleep(TIMEOUT).await;
                 overdue.cancel();
                 std::future::pending().await
             };
-            tokio::select! { _ = watchers => Ok(()), never = lose_patience => never }
+            tokio::select! { _ = watchers => Ok(()), never = give_up => never }
         };
+
         tokio::try_join!(writing, watching).map(drop)
     }
 
@@ -111,10 +114,11 @@ impl<S: Server> Workload<S> {
         .await
     }
 
-    async fn client(&self, mut rng: Rng, patience: Duration) {
+    async fn client(&self, mut rng: Rng, time_limit: Duration) {
         while !self.stopping.get() {
             self.rest(&mut rng).await;
             let key = rng.usize(..KEYS);
+
             let seen = self.seen.borrow()[key][usize::from(rng.u8(..8) == 0)].clone();
             let request = match (rng.u8(..100), seen) {
                 (..10, _) => {
@@ -127,7 +131,8 @@ impl<S: Server> Workload<S> {
                 (70..80, Some(seen)) => Request::Delete(seen),
                 _ => Request::Create,
             };
-            self.call(rng.usize(..self.servers.len()), key, request, patience)
+
+            self.call(rng.usize(..self.servers.len()), key, request, time_limit)
                 .await;
         }
     }
@@ -141,12 +146,15 @@ impl<S: Server> Workload<S> {
         server: usize,
         key: Key,
         request: Request,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Option<Revision> {
         let id = self.next_id.replace(self.next_id.get() + 1);
         let sent = self.start.elapsed();
-        let answer = self.servers[server].call(id, key, &request, patience).await;
+        let answer = self.servers[server]
+            .call(id, key, &request, time_limit)
+            .await;
         let span = self.since(sent);
+
         let mut revision = None;
         if let Answer::Done(version) = &answer {
             revision = Some(version.revision);
@@ -156,6 +164,7 @@ impl<S: Server> Workload<S> {
                 seen[1] = seen[0].replace(version.clone());
             }
         }
+
         self.history.borrow_mut().calls.push(Call {
             id,
             key,
@@ -174,6 +183,7 @@ impl<S: Server> Workload<S> {
             span: self.since(sent),
             pages: vec![first],
         };
+
         // More pages than keys are wrong, which the check will say.
         while !token.is_empty() && list.pages.len() <= KEYS {
             self.rest(rng).await;
@@ -181,6 +191,7 @@ impl<S: Server> Workload<S> {
             list.pages.push(page);
             token = next;
         }
+
         self.history.borrow_mut().lists.push(list.clone());
         Some(list)
     }
@@ -190,6 +201,7 @@ impl<S: Server> Workload<S> {
         let sent = self.start.elapsed();
         let mut items = Vec::new();
         let mut events = self.excused(self.any(rng).watch(None).await)?;
+
         let revision = loop {
             match self.excused(events.next().await?)? {
                 Event::Added(key, version) => items.push((key, version)),
@@ -201,6 +213,7 @@ impl<S: Server> Workload<S> {
                 }
             }
         };
+
         let list = List {
             span: self.since(sent),
             pages: vec![Page { revision, items }],
@@ -212,12 +225,14 @@ impl<S: Server> Workload<S> {
     async fn watcher(&self, mut rng: Rng, overdue: &CancellationToken) {
         while !overdue.is_cancelled() {
             self.rest(&mut rng).await;
+
             let start = if rng.bool() {
                 self.list(&mut rng).await
             } else {
                 self.streamed_list(&mut rng).await
             };
             let Some(start) = start else { continue };
+
             let mut events = Vec::new();
             let end = overdue
                 .run_until_cancelled(self.follow(&mut rng, start.revision(), &mut events))
@@ -227,6 +242,7 @@ impl<S: Server> Workload<S> {
                 events,
                 end: end.unwrap_or(End::Stuck),
             });
+
             if end != Some(End::Expired) {
                 return;
             }
@@ -239,6 +255,7 @@ impl<S: Server> Workload<S> {
             let opened = self.any(rng).watch(Some(through)).await;
             let mut events =
                 opened.unwrap_or_else(|stop| futures::stream::iter([Err(stop)]).boxed_local());
+
             while let Some(event) = events.next().await {
                 if matches!(event, Err(Stop::Expired)) {
                     return End::Expired;
@@ -246,6 +263,7 @@ impl<S: Server> Workload<S> {
                 let Some(event) = self.excused(event) else {
                     break;
                 };
+
                 through = event.revision();
                 seen.push(event);
                 if is_last(through) {
@@ -258,10 +276,11 @@ impl<S: Server> Workload<S> {
     }
 
     async fn close(&self, mut rng: Rng) -> Result<()> {
-        let write = async |request| self.call(0, 0, request, PATIENCE).await;
+        let write = async |request| self.call(0, 0, request, TIMEOUT).await;
         let last = until("the last write is taken", async || {
             write(Request::Create).await.or(write(Request::Patch).await)
         });
+
         let last = last.await?;
         self.last_write.set(Some(last));
         until("the last list is whole", async || self.list(&mut rng).await)

@@ -75,6 +75,7 @@ pub(crate) fn generate(checkouts: &Path) -> Result<String> {
             }
         }
     }
+
     table(&go)
 }
 
@@ -84,10 +85,12 @@ fn table(go: &Declarations) -> Result<String> {
         let Body::Struct(fields) = &declaration.body else {
             continue;
         };
+
         let on_the_wire = fields.iter().all(|field| field.tag("json").is_some());
         if !on_the_wire || LEAVES.iter().any(|leaf| leaf.0 == name) {
             continue;
         }
+
         let atomic = declaration.markers.get("structType") == Some("atomic");
         writeln!(out, "{name}{}", if atomic { "\tatomic" } else { "" })?;
         for field in fields.iter().filter(|field| field.tag("json") != Some("-")) {
@@ -96,6 +99,7 @@ fn table(go: &Declarations) -> Result<String> {
             writeln!(out, "\t{}", columns.join("\t"))?;
         }
     }
+
     Ok(out)
 }
 
@@ -107,6 +111,7 @@ fn columns(go: &Declarations, package: &str, field: &GoField) -> Result<Vec<Stri
         .tag("protobuf")
         .and_then(|tag| tag.split(',').nth(1))
         .unwrap_or("0");
+
     let mut columns = vec![name.into(), number.into(), type_text(go, &field.ty)?];
     let markers = &field.markers;
     let optional = markers.get("optional").is_some() || options.contains(&"omitempty");
@@ -114,6 +119,7 @@ fn columns(go: &Declarations, package: &str, field: &GoField) -> Result<Vec<Stri
     if name != "..." && (markers.get("required").is_some() || !optional) {
         columns.push("required".into());
     }
+
     let keys = markers.all("listMapKey").collect::<Vec<_>>().join(",");
     let default = markers
         .get("default")
@@ -127,6 +133,7 @@ fn columns(go: &Declarations, package: &str, field: &GoField) -> Result<Vec<Stri
             }
             None => Ok(default.to_owned()),
         });
+
     let facts = [
         ("list", markers.get("listType").map(String::from)),
         ("keys", (!keys.is_empty()).then_some(keys)),

@@ -78,12 +78,14 @@ impl Declarations {
         let mut markers = Markers::default();
         let mut open_struct = None::<String>;
         let mut in_block_comment = false;
+
         for line in source.lines() {
             let text = line.trim();
             if in_block_comment || text.starts_with("/*") {
                 in_block_comment = !text.ends_with("*/");
                 continue;
             }
+
             if let Some(comment) = text.strip_prefix("//") {
                 if let Some(marker) = comment.trim().strip_prefix('+') {
                     let (name, value) = marker.split_once('=').unwrap_or((marker, ""));
@@ -91,6 +93,7 @@ impl Declarations {
                 }
                 continue;
             }
+
             let words: Vec<_> = text
                 .split('`')
                 .next()

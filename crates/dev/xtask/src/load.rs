@@ -27,16 +27,19 @@ pub(crate) struct Options {
 pub(crate) async fn load_test(options: &Options) -> Result<()> {
     let mut signals = Signals::catch()?;
     let folder = TempDir::new()?;
+
     let mut up = Command::new(&options.skiff);
     up.args(["up", "--port=0", "--data-dir"])
         .arg(folder.path())
         .stdout(Stdio::piped());
     let up = up.kill_on_drop(true).spawn();
     let mut up = up.with_context(|| format!("cannot run {}", options.skiff.display()))?;
+
     let mut output = BufReader::new(up.stdout.take().context("skiff up has no output")?).lines();
     signals
         .unless(async { output.next_line().await?.context("skiff up did not start") })
         .await?;
+
     let report = bench(
         options,
         &folder.path().join("kubeconfig"),
@@ -53,11 +56,13 @@ pub(crate) async fn compare(options: &Options) -> Result<()> {
     let server = signals.unless(Server::kubernetes(Purpose::Load)).await?;
     let theirs = bench(options, &server.kubeconfig(), "kubernetes", &mut signals).await?;
     drop(server);
+
     let server = signals
         .unless(Server::skiff(&options.skiff, Purpose::Load))
         .await?;
     let ours = bench(options, &server.kubeconfig(), "skiff", &mut signals).await?;
     drop(server);
+
     let mut command = Command::new(&options.skiff);
     command
         .args(["bench", "compare"])
@@ -80,6 +85,7 @@ async fn bench(
 ) -> Result<PathBuf> {
     std::fs::create_dir_all(&options.reports)?;
     let report = options.reports.join(label).with_extension("json");
+
     let mut command = Command::new(&options.skiff);
     command
         .arg("bench")
@@ -90,6 +96,7 @@ async fn bench(
         .arg(kubeconfig)
         .arg("--output")
         .arg(&report);
+
     let mut child = command.kill_on_drop(true).spawn()?;
     // The server's data goes with its folder, so an interrupted run has nothing to clean up.
     let status = signals.unless(async { Ok(child.wait().await?) }).await?;

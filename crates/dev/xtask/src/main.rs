@@ -1,4 +1,6 @@
 //! Chores for maintainers, run as `cargo run -p xtask -- CHORE`.
+//!
+//! Start at [`Chore`], which leads to the module of each. `CONTRIBUTING.md` says when to run them.
 
 mod facts;
 mod go;

@@ -67,8 +67,10 @@ impl Plane {
             .with_context(|| format!("cannot find {}", skiff.display()))?;
         // Beside the binary, because the temporary folder may be in memory, where an fsync is free.
         let folder = TempDir::new_in(skiff.parent().context("the binary lies in no folder")?)?;
+
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let url = format!("https://127.0.0.1:{port}");
+
         let mut pki = Command::new(&skiff);
         pki.args(["pki", "--server", &url, "--admin-server", &url, "--dir"])
             .arg(folder.path());
@@ -76,6 +78,7 @@ impl Plane {
             pki.stdout(Stdio::null()).status().await?.success(),
             "skiff pki failed"
         );
+
         let admin = connect(&folder.path().join("kubeconfig")).await?;
         let mut plane = Self {
             processes: Vec::new(),
@@ -112,6 +115,7 @@ impl Plane {
     async fn start_apiserver(&mut self) -> Result<()> {
         let flags = format!("{APISERVER} --secure-port={}", self.port);
         let mut process = self.spawn("apiserver", &flags)?;
+
         let start = Instant::now();
         while self.admin.ping().await.is_err() {
             if let Some(status) = process.child.try_wait()? {
@@ -123,6 +127,7 @@ impl Plane {
             );
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
+
         self.processes.insert(0, process);
         Ok(())
     }

@@ -11,6 +11,7 @@ use skiff_value::Value;
 pub(crate) fn run(folder: &Path) -> Result<()> {
     let mut passed = 0;
     let mut failed = 0;
+
     for entry in folder
         .read_dir()
         .with_context(|| format!("cannot read {}", folder.display()))?
@@ -22,10 +23,12 @@ pub(crate) fn run(folder: &Path) -> Result<()> {
         else {
             continue;
         };
+
         let Some(ty) = type_of(name) else {
             println!("{name}: not a type that skiff serves");
             continue;
         };
+
         match check(&path, ty) {
             Ok(()) => passed += 1,
             Err(error) => {
@@ -34,6 +37,7 @@ pub(crate) fn run(folder: &Path) -> Result<()> {
             }
         }
     }
+
     println!("roundtrip: {passed} passed, {failed} failed");
     ensure!(
         passed > 0 && failed == 0,
@@ -60,23 +64,27 @@ fn check(path: &Path, ty: &Type) -> Result<()> {
         canonicalize(&mut value, ty)?;
         Ok(value)
     };
+
     let fixture = std::fs::read(path)?;
     ensure!(
         from_protobuf(&fixture)? == twin,
         "the protobuf does not decode to its JSON twin"
     );
+
     let mut encoded = Vec::new();
     protobuf::write(&twin, ty, &mut encoded);
     ensure!(
         from_protobuf(&encoded)? == twin,
         "the JSON does not survive protobuf"
     );
+
     let mut from_yaml = yaml::parse(&std::fs::read(path.with_extension("yaml"))?, &mut findings)?;
     conform(&mut from_yaml, ty, &mut findings)?;
     ensure!(
         from_yaml == twin,
         "the YAML does not decode to its JSON twin"
     );
+
     let unknown = findings.into_messages();
     ensure!(unknown.is_empty(), "{}", unknown.join(", "));
     Ok(())

@@ -20,6 +20,7 @@ pub(super) fn check(history: &History, timelines: &[Timeline]) -> Result<(), Vio
     let mut all: Vec<_> = history.calls.iter().map(Operation::Call).collect();
     all.extend(history.lists.iter().map(Operation::List));
     all.sort_by_key(|operation| operation.span().sent);
+
     for timeline in timelines {
         let concerned = all.iter().copied().filter(|operation| match operation {
             Operation::Call(call) if call.key != timeline.key => false,
@@ -34,6 +35,7 @@ pub(super) fn check(history: &History, timelines: &[Timeline]) -> Result<(), Vio
             place(operation, floor, timeline)
         })?;
     }
+
     // Revisions order the changes to different objects.
     sweep(all.iter().copied(), |operation, floor| match operation {
         Operation::List(list) => Some(list.revision()).filter(|revision| *revision >= floor),
@@ -78,6 +80,7 @@ fn sweep<'a, P: Copy + Debug + Default + Ord>(
     let mut open = BinaryHeap::new();
     let mut floor = P::default();
     let mut witness = None;
+
     for (number, operation) in operations.iter().enumerate() {
         let span = operation.span();
         while let Some(&Reverse((answered, reached, earlier))) = open.peek()
@@ -89,6 +92,7 @@ fn sweep<'a, P: Copy + Debug + Default + Ord>(
                 witness = operations.get::<usize>(earlier);
             }
         }
+
         let placed = place(*operation, floor).ok_or_else(|| {
             Rule::Linearizable.broken(format!("{operation:?} cannot follow {witness:?}"))
         })?;

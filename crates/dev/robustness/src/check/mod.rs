@@ -50,6 +50,7 @@ pub(crate) fn check(history: &History) -> Result<(), Violation> {
     {
         return Err(Rule::Answers.broken(wrong));
     }
+
     let timelines: Vec<_> = (0..KEYS)
         .map(|key| Timeline::of(history, key))
         .collect::<Result<_, _>>()?;
@@ -58,6 +59,7 @@ pub(crate) fn check(history: &History) -> Result<(), Violation> {
         .lists
         .iter()
         .try_for_each(|list| pages::check(list, &timelines))?;
+
     linearizable::check(history, &timelines)?;
     history
         .watches

@@ -6,6 +6,7 @@ use crate::history::List;
 
 pub(super) fn check(list: &List, timelines: &[Timeline]) -> Result<(), Violation> {
     let broken = |how: &str| Err(Rule::Snapshot.broken(format!("{how}: {list:?}")));
+
     if list
         .pages
         .iter()
@@ -16,6 +17,7 @@ pub(super) fn check(list: &List, timelines: &[Timeline]) -> Result<(), Violation
     if !list.items().is_sorted_by(|a, b| a.0 < b.0) {
         return broken("keys are repeated or out of order");
     }
+
     for timeline in timelines {
         let possible = &timeline.states[timeline.at(list.revision())];
         if !possible.contains(&list.trail(timeline.key)) {

@@ -40,8 +40,10 @@ impl<'a> Timeline<'a> {
                 deletes.entry(&expected.trail).or_default().push(call);
             }
         }
+
         let seen = sightings(history, key)?;
         let lives = lives(&seen)?;
+
         let mut timeline = Self {
             key,
             states: vec![None],
@@ -55,8 +57,10 @@ impl<'a> Timeline<'a> {
                     .ok_or_else(|| Rule::OneHistory.broken(format!("nobody wrote {trail:?}")))?;
                 timeline.push(writer, Some(trail), seen.get(&(trail, false)))?;
             }
+
             let removal = seen.get(&(life, true));
             let deletes = deletes.remove(life).unwrap_or_default();
+
             // Of several that may have done it, the earliest excuses the most.
             let hopeful = deletes
                 .iter()
@@ -74,6 +78,7 @@ impl<'a> Timeline<'a> {
                 }
             }
         }
+
         Ok(timeline)
     }
 
@@ -100,12 +105,14 @@ impl<'a> Timeline<'a> {
     ) -> Result<(), Violation> {
         let position = self.states.len();
         let before = self.states[position - 1];
+
         if self.writes.insert(call.id, position).is_some() {
             return Err(Rule::Once.broken(format!("{state:?} repeats {call:?}")));
         }
         if !matches!(call.answer, Answer::Done(_) | Answer::Unknown) {
             return Err(Rule::Refusal.broken(format!("{state:?} holds {call:?}")));
         }
+
         let effect = model::effect(before, call);
         if !matches!(effect, Effect::Stores(_) | Effect::Removes(_)) || !effect.allows(&call.answer)
         {
@@ -113,6 +120,7 @@ impl<'a> Timeline<'a> {
                 "{call:?} changed {before:?}, where the model {effect:?}"
             )));
         }
+
         if let Some(&revision) = revision {
             if self
                 .revisions
@@ -125,6 +133,7 @@ impl<'a> Timeline<'a> {
             }
             self.revisions.insert(revision, position);
         }
+
         self.states.push(state);
         Ok(())
     }
@@ -156,6 +165,7 @@ fn sightings(history: &History, key: Key) -> Result<HashMap<Change<'_>, Revision
             Event::Deleted(key, version) => Some((*key, version, true)),
             Event::Bookmark(_) => None,
         });
+
     let mut seen = HashMap::new();
     for (_, Version { revision, trail }, removed) in
         answers.chain(items).chain(events).filter(|it| it.0 == key)
@@ -179,6 +189,7 @@ fn lives<'a>(seen: &HashMap<Change<'a>, Revision>) -> Result<Vec<&'a [CallId]>, 
         .map(|((trail, _), revision)| (*trail, *revision))
         .collect();
     trails.sort_unstable();
+
     let mut lives = Vec::new();
     for life in trails.chunk_by(|a, b| a.0[0] == b.0[0]) {
         if let Some(fork) = life
@@ -189,6 +200,7 @@ fn lives<'a>(seen: &HashMap<Change<'a>, Revision>) -> Result<Vec<&'a [CallId]>, 
         }
         lives.push(life[life.len() - 1]);
     }
+
     lives.sort_unstable_by_key(|(_, revision)| *revision);
     Ok(lives.into_iter().map(|(trail, _)| trail).collect())
 }

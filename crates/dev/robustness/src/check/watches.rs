@@ -13,6 +13,7 @@ pub(super) fn check(watch: &Watch, timelines: &[Timeline]) -> Result<(), Violati
         .iter()
         .map(|timeline| watch.start.trail(timeline.key))
         .collect();
+
     for event in &watch.events {
         // The event vouches that there was no change after `through` and before this.
         let next = event.revision() + u64::from(matches!(event, Event::Bookmark(_)));
@@ -26,6 +27,7 @@ pub(super) fn check(watch: &Watch, timelines: &[Timeline]) -> Result<(), Violati
             return broken(format!("skipped revision {missed} before {event:?}"));
         }
         through = event.revision();
+
         // This catches the loss of a change whose revision nobody saw, and an event of the wrong type.
         let (key, before, after) = match event {
             Event::Added(key, version) if version.trail.len() == 1 => {
@@ -42,11 +44,13 @@ pub(super) fn check(watch: &Watch, timelines: &[Timeline]) -> Result<(), Violati
             Event::Deleted(key, version) => (key, Some(&*version.trail), None),
             Event::Bookmark(_) => continue,
         };
+
         if states[*key] != before {
             return broken(format!("had {:?} and then got {event:?}", states[*key]));
         }
         states[*key] = after;
     }
+
     if watch.end == End::Stuck {
         broken(format!("got no further than {through}"))
     } else {

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use self::applications::Applications;
 use crate::client::Client;
-use crate::site::{Layout, PATIENCE, Passage, Process, Site, Store, check_alive, until};
+use crate::site::{Layout, Process, RelayMode, Site, Store, TIMEOUT, check_alive, until};
 
 const LAYOUT: Layout = Layout {
     members: 1,
@@ -130,8 +130,8 @@ impl Plane {
                     .map(drop)
             }
             Interruption::LoseAnswers => {
-                for passage in [Passage::OneWay, Passage::Cut, Passage::Open] {
-                    apiserver.relay.set(passage);
+                for mode in [RelayMode::OneWay, RelayMode::Cut, RelayMode::Open] {
+                    apiserver.relay.set(mode);
                     sleep(Duration::from_millis(200)).await;
                 }
                 Ok(())
@@ -160,7 +160,7 @@ async fn mid_deletion(
     });
     Ok(async move {
         for _ in 0..=skipped {
-            timeout(PATIENCE, marked.next())
+            timeout(TIMEOUT, marked.next())
                 .await
                 .ok()
                 .flatten()

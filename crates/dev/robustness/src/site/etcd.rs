@@ -39,6 +39,7 @@ impl Etcd {
             .enumerate()
             .map(|(number, peer)| format!("etcd-{number}={peer}"))
             .collect();
+
         let mut members = Vec::new();
         for (number, peer) in peers.iter().enumerate() {
             let name = format!("etcd-{number}");
@@ -54,6 +55,7 @@ impl Etcd {
                 port,
             });
         }
+
         let mut etcd = Self { members };
         etcd.healthy().await.map(|()| etcd)
     }
@@ -145,6 +147,7 @@ impl Etcd {
                 .ok()
         };
         until("the ballast goes", delete).await?;
+
         // A member that was slow to compact is still full, and raises the alarm again.
         until("etcd has room", async || {
             self.compact().await.ok()?;
@@ -154,6 +157,7 @@ impl Etcd {
                 let size = usize::try_from(member.status().await?.db_size()).ok()?;
                 (size < super::QUOTA_BYTES / 2).then_some(())?;
             }
+
             let mut client = self.members[0].client().await?;
             for alarm in client
                 .alarm(AlarmAction::Get, AlarmType::None, None)
@@ -168,6 +172,7 @@ impl Etcd {
                     .await
                     .ok()?;
             }
+
             client.put(BALLAST_KEY, "", None).await.ok().map(drop)
         })
         .await

@@ -17,11 +17,11 @@ use tokio::time::Instant;
 
 pub(crate) use self::etcd::Etcd;
 pub(crate) use self::process::Process;
-pub(crate) use self::relay::{Passage, Relay};
+pub(crate) use self::relay::{Relay, RelayMode};
 use crate::client::Client;
 
 /// Only a broken run waits this long.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(90);
 /// Small, so that filling it is quick.
 pub(crate) const QUOTA_BYTES: usize = 4 << 20;
 
@@ -74,6 +74,7 @@ impl Programs {
             .skiff
             .canonicalize()
             .with_context(|| format!("cannot find {}", self.skiff.display()))?;
+
         let store = |given: &PathBuf| {
             if given == "embedded" {
                 return Ok(Store {
@@ -82,12 +83,14 @@ impl Programs {
                     etcd: None,
                 });
             }
+
             // A bare name is looked up on PATH.
             let program = if given.components().count() > 1 {
                 std::path::absolute(given)?
             } else {
                 given.clone()
             };
+
             Ok(Store {
                 name: etcd::version(&program)?,
                 skiff: skiff.clone(),
@@ -103,6 +106,7 @@ impl Site {
         let temporary = TempDir::with_prefix("skiff-robustness-")?;
         let folder = temporary.path();
         let token = write_token(folder)?;
+
         let (etcd, count) = match &store.etcd {
             Some(etcd) => (
                 Etcd::start(etcd, layout.members, layout.etcd_flags, folder).await?,
@@ -115,6 +119,7 @@ impl Site {
                 1,
             ),
         };
+
         let mut apiservers = Vec::new();
         for number in 0..count {
             let port = free_port()?;
@@ -128,6 +133,7 @@ impl Site {
                  {storage} {}",
                 layout.apiserver_flags
             );
+
             let mut process = Process::start(
                 &format!("apiserver-{number}"),
                 &store.skiff,
@@ -143,6 +149,7 @@ impl Site {
                 kubeconfig,
             });
         }
+
         Ok(Self {
             apiservers,
             etcd,
@@ -188,6 +195,7 @@ async fn started(process: &mut Process, mut logged: usize) -> Result<()> {
         let ended = process.has_ended();
         let log = process.log();
         let news = log.get(logged..)?;
+
         if ended
             && ["cannot read from etcd", "first objects"]
                 .iter()
@@ -197,6 +205,7 @@ async fn started(process: &mut Process, mut logged: usize) -> Result<()> {
             logged = log.len();
             return process.start_again().err().map(Err);
         }
+
         (ended || news.contains("ready at ")).then(|| process.check())
     });
     outcome.await?
@@ -214,7 +223,7 @@ pub(crate) fn check_alive(process: &mut Process) -> Result<()> {
 /// Repeats `attempt` until it gives something.
 pub(crate) async fn until<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> Result<T> {
     let start = Instant::now();
-    while start.elapsed() < PATIENCE {
+    while start.elapsed() < TIMEOUT {
         if let Some(value) = attempt().await {
             return Ok(value);
         }
@@ -223,7 +232,7 @@ pub(crate) async fn until<T>(what: &str, mut attempt: impl AsyncFnMut() -> Optio
         )
         .await;
     }
-    bail!("waited {PATIENCE:?} in vain until {what}")
+    bail!("waited {TIMEOUT:?} in vain until {what}")
 }
 
 /// Makes up an administrator's token, and puts it in `tokens.csv`.

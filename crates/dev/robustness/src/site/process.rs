@@ -7,7 +7,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, bail, ensure};
 use tokio::process::{Child, Command};
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 pub(crate) struct Process {
     pub(crate) name: String,
@@ -26,6 +26,7 @@ impl Process {
     ) -> Result<Self> {
         let log = folder.join(format!("{name}.log"));
         let file = File::options().create(true).append(true).open(&log)?;
+
         let mut command = Command::new(program);
         command
             .args(arguments.split_whitespace())
@@ -35,6 +36,7 @@ impl Process {
             .stdin(Stdio::null())
             .stdout(file.try_clone()?)
             .stderr(file);
+
         let child = command
             .spawn()
             .with_context(|| format!("cannot run {}", program.display()))?;
@@ -86,7 +88,7 @@ impl Process {
     /// SIGTERM, and its end.
     pub(crate) async fn stop(&mut self) -> Result<()> {
         self.signal("TERM").await?;
-        let ended = tokio::time::timeout(PATIENCE, self.child.wait()).await;
+        let ended = tokio::time::timeout(TIMEOUT, self.child.wait()).await;
         Ok(ended
             .with_context(|| format!("{} does not stop", self.name))?
             .map(drop)?)

@@ -8,11 +8,11 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Passage {
+pub(crate) enum RelayMode {
     Open,
     /// Requests arrive, and answers are held back.
     OneWay,
-    /// Both are held back, and arrive late if the passage opens again.
+    /// Both are held back, and arrive late if the relay opens again.
     Silent,
     /// Connections are closed, with whatever was held.
     Cut,
@@ -20,71 +20,73 @@ pub(crate) enum Passage {
 
 pub(crate) struct Relay {
     pub(super) urls: Vec<String>,
-    passage: watch::Sender<Passage>,
+    mode: watch::Sender<RelayMode>,
     _listeners: JoinSet<()>,
 }
 
 impl Relay {
     pub(super) async fn to(ports: impl Iterator<Item = u16>) -> Result<Self> {
-        let passage = watch::Sender::new(Passage::Open);
+        let mode = watch::Sender::new(RelayMode::Open);
         let mut urls = Vec::new();
         let mut listeners = JoinSet::new();
         for port in ports {
             let listener = TcpListener::bind("127.0.0.1:0").await?;
             urls.push(format!("http://{}", listener.local_addr()?));
-            listeners.spawn(accept(listener, port, passage.subscribe()));
+            listeners.spawn(accept(listener, port, mode.subscribe()));
         }
         Ok(Self {
             urls,
-            passage,
+            mode,
             _listeners: listeners,
         })
     }
 
-    pub(crate) fn set(&self, passage: Passage) {
-        self.passage.send_replace(passage);
+    pub(crate) fn set(&self, mode: RelayMode) {
+        self.mode.send_replace(mode);
     }
 }
 
-async fn accept(listener: TcpListener, port: u16, passage: watch::Receiver<Passage>) {
+async fn accept(listener: TcpListener, port: u16, mode: watch::Receiver<RelayMode>) {
     let mut connections = JoinSet::new();
     while let Ok((client, _)) = listener.accept().await {
         while connections.try_join_next().is_some() {}
-        connections.spawn(carry(client, port, passage.clone()));
+        connections.spawn(carry(client, port, mode.clone()));
     }
 }
 
 async fn carry(
     mut client: TcpStream,
     port: u16,
-    mut passage: watch::Receiver<Passage>,
+    mut mode: watch::Receiver<RelayMode>,
 ) -> Option<()> {
     let mut server = TcpStream::connect(("127.0.0.1", port)).await.ok()?;
     client
         .set_nodelay(true)
         .and(server.set_nodelay(true))
         .ok()?;
+
     let (requests, to_client) = client.split();
     let (answers, to_server) = server.split();
     let forth = pump(
         requests,
         to_server,
-        passage.clone(),
-        &[Passage::Open, Passage::OneWay],
+        mode.clone(),
+        &[RelayMode::Open, RelayMode::OneWay],
     );
-    let back = pump(answers, to_client, passage.clone(), &[Passage::Open]);
+    let back = pump(answers, to_client, mode.clone(), &[RelayMode::Open]);
+
     tokio::select! {
         ended = forth => ended,
         ended = back => ended,
-        _ = passage.wait_for(|now| *now == Passage::Cut) => None,
+        _ = mode.wait_for(|now| *now == RelayMode::Cut) => None,
     }
 }
 
 async fn pump(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
-    mut passage: watch::Receiver<Passage>,
-    passable: &[Passage],
+    mut mode: watch::Receiver<RelayMode>,
+    passable: &[RelayMode],
 ) -> Option<()> {
     let mut buffer = vec![0; 64 << 10];
     loop {
@@ -93,7 +95,7 @@ async fn pump(
             .await
             .ok()
             .filter(|count| *count > 0)?;
-        passage.wait_for(|now| passable.contains(now)).await.ok()?;
+        mode.wait_for(|now| passable.contains(now)).await.ok()?;
         to.write_all(&buffer[..count]).await.ok()?;
     }
 }

@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::client::Client;
-use crate::site::{PATIENCE, until};
+use crate::site::{TIMEOUT, until};
 
 const APPLICATION_INTERVAL: Duration = Duration::from_millis(800);
 /// Between the steps of an application's life.
 const STEP: Duration = Duration::from_secs(2);
-const MOST_AT_ONCE: usize = 32;
+const MAX_AT_ONCE: usize = 32;
 /// One in so many has a namespace of its own, and goes with that.
 const NAMESPACE_EVERY: u32 = 10;
 
@@ -23,7 +23,7 @@ pub(super) struct Churn {
     kubeconfig: String,
     client: Client,
     /// The latest watchers' connections. Their number stays the same, however long an application takes.
-    watchers: RefCell<[Option<Client>; MOST_AT_ONCE]>,
+    watchers: RefCell<[Option<Client>; MAX_AT_ONCE]>,
     applications: Cell<u32>,
     events: Cell<u64>,
 }
@@ -52,7 +52,7 @@ impl Churn {
                 .await
                 .with_context(|| format!("application {number}"))
         };
-        due.try_for_each_concurrent(MOST_AT_ONCE, live).await
+        due.try_for_each_concurrent(MAX_AT_ONCE, live).await
     }
 
     pub(super) fn kept_pace(&self, length: Duration) -> bool {
@@ -72,6 +72,7 @@ impl Churn {
                 )
                 .await?;
         }
+
         let path = |group: &str, plural: &str| format!("/{group}/namespaces/{namespace}/{plural}");
         let objects = objects(&name).map(|(group, plural, object)| (path(group, plural), object));
         let [(settings, _), (service, _), (deployment, _), (job, _)] = &objects;
@@ -81,7 +82,7 @@ impl Churn {
 
         // Its watches have a connection of their own, which goes without a goodbye.
         let watcher = Client::new(&self.kubeconfig).await?;
-        self.watchers.borrow_mut()[number as usize % MOST_AT_ONCE] = Some(watcher.clone());
+        self.watchers.borrow_mut()[number as usize % MAX_AT_ONCE] = Some(watcher.clone());
         let select = format!("watch=true&labelSelector=app%3D{name}");
         let (_, _unread) = watcher
             .lines(&format!("{}?{select}", path("api/v1", "pods")))
@@ -98,8 +99,10 @@ impl Churn {
             self.watch(&watcher, &format!("{deployment}?{select}"), is_done)
                 .await
         };
+
         rolled_out(1).await?;
         sleep(STEP).await;
+
         for (path, field) in [
             (settings, "/data/version"),
             (deployment, "/spec/template/spec/containers/0/image"),
@@ -111,6 +114,7 @@ impl Churn {
         client
             .ok(&format!("PATCH {service}/{name}"), &patch)
             .await?;
+
         rolled_out(2).await?;
         self.watch(&watcher, &format!("{job}?{select}"), |status| {
             status["succeeded"] == 1
@@ -132,6 +136,7 @@ impl Churn {
                 .await?;
         }
         sleep(STEP).await;
+
         let pods = format!("GET {}?labelSelector=app%3D{name}", path("api/v1", "pods"));
         let are_gone = async || {
             client.ok(&pods, &Value::Null).await.ok()?["items"]
@@ -140,6 +145,7 @@ impl Churn {
                 .then_some(())
         };
         until("its pods are gone", are_gone).await?;
+
         self.applications.update(|count| count + 1);
         Ok(())
     }
@@ -154,7 +160,7 @@ impl Churn {
         let (code, mut events) = client.lines(path).await?;
         ensure!(code == 200, "{path}: {code}");
         loop {
-            let event = timeout(PATIENCE, events.next()).await.ok().flatten();
+            let event = timeout(TIMEOUT, events.next()).await.ok().flatten();
             self.events.update(|count| count + 1);
             if is_done(
                 &event.with_context(|| format!("{path} never got as far as it should"))?["object"]

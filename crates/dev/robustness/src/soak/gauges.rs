@@ -34,6 +34,7 @@ impl Gauges {
             .lines()
             .find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
         let kibibytes: f64 = kibibytes.context("no RssAnon in /proc")?.trim().parse()?;
+
         self.push(&process.name, Unit::Megabytes, kibibytes * 1024.0 / 1e6);
         self.push(
             &process.name,

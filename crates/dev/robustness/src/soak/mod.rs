@@ -50,14 +50,17 @@ async fn soak(store: &Store, site: &mut Site, length: Duration) -> Result<()> {
     let folder = site.folder.path().to_owned();
     let kubeconfig = site.apiservers[0].kubeconfig.clone();
     let mut components = site.start_components(store)?;
+
     let file = folder.join(if store.etcd.is_some() {
         "etcd-0/member/snap/db"
     } else {
         "data/store.redb"
     });
+
     let churn = Churn::new(kubeconfig).await?;
     let mut gauges = Gauges::default();
     let start = Instant::now();
+
     let sample = async {
         let mut minutes = 0;
         while start.elapsed() < length {
@@ -84,10 +87,12 @@ async fn soak(store: &Store, site: &mut Site, length: Duration) -> Result<()> {
         }
         anyhow::Ok(())
     };
+
     tokio::select! {
         sampled = sample => sampled?,
         failed = churn.run() => failed?,
     }
+
     components
         .iter_mut()
         .try_for_each(check_alive)
@@ -97,6 +102,7 @@ async fn soak(store: &Store, site: &mut Site, length: Duration) -> Result<()> {
     trends
         .iter()
         .for_each(|trend| println!("{}: {trend}", store.name));
+
     ensure!(
         churn.kept_pace(length),
         "the churn fell behind, so it was not steady"

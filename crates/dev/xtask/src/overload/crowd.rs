@@ -17,8 +17,8 @@ use crate::scale::population::template;
 
 pub(super) const PODS: &str = "/api/v1/namespaces/default/pods";
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
-const MOST_P99_MILLISECONDS: f64 = 100.0;
-const MOST_KILOBYTES_A_WATCHER: f64 = 500.0;
+const MAX_P99_MILLISECONDS: f64 = 100.0;
+const MAX_KILOBYTES_A_WATCHER: f64 = 500.0;
 /// Of each kind, one every 20 ms.
 const PROBES: u32 = 500;
 const FLOOD_CONNECTIONS: usize = 20;
@@ -43,12 +43,14 @@ pub(super) async fn flood(plane: &Plane) -> Result<Vec<Row>> {
     )
     .await?;
     let leader = leader(plane).await?;
+
     let mut rows = Vec::new();
     for (name, accept) in FORMATS {
         let kubeconfig = plane.kubeconfig("");
         let counts = Arc::<[AtomicUsize; 2]>::default();
         let counted = counts.clone();
         let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+
         // On a thread of its own, or reading the lists would delay the probes.
         let flood = std::thread::spawn(move || {
             crate::block_on(async {
@@ -64,9 +66,11 @@ pub(super) async fn flood(plane: &Plane) -> Result<Vec<Row>> {
                 }
             })
         });
+
         let figures = probe(&leader).await;
         drop(stop);
         flood.join().map_err(|_| anyhow!("the flood crashed"))??;
+
         let [bytes, refused] = counts.each_ref().map(|count| count.load(Ordering::Relaxed));
         ensure!(refused > 0, "no list was refused, so this was no flood");
         let beside = format!(
@@ -77,10 +81,11 @@ pub(super) async fn flood(plane: &Plane) -> Result<Vec<Row>> {
             (
                 format!("p99 of {what} {beside} (ms)"),
                 p99,
-                MOST_P99_MILLISECONDS,
+                MAX_P99_MILLISECONDS,
             )
         }));
     }
+
     rows.push((
         "Most memory during the floods (MB)".into(),
         plane.apiserver().peak_megabytes()?,
@@ -108,6 +113,7 @@ async fn list_for_ever(link: &Connection, accept: &str, counts: &[AtomicUsize; 2
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         }
+
         ensure!(response.status() == 200, "a list got {}", response.status());
         let mut body = response.into_body();
         while let Some(chunk) = body.chunk().await? {
@@ -119,6 +125,7 @@ async fn list_for_ever(link: &Connection, accept: &str, counts: &[AtomicUsize; 2
 pub(super) async fn stall(plane: &Plane) -> Result<Vec<Row>> {
     let leader = leader(plane).await?;
     let watch = format!("GET {PODS}?watch=1");
+
     let rewrite = async || {
         fill(&plane.admin, 10_000).await?;
         call(
@@ -129,10 +136,12 @@ pub(super) async fn stall(plane: &Plane) -> Result<Vec<Row>> {
         )
         .await
     };
+
     // History is full after this, so what comes on top is the watchers'.
     rewrite().await?;
     rewrite().await?;
     let before = plane.apiserver().peak_megabytes()?;
+
     let mut stalled = Vec::new();
     for _ in 0..WATCHERS / 10 {
         let link = connect(&plane.kubeconfig("")).await?;
@@ -148,23 +157,25 @@ pub(super) async fn stall(plane: &Plane) -> Result<Vec<Row>> {
             .all(|watch| watch.status() == 200),
         "a watch was refused"
     );
+
     let (figures, (), ()) =
         tokio::try_join!(probe(&leader), follow(&plane.admin, 20_000), async {
             rewrite().await?;
             rewrite().await
         })?;
+
     let each = (plane.apiserver().peak_megabytes()? - before) * 1024.0 / WATCHERS as f64;
     let beside = |(what, p99)| {
         (
             format!("p99 of {what} beside stalled watchers (ms)"),
             p99,
-            MOST_P99_MILLISECONDS,
+            MAX_P99_MILLISECONDS,
         )
     };
     let memory = (
         "Memory for each stalled watcher (KB)".into(),
         each,
-        MOST_KILOBYTES_A_WATCHER,
+        MAX_KILOBYTES_A_WATCHER,
     );
     Ok(figures.map(beside).into_iter().chain([memory]).collect())
 }
@@ -181,6 +192,7 @@ async fn follow(admin: &Connection, deletions: usize) -> Result<()> {
     .into_body();
     let mut seen = 0;
     let mut rest = Vec::new();
+
     while seen < deletions {
         rest.extend(
             body.chunk()
@@ -228,6 +240,7 @@ async fn leader(plane: &Plane) -> Result<Connection> {
 async fn probe(leader: &Connection) -> Result<[(&'static str, f64); 2]> {
     let start = Instant::now();
     let renew = format!("PUT {LEASES}/kube-controller-manager");
+
     let p99 = async |is_lease: bool| {
         let mut latencies = Vec::new();
         for number in 1..=PROBES {
@@ -244,9 +257,11 @@ async fn probe(leader: &Connection) -> Result<[(&'static str, f64); 2]> {
             }
             latencies.push(sent.elapsed());
         }
+
         latencies.sort();
         anyhow::Ok(latencies[latencies.len() * 99 / 100].as_secs_f64() * 1e3)
     };
+
     let (lease, health) = tokio::try_join!(p99(true), p99(false))?;
     Ok([("renewing a lease", lease), ("/readyz", health)])
 }

@@ -10,7 +10,7 @@ use crate::plane::Plane;
 
 const SIZES: [usize; 3] = [40, 400, 4000];
 /// For ten times the input. Sorting and cold caches account for what is over ten; a quadratic step gives a hundred.
-const MOST_GROWTH: f64 = 20.0;
+const MAX_GROWTH: f64 = 20.0;
 const CORE: &str = "/api/v1/namespaces/default";
 const WIDGETS: &str = "/apis/example.com/v1/namespaces/default/widgets";
 const MERGE: &str = "application/merge-patch+json";
@@ -27,12 +27,14 @@ struct Shape {
 pub(super) async fn measure(plane: &Plane) -> Result<Vec<Row>> {
     let definitions = "POST /apis/apiextensions.k8s.io/v1/customresourcedefinitions";
     call(&plane.admin, definitions, JSON, &definition().to_string()).await?;
+
     let mut rows = Vec::new();
     for (number, shape) in shapes().iter().enumerate() {
         let collection = &shape.collection;
         let mut costs = Vec::new();
         for size in SIZES {
             let name = format!("shape-{number}-{size}");
+
             let object = |name: &str, word| {
                 let mut object = (shape.object)(size, word);
                 object["metadata"]["name"] = json!(name);
@@ -42,6 +44,7 @@ pub(super) async fn measure(plane: &Plane) -> Result<Vec<Row>> {
             let changed = object(&name, "b");
             let target =
                 |verb| format!("{verb} {collection}/{name}?fieldManager=second&dryRun=All");
+
             call(
                 &plane.admin,
                 &format!("PATCH {collection}/{name}?fieldManager=first"),
@@ -49,6 +52,7 @@ pub(super) async fn measure(plane: &Plane) -> Result<Vec<Row>> {
                 &object(&name, "a"),
             )
             .await?;
+
             let mut requests = vec![
                 (
                     "create",
@@ -76,8 +80,10 @@ pub(super) async fn measure(plane: &Plane) -> Result<Vec<Row>> {
             );
             costs.push(costs_of(plane, requests).await?);
         }
+
         rows.extend(steepest(shape.name, &costs));
     }
+
     let mut costs = Vec::new();
     for size in SIZES {
         let operation = |n| json!({"op": "add", "path": format!("/data/new-{n}"), "value": "a"});
@@ -112,6 +118,7 @@ pub(super) async fn measure(plane: &Plane) -> Result<Vec<Row>> {
         ];
         costs.push(costs_of(plane, requests).await?);
     }
+
     Ok(rows
         .into_iter()
         .chain(steepest("Operations", &costs))
@@ -152,15 +159,16 @@ fn steepest(name: &str, costs: &[Costs]) -> Vec<Row> {
                     "{name}, {size} then {}: {verb} in {small:.0} us, then {large:.0} us",
                     10 * size
                 );
-                (what, large / small, MOST_GROWTH)
+                (what, large / small, MAX_GROWTH)
             })
     });
+
     let mut steps: Vec<_> = steps.collect();
     steps.sort_by(|a, b| b.1.total_cmp(&a.1));
     steps.truncate(
         steps
             .iter()
-            .filter(|step| step.1 >= MOST_GROWTH)
+            .filter(|step| step.1 >= MAX_GROWTH)
             .count()
             .max(1),
     );

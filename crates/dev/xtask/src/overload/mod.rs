@@ -53,6 +53,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
                 account,
             )
             .await?;
+
             rows.extend(match part {
                 Part::Flood => crowd::flood(&plane).await?,
                 Part::Stall => crowd::stall(&plane).await?,
@@ -60,6 +61,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
                 Part::Leftovers => leftovers::measure(&plane).await?,
             });
         }
+
         crate::targets::judge(&rows)
     };
     Signals::catch()?.unless(measure).await

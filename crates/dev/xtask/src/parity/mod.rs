@@ -71,6 +71,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
         "there are no such objects in {}",
         options.objects.display()
     );
+
     let (real, ours) = tokio::try_join!(
         Server::kubernetes(Purpose::Parity),
         Server::skiff(&options.skiff, Purpose::Parity)
@@ -81,6 +82,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
         total: 0,
         differences: BTreeMap::new(),
     };
+
     // All creates come first, so that no stored sample changes what admission does to them.
     for sample in &samples {
         run.both(
@@ -98,9 +100,11 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
         )
         .await?;
     }
+
     for sample in &samples {
         run.updates(sample).await?;
     }
+
     let failed: usize = run.differences.values().map(Vec::len).sum();
     for (place, lines) in &run.differences {
         println!("{place}: {}", lines.len());
@@ -109,6 +113,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
             .take(50)
             .for_each(|line| println!("    {line}"));
     }
+
     println!("parity: {} passed, {failed} failed", run.total - failed);
     ensure!(
         (run.total - failed) as f64 * 100.0 >= options.at_least * run.total as f64,
@@ -127,6 +132,7 @@ impl Run<'_> {
                 .as_str()
                 .unwrap_or_default()
         );
+
         let created = self
             .both("POST", &sample.collection(), &sample.object)
             .await?;
@@ -139,11 +145,13 @@ impl Run<'_> {
         if created[1].0 != 201 {
             return Ok(());
         }
+
         if CONTROLLED.contains(&&*sample.resource.kind.name)
             && created[0].1["status"]["conditions"].is_null()
         {
             self.level_status(sample, &url).await?;
         }
+
         let updatable = sample
             .resource
             .subresources
@@ -156,6 +164,7 @@ impl Run<'_> {
             self.vary(sample, "PUT", &target, [&real, &ours], subresource)
                 .await?;
         }
+
         self.both("DELETE", &url, &json!({})).await.map(drop)
     }
 
@@ -166,6 +175,7 @@ impl Run<'_> {
             tokio::time::sleep(Duration::from_millis(300)).await;
             let answers = self.both("GET", url, &Value::Null).await?;
             let [(_, real), (_, ours)] = &answers;
+
             let mut managers = real["metadata"]["managedFields"]
                 .as_array()
                 .into_iter()
@@ -177,10 +187,12 @@ impl Run<'_> {
                 previous = real.clone();
                 continue;
             };
+
             // skiff is documented not to write a definition's status. For the others, the lack is a difference.
             if sample.resource.kind.name != "CustomResourceDefinition" {
                 self.note(sample, "GET", "as it is".into(), &answers);
             }
+
             let mut levelled = ours.clone();
             levelled["status"] = real["status"].clone();
             let (code, body) = self.servers[1]
@@ -222,6 +234,7 @@ impl Run<'_> {
                 "spec"
             }
         });
+
         // Seeded by name, so that a sample's cases do not depend on the others.
         let seed = format!("{}{endpoint}", sample.namespace)
             .bytes()
@@ -229,6 +242,7 @@ impl Run<'_> {
                 seed.wrapping_mul(31).wrapping_add(byte.into())
             });
         let mut random = fastrand::Rng::with_seed(seed);
+
         let url = format!("{url}?dryRun=All");
         let chosen = (0..self.options.cases)
             .map(|_| variants::choose(bases[0], &sample.resource.kind.ty, focus, &mut random));
@@ -240,6 +254,7 @@ impl Run<'_> {
             );
             let ours =
                 ours.with_context(|| format!("skiff did not answer {method} {url} with {edit}"))?;
+
             // Kubernetes hangs up on the few objects that make it panic; it must still be there afterwards.
             let real = match real {
                 Ok(answer) => answer,
@@ -301,6 +316,7 @@ fn load<'a>(folder: &Path, resources: &'a [Resource]) -> Result<Vec<Sample<'a>>>
         .map(|entry| Ok(entry?.path()))
         .collect::<Result<Vec<_>>>()?;
     paths.sort();
+
     let mut samples: Vec<Sample> = Vec::new();
     for path in paths {
         for document in std::fs::read_to_string(&path)?.split("\n---") {
@@ -309,6 +325,7 @@ fn load<'a>(folder: &Path, resources: &'a [Resource]) -> Result<Vec<Sample<'a>>>
             if object.is_null() {
                 continue;
             }
+
             let is_it = |resource: &&Resource| {
                 object["kind"] == *resource.kind.name
                     && object["apiVersion"] == *resource.kind.api_version
@@ -317,6 +334,7 @@ fn load<'a>(folder: &Path, resources: &'a [Resource]) -> Result<Vec<Sample<'a>>>
                 .iter()
                 .find(is_it)
                 .with_context(|| format!("{}: {} is not served", path.display(), object["kind"]))?;
+
             let number = samples
                 .iter()
                 .filter(|sample| sample.resource.kind.name == resource.kind.name)

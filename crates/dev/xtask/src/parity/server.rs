@@ -35,6 +35,7 @@ impl Server {
         let folder = TempDir::new()?;
         let [client, peer] =
             [free_port()?, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
+
         let mut etcd = Command::new("etcd");
         etcd.args([
             "--data-dir=etcd",
@@ -46,6 +47,7 @@ impl Server {
         etcd.args(["--listen-peer-urls", &peer]);
         etcd.args((purpose == Purpose::Parity).then_some("--unsafe-no-fsync"));
         let etcd = spawn(etcd, &folder, "etcd.log")?;
+
         let mut apiserver = Command::new("kube-apiserver");
         apiserver.args(["--etcd-servers", &client]);
         Self::start(apiserver, folder, vec![etcd], purpose).await
@@ -72,6 +74,7 @@ impl Server {
         )?;
         std::fs::write(folder.path().join("tokens.key"), key.serialize_pem())?;
         std::fs::write(folder.path().join("tokens.pub"), key.public_key_pem())?;
+
         apiserver.args([
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -95,6 +98,7 @@ impl Server {
         if purpose == Purpose::Parity {
             apiserver.args(["--disable-admission-plugins", DISABLED_PLUGINS]);
         }
+
         processes.push(spawn(apiserver, &folder, "apiserver.log")?);
 
         let url = format!("https://127.0.0.1:{port}");
@@ -105,15 +109,18 @@ impl Server {
             "contexts": [{"name": "local", "context": {"cluster": "local", "user": "admin"}}],
         });
         std::fs::write(folder.path().join("kubeconfig"), kubeconfig.to_string())?;
+
         let mut config = kube::Config::new(url.parse()?);
         config.accept_invalid_certs = true;
         config.auth_info.token = Some(token.into());
+
         let log = folder.path().join("apiserver.log");
         let mut server = Self {
             client: config.try_into()?,
             processes,
             folder,
         };
+
         for _ in 0..1200 {
             let answers =
                 async |url| matches!(server.call("GET", url, &Value::Null).await, Ok((200, _)));
@@ -122,6 +129,7 @@ impl Server {
             {
                 return Ok(server);
             }
+
             if server
                 .processes
                 .iter_mut()
@@ -131,6 +139,7 @@ impl Server {
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
+
         bail!(
             "an apiserver did not come up:\n{}",
             std::fs::read_to_string(log)?
@@ -153,6 +162,7 @@ impl Server {
         } else {
             body.to_string().into_bytes()
         };
+
         let (head, body) = self
             .client
             .send(request.body(body.into())?)
@@ -160,6 +170,7 @@ impl Server {
             .into_parts();
         let mut body: Value =
             serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
+
         let warnings = head
             .headers
             .get_all("warning")
@@ -171,6 +182,7 @@ impl Server {
         if method != "GET" && body.is_object() {
             body["warnedOf"] = fields.into_iter().collect();
         }
+
         Ok((head.status.as_u16(), body))
     }
 }

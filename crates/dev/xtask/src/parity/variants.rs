@@ -80,6 +80,7 @@ pub(super) fn choose(
 ) -> Edit {
     let mut path = Vec::new();
     let mut field = None;
+
     while path.len() < 2 && ty.as_struct().is_some() || !value.is_null() && random.usize(..8) > 0 {
         let step;
         (step, ty, field) = match ty {
@@ -130,12 +131,14 @@ pub(super) fn choose(
             }
             _ => break,
         };
+
         value = match &step {
             Step::Key(key) => &value[key],
             Step::Index(index) => &value[index],
         };
         path.push(step);
     }
+
     let removes = !value.is_null() && random.usize(..4) == 0;
     Edit {
         value: if removes {
@@ -155,6 +158,7 @@ fn invent(ty: &Type, field: Option<&Field>, depth: usize, random: &mut Rng) -> V
             .cloned()
             .unwrap_or_default()
     };
+
     match ty {
         Type::Scalar(Scalar::String) => match field
             .map(|field| &field.enumeration)
@@ -243,6 +247,7 @@ impl Edit {
                     &mut parent[index]
                 }
             });
+
         *slot = self.value.clone();
         object
     }

@@ -14,11 +14,11 @@ use self::traffic::{Call, Traffic};
 use crate::plane::{Plane, Process};
 use crate::signals::Signals;
 
-const MOST_MEGABYTES: f64 = 3000.0;
-const MOST_P99_MILLISECONDS: f64 = 50.0;
-const MOST_RESTART_SECONDS: f64 = 10.0;
+const MAX_MEGABYTES: f64 = 3000.0;
+const MAX_P99_MILLISECONDS: f64 = 50.0;
+const MAX_RESTART_SECONDS: f64 = 10.0;
 /// Ten times the pods may make a request this much dearer. Less cannot be told from noise and cold caches.
-const MOST_GROWTH: f64 = 1.5;
+const MAX_GROWTH: f64 = 1.5;
 /// The median counts: on a shared machine, one burst can cost half as much again as the next.
 const BURSTS: usize = 5;
 const REPLACED_PER_SECOND: u32 = 100;
@@ -62,6 +62,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
         pods / 10 > options.victims(),
         "too few pods to replace for that long; raise --pods or lower --seconds"
     );
+
     Signals::catch()?.unless(measure(options)).await
 }
 
@@ -75,6 +76,7 @@ async fn measure(options: &Options) -> Result<()> {
     let mut plane = Plane::start(&options.skiff, options.nodes).await?;
     let mut population = Population::on_nodes(&plane.admin, options.nodes).await?;
     population::add_namespace(&plane.admin, traffic::NAMESPACE).await?;
+
     let small = at_size(&plane, &mut population, options.pods / 10, options).await?;
     let large = at_size(&plane, &mut population, options.pods, options).await?;
 
@@ -102,28 +104,29 @@ async fn measure(options: &Options) -> Result<()> {
     for (process, peak) in plane.processes().iter().zip(&peaks) {
         println!("{}: at most {peak:.0} MB", process.component);
     }
+
     let mut rows = vec![
         (
             "Memory, the sum of the peaks (MB)".to_owned(),
             peaks.iter().sum(),
-            MOST_MEGABYTES,
+            MAX_MEGABYTES,
         ),
         (
             "p99 of single-object calls (ms)".to_owned(),
             large.p99.as_secs_f64() * 1e3,
-            MOST_P99_MILLISECONDS,
+            MAX_P99_MILLISECONDS,
         ),
         (
             "Apiserver restart (s)".to_owned(),
             restart.as_secs_f64(),
-            MOST_RESTART_SECONDS,
+            MAX_RESTART_SECONDS,
         ),
     ];
     for ((what, before), (_, after)) in small.costs.iter().zip(&large.costs) {
         rows.push((
             format!("{what}: {before:.0} us, then {after:.0} us"),
             after / before,
-            MOST_GROWTH,
+            MAX_GROWTH,
         ));
     }
     crate::targets::judge(&rows)
@@ -142,6 +145,7 @@ async fn at_size(
         options.nodes,
         start.elapsed()
     );
+
     let pods = population.pods().await?;
     let (victims, others) = pods.split_at(options.victims());
     let traffic = Traffic::new(&plane.admin, others);
@@ -163,6 +167,7 @@ async fn at_size(
         .zip(before)
         .map(|(after, before)| after - before)
         .collect();
+
     let p50 = latencies[latencies.len() / 2];
     let p99 = latencies[latencies.len() * 99 / 100];
     println!(

@@ -52,12 +52,14 @@ impl Population {
             if number % DEPLOYMENTS_PER_NAMESPACE == 0 {
                 add_namespace(&self.admin, &namespace).await?;
             }
+
             let spec = json!({"replicas": REPLICAS, "selector": {"matchLabels": {"app": app}}, "template": template(&app)});
             let deployment = json!({"metadata": {"name": app}, "spec": spec});
             Api::new(&self.admin, DEPLOYMENTS)
                 .create(&namespace, &deployment)
                 .await?;
         }
+
         self.deployments = pods / REPLICAS;
         self.settle().await
     }

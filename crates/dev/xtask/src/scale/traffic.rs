@@ -83,6 +83,7 @@ impl<'p> Traffic<'p> {
     /// Returns every latency, in order. A round's first counts from when it was due.
     pub(super) async fn churn(&self, victims: &[Meta], rate: u32) -> Result<Vec<Duration>> {
         let start = Instant::now();
+
         let round = async |(number, due): (usize, Instant)| {
             self.api.delete(&victims[number], json!({})).await?;
             let mut latencies = vec![due.elapsed()];
@@ -93,11 +94,13 @@ impl<'p> Traffic<'p> {
             }
             anyhow::Ok(latencies)
         };
+
         let ticks = stream::iter(0..victims.len()).then(async |number| {
             let due = start + Duration::from_secs(number as u64) / rate;
             tokio::time::sleep_until(due).await;
             (number, due)
         });
+
         let mut latencies: Vec<_> = ticks
             .map(round)
             .buffer_unordered(victims.len())

@@ -1,4 +1,5 @@
 //! Runs other projects' test suites on Kubernetes and on skiff, and compares them spec by spec.
+#![allow(clippy::print_stdout, clippy::print_stderr)]
 
 mod list;
 mod reports;

@@ -150,7 +150,10 @@ impl Runner {
 /// Makes a folder like that of `skiff assets` from the real programs on `PATH`.
 fn link_kubernetes(folder: &Path) -> Result<()> {
     fs::create_dir(folder)?;
-    for program in ["etcd", "kube-controller-manager", "kubectl"] {
+
+    // On etcd 3.4, kube-apiserver refuses to stream lists.
+    symlink(on_path("etcd-3.5")?, folder.join("etcd"))?;
+    for program in ["kube-controller-manager", "kubectl"] {
         symlink(on_path(program)?, folder.join(program))?;
     }
 

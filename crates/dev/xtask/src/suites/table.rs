@@ -32,6 +32,7 @@ impl Comparison {
                 .map(String::from)
                 .collect()
         };
+
         Self {
             suite: suite.into(),
             passed_on_both: kubernetes

@@ -14,7 +14,7 @@ use fastrand::Rng;
 /// Multiplies the number of cases.
 const SCALE: &str = "SKIFF_FUZZ_SCALE";
 const SEED: &str = "SKIFF_FUZZ_SEED";
-const MOST_FAILURES: usize = 20;
+const MAX_FAILURES: usize = 20;
 
 /// `is_accepted` runs the parser, and asserts what must hold of its result.
 #[expect(clippy::print_stdout, reason = "a long run reports how much it tried")]
@@ -30,7 +30,7 @@ fn fuzz<I: Debug>(cases: u64, generate: impl Fn(&mut Rng) -> I, is_accepted: imp
             Ok(verdict) => accepted += u64::from(verdict),
             Err(_) => drop(failures.insert(format!("{input:?}").len(), input)),
         }
-        if failures.len() == MOST_FAILURES {
+        if failures.len() == MAX_FAILURES {
             break;
         }
     }
