@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: run test lint lint-suites parity suites load-test compare scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-compose-processes test-cri test-deploy test-envtest test-install test-library
+.PHONY: docs run test lint lint-suites parity suites load-test compare scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-compose-processes test-cri test-deploy test-envtest test-install test-library
 
 run:
 	cargo run --release -- up
@@ -19,6 +19,10 @@ lint:
 lint-suites:
 	for language in cel java javascript python rust; do (cd tests/suites/$$language && SUITE_CACHE=$$HOME/.cache/skiff-suites/$$language ./suite lint) || exit; done
 
+# Writes docs/reference/flags.md.
+docs:
+	SKIFF_UPDATE_DOCS=1 cargo test --locked -p skiff --bin skiff flag_reference
+
 # Compares skiff with a real kube-apiserver. Options go in ARGS: make parity ARGS="--kinds Pod --seed 2"
 parity:
 	cargo build --workspace --locked
@@ -29,9 +33,9 @@ parity:
 XTASK = cargo run --locked -p xtask --
 suites:
 	$(if $(SKIFF_BINARY),,cargo build --release --locked)
-	path=$$(scripts/tools etcd ip kube-apiserver kube-controller-manager kubectl) && PATH="$$path" $(XTASK) suites $(UNDER_TEST) $(ARGS)
+	path=$$(scripts/tools etcd-3.5 ip kube-apiserver kube-controller-manager kubectl) && PATH="$$path" $(XTASK) suites $(UNDER_TEST) $(ARGS)
 
-# docs/deploy.md explains the rest.
+# docs/guides/deploy.md explains the rest.
 compose-up compose-down kind-up kind-down:
 	scripts/$(subst -, ,$@)
 
@@ -65,7 +69,7 @@ scale overload:
 	cargo build --release --locked -p skiff -p xtask
 	$(or $(CARGO_TARGET_DIR),target)/release/xtask $@ --skiff $(or $(CARGO_TARGET_DIR),target)/release/skiff $(ARGS)
 
-# These run a release build, or the one that SKIFF_BINARY names; docs/reliability.md explains them.
+# These run a release build, or the one that SKIFF_BINARY names; CONTRIBUTING.md explains them.
 ROBUSTNESS = cargo run --locked -p skiff-robustness --
 UNDER_TEST = --skiff "$(or $(SKIFF_BINARY),$(or $(CARGO_TARGET_DIR),target)/release/skiff)"
 

@@ -1,5 +1,5 @@
 # The control plane with no single etcd member, apiserver, controller or scheduler that it cannot lose.
-# Use it in place of docker-compose.yml: `docker compose -f docker-compose.ha.yml up`. See docs/deploy.md.
+# Use it in place of docker-compose.yml: `docker compose -f docker-compose.ha.yml up`. See docs/guides/deploy.md.
 
 x-member: &member
   extends: {file: deploy/compose/services.yml, service: etcd}

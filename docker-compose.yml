@@ -1,4 +1,4 @@
-# A small control plane. After `docker compose up`, the kubeconfig is .skiff/compose/kubeconfig. See docs/deploy.md.
+# A small control plane. After `docker compose up`, the kubeconfig is .skiff/compose/kubeconfig. See docs/guides/deploy.md.
 
 x-after-apiserver: &after-apiserver
   depends_on:

@@ -1,5 +1,5 @@
 # skiff up --profile examples/profile.yaml
-# docs/nodes.md explains every setting.
+# docs/reference/nodes.md explains every setting.
 version: 1
 extends: realistic
 seed: 7

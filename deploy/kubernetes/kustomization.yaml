@@ -1,4 +1,4 @@
-# skiff inside another cluster. scripts/deploy makes the Secrets and applies this. See docs/deploy.md.
+# skiff inside another cluster. scripts/deploy makes the Secrets and applies this. See docs/guides/deploy.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: skiff
