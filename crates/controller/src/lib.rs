@@ -12,15 +12,17 @@
 //! 1. Add a module to the list of controllers below. `job/ttl.rs` is the one to copy.
 //! 2. Use the types in `model/`, or declare a struct with just the fields that you read and pass it
 //!    to `watched!`. The `Manager` then shares one informer for that type among all controllers.
-//! 3. Write `start` and `Reconcile`. Await `caught_up` on each informer of objects that you write,
-//!    so that a sync always sees the writes of the one before it. An error is retried with
-//!    back-off.
+//!    `service_account/tokens.rs` shows how to watch only some objects of a resource.
+//! 3. Write `start` and `Reconcile`. Where repeating a write would do harm, as with a create,
+//!    await `caught_up` on that informer, so that a sync sees the writes of the one before it. An
+//!    error is retried with back-off.
 //! 4. Add an entry to `CONTROLLERS` in `registry.rs`, and take its names out of `UNIMPLEMENTED`
-//!    there. A setting goes into `Options`, and from that entry to your `start`.
+//!    there. A setting goes into `Options`, and from that entry to your `start`. Every entry runs
+//!    by default, so one that Kubernetes leaves off must be kept out of `Selection`'s default and `*`.
 //! 5. If it creates or updates a new resource, allow that in the role `skiff:controller-manager`
 //!    (`crates/server/auth/policy/skiff.txt`).
 //! 6. Test its decisions beside the code, and the whole of it in
-//!    `crates/skiff/tests/it/controllers.rs`.
+//!    `crates/skiff/tests/it/controllers.rs`. Describe it in `docs/reference/controllers.md`.
 
 // The controllers.
 mod aggregation;

@@ -10,17 +10,20 @@
 //!
 //! # Adding a kind
 //!
-//! 1. Its type must be in `crates/api/schema/generated/facts.tsv`, which `cargo run -p xtask -- facts`
-//!    generates from the Go packages in `PACKAGES` (`crates/dev/xtask/src/facts.rs`).
+//! 1. Its type must be in `crates/api/schema/generated/facts.tsv`, which is generated from the Go
+//!    packages in `PACKAGES` (`crates/dev/xtask/src/facts.rs`). `CONTRIBUTING.md` has the command, under
+//!    "Moving to the next Kubernetes release".
 //! 2. Write a file in the fitting family, with a `resource()` that builds its `Resource`. Put its rules
 //!    in a `Strategy`, or in a `Validate` if it only validates, and its defaults in `DEFAULTS`.
 //!    `cluster/priority_class.rs` has all three parts.
 //! 3. List both in the `FAMILY` of that folder's `mod.rs`. A new family goes into `FAMILIES` below.
 //! 4. Add a table test with `Sample` (`engine/testing.rs`), and a valid object under
 //!    `crates/dev/xtask/parity`, which is compared with what Kubernetes makes of it.
+//! 5. Name the kind in `crates/api/openapi/src/descriptions.rs`, which gives `kubectl explain` its prose.
+//!    A new group or version also goes into `crates/apiserver/src/registry/groups.rs`, for discovery.
 //!
-//! Routes, discovery, OpenAPI and storage follow from the `Resource`. A new API group also needs a row
-//! in `crates/apiserver/src/registry/groups.rs` and in `crates/api/openapi/src/descriptions.rs`.
+//! Routes, OpenAPI and storage follow from the `Resource`. Every listed kind is served, so list only
+//! those that Kubernetes serves by default.
 //!
 //! # Odd paths in findings
 //!

@@ -12,10 +12,11 @@
 //! 1. Write a file in `plugins/` with a `PLUGIN` constant: Kubernetes' name for the plugin, the
 //!    resources that it looks at, and a `mutate` function, a `validate` function or both.
 //!    `plugins/node_taint.rs` is a short one that mutates, `plugins/claim_resize.rs` one that validates.
-//! 2. Add it to `ALL` in `plugins/mod.rs`, at its place in Kubernetes' order. The flags
+//!    If Kubernetes leaves the plugin off, set `by_default: false`, as `plugins/always_pull_images.rs` does.
+//! 2. Add it to `ALL` in `plugins/mod.rs`, at its place in kube-apiserver's `AllOrderedPlugins`. The flags
 //!    `--enable-admission-plugins` and `--disable-admission-plugins` then know its name. If `chain.rs`
 //!    lists that name in `NOT_IMPLEMENTED`, take it out.
-//! 3. Add cases to `tests/it/plugins.rs`.
+//! 3. Add cases to `tests/it/plugins.rs`, and the plugin to `docs/reference/access.md`.
 //!
 //! Read objects with [`skiff_schema::Cursor::of`] and change them with
 //! [`skiff_schema::PlainEditor`], so that a misspelt field fails those tests.
