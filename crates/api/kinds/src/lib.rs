@@ -54,7 +54,7 @@ pub use engine::kind::Kind;
 pub use engine::resource::{Backing, Resource, Selectable, Source, Trait, View};
 pub use engine::rules::{Rules, validate_action};
 pub use engine::scaling::Scaling;
-pub use engine::strategy::{Context, Holding, Pool, Strategy};
+pub use engine::strategy::{Allocation, Context, Pool, Strategy};
 pub use engine::subresource::{Action, Behaviour, EvictionFacts, EvictionPlan, Subresource};
 pub use flowcontrol::default_flow_control;
 pub use skiff_schema::{Cursor, Editor};

@@ -16,6 +16,7 @@ pub mod names;
 mod quantity;
 mod status;
 pub mod time;
+pub mod well_known;
 
 pub use field_error::{FieldError, Problem};
 pub use field_selector::{FieldRequirement, FieldSelector};

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
-use skiff_kinds::Holding;
+use skiff_kinds::Allocation;
 use skiff_meta::Status;
 use skiff_value::{Value, json};
 
@@ -31,7 +31,7 @@ pub(super) fn choose(
     let records = records(allocator).map_err(|status| status.message)?;
     let ranges = ranges(allocator, ipv6).map_err(|status| status.message)?;
     let is_free = |address: &IpAddr| {
-        !reservation.offered.contains(&Holding::Address(*address))
+        !reservation.offered.contains(&Allocation::Address(*address))
             && matches!(
                 allocator
                     .cache

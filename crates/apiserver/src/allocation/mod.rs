@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 
 use futures::future::BoxFuture;
 use ipnet::IpNet;
-use skiff_kinds::{Cursor, Holding, Pool, Trait};
+use skiff_kinds::{Allocation, Cursor, Pool, Trait};
 use skiff_meta::Status;
 use skiff_store::Error;
 use skiff_value::Value;
@@ -51,9 +51,9 @@ pub(crate) struct Reservation<'a> {
     served: &'a ServedResource,
     dry_run: bool,
     /// Handed to the strategy so far, and so not to be handed out twice.
-    offered: BTreeSet<Holding>,
-    gained: Vec<Holding>,
-    lost: Vec<Holding>,
+    offered: BTreeSet<Allocation>,
+    gained: Vec<Allocation>,
+    lost: Vec<Allocation>,
 }
 
 impl<'a> Reservation<'a> {
@@ -107,13 +107,13 @@ impl<'a> Reservation<'a> {
 impl Pool for Reservation<'_> {
     fn address(&mut self, ipv6: bool, wanted: Option<IpAddr>) -> Result<IpAddr, String> {
         let address = addresses::choose(self, ipv6, wanted)?;
-        self.offered.insert(Holding::Address(address));
+        self.offered.insert(Allocation::Address(address));
         Ok(address)
     }
 
     fn node_port(&mut self, wanted: Option<i64>) -> Result<u16, String> {
         let port = node_ports::choose(self, wanted)?;
-        self.offered.insert(Holding::NodePort(port));
+        self.offered.insert(Allocation::NodePort(port));
         Ok(port)
     }
 }
@@ -125,7 +125,7 @@ struct Owner<'a> {
     key: &'a str,
 }
 
-fn holdings(served: &ServedResource, object: Option<&Value>) -> BTreeSet<Holding> {
+fn holdings(served: &ServedResource, object: Option<&Value>) -> BTreeSet<Allocation> {
     object
         .into_iter()
         .flat_map(|object| {
@@ -137,13 +137,13 @@ fn holdings(served: &ServedResource, object: Option<&Value>) -> BTreeSet<Holding
         .collect()
 }
 
-fn split(holdings: &[Holding]) -> (Vec<IpAddr>, Vec<u16>) {
+fn split(holdings: &[Allocation]) -> (Vec<IpAddr>, Vec<u16>) {
     let mut addresses = Vec::new();
     let mut ports = Vec::new();
     for holding in holdings {
         match *holding {
-            Holding::Address(address) => addresses.push(address),
-            Holding::NodePort(port) => ports.push(port),
+            Allocation::Address(address) => addresses.push(address),
+            Allocation::NodePort(port) => ports.push(port),
         }
     }
     (addresses, ports)
@@ -153,14 +153,14 @@ fn split(holdings: &[Holding]) -> (Vec<IpAddr>, Vec<u16>) {
 async fn claim(
     allocator: Allocator<'_>,
     owner: Owner<'_>,
-    holdings: &[Holding],
+    holdings: &[Allocation],
 ) -> Result<(), WriteError> {
     let (addresses, ports) = split(holdings);
     let mut claimed = Vec::new();
     let outcome = async {
         for address in addresses {
             addresses::claim(allocator, owner, address).await?;
-            claimed.push(Holding::Address(address));
+            claimed.push(Allocation::Address(address));
         }
         node_ports::change(allocator, |taken| {
             ports.iter().all(|port| taken.insert(*port))
@@ -176,7 +176,7 @@ async fn claim(
 }
 
 /// What cannot be freed now is left to the repair.
-async fn release(allocator: Allocator<'_>, owner: Owner<'_>, holdings: &[Holding]) {
+async fn release(allocator: Allocator<'_>, owner: Owner<'_>, holdings: &[Allocation]) {
     let (addresses, ports) = split(holdings);
     for address in addresses {
         let _ = addresses::release(allocator, owner, address).await;

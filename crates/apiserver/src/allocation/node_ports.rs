@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use skiff_formats::{RANGES, range_kind};
-use skiff_kinds::Holding;
+use skiff_kinds::Allocation;
 use skiff_value::json;
 
 use super::{Allocator, Reservation, search_order};
@@ -18,7 +18,7 @@ pub(super) fn choose(reservation: &Reservation, wanted: Option<i64>) -> Result<u
     let range = &reservation.allocator.ranges.node_ports;
     let taken = read(reservation.allocator.cache.store.get(&key()).as_deref());
     let is_free = |port: &u16| {
-        !taken.contains(port) && !reservation.offered.contains(&Holding::NodePort(*port))
+        !taken.contains(port) && !reservation.offered.contains(&Allocation::NodePort(*port))
     };
 
     let Some(wanted) = wanted else {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use skiff_kinds::{Holding, Trait};
+use skiff_kinds::{Allocation, Trait};
 use skiff_meta::Status;
 
 use super::{Allocator, Owner, addresses, holdings, node_ports, split};
@@ -20,7 +20,7 @@ pub(crate) struct Repair {
 }
 
 /// Each address and port that an object holds, with that object.
-type Holders<'a> = BTreeMap<Holding, (&'a ServedResource, Arc<Entry>)>;
+type Holders<'a> = BTreeMap<Allocation, (&'a ServedResource, Arc<Entry>)>;
 
 impl Repair {
     pub(crate) async fn round(&mut self, allocator: Allocator<'_>) -> Result<(), WriteError> {
@@ -45,7 +45,7 @@ impl Repair {
             let (_, name) = records.split_key(&record.key);
             let is_held = name
                 .parse()
-                .is_ok_and(|address| holders.contains_key(&Holding::Address(address)));
+                .is_ok_and(|address| holders.contains_key(&Allocation::Address(address)));
             if is_held || record.object.label(label) != Some(manager) {
                 continue;
             }
@@ -115,7 +115,7 @@ async fn claim_missing_addresses(
     let records = addresses::records(allocator)?;
 
     for (holding, (served, entry)) in holders {
-        let Holding::Address(address) = holding else {
+        let Allocation::Address(address) = holding else {
             continue;
         };
         let is_claimed = store.get(&records.key("", &address.to_string())).is_some();

@@ -7,7 +7,7 @@ use crate::Time;
 /// The `status` of a condition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
-pub enum Truth {
+pub enum ConditionStatus {
     True,
     False,
     #[default]
@@ -15,7 +15,7 @@ pub enum Truth {
     Unknown,
 }
 
-impl From<bool> for Truth {
+impl From<bool> for ConditionStatus {
     fn from(holds: bool) -> Self {
         if holds { Self::True } else { Self::False }
     }
@@ -28,7 +28,7 @@ impl From<bool> for Truth {
 pub struct Condition {
     #[serde(rename = "type")]
     pub kind: Box<str>,
-    pub status: Truth,
+    pub status: ConditionStatus,
     pub reason: Box<str>,
     pub message: Box<str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,7 +49,12 @@ pub struct Condition {
 
 impl Condition {
     /// A condition without times.
-    pub fn new(kind: &str, status: impl Into<Truth>, reason: &str, message: &str) -> Self {
+    pub fn new(
+        kind: &str,
+        status: impl Into<ConditionStatus>,
+        reason: &str,
+        message: &str,
+    ) -> Self {
         let kind = kind.into();
         let reason = reason.into();
         let message = message.into();
@@ -69,7 +74,8 @@ impl Condition {
 
     /// Whether the condition of one type is there and true.
     pub fn holds(conditions: &[Self], kind: &str) -> bool {
-        Self::find(conditions, kind).is_some_and(|condition| condition.status == Truth::True)
+        Self::find(conditions, kind)
+            .is_some_and(|condition| condition.status == ConditionStatus::True)
     }
 
     /// Sets the transition time: that of its predecessor in `old` if the status is the same, else `now`.

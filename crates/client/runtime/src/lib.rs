@@ -34,7 +34,7 @@ mod time;
 pub use api::{Api, Resource, Written, group_of};
 pub use api_error::{ApiError, if_found};
 pub use backoff::Backoff;
-pub use condition::{Condition, Truth};
+pub use condition::{Condition, ConditionStatus};
 pub use connection::{Body, ClientConfig, ClientOptions, ConnectError, Connection, retry_after};
 pub use discovery::{Catalog, Described, Served};
 pub use election::{Election, ElectionError};

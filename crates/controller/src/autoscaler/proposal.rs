@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use skiff_meta::Quantity;
 use skiff_meta::time::parse_duration;
 use skiff_rules::requests::{self, Lifetime};
-use skiff_runtime::{Condition, Time, Truth};
+use skiff_runtime::{Condition, ConditionStatus, Time};
 
 use super::model::{Amounts, Container, Pod, PodMetrics, Source};
 use crate::Autoscaling;
@@ -155,7 +155,7 @@ impl ReplicaCalculator<'_> {
             start.plus(i64::try_from(span.as_secs()).unwrap_or(i64::MAX))
         };
         let changed = ready.last_transition_time.unwrap_or_default();
-        let is_unready = ready.status == Truth::False;
+        let is_unready = ready.status == ConditionStatus::False;
         if after_start(self.settings.cpu_initialization) > self.now {
             let window = parse_duration(&sample.window).map_or(0, |window| window.as_secs());
             return is_unready || sample.timestamp < Some(changed.plus(window));

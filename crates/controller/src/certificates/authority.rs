@@ -298,7 +298,7 @@ mod tests {
 
             let spec = Spec {
                 request: BASE64_STANDARD.encode(request),
-                signer_name: rules::CLIENT.into(),
+                signer_name: rules::APISERVER_CLIENT_SIGNER.into(),
                 usages,
                 ..Spec::default()
             };

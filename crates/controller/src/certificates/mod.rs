@@ -48,7 +48,7 @@ impl Signers {
 
     fn by_name(&self, signer: &str) -> Option<&Authority> {
         match signer {
-            rules::CLIENT => self.client.as_ref(),
+            rules::APISERVER_CLIENT_SIGNER => self.client.as_ref(),
             rules::KUBELET_CLIENT => self.kubelet_client.as_ref(),
             rules::KUBELET_SERVING => self.kubelet_serving.as_ref(),
             rules::LEGACY => self.legacy.as_ref(),

@@ -3,9 +3,10 @@
 use x509_parser::extensions::ParsedExtension;
 use x509_parser::prelude::{FromDer, GeneralName, X509CertificationRequest, X509Error};
 
+pub(super) use skiff_meta::well_known::APISERVER_CLIENT_SIGNER;
+
 use super::Spec;
 
-pub(super) const CLIENT: &str = "kubernetes.io/kube-apiserver-client";
 pub(super) const KUBELET_CLIENT: &str = "kubernetes.io/kube-apiserver-client-kubelet";
 pub(super) const KUBELET_SERVING: &str = "kubernetes.io/kubelet-serving";
 pub(super) const LEGACY: &str = "kubernetes.io/legacy-unknown";
@@ -98,7 +99,7 @@ fn violation(spec: &Spec, parsed: &ParsedRequest) -> Option<String> {
         (LEGACY, _) => return None,
         (_, Some(usage)) => format!("invalid usage for this signer: {usage}"),
         _ if !has(purpose) => format!("missing required usage: {purpose}"),
-        (CLIENT, _) => return None,
+        (APISERVER_CLIENT_SIGNER, _) => return None,
         _ if !has("digital signature") => "missing required usage: digital signature".into(),
         _ if parsed.organizations != ["system:nodes"] => {
             "subject organization is not system:nodes".into()
@@ -126,9 +127,30 @@ mod tests {
         let client = "digital signature,client auth";
         let server = "digital signature,key encipherment,server auth";
         for (signer, usages, group, name, tags, accepted) in [
-            (CLIENT, "client auth", "dev", "dana", &[DNS][..], true),
-            (CLIENT, "client auth,cert sign", "dev", "dana", &[], false),
-            (CLIENT, "digital signature", "dev", "dana", &[], false),
+            (
+                APISERVER_CLIENT_SIGNER,
+                "client auth",
+                "dev",
+                "dana",
+                &[DNS][..],
+                true,
+            ),
+            (
+                APISERVER_CLIENT_SIGNER,
+                "client auth,cert sign",
+                "dev",
+                "dana",
+                &[],
+                false,
+            ),
+            (
+                APISERVER_CLIENT_SIGNER,
+                "digital signature",
+                "dev",
+                "dana",
+                &[],
+                false,
+            ),
             (
                 KUBELET_CLIENT,
                 client,

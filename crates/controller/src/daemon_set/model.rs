@@ -10,7 +10,7 @@ use crate::history::{HasRevisions, REVISION_LABEL};
 use crate::manager::watched;
 use crate::matching::Selects;
 use crate::model::{
-    Affinity, Annotations, NOT_READY, Node, Pod, Template, UNREACHABLE, UpdateStrategy,
+    Affinity, Annotations, NOT_READY_TAINT, Node, Pod, Template, UNREACHABLE, UpdateStrategy,
 };
 use crate::pod_control::{self, take_list};
 
@@ -138,7 +138,7 @@ fn implied_tolerations(host_network: bool) -> Vec<Value> {
 
     let no_schedule =
         states.map(|state| toleration(&format!("node.kubernetes.io/{state}"), "NoSchedule"));
-    [NOT_READY, UNREACHABLE]
+    [NOT_READY_TAINT, UNREACHABLE]
         .map(|key| toleration(key, "NoExecute"))
         .into_iter()
         .chain(no_schedule)

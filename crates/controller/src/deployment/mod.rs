@@ -14,7 +14,7 @@ use skiff_runtime::resources::DEPLOYMENTS;
 use skiff_runtime::{ApiError, Event, Informer, Key, Recorder, Term, Time};
 
 use self::plan::{DesiredSet, Plan};
-use self::revision::REVISION;
+use self::revision::REVISION_ANNOTATION;
 use crate::manager::{DONE, Outcome, Reconcile};
 use crate::model::{Deployment, DeploymentStatus, HASH_LABEL, Pod, ReplicaSet};
 use crate::{Manager, ownership, writes};
@@ -192,15 +192,16 @@ impl Controller {
         status: &DeploymentStatus,
         revision: Option<String>,
     ) -> Result<(), ApiError> {
-        let revision = revision
-            .filter(|revision| deployment.metadata.annotations.get(REVISION) != Some(revision));
+        let revision = revision.filter(|revision| {
+            deployment.metadata.annotations.get(REVISION_ANNOTATION) != Some(revision)
+        });
         if *status == deployment.status && revision.is_none() {
             return Ok(());
         }
 
         let mut patch = json!({"metadata": {"uid": deployment.metadata.uid}, "status": status});
         if let Some(revision) = revision {
-            patch["metadata"]["annotations"][REVISION] = revision.into();
+            patch["metadata"]["annotations"][REVISION_ANNOTATION] = revision.into();
         }
 
         self.deployments

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use skiff_runtime::Time;
 
-use super::revision::{self, REVISION};
+use super::revision::{self, REVISION_ANNOTATION};
 use super::{scaling, status};
 use crate::model::{Annotations, Deployment, DeploymentStatus, ReplicaSet, ReplicaSetStatus};
 
@@ -60,7 +60,7 @@ pub(super) fn plan<'a>(
         revision: rollout
             .new
             .as_ref()
-            .and_then(|new| new.annotations.get(REVISION).cloned()),
+            .and_then(|new| new.annotations.get(REVISION_ANNOTATION).cloned()),
         recheck: status::deadline(deployment, &status)
             .filter(|_| rolling)
             .and_then(|deadline| now.until(deadline)),

@@ -1,16 +1,17 @@
 //! Numbers a Deployment's revisions, as `kubectl rollout history` and `undo` read them, and trims
 //! the history.
 
+pub(super) use skiff_meta::well_known::REVISION_ANNOTATION;
+
 use super::plan::Rollout;
 use super::scaling::{DESIRED_REPLICAS, MAX_REPLICAS};
 use crate::model::{Annotations, Deployment, ReplicaSet};
 
-pub(super) const REVISION: &str = "deployment.kubernetes.io/revision";
 /// The numbers that a set had before it was rolled back to.
 const HISTORY: &str = "deployment.kubernetes.io/revision-history";
 const MAX_HISTORY_LENGTH: usize = 2000;
 const NOT_INHERITED: [&str; 6] = [
-    REVISION,
+    REVISION_ANNOTATION,
     HISTORY,
     DESIRED_REPLICAS,
     MAX_REPLICAS,
@@ -20,7 +21,7 @@ const NOT_INHERITED: [&str; 6] = [
 
 pub(super) fn of(annotations: &Annotations) -> i64 {
     annotations
-        .get(REVISION)
+        .get(REVISION_ANNOTATION)
         .and_then(|revision| revision.parse().ok())
         .unwrap_or(0)
 }
@@ -48,7 +49,9 @@ pub(super) fn promote(deployment: &Deployment, rollout: &mut Rollout<'_>) {
         .saturating_add(1);
 
     if of(&new.annotations) < latest
-        && let Some(former) = new.annotations.insert(REVISION.into(), latest.to_string())
+        && let Some(former) = new
+            .annotations
+            .insert(REVISION_ANNOTATION.into(), latest.to_string())
     {
         let whole = new
             .annotations

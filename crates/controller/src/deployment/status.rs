@@ -1,6 +1,6 @@
 //! Works out a Deployment's counts and conditions.
 
-use skiff_runtime::{Condition, Time, Truth};
+use skiff_runtime::{Condition, ConditionStatus, Time};
 
 use super::plan::Rollout;
 use crate::model::{Deployment, DeploymentStatus, ReplicaSetStatus};
@@ -114,7 +114,7 @@ fn note_pause(deployment: &Deployment, status: &mut DeploymentStatus, now: Time)
     };
     set(
         status,
-        Condition::new(PROGRESSING, Truth::Unknown, reason, message),
+        Condition::new(PROGRESSING, ConditionStatus::Unknown, reason, message),
         now,
     );
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use skiff_runtime::{Condition, Time};
 
 use super::plan::{Plan, collides, plan, template_hash};
-use super::revision::REVISION;
+use super::revision::REVISION_ANNOTATION;
 use super::scaling::{DESIRED_REPLICAS, MAX_REPLICAS};
 use crate::fixture;
 use crate::model::{Deployment, ReplicaSet};
@@ -36,8 +36,7 @@ fn recreate() -> Value {
 /// Each is (image and name, replicas, available), in the order of their revisions.
 fn sets(sets: &[(&str, i64, i64)]) -> Vec<Arc<ReplicaSet>> {
     let set = |(index, &(image, replicas, available)): (usize, _)| {
-        let annotations =
-            json!({REVISION: (index + 1).to_string(), DESIRED_REPLICAS: "6", MAX_REPLICAS: "8"});
+        let annotations = json!({REVISION_ANNOTATION: (index + 1).to_string(), DESIRED_REPLICAS: "6", MAX_REPLICAS: "8"});
         let set = json!({
             "metadata": {"name": image, "annotations": annotations, "labels": {"app": "web"}},
             "spec": {"replicas": replicas, "template": template(image)},
@@ -225,7 +224,7 @@ fn a_rolling_update_ends_and_never_leaves_its_bounds() {
 
 #[test]
 fn a_rollback_gives_the_old_set_the_next_revision() {
-    let annotations = json!({"kubernetes.io/change-cause": "undo", REVISION: "2"});
+    let annotations = json!({"kubernetes.io/change-cause": "undo", REVISION_ANNOTATION: "2"});
     let before = sets(&[("new", 0, 0), ("bad", 6, 6)]);
     let plan = plan(
         &deployment(json!({"metadata": {"annotations": annotations}})),
@@ -234,7 +233,7 @@ fn a_rollback_gives_the_old_set_the_next_revision() {
         NOW,
     );
 
-    let expected = json!({REVISION: "3", "deployment.kubernetes.io/revision-history": "1",
+    let expected = json!({REVISION_ANNOTATION: "3", "deployment.kubernetes.io/revision-history": "1",
         "kubernetes.io/change-cause": "undo", DESIRED_REPLICAS: "6", MAX_REPLICAS: "8"});
     assert_eq!(
         (

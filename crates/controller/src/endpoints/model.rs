@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+pub(super) use skiff_meta::well_known::SERVICE_NAME_LABEL;
 use skiff_runtime::resources::{ENDPOINT_SLICES, SERVICES};
 use skiff_runtime::{Key, Labels, Meta, Resource, Selector, Term, Text};
 
@@ -9,7 +10,6 @@ use crate::manager::watched;
 use crate::matching::Selects;
 use crate::model::{Annotations, Pod};
 
-pub(super) const SERVICE_NAME: &str = "kubernetes.io/service-name";
 pub(super) const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
 
 /// The values of [`MANAGED_BY`] by which each controller knows its own slices.
@@ -216,7 +216,7 @@ impl Slice {
     pub(super) fn service(&self, manager: &str) -> Option<Key> {
         let labels = &self.metadata.labels;
         let name = labels
-            .get(SERVICE_NAME)
+            .get(SERVICE_NAME_LABEL)
             .filter(|_| labels.get(MANAGED_BY) == Some(manager))?;
         Some(Key::new(self.metadata.namespace.clone(), name))
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use skiff_runtime::{ApiError, Informer, Key, Meta, OwnerReference, Term};
 
 use super::TRIGGER_TIME;
-use super::model::{Endpoint, Family, MANAGED_BY, Port, SERVICE_NAME, Slice};
+use super::model::{Endpoint, Family, MANAGED_BY, Port, SERVICE_NAME_LABEL, Slice};
 use crate::model::Annotations;
 use crate::writes;
 
@@ -183,8 +183,11 @@ impl SliceReconciler {
         groups: Groups,
     ) -> Result<(), ApiError> {
         wanted_meta.labels.extend(
-            [(SERVICE_NAME, &*service.name), (MANAGED_BY, self.manager)]
-                .map(|(key, value)| (key.into(), value.into())),
+            [
+                (SERVICE_NAME_LABEL, &*service.name),
+                (MANAGED_BY, self.manager),
+            ]
+            .map(|(key, value)| (key.into(), value.into())),
         );
 
         let existing = self.existing(service);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use serde::Deserialize;
-use skiff_runtime::{Condition, Event, Time, Truth};
+use skiff_runtime::{Condition, ConditionStatus, Event, Time};
 
 use super::counts::PodCounts;
 use super::indexes::Indexes;
@@ -182,11 +182,10 @@ fn outcome(
     counts: &PodCounts<'_>,
     is_overdue: bool,
 ) -> Option<Condition> {
-    let reached = job
-        .status
-        .conditions
-        .iter()
-        .find(|it| [SUCCESS, FAILURE].contains(&&*it.kind) && it.status == Truth::True);
+    let reached =
+        job.status.conditions.iter().find(|it| {
+            [SUCCESS, FAILURE].contains(&&*it.kind) && it.status == ConditionStatus::True
+        });
     if reached.is_some() {
         return reached.cloned();
     }

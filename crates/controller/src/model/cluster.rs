@@ -1,15 +1,15 @@
 //! Namespaces and Nodes.
 
 use serde::Deserialize;
+pub(crate) use skiff_meta::well_known::NOT_READY_TAINT;
+pub(crate) use skiff_meta::well_known::ZONE_LABEL;
 use skiff_rules::taints::Taint;
 use skiff_runtime::resources::{NAMESPACES, NODES};
-use skiff_runtime::{Condition, Meta, NoAnnotations, Term, Truth};
+use skiff_runtime::{Condition, ConditionStatus, Meta, NoAnnotations, Term};
 
 use crate::manager::watched;
 
-pub(crate) const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub(crate) const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
-pub(crate) const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -82,7 +82,7 @@ impl Node {
 
     pub(crate) fn is_ready(&self) -> bool {
         self.ready()
-            .is_some_and(|ready| ready.status == Truth::True)
+            .is_some_and(|ready| ready.status == ConditionStatus::True)
     }
 
     pub(crate) fn no_execute_taints(&self) -> impl Iterator<Item = &Taint> {

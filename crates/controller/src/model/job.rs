@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use skiff_runtime::resources::JOBS;
-use skiff_runtime::{Condition, Meta, NoAnnotations, Selector, Term, Text, Time, Truth};
+use skiff_runtime::{Condition, ConditionStatus, Meta, NoAnnotations, Selector, Term, Text, Time};
 
 use super::Template;
 use crate::manager::watched;
@@ -123,10 +123,9 @@ impl Selects for Job {
 impl Job {
     /// Its `Complete` or `Failed` condition.
     pub(crate) fn end(&self) -> Option<&Condition> {
-        self.status
-            .conditions
-            .iter()
-            .find(|it| [COMPLETE, FAILED].contains(&&*it.kind) && it.status == Truth::True)
+        self.status.conditions.iter().find(|it| {
+            [COMPLETE, FAILED].contains(&&*it.kind) && it.status == ConditionStatus::True
+        })
     }
 
     pub(crate) fn is_indexed(&self) -> bool {

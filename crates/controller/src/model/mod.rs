@@ -10,7 +10,7 @@ mod storage;
 mod template;
 mod workloads;
 
-pub(crate) use cluster::{NOT_READY, Namespace, Node, UNREACHABLE, ZONE_LABEL};
+pub(crate) use cluster::{NOT_READY_TAINT, Namespace, Node, UNREACHABLE, ZONE_LABEL};
 pub(crate) use int_or_percent::{IntOrPercent, UpdateStrategy};
 pub(crate) use job::{COMPLETE, FAILED, FailureAction, JOB_FINALIZER, Job, JobStatus, Uncounted};
 pub(crate) use pod::{DISRUPTION_TARGET, Phase, Pod, PodResourceClaim};

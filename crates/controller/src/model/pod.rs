@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use skiff_rules::taints::Toleration;
 use skiff_runtime::resources::PODS;
-use skiff_runtime::{Key, Meta, Term, Text, Time, Truth};
+use skiff_runtime::{ConditionStatus, Key, Meta, Term, Text, Time};
 
 use crate::manager::watched;
 use crate::{matching, ownership};
@@ -90,7 +90,7 @@ pub(crate) struct Termination {
     pub(crate) evicted: bool,
     /// By container name.
     pub(crate) exit_codes: Vec<(Box<str>, i32)>,
-    pub(crate) conditions: Vec<(Box<str>, Truth)>,
+    pub(crate) conditions: Vec<(Box<str>, ConditionStatus)>,
 }
 
 impl Pod {

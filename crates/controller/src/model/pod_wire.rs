@@ -8,7 +8,7 @@ use serde_json::json;
 use skiff_rules::node_affinity::NodeSelector;
 use skiff_rules::taints::Toleration;
 use skiff_rules::volumes::ephemeral_claim_name;
-use skiff_runtime::{Condition, Meta, Text, Time, Truth};
+use skiff_runtime::{Condition, ConditionStatus, Meta, Text, Time};
 
 use super::pod::{
     DISRUPTION_TARGET, Phase, Pod, PodAnnotations, PodResourceClaim, PodVolumeClaim, Port,
@@ -120,7 +120,7 @@ static USUAL_TOLERATIONS: LazyLock<Arc<[Toleration]>> = LazyLock::new(|| {
         })
     };
     serde_json::from_value(json!(
-        [super::NOT_READY, super::UNREACHABLE].map(toleration)
+        [super::NOT_READY_TAINT, super::UNREACHABLE].map(toleration)
     ))
     .unwrap_or_default()
 });
@@ -133,7 +133,8 @@ impl<'de> Deserialize<'de> for Pod {
             status,
         } = Wire::deserialize(input)?;
         let holding = |kind| {
-            Condition::find(&status.conditions, kind).filter(|found| found.status == Truth::True)
+            Condition::find(&status.conditions, kind)
+                .filter(|found| found.status == ConditionStatus::True)
         };
 
         let since = |condition: &Condition| condition.last_transition_time.unwrap_or_default();
@@ -243,8 +244,8 @@ impl Status {
             .collect::<Option<Vec<_>>>()
             .and_then(|times| times.into_iter().max());
 
-        let unready =
-            Condition::find(&self.conditions, "Ready").filter(|ready| ready.status == Truth::False);
+        let unready = Condition::find(&self.conditions, "Ready")
+            .filter(|ready| ready.status == ConditionStatus::False);
         let deleted = pod.deletion_timestamp.map(|due| {
             due.plus(
                 pod.deletion_grace_period_seconds

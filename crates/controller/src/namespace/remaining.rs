@@ -132,7 +132,7 @@ impl RemainingContent {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use skiff_runtime::Truth;
+    use skiff_runtime::ConditionStatus;
     use skiff_runtime::resources::DEPLOYMENTS;
 
     use super::*;
@@ -162,7 +162,7 @@ mod tests {
             let conditions = remaining.conditions(&[], Time(1));
             let raised: Vec<_> = conditions
                 .iter()
-                .filter(|condition| condition.status == Truth::True)
+                .filter(|condition| condition.status == ConditionStatus::True)
                 .collect();
             assert_eq!(
                 (remaining.is_clean(), raised.len()),

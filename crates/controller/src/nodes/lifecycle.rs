@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use skiff_runtime::resources::{LEASES, NODES, PODS};
 use skiff_runtime::{
-    ApiError, Condition, Event, Informer, Key, Meta, Next, NoAnnotations, Recorder, Term, Text,
-    Time, Truth, View, if_found,
+    ApiError, Condition, ConditionStatus, Event, Informer, Key, Meta, Next, NoAnnotations,
+    Recorder, Term, Text, Time, View, if_found,
 };
 use tokio::time::Instant;
 
@@ -87,7 +87,7 @@ impl Reconcile for Controller {
 
         if node
             .ready()
-            .is_some_and(|ready| ready.status == Truth::Unknown)
+            .is_some_and(|ready| ready.status == ConditionStatus::Unknown)
         {
             self.mark_pods_unready(&key.name).await?;
         }
@@ -259,7 +259,7 @@ fn unknown_conditions(node: &Node, now: Time) -> Option<Vec<Condition>> {
     let unknown = |kind| {
         let (reason, message, last_heartbeat_time) =
             match Condition::find(&node.status.conditions, kind) {
-                Some(old) if old.status == Truth::Unknown => return None,
+                Some(old) if old.status == ConditionStatus::Unknown => return None,
                 Some(old) => (
                     "NodeStatusUnknown",
                     "Kubelet stopped posting node status.",
@@ -274,7 +274,7 @@ fn unknown_conditions(node: &Node, now: Time) -> Option<Vec<Condition>> {
 
         Some(Condition {
             last_heartbeat_time,
-            ..Condition::new(kind, Truth::Unknown, reason, message).following(&[], now)
+            ..Condition::new(kind, ConditionStatus::Unknown, reason, message).following(&[], now)
         })
     };
 

@@ -2,31 +2,31 @@
 
 use skiff_meta::time::{self, Timestamp};
 use skiff_rules::taints::Taint;
-use skiff_runtime::{Condition, Time, Truth};
+use skiff_runtime::{Condition, ConditionStatus, Time};
 
-use crate::model::{NOT_READY, Node, UNREACHABLE};
+use crate::model::{NOT_READY_TAINT, Node, UNREACHABLE};
 
-const TAINT_OF_CONDITION: [(&str, Truth, &str); 6] = [
-    ("Ready", Truth::False, NOT_READY),
-    ("Ready", Truth::Unknown, UNREACHABLE),
+const TAINT_OF_CONDITION: [(&str, ConditionStatus, &str); 6] = [
+    ("Ready", ConditionStatus::False, NOT_READY_TAINT),
+    ("Ready", ConditionStatus::Unknown, UNREACHABLE),
     (
         "MemoryPressure",
-        Truth::True,
+        ConditionStatus::True,
         "node.kubernetes.io/memory-pressure",
     ),
     (
         "DiskPressure",
-        Truth::True,
+        ConditionStatus::True,
         "node.kubernetes.io/disk-pressure",
     ),
     (
         "PIDPressure",
-        Truth::True,
+        ConditionStatus::True,
         "node.kubernetes.io/pid-pressure",
     ),
     (
         "NetworkUnavailable",
-        Truth::True,
+        ConditionStatus::True,
         "node.kubernetes.io/network-unavailable",
     ),
 ];
@@ -34,7 +34,7 @@ const TAINT_OF_CONDITION: [(&str, Truth, &str); 6] = [
 /// Whether it has the taint that drives pods off a node that is not ready.
 pub(super) fn has_eviction_taint(node: &Node) -> bool {
     node.no_execute_taints()
-        .any(|taint| [NOT_READY, UNREACHABLE].contains(&&*taint.key))
+        .any(|taint| [NOT_READY_TAINT, UNREACHABLE].contains(&&*taint.key))
 }
 
 /// `None` if they are right as they are. A node that is not ready gets a `NoExecute` taint too if
@@ -84,7 +84,7 @@ mod tests {
 
     #[test]
     fn taints_follow_conditions() {
-        let taints = ["mine", NOT_READY].map(Taint::no_schedule);
+        let taints = ["mine", NOT_READY_TAINT].map(Taint::no_schedule);
         for (ready, cordoned, evicts, expected) in [
             ("False", false, false, None),
             ("True", false, true, Some("mine")),

@@ -2,6 +2,7 @@
 //! hold nothing.
 
 use serde_json::{Value, json};
+use skiff_meta::well_known::HOSTNAME_LABEL;
 use skiff_runtime::resources::NODES;
 use skiff_runtime::{Api, ApiError, Event, Informer, Key, Queue, Recorder};
 
@@ -11,7 +12,6 @@ use crate::model::{Claim, ClaimReference, Class, Volume};
 use crate::writes;
 
 const NAME: &str = "simulated.skiff";
-const HOSTNAME: &str = "kubernetes.io/hostname";
 
 pub(crate) fn start(manager: &mut Manager) {
     let provisioner = Provisioner {
@@ -153,7 +153,7 @@ impl Provisioner {
                 .get_metadata(&Key::cluster(node.clone()))
                 .await?
                 .labels
-                .get(HOSTNAME)
+                .get(HOSTNAME_LABEL)
                 .map(str::to_owned),
         };
 
@@ -215,7 +215,7 @@ fn volume_for(claim: &Claim, class: &Class, name: &str, host: Option<String>) ->
     };
     let terms: Vec<_> = match host {
         Some(host) => vec![term(
-            &json!({"matchLabelExpressions": [{"key": HOSTNAME, "values": [host]}]}),
+            &json!({"matchLabelExpressions": [{"key": HOSTNAME_LABEL, "values": [host]}]}),
         )],
         None => class.allowed_topologies.iter().map(term).collect(),
     };

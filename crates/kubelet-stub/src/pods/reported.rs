@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use serde::{Deserialize, Deserializer, Serialize};
-use skiff_runtime::{Text, Time, Truth};
+use skiff_runtime::{ConditionStatus, Text, Time};
 
 use crate::runtime::{Exit, Run};
 use crate::sharing;
@@ -44,7 +44,7 @@ pub(super) enum Phase {
 pub(super) struct Condition {
     #[serde(rename = "type", deserialize_with = "sharing::read")]
     pub(super) kind: Text,
-    pub(super) status: Truth,
+    pub(super) status: ConditionStatus,
     #[serde(deserialize_with = "sharing::read")]
     pub(super) reason: Text,
     #[serde(deserialize_with = "sharing::read")]

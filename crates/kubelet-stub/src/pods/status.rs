@@ -1,7 +1,7 @@
 //! Works out a pod's status, and the patch that reports it.
 
 use serde_json::{Value, json};
-use skiff_runtime::{Time, Truth};
+use skiff_runtime::{ConditionStatus, Time};
 
 use super::plan::PodState;
 use super::reported::{Condition, ContainerStatus, Phase, Reason, State, Status, Terminated};
@@ -375,7 +375,7 @@ fn conditions(state: &PodState, status: &Status) -> [Condition; 5] {
 
     let closed = closed_readiness_gates(pod);
     let ready = match containers_ready.status {
-        Truth::True if !closed.is_empty() => {
+        ConditionStatus::True if !closed.is_empty() => {
             condition("Ready", false, "ReadinessGatesNotReady", &closed)
         }
         _ => Condition {
@@ -406,7 +406,7 @@ fn closed_readiness_gates(pod: &Pod) -> String {
                     "corresponding condition of pod readiness gate {gate:?} does not exist."
                 )),
                 Some(Condition {
-                    status: Truth::True,
+                    status: ConditionStatus::True,
                     ..
                 }) => None,
                 Some(Condition { status, .. }) => Some(format!(

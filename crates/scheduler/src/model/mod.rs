@@ -10,7 +10,7 @@ mod rules;
 mod storage;
 
 pub(crate) use groups::{Budget, Group};
-pub(crate) use node::{HOSTNAME, Node, ZONE};
+pub(crate) use node::{HOSTNAME_LABEL, Node, ZONE_LABEL};
 pub(crate) use pod::{HostPort, Pod, SCHEDULER_NAME};
 pub(crate) use resources::Resources;
 pub(crate) use rules::{PodTerm, Spread, TermKind};

@@ -2,13 +2,12 @@
 
 use foldhash::HashMap;
 use serde::Deserialize;
+pub(crate) use skiff_meta::well_known::HOSTNAME_LABEL;
+pub(crate) use skiff_meta::well_known::ZONE_LABEL;
 use skiff_rules::taints::Taint;
 use skiff_runtime::{Meta, Text};
 
 use super::Resources;
-
-pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
-pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
 
 #[derive(Deserialize)]
 #[serde(from = "Wire")]
@@ -89,8 +88,8 @@ impl From<Wire> for Node {
         };
 
         Self {
-            zone: metadata.labels.get(ZONE).map(Text::from),
-            has_hostname: metadata.labels.get(HOSTNAME).is_some(),
+            zone: metadata.labels.get(ZONE_LABEL).map(Text::from),
+            has_hostname: metadata.labels.get(HOSTNAME_LABEL).is_some(),
             metadata,
             unschedulable: spec.unschedulable,
             taints: spec.taints,

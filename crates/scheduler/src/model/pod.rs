@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use skiff_rules::taints::Toleration;
 use skiff_rules::{host_ports, requests};
-use skiff_runtime::{Condition, Labels, Meta, Text, Time, Truth};
+use skiff_runtime::{Condition, ConditionStatus, Labels, Meta, Text, Time};
 
 use super::Resources;
 use super::demand::{Container, ContainerStatus, RequestParts, Requirements};
@@ -154,7 +154,7 @@ impl From<Wire> for Pod {
     ) -> Self {
         let holds = |kind, reason: &str| {
             Condition::find(&status.conditions, kind)
-                .is_some_and(|it| it.status == Truth::True && *it.reason == *reason)
+                .is_some_and(|it| it.status == ConditionStatus::True && *it.reason == *reason)
         };
 
         let is_infeasible = status

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use super::Reason;
 use super::filters::has_untolerated_taint;
 use super::simulation::Simulation;
-use crate::model::{HOSTNAME, Node, Pod, Spread, ZONE};
+use crate::model::{HOSTNAME_LABEL, Node, Pod, Spread, ZONE_LABEL};
 use crate::snapshot::{Candidate, PodCounts, Snapshot};
 
 /// The skews of Kubernetes' default constraints. A larger one makes each pod count for less.
@@ -179,7 +179,7 @@ fn crowding_by_rules(
         let peers = snapshot
             .pod_index
             .peers(&pod.metadata.namespace, &rule.label_selector);
-        let (counts, domains) = if &*rule.topology_key == HOSTNAME {
+        let (counts, domains) = if &*rule.topology_key == HOSTNAME_LABEL {
             (on_each(&peers, &scored), scored.len())
         } else {
             let counts = count(&peers, snapshot, |node| domain(rule, rules, pod, node));
@@ -224,7 +224,7 @@ fn crowding_by_default<'a>(
             .for_each(|(zone, pods)| *by_zone.entry(zone).or_default() += pods);
     } else if peers.iter().any(|group| !group.by_zone.is_empty()) {
         by_zone = count(&peers, snapshot, |node| {
-            node.label(ZONE).filter(|_| rules.accepts(node))
+            node.label(ZONE_LABEL).filter(|_| rules.accepts(node))
         });
     }
 

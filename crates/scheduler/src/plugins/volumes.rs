@@ -6,15 +6,15 @@ use skiff_runtime::{Key, Text};
 
 use super::simulation::{Report, Simulation, passes};
 use super::{Reason, attachments};
-use crate::model::{Claim, Class, Node, Pod, Volume, ZONE};
+use crate::model::{Claim, Class, Node, Pod, Volume, ZONE_LABEL};
 use crate::snapshot::{Binding, Storage};
 
 const REGION: &str = "topology.kubernetes.io/region";
 /// Each label, with the one that stands in for it on a node.
 const ZONE_LABELS: [[&str; 2]; 4] = [
-    [ZONE, ZONE],
+    [ZONE_LABEL, ZONE_LABEL],
     [REGION, REGION],
-    ["failure-domain.beta.kubernetes.io/zone", ZONE],
+    ["failure-domain.beta.kubernetes.io/zone", ZONE_LABEL],
     ["failure-domain.beta.kubernetes.io/region", REGION],
 ];
 

@@ -1,11 +1,10 @@
 //! The objects that a pod refers to. They decide what its node may read, and admission limits them.
 
+use skiff_meta::well_known::MIRROR_POD_ANNOTATION;
 use skiff_schema::Cursor;
 
 /// The lists of containers in a pod's spec.
 pub const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
-/// The annotation of a pod by which a kubelet shows one of its static pods in the API.
-pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 /// The sources of a volume, or of a PersistentVolume, that have a `secretRef`.
 pub(crate) const SOURCES_WITH_SECRET_REF: [&str; 7] = [
     "cephfs",
@@ -20,7 +19,7 @@ pub(crate) const SOURCES_WITH_SECRET_REF: [&str; 7] = [
 /// Whether a pod mirrors a static one.
 pub fn is_mirror(pod: Cursor) -> bool {
     pod.at("metadata.annotations")
-        .key(MIRROR_ANNOTATION)
+        .key(MIRROR_POD_ANNOTATION)
         .is_set()
 }
 

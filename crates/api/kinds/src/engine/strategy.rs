@@ -57,7 +57,7 @@ pub trait Strategy: Send + Sync {
     }
 
     /// The addresses and ports that a stored object holds.
-    fn holdings(&self, object: Cursor) -> Vec<Holding> {
+    fn holdings(&self, object: Cursor) -> Vec<Allocation> {
         Vec::new()
     }
 
@@ -121,7 +121,7 @@ pub struct Context<'a> {
 
 /// Something that only one object may hold at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Holding {
+pub enum Allocation {
     /// A cluster IP.
     Address(IpAddr),
     /// A node port.

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+pub(super) use skiff_meta::well_known::MIRROR_POD_ANNOTATION;
 use skiff_value::{Map, Text, Value, json};
 
 use super::security::MAX_PROFILE_NAME;
@@ -9,7 +10,6 @@ use super::{CONTAINER_LISTS, containers, is_windows, validate_tolerations};
 use crate::storage::paths;
 use crate::{Cursor, Editor};
 
-pub(super) const MIRROR: &str = "kubernetes.io/config.mirror";
 pub(super) const POD_SECCOMP: &str = "seccomp.security.alpha.kubernetes.io/pod";
 pub(super) const SECCOMP_PREFIX: &str = "container.seccomp.security.alpha.kubernetes.io/";
 pub(super) const APP_ARMOR_PREFIX: &str = "container.apparmor.security.beta.kubernetes.io/";
@@ -21,7 +21,7 @@ pub(super) fn validate(annotations: Cursor, spec: Cursor) {
     for key in annotations.keys() {
         let value = || annotations.key(key);
         match key {
-            MIRROR if spec.get("nodeName").is_zero() => {
+            MIRROR_POD_ANNOTATION if spec.get("nodeName").is_zero() => {
                 value().invalid("must set spec.nodeName if mirror pod annotation is set")
             }
             TOLERATIONS if !value().is_zero() => {
@@ -98,7 +98,7 @@ pub(super) fn validate_update(new: Cursor, old: Cursor) {
         .keys()
         .chain(old.keys().filter(|key| !new.key(key).is_set()))
     {
-        if (key == MIRROR || key.starts_with(APP_ARMOR_PREFIX))
+        if (key == MIRROR_POD_ANNOTATION || key.starts_with(APP_ARMOR_PREFIX))
             && new.key(key).value() != old.key(key).value()
         {
             new.key(key)

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::annotations::MIRROR;
+use super::annotations::MIRROR_POD_ANNOTATION;
 use super::resources::qos_class;
 use super::strategy::validate_pod;
 use super::update::changed_fields;
@@ -197,7 +197,9 @@ fn validate_resized(container: Cursor, old_container: Cursor, spec: Cursor) {
 }
 
 fn is_static(pod: Cursor) -> bool {
-    pod.at("metadata.annotations").key(MIRROR).is_set()
+    pod.at("metadata.annotations")
+        .key(MIRROR_POD_ANNOTATION)
+        .is_set()
 }
 
 /// Undoes every change that a client can make.

@@ -72,7 +72,11 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>, pod: Option<Cursor>, c
 /// Returns the names that containers may refer to.
 fn validate_claims<'a>(claims: Cursor<'a>, pod: Option<Cursor>) -> HashSet<&'a str> {
     if claims.is_set()
-        && pod.is_some_and(|pod| pod.get("annotations").key(annotations::MIRROR).is_set())
+        && pod.is_some_and(|pod| {
+            pod.get("annotations")
+                .key(annotations::MIRROR_POD_ANNOTATION)
+                .is_set()
+        })
     {
         claims
             .rooted("[]")

@@ -1,6 +1,7 @@
 //! Refuses requests for a client certificate in `system:masters`, which could never be revoked.
 
 use base64::Engine;
+use skiff_meta::well_known::APISERVER_CLIENT_SIGNER;
 use skiff_schema::Cursor;
 use skiff_value::Value;
 use x509_parser::pem::parse_x509_pem;
@@ -15,11 +16,10 @@ pub(super) const PLUGIN: Plugin = Plugin {
     ..Plugin::new("CertificateSubjectRestriction", &[SIGNING_REQUESTS])
 };
 
-const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
-
 fn validate(request: &Request, object: &Value) -> AdmissionResult {
     let spec = Cursor::of(object, SIGNING_REQUEST).get("spec");
-    if !request.is(Operation::Create, "") || spec.get("signerName").str() != CLIENT_SIGNER {
+    if !request.is(Operation::Create, "") || spec.get("signerName").str() != APISERVER_CLIENT_SIGNER
+    {
         return Ok(());
     }
 
@@ -28,7 +28,7 @@ fn validate(request: &Request, object: &Value) -> AdmissionResult {
         Some(subject) if subject.groups.iter().any(|group| group == "system:masters") => {
             Err(request.forbidden(
                 object,
-                format!("use of {CLIENT_SIGNER} signer with system:masters group is not allowed"),
+                format!("use of {APISERVER_CLIENT_SIGNER} signer with system:masters group is not allowed"),
             ))
         }
         Some(_) => Ok(()),

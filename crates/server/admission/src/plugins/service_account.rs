@@ -5,6 +5,7 @@ use std::sync::Arc;
 use skiff_auth::pod_references::{
     containers, driver_secrets, environment_secrets, is_mirror, pull_secrets,
 };
+use skiff_meta::well_known::ENFORCE_MOUNTABLE_SECRETS_ANNOTATION;
 use skiff_meta::{Status, names};
 use skiff_schema::{Cursor, PlainEditor};
 use skiff_value::{Value, json};
@@ -21,7 +22,6 @@ pub(super) const PLUGIN: Plugin = Plugin {
 
 const MOUNT_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const VOLUME_PREFIX: &str = "kube-api-access-";
-const ENFORCE_MOUNTABLE: &str = "kubernetes.io/enforce-mountable-secrets";
 
 fn mutate(request: &Request, pod: &mut Value, _: &Config) -> AdmissionResult {
     if !request.is(Operation::Create, "") {
@@ -162,7 +162,9 @@ fn check_mirror(request: &Request, pod: Cursor) -> AdmissionResult {
 /// An account can limit its pods to the secrets that it lists.
 fn check_mountable(request: &Request, pod: Cursor, account: Cursor) -> AdmissionResult {
     // These are the texts that Go's `ParseBool` takes for true.
-    let annotation = account.at("metadata.annotations").key(ENFORCE_MOUNTABLE);
+    let annotation = account
+        .at("metadata.annotations")
+        .key(ENFORCE_MOUNTABLE_SECRETS_ANNOTATION);
     if !["1", "t", "T", "true", "True", "TRUE"].contains(&annotation.str()) {
         return Ok(());
     }

@@ -1,6 +1,7 @@
 //! The rules for Services: why there is no endpoint.
 
 use serde::Deserialize;
+use skiff_meta::well_known::SERVICE_NAME_LABEL;
 use skiff_runtime::Labels;
 use skiff_runtime::resources::ENDPOINT_SLICES;
 
@@ -10,8 +11,6 @@ use super::model::{Object, Pod, items};
 use super::workloads::selector;
 use crate::kinds::{DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS};
 use crate::wording::{count, some};
-
-const OWNER: &str = "kubernetes.io/service-name";
 
 impl<'f> Analyzer<'f> {
     pub(super) fn service(&mut self, service: &'f Object) {
@@ -32,12 +31,12 @@ impl<'f> Analyzer<'f> {
             .list_labelled(
                 &ENDPOINT_SLICES,
                 &meta.namespace,
-                &format!("{OWNER}={}", meta.name),
+                &format!("{SERVICE_NAME_LABEL}={}", meta.name),
             )
             .map(|slices| {
-                let own = slices
-                    .iter()
-                    .filter(|slice| slice.metadata.labels.get(OWNER) == Some(&*meta.name));
+                let own = slices.iter().filter(|slice| {
+                    slice.metadata.labels.get(SERVICE_NAME_LABEL) == Some(&*meta.name)
+                });
                 own.flat_map(|slice| items(&slice["endpoints"]))
                     .any(|endpoint| endpoint["conditions"]["ready"] != false)
             });
@@ -220,7 +219,9 @@ impl<'f> Analyzer<'f> {
 }
 
 fn no_selector(service: &str) -> Cause {
-    let fix = format!("add a selector, or an EndpointSlice with the label {OWNER}={service}");
+    let fix = format!(
+        "add a selector, or an EndpointSlice with the label {SERVICE_NAME_LABEL}={service}"
+    );
     let cause = Phase::Controller.cause(
         "NoEndpoints",
         "it has neither a selector nor a ready endpoint",

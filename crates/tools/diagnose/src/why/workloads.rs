@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use skiff_meta::well_known::REVISION_ANNOTATION;
 use skiff_runtime::{Labels, Selector};
 
 use super::analyzer::{Analyzer, FindingCount};
@@ -12,8 +13,6 @@ use super::model::{Object, Pod, items, number, text};
 use super::refusals;
 use crate::kinds::REPLICA_SETS;
 use crate::wording::count;
-
-const REVISION: &str = "deployment.kubernetes.io/revision";
 
 impl<'f> Analyzer<'f> {
     pub(super) fn deployment(&mut self, deployment: &'f Object) {
@@ -45,7 +44,7 @@ impl<'f> Analyzer<'f> {
         let current = own
             .iter()
             .copied()
-            .max_by_key(|set| set.annotation(REVISION).parse::<i64>().ok());
+            .max_by_key(|set| set.annotation(REVISION_ANNOTATION).parse::<i64>().ok());
 
         let current =
             current.filter(|set| set["spec"]["template"]["spec"] == spec["template"]["spec"]);

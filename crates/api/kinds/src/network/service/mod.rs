@@ -15,7 +15,7 @@ use crate::engine::column::{self, join, or};
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
 use crate::{
-    Column, Context, Cursor, Editor, Holding, Pool, Resource, Strategy, Subresource, Trait,
+    Allocation, Column, Context, Cursor, Editor, Pool, Resource, Strategy, Subresource, Trait,
 };
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
@@ -157,13 +157,13 @@ impl Strategy for Service {
         allocation::allocate(new, old, pool, context)
     }
 
-    fn holdings(&self, service: Cursor) -> Vec<Holding> {
+    fn holdings(&self, service: Cursor) -> Vec<Allocation> {
         let spec = service.get("spec");
         let addresses = spec
             .get("clusterIPs")
             .strings()
             .filter_map(formats::parse_ip)
-            .map(Holding::Address);
+            .map(Allocation::Address);
         let ports = node_ports(spec)
             .into_iter()
             .chain(spec.get("healthCheckNodePort").opt_int());
@@ -171,7 +171,7 @@ impl Strategy for Service {
             .chain(
                 ports
                     .filter_map(|port| port.try_into().ok())
-                    .map(Holding::NodePort),
+                    .map(Allocation::NodePort),
             )
             .collect()
     }

@@ -1,6 +1,7 @@
 //! What a kubelet may do to pods: mirror its static ones, and report on, evict and delete those bound to it.
 
-use skiff_auth::pod_references::{MIRROR_ANNOTATION, is_mirror};
+use skiff_auth::pod_references::is_mirror;
+use skiff_meta::well_known::MIRROR_POD_ANNOTATION;
 use skiff_schema::Cursor;
 use skiff_value::Value;
 
@@ -50,7 +51,7 @@ pub(super) fn check(write: &NodeWrite) -> AdmissionResult {
         (Create, "") => {
             let node = write.node;
             let why = format!(
-                "pod does not have {MIRROR_ANNOTATION:?} annotation, \
+                "pod does not have {MIRROR_POD_ANNOTATION:?} annotation, \
                  node {node:?} can only create mirror pods"
             );
             write.require(is_mirror(Cursor::of(write.object, POD)), why)?;
