@@ -203,7 +203,7 @@ async fn an_apiserver_knows_each_identity_and_answers_a_probe() {
         run(folder, &format!("probe {url}/api/v1/secrets"))
             .await
             .unwrap_err()
-            .contains("403")
+            .contains("secrets is forbidden")
     );
 
     let whoami = "auth whoami -o jsonpath={.status.userInfo.username},{.status.userInfo.groups[0]}";
