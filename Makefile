@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: docs run test lint lint-suites parity suites load-test compare scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-compose-processes test-cri test-deploy test-envtest test-install test-library
+.PHONY: docs generate run test lint lint-suites parity suites load-test compare scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-compose-processes test-cri test-deploy test-envtest test-install test-library
 
 run:
 	cargo run --release -- up
@@ -23,10 +23,15 @@ lint-suites:
 docs:
 	SKIFF_UPDATE_DOCS=1 cargo test --locked -p skiff --bin skiff flag_reference
 
-# Compares skiff with a real kube-apiserver. Options go in ARGS: make parity ARGS="--kinds Pod --seed 2"
+# Writes the tables of fields, gates and resources from each release's Go modules.
+generate:
+	path=$$(scripts/tools go) && PATH="$$path" $(XTASK) generate $(ARGS)
+
+# Compares skiff with a real kube-apiserver: make parity RELEASE=1.35 ARGS="--kinds Pod --seed 2"
+RELEASE = 1.37
 parity:
 	cargo build --workspace --locked
-	path=$$(scripts/tools etcd kube-apiserver) && PATH="$$path" target/debug/xtask parity $(ARGS)
+	reference=$$(scripts/reference $(RELEASE)) && PATH="$$reference/bin:$$PATH" target/debug/xtask parity --kubernetes-version $(RELEASE) $(ARGS)
 
 # Other projects' test suites, on Kubernetes and on skiff: a release build, or the one that SKIFF_BINARY names.
 # Some of them go in ARGS: make suites ARGS="flux kuberay"

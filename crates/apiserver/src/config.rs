@@ -23,6 +23,8 @@ pub struct Config {
     pub advertise_address: Option<IpAddr>,
     /// Whether that address is published as an endpoint of the `kubernetes` Service.
     pub publish_endpoints: bool,
+    /// The version of Kubernetes to play, with its gates and API versions.
+    pub release: skiff_release::Settings,
     /// Where objects are kept.
     pub store: Backend,
     /// An `apiserver.config.k8s.io/v1` EncryptionConfiguration. Without it, objects are stored plain.
@@ -140,6 +142,7 @@ impl Config {
             bind,
             advertise_address: None,
             publish_endpoints: true,
+            release: Default::default(),
             store,
             encryption_file: None,
             snapshot: None,

@@ -12,6 +12,9 @@ pub enum StartError {
     /// The port or its certificate is unusable.
     #[error(transparent)]
     Serving(#[from] skiff_serving::Error),
+    /// The version, the gates or the API versions cannot be played.
+    #[error(transparent)]
+    Release(#[from] skiff_release::Error),
     /// The authentication settings are unusable.
     #[error(transparent)]
     Authentication(#[from] skiff_auth::ConfigError),

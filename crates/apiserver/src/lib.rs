@@ -48,7 +48,6 @@ mod web;
 pub use config::{Config, KubeletConfig, ServiceAccountConfig};
 pub use error::{SnapshotError, StartError};
 pub use faults::{Effect, Fault};
-pub use registry::{KUBERNETES_VERSION, is_builtin};
 pub use restore_lock::InProcessClients;
 pub use server::Server;
 pub use skiff_admission::Config as AdmissionConfig;

@@ -115,7 +115,7 @@ impl Routes {
         } else if info.group == metrics::GROUP && kubelets.serves_metrics() {
             metrics::serve(kubelets, request, info).await
         } else {
-            paths::unknown_version(info.group)
+            paths::unknown_version(&self.resources.rest.cache.registry, info.group)
         }
     }
 }

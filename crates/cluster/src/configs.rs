@@ -7,6 +7,7 @@ use skiff_apiserver::{Config, FrontProxyConfig, ServiceAccountConfig};
 use skiff_controller::{Authority, Selection, Signers, SigningKey};
 use skiff_kubelet_stub::Imported;
 use skiff_pki::Identity;
+use skiff_release::Release;
 use skiff_runtime::Connection;
 
 use crate::data_dir::{DataDir, key_pair};
@@ -21,6 +22,11 @@ pub(crate) fn apiserver(options: &Options, data_dir: &DataDir) -> Result<Config,
         key_pair(data_dir.authority.issue(&serving)?),
     );
     config.advertise_address = advertised;
+    config.release = skiff_release::Settings {
+        version: crate::version_or_variable(options.kubernetes_version)?,
+        feature_gates: options.feature_gates.clone(),
+        runtime_config: options.runtime_config.clone(),
+    };
 
     config.client_ca_pem = Some(data_dir.authority.certificate().into());
     config.service_accounts = Some(service_accounts(data_dir));
@@ -94,12 +100,14 @@ fn front_proxy(data_dir: &DataDir) -> FrontProxyConfig {
 
 pub(crate) fn controller(
     controllers: Selection,
+    release: Release,
     data_dir: &DataDir,
 ) -> Result<skiff_controller::Options, Error> {
     let certificate = data_dir.authority.certificate();
     let key = SigningKey::from_pem(data_dir.authority.key().as_bytes())?;
 
     let mut controller = skiff_controller::Options::default();
+    controller.release = release;
     controller.controllers = controllers;
     controller.root_ca_pem = Some(certificate.into());
     controller.token_key = Some(SigningKey::from_pem(data_dir.token_key.as_bytes())?);
@@ -110,6 +118,7 @@ pub(crate) fn controller(
 /// Its port asks the apiserver about callers through `connection`.
 pub(crate) fn kubelet(
     options: &Options,
+    release: Release,
     data_dir: &DataDir,
     connection: &Connection,
 ) -> Result<skiff_kubelet_stub::Options, Error> {
@@ -130,6 +139,7 @@ pub(crate) fn kubelet(
         Imported::Instead
     };
     Ok(skiff_kubelet_stub::Options {
+        release,
         nodes: options.nodes,
         profile: options.profile.clone(),
         imported,

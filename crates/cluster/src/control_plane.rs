@@ -7,6 +7,7 @@ use std::sync::Arc;
 use skiff_apiserver::{InProcessClients, Server};
 use skiff_controller::Selection;
 use skiff_pki::Identity;
+use skiff_release::Release;
 use skiff_runtime::{ClientOptions, Connection};
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -28,6 +29,7 @@ pub(crate) struct ControlPlane {
 #[derive(Clone)]
 pub(crate) struct Access {
     pub(crate) address: SocketAddr,
+    pub(crate) release: Release,
     pub(crate) kubeconfig: PathBuf,
     pub(crate) config: kube::Config,
 }
@@ -100,18 +102,23 @@ impl ControlPlane {
             .map(|node| Identity::node(&node.node_name));
         let kubelet = connect(node.unwrap_or(Identity::KUBELET), "kubelet").await?;
 
+        let release = server.release();
         let access = Access {
             address: server.address(),
+            release,
             kubeconfig,
             config: configs::client(&url, &administrator, controller.authorities())?,
         };
 
         let shutdown = CancellationToken::new();
         let (report_failure, failures) = mpsc::channel(1);
-        let kubelet_options = configs::kubelet(options, &data_dir, &kubelet)?;
+        let kubelet_options = configs::kubelet(options, release, &data_dir, &kubelet)?;
         let components = Arc::new(Components {
-            controller: (controller, configs::controller(controllers, &data_dir)?),
-            scheduler,
+            controller: (
+                controller,
+                configs::controller(controllers, release, &data_dir)?,
+            ),
+            scheduler: (scheduler, release),
             kubelet: (kubelet, kubelet_options),
             failures: report_failure,
             shutdown: shutdown.clone(),

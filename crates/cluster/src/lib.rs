@@ -42,10 +42,11 @@ use std::sync::Arc;
 
 pub use skiff_apiserver::{Effect, Fault, Snapshot, SnapshotError};
 pub use skiff_kubelet_stub::{CgroupDriver, Profile, ProfileError, RealNode};
+pub use skiff_release::{UnknownVersion, Version as KubernetesVersion};
 
 use crate::control_plane::Access;
 pub use crate::error::Error;
-pub use crate::options::Options;
+pub use crate::options::{Options, version_or_variable};
 use crate::thread::ClusterThread;
 
 /// A running cluster, on threads of its own. Dropping it stops it, and waits until its ports and threads are gone.
@@ -91,6 +92,17 @@ impl Cluster {
     /// Where the apiserver listens.
     pub fn address(&self) -> SocketAddr {
         self.access.address
+    }
+
+    /// The release that it plays.
+    pub fn kubernetes_version(&self) -> KubernetesVersion {
+        self.release().version()
+    }
+
+    /// The same with its gates.
+    #[doc(hidden)]
+    pub fn release(&self) -> skiff_release::Release {
+        self.access.release
     }
 
     /// Resolves only if a component fails.

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
-use crate::{Profile, RealNode, Snapshot};
+use crate::{Error, KubernetesVersion, Profile, RealNode, Snapshot};
+
+const VERSION_VARIABLE: &str = "SKIFF_KUBERNETES_VERSION";
 
 /// What to start.
 ///
@@ -30,6 +32,13 @@ pub struct Options {
     /// Holds the store, the keys and the kubeconfig. A cluster resumes from what it finds there.
     /// Without it, all is in memory.
     pub data_dir: Option<PathBuf>,
+    /// The release to play. Without one it is that of `SKIFF_KUBERNETES_VERSION`, else that of the data folder or the
+    /// snapshot, else the newest.
+    pub kubernetes_version: Option<KubernetesVersion>,
+    /// As in `--feature-gates`, such as `("ImageVolume".into(), true)`.
+    pub feature_gates: Vec<(String, bool)>,
+    /// As in `--runtime-config`, such as `("api/beta".into(), true)`.
+    pub runtime_config: Vec<(String, bool)>,
     /// The apiserver's address.
     pub bind_address: IpAddr,
     /// Its port. With 0, it takes any free one.
@@ -61,6 +70,9 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             data_dir: None,
+            kubernetes_version: None,
+            feature_gates: Vec::new(),
+            runtime_config: Vec::new(),
             bind_address: Ipv4Addr::LOCALHOST.into(),
             port: 0,
             real_node: None,
@@ -86,4 +98,20 @@ impl Options {
     pub(crate) fn node_ip(&self) -> Option<IpAddr> {
         self.real_node.as_ref()?.node_ip
     }
+}
+
+/// `version`, or else the one that the environment names.
+#[doc(hidden)]
+pub fn version_or_variable(
+    version: Option<KubernetesVersion>,
+) -> Result<Option<KubernetesVersion>, Error> {
+    let text = std::env::var_os(VERSION_VARIABLE).unwrap_or_default();
+    if version.is_some() || text.is_empty() {
+        return Ok(version);
+    }
+
+    let version = text.to_string_lossy().parse();
+    version
+        .map(Some)
+        .map_err(|error| Error::component(format!("{VERSION_VARIABLE}: {error}")))
 }

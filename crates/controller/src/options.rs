@@ -7,6 +7,8 @@ use crate::{Selection, Signers, SigningKey};
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Options {
+    /// Whose controllers these are.
+    pub release: skiff_release::Release,
     /// The controllers to run.
     pub controllers: Selection,
     /// Goes into `kube-root-ca.crt` and token Secrets. Without it, that ConfigMap is not published.
@@ -26,6 +28,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            release: Default::default(),
             controllers: Selection::default(),
             root_ca_pem: None,
             token_key: None,

@@ -41,6 +41,8 @@ use crate::simulated::{MAX_NODES, Simulated};
 /// Which nodes to run.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// Whose kubelet this is.
+    pub release: skiff_release::Release,
     /// One node with real containers, in place of all simulated ones.
     pub real_node: Option<RealNode>,
     /// How many there are besides those of the profile's pools.
@@ -71,6 +73,7 @@ pub enum Imported {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            release: Default::default(),
             real_node: None,
             nodes: 3,
             name_prefix: "node".into(),

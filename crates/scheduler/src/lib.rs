@@ -46,7 +46,11 @@ const BATCH: usize = 32;
 const REVIEW_DELAY: Duration = Duration::from_millis(200);
 
 /// Schedules until `stop` is cancelled. While the apiserver is away, it waits for it.
-pub async fn run(connection: Connection, stop: CancellationToken) -> Result<(), Error> {
+pub async fn run(
+    connection: Connection,
+    release: skiff_release::Release,
+    stop: CancellationToken,
+) -> Result<(), Error> {
     let mut scheduler = Scheduler::new(fastrand::u64(..));
     scheduler.metrics = Some(metrics::SchedulerMetrics::new(connection.metrics()));
 

@@ -10,7 +10,7 @@ use crate::commands::{
 };
 use crate::flags::{component, inert, logging};
 
-/// A Kubernetes 1.34 control plane in one binary.
+/// A Kubernetes control plane in one binary.
 #[derive(Parser)]
 #[command(
     name = "skiff",

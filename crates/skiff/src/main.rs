@@ -140,15 +140,18 @@ async fn dispatch(
         }
         Command::Apiserver(flags) => apiserver::run(*flags, stop, log_inert).await?,
         Command::Controller(flags) => {
-            let options = flags.options()?;
-            let work = async |connection| {
+            let mut options = flags.options()?;
+            let work = async |connection, release| {
+                options.release = release;
                 Ok(skiff_controller::run(connection, options, stop.clone()).await?)
             };
             let name = "kube-controller-manager";
             flags.client.run(name, &stop, log_inert, work).await?;
         }
         Command::Scheduler(flags) => {
-            let work = async |connection| Ok(skiff_scheduler::run(connection, stop.clone()).await?);
+            let work = async |connection, release| {
+                Ok(skiff_scheduler::run(connection, release, stop.clone()).await?)
+            };
             flags.run("kube-scheduler", &stop, log_inert, work).await?;
         }
         Command::Kubelet(flags) => kubelet::run(*flags, stop).await?,

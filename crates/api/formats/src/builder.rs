@@ -82,7 +82,7 @@ impl SnapshotBuilder {
 impl Default for SnapshotBuilder {
     fn default() -> Self {
         Self {
-            layout: Layout::builtin(),
+            layout: Layout::new(skiff_release::Release::default()),
             records: Vec::new(),
         }
     }

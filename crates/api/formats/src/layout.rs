@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
 use skiff_kinds::{Backing, Kind, Resource, Selectable};
+use skiff_release::Release;
 use skiff_schema::Type;
 use skiff_value::Value;
 
@@ -14,6 +15,7 @@ pub const RANGES: &str = "ranges/";
 
 /// The built-in resources, by the prefix that their keys share. Such a prefix is called a collection.
 pub struct Layout {
+    release: Release,
     resources: Vec<Builtin>,
     by_collection: HashMap<String, usize>,
 }
@@ -39,9 +41,12 @@ pub struct Decoded<'l> {
 }
 
 impl Layout {
-    /// For the resources that skiff serves.
-    pub fn builtin() -> Self {
-        let all: Vec<_> = skiff_kinds::resources().into_iter().map(Arc::new).collect();
+    /// For the resources of a release, whether they are served or not.
+    pub fn new(release: Release) -> Self {
+        let all: Vec<_> = skiff_kinds::resources(release)
+            .into_iter()
+            .map(Arc::new)
+            .collect();
 
         let mut resources = Vec::new();
         let mut by_collection = HashMap::default();
@@ -62,9 +67,15 @@ impl Layout {
         }
 
         Self {
+            release,
             resources,
             by_collection,
         }
+    }
+
+    /// What it was made for.
+    pub fn release(&self) -> Release {
+        self.release
     }
 
     /// By API version, then plural.
@@ -157,6 +168,11 @@ pub fn convert_locally(versions: &[Arc<Resource>], mut object: Value, to: &Resou
     }
     if let Backing::View(view) = &to.backing {
         object = (view.from_stored)(object);
+    }
+
+    if !to.kind.is_custom() {
+        // Even versions with the same fields can differ in which zeros they write.
+        let _ = skiff_schema::canonicalize(&mut object, &to.kind.ty);
     }
 
     to.kind.stamp(&mut object);

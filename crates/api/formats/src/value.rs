@@ -71,7 +71,8 @@ pub(crate) fn decode<'k>(
     };
 
     legacy::upgrade(&mut object);
-    let ty = &kind(object["apiVersion"].as_str().unwrap_or_default())?.ty;
+    let kind = kind(object["apiVersion"].as_str().unwrap_or_default())?;
+    let ty = &kind.ty;
     if raw::is_in(ty) && !bytes.starts_with(protobuf::MAGIC) {
         // With a bare `<` or `&` in a raw field, the object would refuse every patch.
         raw::keep_text(
@@ -83,7 +84,7 @@ pub(crate) fn decode<'k>(
 
     skiff_schema::canonicalize(&mut object, ty).map_err(|_| DAMAGED)?;
     // Kubernetes leaves some defaults to the reader.
-    skiff_kinds::apply_defaults(&mut object, ty);
+    kind.apply_defaults(&mut object);
     Ok(object)
 }
 

@@ -10,20 +10,25 @@
 //!
 //! # Adding a kind
 //!
-//! 1. Its type must be in `crates/api/schema/generated/facts.tsv`, which is generated from the Go
-//!    packages in `PACKAGES` (`crates/dev/xtask/src/facts.rs`). `CONTRIBUTING.md` has the command, under
-//!    "Moving to the next Kubernetes release".
+//! 1. Its type must be in `crates/api/schema/generated/facts.tsv`, which `make generate` writes from the
+//!    Go packages in `PACKAGES` (`crates/dev/xtask/src/generate/facts.rs`).
 //! 2. Write a file in the fitting family, with a `resource()` that builds its `Resource`. Put its rules
 //!    in a `Strategy`, or in a `Validate` if it only validates, and its defaults in `DEFAULTS`.
 //!    `cluster/priority_class.rs` has all three parts.
 //! 3. List both in the `FAMILY` of that folder's `mod.rs`. A new family goes into `FAMILIES` below.
 //! 4. Add a table test with `Sample` (`engine/testing.rs`), and a valid object under
 //!    `crates/dev/xtask/parity`, which is compared with what Kubernetes makes of it.
-//! 5. Name the kind in `crates/api/openapi/src/descriptions.rs`, which gives `kubectl explain` its prose.
+//! 5. Name the kind in `crates/api/openapi/build.rs`, which gives `kubectl explain` its prose.
 //!    A new group or version also goes into `crates/apiserver/src/registry/groups.rs`, for discovery.
 //!
-//! Routes, OpenAPI and storage follow from the `Resource`. Every listed kind is served, so list only
-//! those that Kubernetes serves by default.
+//! Routes, OpenAPI and storage follow from the `Resource`. List one for each API version: a release
+//! gets those that it has, and stores in the best. One that needs a gate says so with `served_if`.
+//!
+//! # Releases
+//!
+//! A field that a release lacks is unknown to it, and one whose gate is off is dropped before the
+//! strategy runs (`engine/gated.rs`). A rule that differs asks [`Context::release`] for a gate. If
+//! Kubernetes changed it without one, the rule asks for a span that a `changes.rs` names.
 //!
 //! # Odd paths in findings
 //!
@@ -47,9 +52,15 @@ mod pod;
 mod storage;
 mod workloads;
 
-pub use custom::{CLEANUP_FINALIZER, Version, compare_versions, custom_versions};
+use std::sync::LazyLock;
+
+use engine::defaults::Defaults;
+use engine::family::Family;
+use engine::types::builtin;
+use skiff_release::Release;
+
+pub use custom::{CLEANUP_FINALIZER, Version, custom_versions};
 pub use engine::column::Column;
-pub use engine::defaults::apply_defaults;
 pub use engine::kind::Kind;
 pub use engine::resource::{Backing, Resource, Selectable, Source, Trait, View};
 pub use engine::rules::{Rules, validate_action};
@@ -58,12 +69,6 @@ pub use engine::strategy::{Allocation, Context, Pool, Strategy};
 pub use engine::subresource::{Action, Behaviour, EvictionFacts, EvictionPlan, Subresource};
 pub use flowcontrol::default_flow_control;
 pub use skiff_schema::{Cursor, Editor};
-
-/// Related kinds, which share a folder.
-struct Family {
-    resources: fn() -> Vec<Resource>,
-    defaults: &'static [&'static [engine::defaults::Defaulter]],
-}
 
 const FAMILIES: &[Family] = &[
     access::FAMILY,
@@ -81,18 +86,11 @@ const FAMILIES: &[Family] = &[
     workloads::FAMILY,
 ];
 
-/// Every built-in resource, ordered by API version and plural.
-pub fn resources() -> Vec<Resource> {
-    let mut resources: Vec<_> = FAMILIES
-        .iter()
-        .flat_map(|family| (family.resources)())
-        .collect();
-    resources
-        .sort_by(|a, b| (&a.kind.api_version, &a.plural).cmp(&(&b.kind.api_version, &b.plural)));
-    resources
-}
-
-/// A type that this crate names in its own code.
-fn builtin(name: &str) -> &'static skiff_schema::Type {
-    skiff_schema::builtin(name).unwrap_or_else(|| panic!("the facts table lacks {name}"))
+/// Every built-in resource of a release, served or not, ordered by API version and plural.
+pub fn resources(release: Release) -> Vec<Resource> {
+    static DEFAULTS: LazyLock<Defaults> = LazyLock::new(|| {
+        let lists = FAMILIES.iter().flat_map(|family| family.defaults);
+        Defaults::new(lists.copied().flatten())
+    });
+    engine::family::resources(FAMILIES, &DEFAULTS, release)
 }

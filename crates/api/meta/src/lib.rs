@@ -8,6 +8,7 @@
 //!
 //! Each module can be read alone.
 
+mod api_version;
 pub mod cron;
 mod field_error;
 mod field_selector;
@@ -18,6 +19,7 @@ mod status;
 pub mod time;
 pub mod well_known;
 
+pub use api_version::compare_versions;
 pub use field_error::{FieldError, Problem};
 pub use field_selector::{FieldRequirement, FieldSelector};
 pub use label_selector::{LabelSelector, Operator, Requirement, SelectorError};

@@ -73,10 +73,7 @@ impl Definitions {
         if resource.kind.is_custom() {
             return self.reference(&custom_name(&resource.kind, &resource.list_kind));
         }
-        self.kind(&Kind::builtin(
-            &resource.kind.api_version,
-            &resource.list_kind,
-        ))
+        self.kind(&resource.kind.sibling(&resource.list_kind))
     }
 
     /// Adds the schema of the custom kind `name`, in the group and version of `kin`, and refers to it.
@@ -164,7 +161,7 @@ impl Definitions {
             self.schemas.insert(name.as_str().into(), Value::Null);
             let mut schema = build(self);
             if let Some(text) = descriptions::find(&name, "") {
-                schema["description"] = text.into();
+                schema["description"] = text;
             }
             self.schemas.insert(name.into(), schema);
         }
@@ -245,10 +242,7 @@ impl Definitions {
         });
 
         let facts = [
-            (
-                "description",
-                descriptions::find(owner, &field.name).map(Value::from),
-            ),
+            ("description", descriptions::find(owner, &field.name)),
             (
                 "default",
                 field

@@ -3,28 +3,42 @@
 //! A line at the margin names a struct, and may add `atomic`. Each tab-indented line below it is one field: JSON name
 //! (`...` for an inline struct), protobuf number, type, then further facts. In a type, `*` is a pointer, `[]` a list,
 //! `{}` a map, and `^` marks a list that protobuf wraps in a message.
+//!
+//! The table has the lines of every version. One that some versions lack says `since` or `until`.
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use foldhash::HashMap;
+use skiff_release::{Gate, Span, Version};
 
 use crate::types::{
-    Field, List, ListType, Map, Member, Members, Opaque, Scalar, Struct, Type, Undeclared,
+    Field, List, ListType, Map, Member, Members, Opaque, Scalar, Source, Struct, Type, Undeclared,
 };
 
 const FACTS: &str = include_str!("../generated/facts.tsv");
 
 struct Table {
-    /// Each struct's type and its field lines, by id.
-    structs: Vec<(Type, &'static str)>,
+    /// By id.
+    structs: Vec<Entry>,
     by_name: HashMap<&'static str, usize>,
+    /// By version, then by id. A process pays only for the types that it uses.
+    types: [OnceLock<Box<[OnceLock<Type>]>>; Version::ALL.len()],
+}
+
+struct Entry {
+    name: &'static str,
+    atomic: bool,
+    span: Span,
+    field_lines: &'static str,
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table {
         structs: Vec::new(),
         by_name: HashMap::default(),
+        types: Default::default(),
     };
+
     let mut rest = FACTS;
     while let Some((head, after)) = rest.split_once('\n') {
         let length = after
@@ -32,45 +46,67 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
             .take_while(|line| line.starts_with('\t'))
             .map(str::len)
             .sum();
-        let lines;
-        (lines, rest) = after.split_at(length);
+        let field_lines;
+        (field_lines, rest) = after.split_at(length);
 
         if !head.starts_with('#') {
-            let (name, atomic) = head
-                .strip_suffix("\tatomic")
-                .map_or((head, false), |name| (name, true));
-            let id = table.structs.len();
-            let undeclared = Undeclared::Nothing;
-            let members = OnceLock::new();
-            let def = Arc::new(Struct {
-                name: name.into(),
-                id,
-                atomic,
-                undeclared,
-                source: None,
-                members,
+            let (name, facts) = head.split_once('\t').unwrap_or((head, ""));
+            table.by_name.insert(name, table.structs.len());
+            table.structs.push(Entry {
+                name,
+                atomic: facts.starts_with("atomic"),
+                span: read_span(facts),
+                field_lines,
             });
-            table.by_name.insert(name, id);
-            table.structs.push((Type::Struct { def, atomic }, lines));
         }
     }
     table
 });
 
-/// The built-in type of this name, such as `apps.v1.Deployment`.
+/// The built-in type of this name, such as `apps.v1.Deployment`, as the newest version that has it declares it.
 pub fn builtin(name: &str) -> Option<&'static Type> {
-    TABLE.by_name.get(name).map(|id| &TABLE.structs[*id].0)
+    let id = *TABLE.by_name.get(name)?;
+    Some(resolve(TABLE.structs[id].span.until, id))
 }
 
-/// Every built-in struct, in the order of their ids.
+/// The same as one version declares it, if that has it.
+pub fn builtin_in(version: Version, name: &str) -> Option<&'static Type> {
+    let id = *TABLE.by_name.get(name)?;
+    let exists = TABLE.structs[id].span.contains(version);
+    exists.then(|| resolve(version, id))
+}
+
+/// Every built-in struct in its newest form, in the order of their ids.
 pub fn builtin_structs() -> impl ExactSizeIterator<Item = &'static Type> {
-    TABLE.structs.iter().map(|entry| &entry.0)
+    let entries = TABLE.structs.iter().enumerate();
+    entries.map(|(id, entry)| resolve(entry.span.until, id))
 }
 
-pub(crate) fn members(id: usize) -> Members {
+fn resolve(version: Version, id: usize) -> &'static Type {
+    let types = TABLE.types[version.index()]
+        .get_or_init(|| TABLE.structs.iter().map(|_| OnceLock::new()).collect());
+
+    types[id].get_or_init(|| {
+        let Entry { name, atomic, .. } = TABLE.structs[id];
+        let def = Arc::new(Struct {
+            name: name.into(),
+            id,
+            atomic,
+            undeclared: Undeclared::Nothing,
+            source: Source::Facts(version),
+            members: OnceLock::new(),
+        });
+        Type::Struct { def, atomic }
+    })
+}
+
+pub(crate) fn members(version: Version, id: usize) -> Members {
+    let lines = TABLE.structs[id].field_lines.lines();
+    let lines = lines.filter(|line| read_span(line).contains(version));
+
     let mut fields = Vec::new();
     let mut wire = Vec::new();
-    for field in TABLE.structs[id].1.lines().map(read_field) {
+    for field in lines.map(|line| read_field(version, line)) {
         match &field.ty {
             Type::Struct { def, .. } if field.name == "..." => {
                 fields.extend_from_slice(def.fields());
@@ -88,7 +124,19 @@ pub(crate) fn members(id: usize) -> Members {
     Members::new(fields, wire)
 }
 
-fn read_field(line: &str) -> Field {
+/// The versions in which the struct has this field, the oldest first.
+pub(crate) fn versions_with(id: usize, field: &str) -> impl Iterator<Item = Version> {
+    Version::ALL.iter().copied().filter(move |&version| {
+        let exists = TABLE.structs[id].span.contains(version);
+        exists && resolve(version, id).child(field).is_some()
+    })
+}
+
+fn read_span(columns: &str) -> Span {
+    Span::from_words(columns.split('\t')).expect("the facts table names known versions")
+}
+
+fn read_field(version: Version, line: &str) -> Field {
     let columns: Vec<_> = line.split('\t').skip(1).collect();
     let [name, number, type_text, facts @ ..] = &columns[..] else {
         panic!("short line in the facts table: {line}")
@@ -106,7 +154,7 @@ fn read_field(line: &str) -> Field {
             .map(String::from)
     };
 
-    let mut ty = read_type(type_text);
+    let mut ty = read_type(version, type_text);
     match (&mut ty, fact("merge")) {
         (Type::List(list), _) => {
             list.list_type = fact("list").map(|list_type| match list_type {
@@ -135,21 +183,24 @@ fn read_field(line: &str) -> Field {
         default: fact("default")
             .map(|text| serde_json::from_str(text).expect("the facts table holds JSON defaults")),
         enumeration: words("enum").collect(),
+        gates: words("gates")
+            .map(|name| Gate::named(&name).expect("the facts table names known gates"))
+            .collect(),
     }
 }
 
-fn read_type(text: &str) -> Type {
+fn read_type(version: Version, text: &str) -> Type {
     let text = text.trim_start_matches('*');
     if let Some(item) = text.trim_start_matches('^').strip_prefix("[]") {
         return Type::List(Box::new(List {
-            item: read_type(item),
+            item: read_type(version, item),
             list_type: None,
             wrapped: text.starts_with('^'),
         }));
     }
     if let Some(value) = text.strip_prefix("{}") {
         return Type::Map(Box::new(Map {
-            value: read_type(value),
+            value: read_type(version, value),
             atomic: false,
         }));
     }
@@ -170,7 +221,7 @@ fn read_type(text: &str) -> Type {
         "schemaorarray" => Type::Opaque(Opaque::SchemaOrArray),
         "schemaorbool" => Type::Opaque(Opaque::SchemaOrBool),
         "schemaorstrings" => Type::Opaque(Opaque::SchemaOrStrings),
-        name => builtin(name)
+        name => builtin_in(version, name)
             .unwrap_or_else(|| panic!("the facts table lacks {name}"))
             .clone(),
     }

@@ -1,7 +1,7 @@
 //! What each served type looks like, and the codecs that follow from that: [`json`], [`yaml`] and
 //! Kubernetes' [`protobuf`].
 //!
-//! A [`Type`] describes one value. [`builtin`] finds Kubernetes' own types, which are read from
+//! A [`Type`] describes one value. [`builtin_in`] finds Kubernetes' own types, which are read from
 //! `generated/facts.tsv`; the types of custom resources are made at run time.
 //!
 //! Objects are [`skiff_value::Value`]s in *canonical form*: what Go's JSON encoder writes for the
@@ -33,7 +33,7 @@ pub use cursor::{Cursor, Editor, PlainEditor, Report, is_zero};
 pub use empties::EMPTY_ROOT_KEYWORDS;
 pub use equality::semantically_equal;
 pub use error::{DecodeError, Findings};
-pub use facts::{builtin, builtin_structs};
+pub use facts::{builtin, builtin_in, builtin_structs};
 pub use mismatch::Mismatch;
 pub use outline::outline;
 pub use trail::Trail;

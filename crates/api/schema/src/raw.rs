@@ -16,13 +16,17 @@ use crate::{Opaque, Type, json};
 
 /// Whether `ty` is a stored kind with a raw field.
 pub fn is_in(ty: &Type) -> bool {
-    matches!(
-        ty.as_struct().map_or("", |def| &def.name),
-        "apps.v1.ControllerRevision"
-            | "resource.v1.DeviceClass"
-            | "resource.v1.ResourceClaim"
-            | "resource.v1.ResourceClaimTemplate"
-    )
+    let name = ty.as_struct().map_or("", |def| &def.name);
+    let device_kind = name
+        .strip_prefix("resource.")
+        .and_then(|rest| rest.split_once('.'));
+    match device_kind {
+        Some((_, kind)) => matches!(
+            kind,
+            "DeviceClass" | "ResourceClaim" | "ResourceClaimTemplate"
+        ),
+        None => name == "apps.v1.ControllerRevision",
+    }
 }
 
 /// Replaces each raw field of `value` with what stands in its place in the JSON `text`.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use skiff_release::{Gate, Version};
 use skiff_value::Value;
 
 use crate::name_index::NameIndex;
@@ -123,22 +124,29 @@ pub struct Field {
     pub default: Option<Value>,
     /// The values that the type declares, if it is an enumeration.
     pub enumeration: Vec<String>,
+    /// The gates that the type declares the field to need.
+    pub gates: Box<[Gate]>,
 }
 
 /// A named object type.
 pub struct Struct {
     /// Such as `core.v1.Pod`.
     pub name: String,
-    /// Dense and unique among built-in types, for side tables. A type made at run time has `usize::MAX`.
+    /// Dense among built-in types and the same in every version, for side tables. A type made at run time has `usize::MAX`.
     pub id: usize,
     /// Server-side apply treats the whole object as one value, unless a field says otherwise.
     pub atomic: bool,
     /// What server-side apply accepts beside the declared fields.
     pub undeclared: Undeclared,
-    /// Lists the fields of a type made at run time.
-    pub(crate) source: Option<Box<dyn Fn() -> Vec<Field> + Send + Sync>>,
+    pub(crate) source: Source,
     // Filled on first use: types are recursive, and most are never needed.
     pub(crate) members: OnceLock<Members>,
+}
+
+/// Where a struct's fields come from.
+pub(crate) enum Source {
+    Facts(Version),
+    Defined(Box<dyn Fn() -> Vec<Field> + Send + Sync>),
 }
 
 /// What a struct admits that it does not declare.
@@ -199,6 +207,7 @@ impl Field {
             patch_merge_key: None,
             default,
             enumeration: Vec::new(),
+            gates: Box::default(),
         }
     }
 }
@@ -236,13 +245,20 @@ impl Struct {
 
     /// Whether it comes from the facts table.
     pub fn is_builtin(&self) -> bool {
-        self.source.is_none()
+        matches!(self.source, Source::Facts(_))
+    }
+
+    /// The first version of Kubernetes in which a built-in struct has this field. Rules are shared by all versions, so
+    /// they may name a field that the one being played lacks.
+    pub fn first_version_with(&self, field: &str) -> Option<Version> {
+        let id = self.is_builtin().then_some(self.id)?;
+        crate::facts::versions_with(id, field).next()
     }
 
     pub(crate) fn members(&self) -> &Members {
         self.members.get_or_init(|| match &self.source {
-            Some(fields) => Members::new(fields(), Vec::new()),
-            None => crate::facts::members(self.id),
+            Source::Defined(fields) => Members::new(fields(), Vec::new()),
+            Source::Facts(version) => crate::facts::members(*version, self.id),
         })
     }
 }
@@ -267,7 +283,7 @@ impl Type {
             id: usize::MAX,
             atomic,
             undeclared,
-            source: Some(Box::new(fields)),
+            source: Source::Defined(Box::new(fields)),
             members,
         };
         Type::Struct {
@@ -291,6 +307,13 @@ impl Type {
             Type::Map(map) => Some(&map.value),
             _ => None,
         }
+    }
+
+    /// Whether it is a struct with this field in some version of Kubernetes.
+    pub(crate) fn ever_has(&self, field: &str) -> bool {
+        self.as_struct().is_some_and(|def| {
+            def.field(field).is_some() || def.first_version_with(field).is_some()
+        })
     }
 
     /// The type of a list's items.

@@ -37,7 +37,7 @@ impl Bootstrap {
         self.repair_claims(repair).await;
 
         // The policy is not kept up later, so that an administrator can take parts of it away.
-        let essential = system_objects::essential(&self.settings);
+        let essential = system_objects::essential(&self.settings, &self.rest.cache.registry);
         let policy = system_objects::rbac_policy(&self.settings);
         let (essential, policy) = tokio::join!(
             ensure_all(&self.rest, &essential),
@@ -56,7 +56,7 @@ impl Bootstrap {
     }
 
     pub(super) async fn keep_up(self: Arc<Self>, mut repair: Repair) {
-        let essential = system_objects::essential(&self.settings);
+        let essential = system_objects::essential(&self.settings, &self.rest.cache.registry);
         loop {
             tokio::time::sleep(INTERVAL).await;
             self.repair_claims(&mut repair).await;

@@ -14,7 +14,6 @@ use super::naming::{self, TakenNames};
 use super::status::{edit_status, ignore};
 use crate::conditions::set_condition;
 use crate::extensions::{CUSTOM_PRIORITIES, DEFINITIONS, MANAGED, SERVICES};
-use crate::registry::is_builtin;
 use crate::verbs::{self, DeleteOptions, RequestScope, RestStorage};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -97,7 +96,7 @@ async fn sync_api_services(rest: &RestStorage, group: &str) -> Result<(), Status
         .map(|it| text(&it["name"]))
         .collect();
 
-    wanted.retain(|version| !is_builtin(group, version));
+    wanted.retain(|version| !rest.cache.registry.is_builtin(group, version));
     for service in rest
         .extensions
         .services()

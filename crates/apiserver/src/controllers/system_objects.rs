@@ -9,7 +9,7 @@ use skiff_value::{Map, Value, json};
 
 use super::ensure::SystemObject;
 use crate::allocation::nth_address;
-use crate::registry::GROUPS;
+use crate::registry::{GroupVersion, Registry};
 
 /// What those objects say about this server.
 pub(super) struct Settings {
@@ -21,7 +21,7 @@ pub(super) struct Settings {
 }
 
 /// What is put back within a minute if it goes missing.
-pub(super) fn essential(settings: &Settings) -> Vec<SystemObject> {
+pub(super) fn essential(settings: &Settings, registry: &Registry) -> Vec<SystemObject> {
     let namespaces = ["default", "kube-system", "kube-public", "kube-node-lease"];
     let mut objects: Vec<_> = namespaces
         .map(|name| {
@@ -58,7 +58,7 @@ pub(super) fn essential(settings: &Settings) -> Vec<SystemObject> {
     }));
 
     objects.extend(services(settings));
-    objects.extend(local_api_services());
+    objects.extend(local_api_services(registry));
     objects.extend(priority_classes());
     objects.extend(
         skiff_kinds::default_flow_control()
@@ -222,12 +222,11 @@ pub(super) fn service_port(settings: &Settings) -> SystemObject {
     }
 }
 
-fn local_api_services() -> impl Iterator<Item = SystemObject> {
-    let groups = GROUPS
-        .iter()
-        .filter(|group| group.0 != "apiregistration.k8s.io");
-    groups.flat_map(|(group, priority, versions)| {
-        versions.iter().map(move |(version, version_priority)| {
+fn local_api_services(registry: &Registry) -> impl Iterator<Item = SystemObject> {
+    let known = registry.group_versions().iter();
+    known
+        .filter(|known| known.group != "apiregistration.k8s.io")
+        .map(|GroupVersion { group, version, priorities }| {
             SystemObject::once(json!({
                 "apiVersion": "apiregistration.k8s.io/v1",
                 "kind": "APIService",
@@ -238,13 +237,12 @@ fn local_api_services() -> impl Iterator<Item = SystemObject> {
                 "spec": {
                     "group": group,
                     "version": version,
-                    "groupPriorityMinimum": priority,
-                    "versionPriority": version_priority,
+                    "groupPriorityMinimum": priorities.0,
+                    "versionPriority": priorities.1,
                 },
                 "status": true_condition("Available", "Local", "Served by this apiserver itself"),
             }))
         })
-    })
 }
 
 fn priority_classes() -> [SystemObject; 2] {

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 
 use self::api_service::ApiService;
 use crate::cache::Cache;
-use crate::registry::{Registry, ServedResource, is_builtin};
+use crate::registry::{Registry, ServedResource};
 use crate::storage::{self, Entry, Store};
 use crate::web::{Request, Verb};
 
@@ -199,7 +199,7 @@ impl Extensions {
     fn note_service(&self, name: &str, entry: Option<&Arc<Entry>>) {
         let Some((_, group)) = name
             .split_once('.')
-            .filter(|(version, group)| !is_builtin(group, version))
+            .filter(|(version, group)| !self.builtin.is_builtin(group, version))
         else {
             return;
         };

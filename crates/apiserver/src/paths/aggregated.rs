@@ -7,7 +7,6 @@ use skiff_kinds::Kind;
 use skiff_value::{Value, json};
 
 use super::catalog::{self, ApiGroup, ApiVersion, Catalog, Source};
-use crate::registry::is_builtin;
 use crate::web::Request;
 use crate::web::media::Encoding;
 use crate::web::reply::{self, Response};
@@ -103,7 +102,8 @@ fn version(group: &str, version: &ApiVersion) -> Value {
         Source::Remote(remote) => remote.resources(),
         Source::Metrics => Some(crate::kubelets::metrics::resources()),
     };
-    let home = if is_builtin(group, &version.name) {
+    let home = if matches!(&version.source, Source::Local(listed) if listed.iter().any(|it| !it.served.kind.is_custom()))
+    {
         ("", "")
     } else {
         (group, &*version.name)

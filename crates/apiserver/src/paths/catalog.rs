@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use skiff_kinds::compare_versions;
+use skiff_meta::compare_versions;
 use skiff_value::{Value, json};
 
 use crate::extensions::{CUSTOM_PRIORITIES, ExtensionServer, Extensions};
 use crate::kubelets::{Kubelets, metrics};
-use crate::registry::{GROUPS, Registry, ServedResource};
+use crate::registry::{Registry, ServedResource};
 
 pub(super) struct ApiGroup {
     pub(super) name: String,
@@ -105,25 +105,17 @@ impl Catalog {
     }
 
     fn add_builtin(&self, found: &mut Found, is_wanted: impl Fn(&str) -> bool) {
-        for &(group, group_priority, versions) in GROUPS.iter().filter(|group| is_wanted(group.0)) {
-            for &(version, version_priority) in versions {
-                let listed = self
-                    .registry
-                    .all()
-                    .iter()
-                    .filter(|served| served.kind.group == group && served.kind.version == version)
-                    .map(|served| Listed {
-                        served: served.clone(),
-                        is_terminating: false,
-                    })
-                    .collect();
+        let known = self.registry.group_versions().iter();
+        for known in known.filter(|known| is_wanted(known.group)) {
+            let listed = self.registry.served_in(known).map(|served| Listed {
+                served: served.clone(),
+                is_terminating: false,
+            });
 
-                let priorities = (group_priority, version_priority);
-                found.insert(
-                    (group.into(), version.into()),
-                    (priorities, Source::Local(listed)),
-                );
-            }
+            found.insert(
+                (known.group.into(), known.version.into()),
+                (known.priorities, Source::Local(listed.collect())),
+            );
         }
     }
 }

@@ -7,7 +7,7 @@ use skiff_value::{Value, json};
 
 use super::aggregated::AggregatedDiscovery;
 use super::catalog::{self, ApiGroup, Catalog, Source};
-use crate::registry::GROUPS;
+use crate::registry::Registry;
 use crate::web::Request;
 use crate::web::media::{self, Encoding, Format, Shape};
 use crate::web::reply::{self, Response};
@@ -55,7 +55,7 @@ impl Discovery {
                 let name = if is_core { "" } else { segments[1] };
                 match self.resource_list(name, version, is_core) {
                     Some(list) => ("APIResourceList", list),
-                    None => return unknown_version(name),
+                    None => return unknown_version(&self.catalog.registry, name),
                 }
             }
             _ => return Ok(reply::not_found()),
@@ -110,8 +110,12 @@ impl Discovery {
 }
 
 /// A known group answers with a `Status`; any other path in plain text.
-pub(crate) fn unknown_version(group: &str) -> Result<Response, Status> {
-    if GROUPS.iter().any(|known| known.0 == group) {
+pub(crate) fn unknown_version(registry: &Registry, group: &str) -> Result<Response, Status> {
+    if registry
+        .group_versions()
+        .iter()
+        .any(|known| known.group == group)
+    {
         Err(reply::no_such_path())
     } else {
         Ok(reply::not_found())

@@ -12,9 +12,9 @@ use http::Method;
 use skiff_auth::ServiceAccountTokens;
 use skiff_meta::Status;
 use skiff_metrics::Metrics;
+use skiff_release::Version;
 use skiff_value::{Value, json};
 
-use crate::registry::KUBERNETES_VERSION;
 use crate::web::reply::{self, Response};
 use crate::web::{Request, gzip};
 
@@ -40,7 +40,7 @@ impl Paths {
             [""] => plain_json(&json!({"paths": listed_paths(&self.discovery.catalog)})),
             ["metrics"] => metrics(&self.metrics),
             ["metrics", "slis"] => metrics(&self.health.metrics),
-            ["version"] => plain_json(&version()),
+            ["version"] => plain_json(&version(self.discovery.catalog.registry.release.version())),
             [probe @ ("healthz" | "livez" | "readyz"), check @ ..] if check.len() < 2 => {
                 return Ok(self
                     .health
@@ -122,7 +122,7 @@ fn listed_paths(catalog: &Catalog) -> Vec<String> {
     paths
 }
 
-fn version() -> Value {
+fn version(version: Version) -> Value {
     let architecture = match std::env::consts::ARCH {
         "x86_64" => "amd64",
         "aarch64" => "arm64",
@@ -130,12 +130,12 @@ fn version() -> Value {
     };
     json!({
         "major": "1",
-        "minor": "34",
+        "minor": version.minor().to_string(),
         "emulationMajor": "1",
-        "emulationMinor": "34",
+        "emulationMinor": version.minor().to_string(),
         "minCompatibilityMajor": "1",
-        "minCompatibilityMinor": "33",
-        "gitVersion": KUBERNETES_VERSION,
+        "minCompatibilityMinor": (version.minor() - 1).to_string(),
+        "gitVersion": version.git_version(),
         "gitCommit": "",
         "gitTreeState": "",
         "buildDate": "",

@@ -8,7 +8,7 @@ use skiff_meta::Status;
 use skiff_openapi::{Additions, Definition, Document, OpenApi, Unavailable};
 
 use crate::extensions::Extensions;
-use crate::registry::{KUBERNETES_VERSION, Registry};
+use crate::registry::Registry;
 use crate::web::reply::{self, Response};
 use crate::web::{Request, media};
 
@@ -19,9 +19,9 @@ pub(crate) struct OpenApiRoute {
 
 impl OpenApiRoute {
     pub(crate) fn new(registry: &Registry, extensions: Arc<Extensions>) -> Self {
-        let builtin = registry.all().iter().map(|served| served.resource.clone());
+        let builtin = registry.served().map(|served| served.resource.clone());
         Self {
-            documents: OpenApi::new(builtin.collect(), KUBERNETES_VERSION),
+            documents: OpenApi::new(builtin.collect(), registry.release.version().git_version()),
             extensions,
         }
     }

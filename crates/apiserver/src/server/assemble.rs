@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use skiff_auth::{Authenticator, AuthenticatorConfig, Authorizer, Mode, ServiceAccountTokens};
 use skiff_flow_control::FlowControl;
+use skiff_release::Release;
 use skiff_store::Backend;
 use tokio_util::sync::CancellationToken;
 
@@ -52,7 +53,7 @@ pub(super) struct Components {
 }
 
 impl Security {
-    pub(super) fn new(config: &Config) -> Result<Self, StartError> {
+    pub(super) fn new(config: &Config, release: Release) -> Result<Self, StartError> {
         let tokens = match &config.service_accounts {
             Some(accounts) => Some(Arc::new(ServiceAccountTokens::new(
                 accounts.issuers.clone(),
@@ -88,7 +89,7 @@ impl Security {
                 .as_ref()
                 .map(skiff_audit::Log::open)
                 .transpose()?,
-            admission: Arc::new(skiff_admission::Chain::new(&config.admission)?),
+            admission: Arc::new(skiff_admission::Chain::new(&config.admission, release)?),
             kubelet_client: KubeletClient::new(&config.kubelets).map_err(StartError::Kubelets)?,
         })
     }

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 
 use skiff_formats::Layout;
+use skiff_release::Release;
 use skiff_serving::{Listener, Stop};
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
@@ -46,6 +47,7 @@ const NEEDED_TO_START: [(&str, &str); 6] = [
 /// A running apiserver. Dropping it stops it in the background.
 pub struct Server {
     address: SocketAddr,
+    release: Release,
     restore_lock: Arc<RestoreLock>,
     stop: DropGuard,
     task: JoinHandle<()>,
@@ -54,8 +56,9 @@ pub struct Server {
 impl Server {
     /// Returns once the server is ready.
     pub async fn start(config: Config) -> Result<Self, StartError> {
-        let security = Security::new(&config)?;
-        let layout = Arc::new(Layout::builtin());
+        let release = config.release.resolve(None)?;
+        let security = Security::new(&config, release)?;
+        let layout = Arc::new(Layout::new(release));
         let registry = Arc::new(Registry::new(&layout));
         let codec = ObjectCodec::new(layout, config.encryption_file.as_deref(), &config.store)?;
 
@@ -94,6 +97,7 @@ impl Server {
             .await
             .map_err(StartError::Bootstrap)?;
 
+        let release = cache.registry.release;
         let restore_lock = chain.restore_lock.clone();
         let chain = Arc::new(chain);
         let stop = Stop {
@@ -123,6 +127,7 @@ impl Server {
 
         Ok(Self {
             address,
+            release,
             restore_lock,
             stop,
             task,
@@ -132,6 +137,11 @@ impl Server {
     /// The address that it listens on.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// What it plays.
+    pub fn release(&self) -> Release {
+        self.release
     }
 
     /// Has `clients` stopped for each restore, for as long as they live. The first to be set stay.

@@ -23,7 +23,11 @@ impl Offline {
         backend: Backend,
         encryption_file: Option<&Path>,
     ) -> Result<Self, StartError> {
-        let codec = ObjectCodec::new(Arc::new(Layout::builtin()), encryption_file, &backend)?;
+        let codec = ObjectCodec::new(
+            Arc::new(Layout::new(Default::default())),
+            encryption_file,
+            &backend,
+        )?;
         Ok(Self {
             store: Store::open(backend, codec.clone()).await?,
             codec,

@@ -286,7 +286,7 @@ mod tests {
 
     #[test]
     fn grace_propagation_and_finalizers_decide_the_plan() {
-        let resources = skiff_kinds::resources();
+        let resources = skiff_kinds::resources(Default::default());
         let bound = json!({"spec": {"nodeName": "n", "terminationGracePeriodSeconds": 30}});
         let stopping = json!({
             "metadata": {

@@ -20,8 +20,7 @@ fn find_kind(rest: &RestStorage, api_version: &str, kind: &str) -> Option<Arc<Se
     let builtin = rest
         .cache
         .registry
-        .all()
-        .iter()
+        .served()
         .find(|served| served.kind.name == kind && served.kind.api_version == api_version);
     builtin
         .cloned()

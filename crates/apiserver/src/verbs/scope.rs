@@ -134,6 +134,7 @@ impl<'a> RequestScope<'a> {
         };
 
         work(&Context {
+            release: self.cache().registry.release,
             now: Timestamp::now(),
             user: &|| json!(self.user),
             namespace_labels: &namespace_labels,

@@ -30,6 +30,7 @@ pub mod resources;
 pub mod sharing;
 mod tasks;
 mod time;
+mod version;
 
 pub use api::{Api, Resource, Written, group_of};
 pub use api_error::{ApiError, if_found};

@@ -2,8 +2,7 @@
 //!
 //! Start at [`Chore`], which leads to the module of each. `CONTRIBUTING.md` says when to run them.
 
-mod facts;
-mod go;
+mod generate;
 mod load;
 mod overload;
 mod parity;
@@ -14,17 +13,13 @@ mod signals;
 mod suites;
 mod targets;
 
-use std::path::PathBuf;
-
 use clap::Parser;
 
 #[derive(Parser)]
 enum Chore {
-    /// Regenerates the field-facts table from Kubernetes' Go type declarations.
-    Facts {
-        /// A folder with checkouts named api, apimachinery, apiextensions-apiserver and kube-aggregator.
-        checkouts: PathBuf,
-        /// Fail if the committed table differs, and write nothing.
+    /// Regenerates the tables of fields, gates and resources from each release's Go modules.
+    Generate {
+        /// Fail if a committed table differs, and write nothing.
         #[arg(long)]
         check: bool,
     },
@@ -40,37 +35,20 @@ enum Chore {
     Parity(parity::Options),
     /// Runs other projects' test suites on Kubernetes and on skiff, and compares them.
     Suites(suites::Options),
-    /// Checks the codecs against Kubernetes' round-trip fixtures.
-    Roundtrip {
-        /// A folder of .json, .yaml and .pb twins, such as testdata/HEAD of the api repository.
-        fixtures: PathBuf,
-    },
+    /// Checks the codecs against Kubernetes' round-trip fixtures, of every release.
+    Roundtrip,
 }
 
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
-        Chore::Facts { checkouts, check } => {
-            let path = concat!(
-                env!("CARGO_MANIFEST_DIR"),
-                "/../../api/schema/generated/facts.tsv"
-            );
-            let table = facts::generate(&checkouts)?;
-            if check {
-                anyhow::ensure!(
-                    std::fs::read_to_string(path)? == table,
-                    "{path} differs; run again without --check"
-                );
-                return Ok(());
-            }
-            Ok(std::fs::write(path, table)?)
-        }
+        Chore::Generate { check } => generate::run(check),
         Chore::LoadTest(options) => block_on(load::load_test(&options)),
         Chore::Compare(options) => block_on(load::compare(&options)),
         Chore::Scale(options) => block_on(scale::run(&options)),
         Chore::Overload(options) => block_on(overload::run(&options)),
         Chore::Parity(options) => block_on(parity::run(&options)),
         Chore::Suites(options) => suites::run(&options),
-        Chore::Roundtrip { fixtures } => roundtrip::run(&fixtures),
+        Chore::Roundtrip => roundtrip::run(),
     }
 }
 

@@ -1,14 +1,25 @@
-//! Holds the codecs against Kubernetes' round-trip fixtures: `testdata/HEAD` of the api repository.
+//! Holds the codecs against Kubernetes' round-trip fixtures: `testdata/HEAD` of each release's `k8s.io/api`.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use skiff_release::Version;
 use skiff_schema::protobuf::{self, Envelope};
-use skiff_schema::{Findings, Type, builtin, canonicalize, conform, json, yaml};
+use skiff_schema::{Findings, Type, builtin_in, canonicalize, conform, json, yaml};
 use skiff_value::Value;
 
+use crate::generate::Modules;
+
+pub(crate) fn run() -> Result<()> {
+    Version::ALL.iter().try_for_each(|&version| {
+        let folder = Modules::download(version)?.path("api/testdata/HEAD")?;
+        check_all(&folder, version)
+    })
+}
+
 #[allow(clippy::print_stdout)]
-pub(crate) fn run(folder: &Path) -> Result<()> {
+fn check_all(folder: &Path, version: Version) -> Result<()> {
+    let mut unserved = 0;
     let mut passed = 0;
     let mut failed = 0;
 
@@ -24,8 +35,8 @@ pub(crate) fn run(folder: &Path) -> Result<()> {
             continue;
         };
 
-        let Some(ty) = type_of(name) else {
-            println!("{name}: not a type that skiff serves");
+        let Some(ty) = type_of(version, name) else {
+            unserved += 1;
             continue;
         };
 
@@ -38,7 +49,9 @@ pub(crate) fn run(folder: &Path) -> Result<()> {
         }
     }
 
-    println!("roundtrip: {passed} passed, {failed} failed");
+    println!(
+        "roundtrip {version}: {passed} passed, {failed} failed, {unserved} of types that skiff does not serve"
+    );
     ensure!(
         passed > 0 && failed == 0,
         "the codecs disagree with the fixtures, or there are none"
@@ -47,13 +60,13 @@ pub(crate) fn run(folder: &Path) -> Result<()> {
 }
 
 /// `rbac.authorization.k8s.io.v1.Role` is `rbac.v1.Role`; the core fixtures include the meta types.
-fn type_of(name: &str) -> Option<&'static Type> {
+fn type_of(release: Version, name: &str) -> Option<&'static Type> {
     let mut parts = name.rsplit('.');
     let kind = parts.next()?;
     let version = parts.next()?;
     let group = parts.next_back()?;
-    builtin(&format!("{group}.{version}.{kind}"))
-        .or_else(|| builtin(&format!("meta.{version}.{kind}")))
+    builtin_in(release, &format!("{group}.{version}.{kind}"))
+        .or_else(|| builtin_in(release, &format!("meta.{version}.{kind}")))
 }
 
 fn check(path: &Path, ty: &Type) -> Result<()> {

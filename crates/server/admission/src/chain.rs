@@ -1,6 +1,7 @@
 //! Runs the enabled plugins and webhooks, in Kubernetes' order.
 
 use skiff_meta::Status;
+use skiff_release::Release;
 use skiff_value::Value;
 
 use crate::config::{Config, ConfigError};
@@ -37,6 +38,7 @@ const INERT: [&str; 4] = [
 /// The admission steps of every write.
 pub struct Chain {
     config: Config,
+    release: Release,
     plugins: Vec<&'static Plugin>,
     mutating: Hooks,
     validating: Hooks,
@@ -46,7 +48,7 @@ pub struct Chain {
 
 impl Chain {
     /// A chain that knows no webhooks yet.
-    pub fn new(config: &Config) -> Result<Self, ConfigError> {
+    pub fn new(config: &Config, release: Release) -> Result<Self, ConfigError> {
         check_names(config)?;
 
         let is_on = |plugin: &&Plugin| {
@@ -57,6 +59,7 @@ impl Chain {
 
         Ok(Chain {
             config: config.clone(),
+            release,
             plugins,
             mutating: Hooks::default(),
             validating: Hooks::default(),

@@ -111,10 +111,7 @@ struct Cluster {
     #[arg(long, value_delimiter = ',', conflicts_with_all = ["enable_admission_plugins", "disable_admission_plugins"], value_name = "PLUGINS")]
     admission_control: Option<Vec<String>>,
     #[command(flatten)]
-    _gates: crate::flags::features::Gates,
-    /// skiff serves the stable versions of Kubernetes' APIs; asking for another, or for fewer, is refused.
-    #[arg(long = "runtime-config", value_delimiter = ',', value_parser = crate::flags::features::api_version, value_name = "VERSION=BOOL")]
-    _runtime_config: Vec<()>,
+    release: crate::flags::release::ServerFlags,
     #[command(flatten)]
     faults: crate::flags::FaultSwitch,
     /// How long pods tolerate a node that is not ready, unless they say otherwise.
@@ -176,6 +173,7 @@ pub(crate) async fn run(
     let server = started?;
 
     accepted();
+    crate::flags::release::log_inert_gates(server.release());
     tracing::info!("ready at https://{}", server.address());
     stop.cancelled().await;
     server.stop().await;
@@ -228,6 +226,7 @@ impl Flags {
         config.kubelets = kubelets.into_config()?;
         config.service_routes = routes.into_map();
 
+        config.release = cluster.release.settings()?;
         config.admission = cluster.admission(has_default_authorizers);
         config.enable_faults = cluster.faults.enable_faults;
         config.allow_privileged = cluster.allow_privileged == Some(true);

@@ -34,7 +34,13 @@ pub(crate) struct Flags {
 
 pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result<()> {
     let (nodes, profile) = flags.simulation.load()?;
+    let settings = flags.connection.release.settings()?;
     let (connection, port) = flags.connection.connect("kubelet").await?;
+
+    let release = crate::flags::release::of_client(settings, &connection);
+    let Some(release) = stop.run_until_cancelled(release).await.transpose()? else {
+        return Ok(());
+    };
 
     let imported = match (flags.imported_nodes, flags.simulation.insists_on_nodes()) {
         (false, _) => Imported::Ignored,
@@ -46,6 +52,7 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result
         .filter(|address| !address.is_unspecified())
         .unwrap_or(Ipv4Addr::LOCALHOST.into());
     let options = Options {
+        release,
         imported,
         real_node: flags.real_node.into_node("/var/lib/skiff".as_ref()),
         nodes,

@@ -30,6 +30,8 @@ pub(crate) struct Flags {
 /// Shared with `run`.
 #[derive(clap::Args)]
 pub(crate) struct ClusterFlags {
+    #[command(flatten)]
+    release: crate::flags::release::ServerFlags,
     /// Apply the YAML and JSON manifests in this file or folder at start; may be repeated.
     #[arg(long, value_name = "PATH")]
     apply: Vec<PathBuf>,
@@ -52,6 +54,11 @@ pub(crate) struct ClusterFlags {
 impl ClusterFlags {
     pub(crate) fn into_options(self) -> anyhow::Result<Options> {
         let mut options = Options::default();
+        let release = self.release.settings()?;
+        options.kubernetes_version = release.version;
+        options.feature_gates = release.feature_gates;
+        options.runtime_config = release.runtime_config;
+
         (options.nodes, options.profile) = self.simulation.load()?;
         options.service_routes = self.routes.into_map();
         options.controllers = self.choice.controllers;
@@ -80,6 +87,7 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result
     };
     let mut cluster = started?;
 
+    crate::flags::release::log_inert_gates(cluster.release());
     tracing::info!("ready at https://{}; Ctrl-C stops it", cluster.address());
     // The cluster is of use even if nobody reads this.
     let _ = writeln!(

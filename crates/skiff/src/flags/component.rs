@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use skiff_release::Release;
 use skiff_runtime::port::Port;
 use skiff_runtime::{ClientOptions, Connection, Election, Key, Tasks};
 use tokio_util::sync::CancellationToken;
 
-use crate::flags::{boolean, duration};
+use crate::flags::{boolean, duration, release};
 
 #[derive(clap::Args)]
 pub(crate) struct ConnectionFlags {
@@ -22,14 +23,14 @@ pub(crate) struct ConnectionFlags {
     kube_api_burst: Option<u32>,
     #[command(flatten)]
     status_port: crate::flags::status_port::Flags,
+    #[command(flatten)]
+    pub(crate) release: release::Flags,
 }
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
     #[command(flatten)]
     connection: ConnectionFlags,
-    #[command(flatten)]
-    _gates: crate::flags::features::Gates,
     /// Work only while holding a Lease, so that several copies can run.
     #[arg(long, action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
     leader_elect: bool,
@@ -83,10 +84,11 @@ impl Flags {
         component: &'static str,
         stop: &CancellationToken,
         accepted: impl FnOnce(),
-        work: impl AsyncFnOnce(Connection) -> anyhow::Result<()>,
+        work: impl AsyncFnOnce(Connection, Release) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let election = self.election(component);
         election.iter().try_for_each(Election::check)?;
+        let settings = self.connection.release.settings()?;
 
         let (connection, port) = self.connection.connect(component).await?;
         let mut serving = Tasks::default();
@@ -97,6 +99,12 @@ impl Flags {
                     .serve((), connection.clone(), stop.clone()),
             );
         }
+
+        let release = release::of_client(settings, &connection);
+        let Some(release) = stop.run_until_cancelled(release).await.transpose()? else {
+            return Ok(());
+        };
+        let work = async |connection| work(connection, release).await;
 
         accepted();
         match election {

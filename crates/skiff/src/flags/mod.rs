@@ -2,10 +2,10 @@
 
 pub(crate) mod access;
 pub(crate) mod component;
-pub(crate) mod features;
 pub(crate) mod inert;
 pub(crate) mod logging;
 pub(crate) mod real_node;
+pub(crate) mod release;
 pub(crate) mod serving_certificate;
 pub(crate) mod simulation;
 pub(crate) mod status_port;

@@ -412,24 +412,32 @@ async fn what_would_not_work_as_asked_stops_the_start() {
 
 #[test]
 fn the_feature_gates_are_those_of_kubernetes() {
-    let help = std::process::Command::new("kube-apiserver")
-        .arg("--help")
-        .output()
-        .unwrap()
-        .stdout;
-    let help = String::from_utf8(help).unwrap();
-    let gates = help
+    let print = |flag| {
+        let output = std::process::Command::new("kube-apiserver")
+            .arg(flag)
+            .output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    };
+    let version = print("--version")
+        .replace("Kubernetes ", "")
+        .parse()
+        .unwrap();
+
+    let help = print("--help");
+    let gates: Vec<_> = help
         .lines()
-        .filter_map(|line| line.trim().strip_prefix("kube:")?.split_once("=true|false"));
-    let gates: Vec<_> = gates
-        .map(|(name, rest)| format!("{name}={}", rest.contains("default=true")))
+        .filter_map(|line| line.trim().strip_prefix("kube:")?.split_once("=true|false"))
+        .filter(|(name, _)| !["AllAlpha", "AllBeta"].contains(name))
         .collect();
-    let ours = include_str!("../../src/flags/feature-gates.txt");
     assert!(gates.len() > 100);
-    assert_eq!(
-        gates
-            .iter()
-            .find(|gate| !ours.lines().any(|line| line == *gate)),
-        None
-    );
+
+    for (name, rest) in gates {
+        let state = skiff_release::Gate::named(name).expect(name).state(version);
+        let stage = format!("{:?}", state.stage).to_uppercase();
+        assert_eq!(
+            rest.trim(),
+            format!("({stage} - default={})", state.default),
+            "{name}"
+        );
+    }
 }

@@ -8,7 +8,7 @@ mod role;
 use crate::Family;
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || {
+    resources: |_| {
         let stored = role::resources()
             .into_iter()
             .chain(binding::resources())
@@ -16,4 +16,5 @@ pub(crate) const FAMILY: Family = Family {
         stored.chain(review::resources()).collect()
     },
     defaults: &[binding::DEFAULTS],
+    gated: &[],
 };

@@ -9,13 +9,14 @@ mod webhook;
 use crate::{Family, Resource, Strategy, Trait};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || {
+    resources: |_| {
         webhook::resources()
             .into_iter()
             .chain(policy::resources())
             .collect()
     },
     defaults: &[matching::DEFAULTS, policy::DEFAULTS, webhook::DEFAULTS],
+    gated: &[],
 };
 
 const FAILURE_POLICIES: &[&str] = &["Fail", "Ignore"];

@@ -9,8 +9,9 @@ mod v2;
 use crate::{Column, Family, Resource, Strategy, Trait};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || vec![v1::resource(), v2::resource()],
+    resources: |_| vec![v1::resource(), v2::resource()],
     defaults: &[v1::DEFAULTS, v2::DEFAULTS],
+    gated: &[],
 };
 
 /// What the two versions share.

@@ -1,13 +1,16 @@
 //! HorizontalPodAutoscaler in autoscaling/v1, which keeps in annotations what it has no field for.
 
+use std::sync::LazyLock;
+
+use skiff_release::Release;
 use skiff_schema::Type;
 use skiff_value::{Value, json};
 
 use super::flat_metrics::{MEASURED, Metrics, WANTED};
 use super::{table, v2};
 use crate::engine::column::join;
-use crate::engine::defaults::Defaulter;
-use crate::{Backing, Context, Cursor, Editor, Resource, Strategy, View, apply_defaults, builtin};
+use crate::engine::defaults::{Defaulter, Defaults};
+use crate::{Backing, Context, Cursor, Editor, Resource, Strategy, View, builtin};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Rule(V1, |autoscaler| edit_as_v2(autoscaler, |_| {})),
@@ -113,8 +116,11 @@ fn replace(autoscaler: &mut Editor, stored: &Value) {
 }
 
 fn to_stored(autoscaler: Value) -> Value {
+    static DEFAULTS: LazyLock<Defaults> = LazyLock::new(|| Defaults::new(v2::DEFAULTS));
+
     let mut stored = to_v2(&autoscaler);
-    apply_defaults(&mut stored, builtin(V2));
+    // No default of an autoscaler depends on the release.
+    DEFAULTS.apply(&mut stored, builtin(V2), Release::default());
     // An apply tries out a field's removal by converting. In Kubernetes that brings back the CPU target, but not this.
     Editor::new(&mut stored, builtin(V2))
         .copy("spec.minReplicas", Cursor::new(&autoscaler, builtin(V1)));

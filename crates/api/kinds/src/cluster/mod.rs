@@ -12,7 +12,7 @@ mod runtime_class;
 use crate::Family;
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || {
+    resources: |_| {
         vec![
             component_status::resource(),
             lease::resource(),
@@ -31,4 +31,5 @@ pub(crate) const FAMILY: Family = Family {
         priority_class::DEFAULTS,
         resource_quota::DEFAULTS,
     ],
+    gated: &[],
 };

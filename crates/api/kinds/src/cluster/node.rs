@@ -131,7 +131,7 @@ impl Strategy for Node {
         }
     }
 
-    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         // A heartbeat should not be told about the spec.
         if matches!(self, Node::Status) {
             return;

@@ -51,7 +51,7 @@ impl Strategy for RuntimeClass {
         }
     }
 
-    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         let advice = new
             .at("scheduling.nodeSelector")
             .keys()

@@ -14,7 +14,7 @@ const BAD_KEY: &str = "a valid config key must consist of alphanumeric character
     (e.g. 'key.name',  or 'KEY_NAME',  or 'key-name', regex used for validation is '[-._a-zA-Z0-9]+')";
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || {
+    resources: |_| {
         vec![
             config_map::resource(),
             secret::resource(),
@@ -22,6 +22,7 @@ pub(crate) const FAMILY: Family = Family {
         ]
     },
     defaults: &[secret::DEFAULTS, service_account::DEFAULTS],
+    gated: &[],
 };
 
 const MAX_DATA_BYTES: usize = 1024 * 1024;

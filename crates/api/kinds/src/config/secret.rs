@@ -48,7 +48,7 @@ impl Strategy for Secret {
         validate(new, old);
     }
 
-    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         if new.get("type").str() == "kubernetes.io/tls" {
             let outcome = pem::check_key_pair(
                 new.get("data").key("tls.crt"),

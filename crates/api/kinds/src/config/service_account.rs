@@ -48,7 +48,7 @@ impl Strategy for ServiceAccount {
         self.prepare_create(new, context);
     }
 
-    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         const KEY: &str = "kubernetes.io/enforce-mountable-secrets";
         let enforces = |account: Cursor| account.at("metadata.annotations").key(KEY).is_set();
         if enforces(new) && !old.is_some_and(enforces) {

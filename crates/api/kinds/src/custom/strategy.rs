@@ -85,7 +85,7 @@ impl Strategy for CustomResource {
         self.checks.ratcheted_warnings(new, old, errors)
     }
 
-    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         warnings.extend(self.checks.ratcheted_warnings(new, old, &[]));
 
         let is_known = |name| {
@@ -154,7 +154,7 @@ impl Strategy for Status {
         self.0.ratcheted_warnings(new, old, errors)
     }
 
-    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         warnings.extend(self.0.ratcheted_warnings(new, old, &[]));
     }
 }

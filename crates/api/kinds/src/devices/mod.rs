@@ -11,7 +11,7 @@ mod slice;
 use crate::{Family, Resource, Strategy, Trait};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || {
+    resources: |_| {
         vec![
             claim::resource(),
             claim::template(),
@@ -20,6 +20,7 @@ pub(crate) const FAMILY: Family = Family {
         ]
     },
     defaults: &[claim::DEFAULTS],
+    gated: &[],
 };
 
 /// What the kinds of this group share.

@@ -3,9 +3,13 @@
 use std::sync::Arc;
 
 use skiff_meta::GroupResource;
+use skiff_release::Release;
 use skiff_schema::{DecodeError, Findings, Type, raw};
 use skiff_structural::Schema;
 use skiff_value::Value;
+
+use super::defaults::Defaults;
+use super::types::builtin;
 
 /// A kind in one API version, with its type.
 #[derive(Clone)]
@@ -18,14 +22,34 @@ pub struct Kind {
     pub ty: Type,
     /// Of a custom kind.
     schema: Option<Arc<Schema>>,
+    /// Of a built-in kind that a resource has.
+    defaults: Option<(&'static Defaults, Release)>,
 }
 
 impl Kind {
-    /// A built-in kind, such as `("apps/v1", "Deployment")`.
+    /// A built-in kind, such as `("apps/v1", "Deployment")`, in its newest form and without defaults.
     pub fn builtin(api_version: &str, name: &str) -> Self {
         let ty = Self::builtin_type(api_version, name)
             .unwrap_or_else(|| panic!("the facts table lacks {name}"));
         Self::new(api_version, name, ty.clone(), None)
+    }
+
+    /// Gives a built-in kind the fields and the defaults that it has in a release.
+    pub(super) fn bind(&mut self, release: Release, defaults: &'static Defaults) {
+        let name = self.ty.as_struct().map_or("", |def| &def.name);
+        if let Some(ty) = skiff_schema::builtin_in(release.version(), name) {
+            self.ty = ty.clone();
+        }
+        self.defaults = Some((defaults, release));
+    }
+
+    /// Another built-in kind of the same API version and release.
+    pub fn sibling(&self, name: &str) -> Self {
+        let mut kind = Self::builtin(&self.api_version, name);
+        if let Some((defaults, release)) = self.defaults {
+            kind.bind(release, defaults);
+        }
+        kind
     }
 
     pub(crate) fn custom(api_version: &str, name: &str, schema: Arc<Schema>) -> Self {
@@ -41,6 +65,7 @@ impl Kind {
             name: name.into(),
             ty,
             schema,
+            defaults: None,
         }
     }
 
@@ -60,7 +85,7 @@ impl Kind {
 
     /// The [`wire_type`](Self::wire_type) of every custom kind.
     pub fn custom_wire_type() -> &'static Type {
-        crate::builtin("meta.v1.PartialObjectMetadata")
+        builtin("meta.v1.PartialObjectMetadata")
     }
 
     /// Makes decoded JSON canonical, dropping the fields that the kind does not have.
@@ -92,9 +117,10 @@ impl Kind {
 
     /// Fills in the defaults of a canonical object.
     pub fn apply_defaults(&self, object: &mut Value) {
-        match &self.schema {
-            Some(schema) => schema.apply_defaults(object),
-            None => super::defaults::apply_defaults(object, &self.ty),
+        if let Some(schema) = &self.schema {
+            schema.apply_defaults(object);
+        } else if let Some((defaults, release)) = self.defaults {
+            defaults.apply(object, &self.ty, release);
         }
     }
 

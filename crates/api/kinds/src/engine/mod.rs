@@ -3,7 +3,9 @@
 pub(crate) mod column;
 pub(crate) mod defaults;
 pub(crate) mod expressions;
+pub(crate) mod family;
 pub(crate) mod flaws;
+pub(crate) mod gated;
 pub(crate) mod kind;
 pub(crate) mod metadata;
 pub(crate) mod resource;
@@ -13,3 +15,4 @@ pub(crate) mod strategy;
 pub(crate) mod subresource;
 #[cfg(test)]
 pub(crate) mod testing;
+pub(crate) mod types;

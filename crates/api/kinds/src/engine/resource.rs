@@ -10,6 +10,7 @@ use skiff_structural::JsonPath;
 use skiff_value::Value;
 
 use super::column::Column;
+use super::gated::GatedFields;
 use super::kind::Kind;
 use super::rules::Rules;
 use super::strategy::Strategy;
@@ -43,6 +44,10 @@ pub struct Resource {
     pub selectable: Vec<Selectable>,
     /// A warning for every request.
     pub deprecation: Option<String>,
+    /// Whether the release's gates and `--runtime-config` let clients reach it. Its objects are kept either way.
+    pub is_served: bool,
+    /// `None` for a custom resource.
+    pub(super) gated: Option<GatedFields>,
     /// What a name must look like.
     pub(crate) name_rule: Rule,
     /// The fields whose change raises `metadata.generation`; none if the kind has no generation.
@@ -66,10 +71,21 @@ pub enum Backing {
 pub struct View {
     /// The API version of the stored resource, which has the same plural.
     pub of: &'static str,
-    /// From canonical to canonical. A round trip loses nothing, but may add zeros.
+    /// Takes a canonical object; the caller makes the result so. A round trip loses nothing.
     pub to_stored: fn(Value) -> Value,
     /// The inverse.
     pub from_stored: fn(Value) -> Value,
+}
+
+impl View {
+    /// For a version that differs from the stored one only in its name.
+    pub(super) fn with_same_fields(of: &'static str) -> Self {
+        Self {
+            of,
+            to_stored: std::convert::identity,
+            from_stored: std::convert::identity,
+        }
+    }
 }
 
 /// A way in which a resource departs from the usual.
@@ -239,6 +255,8 @@ impl Resource {
             columns: vec![Column::name(), Column::created_at()],
             selectable: Vec::new(),
             deprecation: None,
+            is_served: true,
+            gated: None,
             name_rule: names::dns_subdomain,
             generation: &[],
             traits: Vec::new(),
@@ -286,6 +304,11 @@ impl Resource {
     pub(crate) fn traits(mut self, traits: &[Trait]) -> Self {
         self.traits.extend_from_slice(traits);
         self
+    }
+
+    /// For a resource that needs a gate.
+    pub(crate) fn served_if(self, is_served: bool) -> Self {
+        Self { is_served, ..self }
     }
 
     pub(crate) fn deprecated(self, warning: &'static str) -> Self {

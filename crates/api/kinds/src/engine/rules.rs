@@ -41,7 +41,7 @@ impl Rules {
         let mut warnings = Vec::new();
         match old {
             None => {
-                warnings = self.early_warnings(new, ty);
+                warnings = self.early_warnings(new, ty, context);
                 self.prepare_create(resource, &mut Editor::new(new, ty), context);
             }
             Some(old) => self.prepare_update(resource, &mut Editor::new(new, ty), old, context),
@@ -50,8 +50,12 @@ impl Rules {
         self.validate(resource, new, old, context)?;
         let (warnings, _) = Report::gather(|report| {
             let mut warnings = warnings.clone();
-            self.strategy
-                .warnings(Cursor::reporting(new, ty, report), old, &mut warnings);
+            self.strategy.warnings(
+                Cursor::reporting(new, ty, report),
+                old,
+                context,
+                &mut warnings,
+            );
             warnings
         });
 
@@ -61,11 +65,14 @@ impl Rules {
         Ok(warnings)
     }
 
-    fn early_warnings(&self, new: &Value, ty: &Type) -> Vec<String> {
+    fn early_warnings(&self, new: &Value, ty: &Type, context: &Context) -> Vec<String> {
         let (warnings, _) = Report::gather(|report| {
             let mut warnings = Vec::new();
-            self.strategy
-                .early_warnings(Cursor::reporting(new, ty, report), &mut warnings);
+            self.strategy.early_warnings(
+                Cursor::reporting(new, ty, report),
+                context,
+                &mut warnings,
+            );
             warnings
         });
         warnings
@@ -101,6 +108,7 @@ impl Rules {
             new.set("metadata.generation", 1);
         }
         metadata::drop_repeated_owners(new);
+        drop_gated_fields(resource, new, None);
         self.strategy.prepare_create(new, context);
     }
 
@@ -129,6 +137,7 @@ impl Rules {
                 .any(|path| !new.at(path).same(old.at(path)))
         };
         let was_changed = resource.has(Trait::CountsDroppedFields) && is_changed(new);
+        drop_gated_fields(resource, new, Some(old));
         self.strategy.prepare_update(new, old, context);
         let is_status = self.kept(resource).contains(&"spec");
         if !is_status && (was_changed || is_changed(new)) {
@@ -148,6 +157,12 @@ impl Rules {
             Ownable::Except(paths) if !resource.kind.is_custom() => paths,
             _ => &[],
         }
+    }
+}
+
+fn drop_gated_fields(resource: &Resource, new: &mut Editor, old: Option<Cursor>) {
+    if let Some(gated) = &resource.gated {
+        gated.drop_from(new.raw(), old.map(Cursor::value), &resource.kind.ty);
     }
 }
 

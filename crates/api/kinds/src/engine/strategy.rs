@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use skiff_meta::time::Timestamp;
 use skiff_meta::{FieldError, Status};
+use skiff_release::Release;
 use skiff_schema::{Cursor, Editor};
 use skiff_value::Value;
 
@@ -12,7 +13,7 @@ use skiff_value::Value;
 #[allow(unused_variables)]
 pub trait Strategy: Send + Sync {
     /// Advice about what `prepare_create` is about to hide. `new` knows its paths.
-    fn early_warnings(&self, new: Cursor, warnings: &mut Vec<String>) {}
+    fn early_warnings(&self, new: Cursor, context: &Context, warnings: &mut Vec<String>) {}
 
     /// A new object as mutating admission must see it, if one of its defaults waits for `prepare_create`. It takes the
     /// object's place only if admission changes it.
@@ -30,7 +31,14 @@ pub trait Strategy: Send + Sync {
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {}
 
     /// Advice about a valid object. `new` knows its paths.
-    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {}
+    fn warnings(
+        &self,
+        new: Cursor,
+        old: Option<Cursor>,
+        context: &Context,
+        warnings: &mut Vec<String>,
+    ) {
+    }
 
     /// Advice that comes even with these errors.
     fn warnings_of_refusal(
@@ -107,6 +115,8 @@ impl Strategy for Validate {
 /// What a strategy knows of the request and the server.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
+    /// The gates and the version that the server plays.
+    pub release: Release,
     /// When the request came.
     pub now: Timestamp,
     /// Builds the caller's `UserInfo`.

@@ -1,11 +1,13 @@
 //! Runs objects through defaults and rules as the server would, for table tests.
 
+use skiff_release::Release;
 use skiff_value::{Value, json};
 
-use crate::{Behaviour, Context, Resource, apply_defaults};
+use crate::{Behaviour, Context, Resource};
 
 /// A valid object of one resource, to be varied by merge patches.
 pub(crate) struct Sample {
+    release: Release,
     resource: Resource,
     subresource: Option<&'static str>,
     object: Value,
@@ -15,16 +17,21 @@ pub(crate) struct Sample {
 impl Sample {
     /// `path` is the API version, the plural and perhaps a subresource, such as `apps/v1 deployments status`.
     pub(crate) fn new(path: &'static str, body: Value) -> Self {
+        Self::in_release(Release::default(), path, body)
+    }
+
+    pub(crate) fn in_release(release: Release, path: &'static str, body: Value) -> Self {
         let mut words = path.split(' ');
         let api_version = words.next().unwrap();
         let plural = words.next().unwrap();
         let is_it = |resource: &Resource| {
             resource.kind.api_version == api_version && resource.plural == plural
         };
-        let resource = crate::resources().into_iter().find(is_it).unwrap();
+        let resource = crate::resources(release).into_iter().find(is_it).unwrap();
         let mut object = json!({"metadata": {"name": "a", "namespace": resource.namespaced.then_some("default")}});
         skiff_merge::merge_patch(&mut object, &body);
         Self {
+            release,
             resource,
             subresource: words.next(),
             object,
@@ -101,7 +108,7 @@ impl Sample {
         self.resource.kind.stamp(&mut object);
         skiff_schema::conform(&mut object, &self.resource.kind.ty, &mut findings).unwrap();
         assert_eq!(findings.into_messages(), [""; 0]);
-        apply_defaults(&mut object, &self.resource.kind.ty);
+        self.resource.kind.apply_defaults(&mut object);
         let rules = match self
             .subresource
             .filter(|_| old.is_some())
@@ -115,6 +122,7 @@ impl Sample {
         };
 
         let context = Context {
+            release: self.release,
             namespace_labels: &|| self.namespace_labels.clone(),
             service_ranges: &["10.96.0.0/16".parse().unwrap()],
             ..context()
@@ -140,6 +148,7 @@ fn patched(mut object: Value, patch: &Value) -> Value {
 
 pub(crate) fn context() -> Context<'static> {
     Context {
+        release: Release::default(),
         now: "2030-01-01T00:00:00Z".parse().unwrap(),
         user: &|| json!({"username": "tester", "groups": ["system:authenticated"]}),
         namespace_labels: &|| Value::Null,

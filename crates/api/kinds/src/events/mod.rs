@@ -10,8 +10,9 @@ use crate::engine::strategy::Validate;
 use crate::{Backing, Cursor, Family, Resource, Source, Trait, View};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || vec![core(), events_v1()],
+    resources: |_| vec![core(), events_v1()],
     defaults: &[],
+    gated: &[],
 };
 
 const TRAITS: &[Trait] = &[Trait::Expires, Trait::NoPropagation, Trait::CreateOnUpdate];
@@ -86,14 +87,8 @@ fn core() -> Resource {
 fn events_v1() -> Resource {
     let view = View {
         of: "v1",
-        to_stored: |event| {
-            rename(
-                event,
-                RENAMED.map(|(core, events_v1)| (events_v1, core)),
-                "core.v1.Event",
-            )
-        },
-        from_stored: |event| rename(event, RENAMED, "events.v1.Event"),
+        to_stored: |event| rename(event, RENAMED.map(|(core, events_v1)| (events_v1, core))),
+        from_stored: |event| rename(event, RENAMED),
     };
 
     let resource = Resource::new(
@@ -114,7 +109,7 @@ fn events_v1() -> Resource {
         })
 }
 
-fn rename(mut event: Value, names: [(&str, &str); 7], ty: &str) -> Value {
+fn rename(mut event: Value, names: [(&str, &str); 7]) -> Value {
     if let Some(fields) = event.as_object_mut() {
         for (from, to) in names {
             if let Some(value) = fields.remove(from) {
@@ -122,8 +117,6 @@ fn rename(mut event: Value, names: [(&str, &str); 7], ty: &str) -> Value {
             }
         }
     }
-    // The two types differ only in which empty fields they show, so this cannot fail.
-    let _ = skiff_schema::canonicalize(&mut event, crate::builtin(ty));
     event
 }
 

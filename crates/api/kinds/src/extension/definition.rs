@@ -163,7 +163,7 @@ impl Strategy for Definition {
         }
     }
 
-    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         schemas::warn(new.get("spec"), old.map(|old| old.get("spec")), warnings);
     }
 }

@@ -9,8 +9,9 @@ mod versions;
 use crate::{Cursor, Family, Resource, Strategy, Trait};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || vec![api_service::resource(), definition::resource()],
+    resources: |_| vec![api_service::resource(), definition::resource()],
     defaults: &[api_service::DEFAULTS, definition::DEFAULTS],
+    gated: &[],
 };
 
 /// What the two kinds share.

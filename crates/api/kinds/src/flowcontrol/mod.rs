@@ -11,8 +11,9 @@ use crate::engine::strategy::Validate;
 use crate::{Cursor, Family, Resource};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || vec![schema::resource(), priority_level::resource()],
+    resources: |_| vec![schema::resource(), priority_level::resource()],
     defaults: &[schema::DEFAULTS, priority_level::DEFAULTS],
+    gated: &[],
 };
 
 const API_VERSION: &str = "flowcontrol.apiserver.k8s.io/v1";

@@ -97,7 +97,7 @@ impl Strategy for EndpointSlice {
         }
     }
 
-    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         if new.get("addressType").str() != "FQDN" {
             addresses(new).for_each(|address| formats::ip_warnings(address, warnings));
         } else if old.is_none() {

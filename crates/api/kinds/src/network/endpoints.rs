@@ -48,7 +48,7 @@ impl Strategy for Endpoints {
         }
     }
 
-    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         new.get("subsets")
             .items()
             .flat_map(addresses)

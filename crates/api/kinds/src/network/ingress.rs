@@ -106,7 +106,7 @@ impl Strategy for Ingress {
         }
     }
 
-    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         if old.is_none()
             && new
                 .at("metadata.annotations")

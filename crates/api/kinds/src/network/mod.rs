@@ -12,7 +12,7 @@ mod service;
 use crate::Family;
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || {
+    resources: |_| {
         vec![
             addresses::ip_address(),
             addresses::service_cidr(),
@@ -31,4 +31,5 @@ pub(crate) const FAMILY: Family = Family {
         network_policy::DEFAULTS,
         service::DEFAULTS,
     ],
+    gated: &[],
 };

@@ -61,7 +61,7 @@ impl Strategy for NetworkPolicy {
         types.items().for_each(|ty| _ = ty.one_of(&TYPES));
     }
 
-    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         for block in peers(new.get("spec")).map(|peer| peer.get("ipBlock")) {
             let ranges = [block.get("cidr")]
                 .into_iter()

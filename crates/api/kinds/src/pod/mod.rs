@@ -46,8 +46,9 @@ use crate::engine::strategy::Plain;
 use crate::{Action, Backing, Behaviour, Family, Resource, Rules, Source, Subresource, Trait};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || vec![pods(), bindings(), template::resource()],
+    resources: |_| vec![pods(), bindings(), template::resource()],
     defaults: &[defaults::DEFAULTS],
+    gated: &[],
 };
 
 const BIND: Action = Action::Amend("pods", binding::bind);

@@ -95,7 +95,7 @@ impl Strategy for PodStatus {
         }
     }
 
-    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         for entry in new
             .at("status.podIPs")
             .items()

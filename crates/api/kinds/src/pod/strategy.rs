@@ -13,7 +13,7 @@ use crate::{Context, Cursor, Editor, Strategy};
 pub(super) struct Pod;
 
 impl Strategy for Pod {
-    fn early_warnings(&self, new: Cursor, warnings: &mut Vec<String>) {
+    fn early_warnings(&self, new: Cursor, _: &Context, warnings: &mut Vec<String>) {
         super::warnings::warn_about_adopted_app_armor(new, warnings);
     }
 
@@ -62,7 +62,7 @@ impl Strategy for Pod {
         annotations::validate_profiles_agree(annotations, spec);
     }
 
-    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         // An update could not act on the advice.
         if old.is_none() {
             if let Some(flaw) = names::dns_label(new.at("metadata.name").str()).first() {

@@ -53,7 +53,7 @@ impl Strategy for PodTemplate {
         );
     }
 
-    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         if old.is_none_or(|old| !new.get("template").same(old.get("template"))) {
             template_warnings(new.get("template"), None, warnings);
         }

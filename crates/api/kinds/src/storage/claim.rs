@@ -109,7 +109,7 @@ impl Strategy for Claim {
         }
     }
 
-    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         class_annotation_warning(new, warnings);
         claim_spec_warnings(new.get("spec"), warnings);
     }

@@ -111,7 +111,7 @@ impl Strategy for StorageClass {
         }
     }
 
-    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         for expression in new
             .get("allowedTopologies")
             .items()

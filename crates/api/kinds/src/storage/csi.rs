@@ -219,7 +219,7 @@ impl Strategy for Capacity {
         }
     }
 
-    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         let topology = new.get("nodeTopology");
         topology
             .get("matchExpressions")

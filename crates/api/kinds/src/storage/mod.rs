@@ -15,7 +15,7 @@ use crate::engine::column::join;
 use crate::{Cursor, Family};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || {
+    resources: |_| {
         vec![
             volume::resource(),
             claim::resource(),
@@ -33,6 +33,7 @@ pub(crate) const FAMILY: Family = Family {
         class::DEFAULTS,
         csi::DEFAULTS,
     ],
+    gated: &[],
 };
 
 /// The older form of `spec.storageClassName`, which wins over it.

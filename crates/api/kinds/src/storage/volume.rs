@@ -173,7 +173,7 @@ impl Strategy for Volume {
         }
     }
 
-    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         let spec = new.get("spec");
         class_annotation_warning(new, warnings);
 

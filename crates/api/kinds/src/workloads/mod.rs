@@ -15,7 +15,7 @@ mod stateful_set;
 use crate::Family;
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || {
+    resources: |_| {
         vec![
             controller_revision::resource(),
             cron_job::resource(),
@@ -36,4 +36,5 @@ pub(crate) const FAMILY: Family = Family {
         replica_set::DEFAULTS,
         stateful_set::DEFAULTS,
     ],
+    gated: &[],
 };

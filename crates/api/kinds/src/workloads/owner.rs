@@ -57,7 +57,7 @@ impl Strategy for WorkloadStrategy {
         (self.validate)(new, old, context);
     }
 
-    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         (self.warn)(new, old, warnings);
         if old.is_none_or(|old| is_new_generation(new, old)) {
             pod::template_warnings(

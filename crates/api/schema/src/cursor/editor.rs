@@ -6,6 +6,7 @@ use super::read::{Cursor, first_step};
 use crate::{Field, Type};
 
 /// A struct inside a canonical object. Paths are field names joined by dots; a misspelt one fails a debug assertion.
+/// A field that only other versions of Kubernetes have is never set.
 pub struct Editor<'a> {
     value: &'a mut Value,
     ty: &'a Type,
@@ -33,7 +34,10 @@ impl<'a> Editor<'a> {
     /// Sets a field, creating the structs above it. The value may be in any form that decodes to the field's type.
     pub fn set(&mut self, path: &'static str, value: impl Into<Value>) {
         if let Some((name, rest)) = first_step(path) {
-            return self.ensure(name).set(rest, value);
+            if self.field(name).is_some() {
+                self.ensure(name).set(rest, value);
+            }
+            return;
         }
         if let (Some(field), Some(object)) = (self.field(path), self.value.as_object_mut()) {
             crate::set_field(object, field, value.into());
@@ -50,7 +54,10 @@ impl<'a> Editor<'a> {
     /// Sets a field that is unset: a null pointer, or any other field at zero.
     pub fn default(&mut self, path: &'static str, value: impl Into<Value>) {
         if let Some((name, rest)) = first_step(path) {
-            return self.ensure(name).default(rest, value);
+            if self.field(name).is_some() {
+                self.ensure(name).default(rest, value);
+            }
+            return;
         }
         let present = self.at(path);
         if !present.is_set()
@@ -155,7 +162,7 @@ impl<'a> Editor<'a> {
     #[inline]
     fn field(&self, name: &str) -> Option<&'a Field> {
         let field = self.ty.as_struct().and_then(|def| def.field(name));
-        debug_assert!(field.is_some(), "{:?} has no field {name}", self.ty);
+        debug_assert!(self.ty.ever_has(name), "{:?} has no field {name}", self.ty);
         field
     }
 }

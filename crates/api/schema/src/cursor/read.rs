@@ -68,7 +68,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// A struct's field. A name that the type lacks fails a debug assertion.
+    /// A struct's field. A name that the type has in no version of Kubernetes fails a debug assertion.
     #[inline(never)]
     pub fn get(self, name: &'static str) -> Self {
         let value = self.value.get(name).unwrap_or(&Value::Null);
@@ -77,7 +77,7 @@ impl<'a> Cursor<'a> {
             .filter(|_| cfg!(debug_assertions) || needs_type(value))
             .map(|ty| ty.as_struct()?.field(name));
         debug_assert!(
-            !matches!(ty, Some(None)),
+            self.ty.is_none_or(|ty| ty.ever_has(name)),
             "{:?} has no field {name}",
             self.ty
         );

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use skiff_kinds::{Behaviour, Resource};
+use skiff_release::{Release, Settings, Version};
 use skiff_schema::{Findings, yaml};
 use skiff_value::{Value, json};
 
@@ -25,6 +26,15 @@ pub(crate) struct Options {
     /// The skiff binary. etcd and kube-apiserver are taken from PATH.
     #[arg(long, default_value = "target/debug/skiff")]
     skiff: PathBuf,
+    /// The release on both sides, which must be that of the kube-apiserver on PATH.
+    #[arg(long, default_value_t = Version::NEWEST)]
+    kubernetes_version: Version,
+    /// For both sides, such as AllBeta=true.
+    #[arg(long, default_value = "")]
+    feature_gates: String,
+    /// For both sides, such as api/all=true.
+    #[arg(long, default_value = "")]
+    runtime_config: String,
     /// A folder of YAML files with valid objects.
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/parity"))]
     objects: PathBuf,
@@ -39,6 +49,31 @@ pub(crate) struct Options {
     /// The share of cases, in percent, that must agree.
     #[arg(long, default_value_t = 99.0)]
     at_least: f64,
+}
+
+impl Options {
+    fn release(&self) -> Result<Release> {
+        let items = |list: &str| {
+            let items = list.split(',').filter_map(|item| item.split_once('='));
+            items
+                .map(|(name, value)| (name.into(), value == "true"))
+                .collect()
+        };
+        let settings = Settings {
+            version: Some(self.kubernetes_version),
+            feature_gates: items(&self.feature_gates),
+            runtime_config: items(&self.runtime_config),
+        };
+        Ok(settings.resolve(None)?)
+    }
+
+    fn server_flags(&self) -> Vec<String> {
+        vec![
+            format!("--emulated-version={}", self.kubernetes_version),
+            format!("--feature-gates={}", self.feature_gates),
+            format!("--runtime-config={}", self.runtime_config),
+        ]
+    }
 }
 
 struct Sample<'a> {
@@ -57,7 +92,7 @@ struct Run<'a> {
 }
 
 pub(crate) async fn run(options: &Options) -> Result<()> {
-    let resources = skiff_kinds::resources();
+    let resources = skiff_kinds::resources(options.release()?);
     let mut samples = load(&options.objects, &resources)?;
     samples.retain(|sample| {
         options.kinds.is_empty()
@@ -72,9 +107,10 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
         options.objects.display()
     );
 
+    let flags = options.server_flags();
     let (real, ours) = tokio::try_join!(
-        Server::kubernetes(Purpose::Parity),
-        Server::skiff(&options.skiff, Purpose::Parity)
+        Server::kubernetes(Purpose::Parity(&flags)),
+        Server::skiff(&options.skiff, Purpose::Parity(&flags))
     )?;
     let mut run = Run {
         options,
@@ -330,10 +366,13 @@ fn load<'a>(folder: &Path, resources: &'a [Resource]) -> Result<Vec<Sample<'a>>>
                 object["kind"] == *resource.kind.name
                     && object["apiVersion"] == *resource.kind.api_version
             };
-            let resource = resources
-                .iter()
-                .find(is_it)
-                .with_context(|| format!("{}: {} is not served", path.display(), object["kind"]))?;
+            let Some(resource) = resources.iter().find(is_it).filter(|it| it.is_served) else {
+                println!(
+                    "left out, since it is not served: {} {}",
+                    object["apiVersion"], object["kind"]
+                );
+                continue;
+            };
 
             let number = samples
                 .iter()

@@ -13,13 +13,14 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 /// Stored samples must not make either server call out, or refuse other samples.
-const DISABLED_PLUGINS: &str = "MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ValidatingAdmissionPolicy,ResourceQuota,PodSecurity,ServiceAccount";
+const DISABLED_PLUGINS: &str = "MutatingAdmissionWebhook,ValidatingAdmissionWebhook,MutatingAdmissionPolicy,ValidatingAdmissionPolicy,ResourceQuota,PodSecurity,ServiceAccount";
 
 pub(super) const MANAGER: &str = "parity";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
-    Parity,
+pub(crate) enum Purpose<'a> {
+    /// With further flags for the apiserver.
+    Parity(&'a [String]),
     /// Every write is fsynced and every default admission plugin is on.
     Load,
 }
@@ -31,7 +32,7 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub(crate) async fn kubernetes(purpose: Purpose) -> Result<Self> {
+    pub(crate) async fn kubernetes(purpose: Purpose<'_>) -> Result<Self> {
         let folder = TempDir::new()?;
         let [client, peer] =
             [free_port()?, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
@@ -45,7 +46,7 @@ impl Server {
             &client,
         ]);
         etcd.args(["--listen-peer-urls", &peer]);
-        etcd.args((purpose == Purpose::Parity).then_some("--unsafe-no-fsync"));
+        etcd.args((purpose != Purpose::Load).then_some("--unsafe-no-fsync"));
         let etcd = spawn(etcd, &folder, "etcd.log")?;
 
         let mut apiserver = Command::new("kube-apiserver");
@@ -53,7 +54,7 @@ impl Server {
         Self::start(apiserver, folder, vec![etcd], purpose).await
     }
 
-    pub(crate) async fn skiff(binary: &Path, purpose: Purpose) -> Result<Self> {
+    pub(crate) async fn skiff(binary: &Path, purpose: Purpose<'_>) -> Result<Self> {
         let mut apiserver = Command::new(std::path::absolute(binary)?);
         apiserver.args(["apiserver", "--data-dir=data"]);
         Self::start(apiserver, TempDir::new()?, Vec::new(), purpose).await
@@ -63,7 +64,7 @@ impl Server {
         mut apiserver: Command,
         folder: TempDir,
         mut processes: Vec<Child>,
-        purpose: Purpose,
+        purpose: Purpose<'_>,
     ) -> Result<Self> {
         let port = free_port()?;
         let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
@@ -95,7 +96,8 @@ impl Server {
             "--service-account-signing-key-file=tokens.key",
         ]);
         apiserver.args(["--secure-port", &port.to_string()]);
-        if purpose == Purpose::Parity {
+        if let Purpose::Parity(flags) = purpose {
+            apiserver.args(flags);
             apiserver.args(["--disable-admission-plugins", DISABLED_PLUGINS]);
         }
 

@@ -146,10 +146,13 @@ async fn a_kubelet_writes_only_what_is_its_own() {
         (slice("a"), ""),
         (slice("b"), "can only create ResourceSlice"),
     ];
-    let chain = Chain::new(&Config {
-        enable: vec!["NodeRestriction".into()],
-        ..Config::default()
-    })
+    let chain = Chain::new(
+        &Config {
+            enable: vec!["NodeRestriction".into()],
+            ..Config::default()
+        },
+        Default::default(),
+    )
     .unwrap();
     let kubelet = User {
         name: "system:node:a".into(),

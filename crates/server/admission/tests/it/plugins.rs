@@ -10,7 +10,7 @@ use crate::{Objects, Outcome, POD, Write, admit, check, create};
 const CLAIM: &str = "v1 PersistentVolumeClaim persistentvolumeclaims ns";
 
 async fn check_all(objects: Vec<(&'static str, Value)>, cases: Vec<(Write, Outcome)>) {
-    let chain = Chain::new(&Config::default()).unwrap();
+    let chain = Chain::new(&Config::default(), Default::default()).unwrap();
     let cluster = Objects::with(objects);
     for (write, expected) in cases {
         check(admit(&chain, &cluster, write).await, &expected);
@@ -73,7 +73,7 @@ async fn a_stale_cache_does_not_refuse() {
         ..Objects::default()
     };
     let result = admit(
-        &Chain::new(&Config::default()).unwrap(),
+        &Chain::new(&Config::default(), Default::default()).unwrap(),
         &cluster,
         pod(json!({})),
     )
@@ -397,11 +397,14 @@ async fn certificate_requests_need_the_signers_permission() {
 async fn flags_choose_plugins_and_never_pretend() {
     let chain = |enable: &str, disable: &str| {
         let list = |names: &str| names.split_whitespace().map(str::to_owned).collect();
-        Chain::new(&Config {
-            enable: list(enable),
-            disable: list(disable),
-            ..Config::default()
-        })
+        Chain::new(
+            &Config {
+                enable: list(enable),
+                disable: list(disable),
+                ..Config::default()
+            },
+            Default::default(),
+        )
     };
     assert_eq!(
         chain("", "Typo").err(),

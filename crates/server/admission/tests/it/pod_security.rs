@@ -27,7 +27,13 @@ async fn check(labels: &str, write: Write, expected: &str) {
         existing("b"),
         existing("a"),
     ]);
-    let outcome = match admit(&Chain::new(&Config::default()).unwrap(), &cluster, write).await {
+    let outcome = match admit(
+        &Chain::new(&Config::default(), Default::default()).unwrap(),
+        &cluster,
+        write,
+    )
+    .await
+    {
         Ok((_, warnings)) => warnings
             .iter()
             .map(|warning| format!("warns {warning}"))

@@ -13,7 +13,7 @@ const MUTATING: &str = "mutatingwebhookconfigurations";
 const VALIDATING: &str = "validatingwebhookconfigurations";
 
 fn chain(resource: &str, hooks: Value) -> Chain {
-    let chain = Chain::new(&Config::default()).unwrap();
+    let chain = Chain::new(&Config::default(), Default::default()).unwrap();
     chain.observe(resource, "m", Some(&json!({"webhooks": hooks})));
     chain
 }

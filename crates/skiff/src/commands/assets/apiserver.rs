@@ -5,7 +5,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use skiff_apiserver::{Backend, Config, Fsync, Server};
 use tokio_util::sync::CancellationToken;
 
-use super::companions::Companions;
+use super::components::Components;
 use super::etcd;
 use crate::commands::apiserver::Flags;
 use crate::flags::boolean;
@@ -23,7 +23,7 @@ pub(crate) async fn run(
         config.enable_faults |=
             boolean(&text).map_err(|advice| anyhow!("{FAULTS} is {text:?}; {advice}"))?;
     }
-    let companions = Companions::from_environment(&mut config)?;
+    let components = Components::from_environment(&mut config)?;
 
     let start = async {
         find_store(&mut config).await;
@@ -34,9 +34,14 @@ pub(crate) async fn run(
     };
 
     accepted();
+    crate::flags::release::log_inert_gates(server.release());
     tracing::info!("ready at https://{}", server.address());
-    let outcome = match companions {
-        Some(companions) => companions.run(server.address(), &stop).await,
+    let outcome = match components {
+        Some(components) => {
+            components
+                .run(server.address(), server.release(), &stop)
+                .await
+        }
         None => {
             stop.cancelled().await;
             Ok(())

@@ -1,8 +1,9 @@
 //! `skiff assets`: links under whose names skiff is the programs that test frameworks start.
 
 pub(crate) mod apiserver;
-mod companions;
+mod components;
 pub(crate) mod etcd;
+mod remembered;
 
 use std::ffi::OsString;
 use std::fs;
@@ -11,7 +12,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use skiff_apiserver::KUBERNETES_VERSION;
+use skiff_release::Version;
 
 /// Each with the command that it stands for.
 const ENTRIES: [(&str, &str); 4] = [
@@ -26,6 +27,9 @@ pub(crate) struct Flags {
     /// The folder for the links. It is made if it is missing.
     #[arg(value_name = "DIR")]
     folder: PathBuf,
+    /// The release that the links play from now on, whatever SKIFF_KUBERNETES_VERSION says.
+    #[arg(long, value_name = "VERSION")]
+    kubernetes_version: Option<Version>,
 }
 
 /// The name by which the process was started, if it is an entry's.
@@ -56,13 +60,13 @@ pub(crate) fn run(flags: Flags) -> Result<()> {
         .try_for_each(|link| replace(link, &own))
         .map_err(failed)?;
 
+    if let Some(version) = flags.kubernetes_version {
+        remembered::write(&folder, version).map_err(failed)?;
+    }
+
     let kubectl = folder.join("kubectl");
     if !kubectl.exists() {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        match std::env::split_paths(&path)
-            .map(|folder| folder.join("kubectl"))
-            .find(|found| found.is_file())
-        {
+        match on_path("kubectl".as_ref()) {
             Some(found) => replace(&kubectl, &std::path::absolute(found)?).map_err(failed)?,
             None => {
                 tracing::warn!(
@@ -75,6 +79,12 @@ pub(crate) fn run(flags: Flags) -> Result<()> {
         "export KUBEBUILDER_ASSETS={}\n",
         crate::terminal::shell_word(&folder.to_string_lossy())
     ))?)
+}
+
+fn on_path(program: &Path) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|found| found.is_file())
 }
 
 /// In one step, since another suite may be starting from the same folder.
@@ -99,18 +109,30 @@ impl Entry {
 
     /// The answer, if the arguments ask for the version. kwokctl chooses its flags by the first number in it.
     pub(crate) fn version(self, arguments: &[OsString]) -> Option<String> {
-        let imitated = if self.name == "etcd" {
-            "etcd Version: 3.6.0"
-        } else {
-            &format!("Kubernetes {KUBERNETES_VERSION}")
+        let [program, only] = arguments else {
+            return None;
         };
-        matches!(arguments, [_, only] if only == "--version" || only == "version").then(|| {
+        if only != "--version" && only != "version" {
+            return None;
+        }
+
+        let imitated = if self.name == "etcd" {
+            "etcd Version: 3.6.0".into()
+        } else {
+            let remembered = remembered::read(program.as_ref()).and_then(|text| text.parse().ok());
+            let version = skiff_cluster::version_or_variable(remembered)
+                .ok()
+                .flatten();
             format!(
-                "{imitated}\nThis is skiff {}, standing in for {}.\n",
-                env!("CARGO_PKG_VERSION"),
-                self.name
+                "Kubernetes {}",
+                version.unwrap_or(Version::NEWEST).git_version()
             )
-        })
+        };
+        Some(format!(
+            "{imitated}\nThis is skiff {}, standing in for {}.\n",
+            env!("CARGO_PKG_VERSION"),
+            self.name
+        ))
     }
 
     /// The same arguments as skiff takes them.
@@ -123,9 +145,16 @@ impl Entry {
                 }
                 _ => argument,
             };
+
+        // It comes first, so that a flag of the caller's replaces it.
+        let version = remembered::read(arguments[0].as_ref())
+            .filter(|_| self.name != "etcd")
+            .map(|version| format!("--kubernetes-version={version}").into());
+
         ["skiff", self.command]
             .map(OsString::from)
             .into_iter()
+            .chain(version)
             .chain(arguments.into_iter().skip(1).map(spell))
             .collect()
     }

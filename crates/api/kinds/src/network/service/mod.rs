@@ -205,7 +205,7 @@ impl Strategy for Service {
         validation::validate(new, old);
     }
 
-    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
         validation::warnings(new, warnings);
     }
 

@@ -27,7 +27,8 @@ impl Pool for Counter {
 
 /// Writes each spec in turn on a dual-stack cluster. Gives the last one's allocations, or the fields that were refused.
 fn outcome(specs: &[Value]) -> Value {
-    let resource = super::resource();
+    let resources = crate::resources(Default::default());
+    let resource = resources.iter().find(|it| it.plural == "services").unwrap();
     let mut pool = Counter(30000);
     let mut stored = None::<Value>;
     let ty = &resource.kind.ty;
@@ -41,7 +42,7 @@ fn outcome(specs: &[Value]) -> Value {
             json!({"metadata": {"name": "a", "namespace": "b"}, "spec": {"ports": [{"port": 80}]}});
         skiff_merge::merge_patch(&mut new["spec"], spec);
         skiff_schema::canonicalize(&mut new, ty).unwrap();
-        crate::apply_defaults(&mut new, ty);
+        resource.kind.apply_defaults(&mut new);
         let old = stored.as_ref().map(|old| Cursor::new(old, ty));
         if let Err(status) = resource.rules.strategy.allocate(
             &mut Editor::new(&mut new, ty),

@@ -15,7 +15,8 @@ use super::mutate::{self, pick};
 
 const NOW: &str = "2025-01-01T00:00:00Z";
 
-static RESOURCES: LazyLock<Vec<Resource>> = LazyLock::new(skiff_kinds::resources);
+static RESOURCES: LazyLock<Vec<Resource>> =
+    LazyLock::new(|| skiff_kinds::resources(Default::default()));
 
 /// The differential test's objects, which cover every kind.
 static SAMPLES: LazyLock<Vec<Sample>> = LazyLock::new(|| {
@@ -96,6 +97,7 @@ impl Sample {
         let now = NOW.parse().unwrap();
         let nothing = || json!({});
         let context = Context {
+            release: Default::default(),
             now,
             user: &nothing,
             namespace_labels: &nothing,

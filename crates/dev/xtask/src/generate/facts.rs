@@ -1,16 +1,21 @@
 //! Turns Go declarations into the field-facts table. `crates/api/schema/src/facts.rs` describes the format.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
-use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use skiff_release::{Span, Version};
 
-use crate::go::{Body, Declarations, GoField, GoType, package_name};
+use super::gates::Gates;
+use super::go::{Body, Declarations, GoField, GoType, package_name};
+use super::{Modules, NOTICE, modules, union};
 
+/// A release may lack some of them.
 const PACKAGES: &[&str] = &[
     "api/admission/v1",
     "api/admissionregistration/v1",
+    "api/admissionregistration/v1alpha1",
+    "api/admissionregistration/v1beta1",
     "api/apidiscovery/v2",
     "api/apps/v1",
     "api/authentication/v1",
@@ -19,18 +24,32 @@ const PACKAGES: &[&str] = &[
     "api/autoscaling/v2",
     "api/batch/v1",
     "api/certificates/v1",
+    "api/certificates/v1alpha1",
+    "api/certificates/v1beta1",
     "api/coordination/v1",
+    "api/coordination/v1alpha2",
+    "api/coordination/v1beta1",
     "api/core/v1",
     "api/discovery/v1",
     "api/events/v1",
     "api/flowcontrol/v1",
     "api/networking/v1",
+    "api/networking/v1beta1",
     "api/node/v1",
     "api/policy/v1",
     "api/rbac/v1",
     "api/resource/v1",
+    "api/resource/v1alpha3",
+    "api/resource/v1beta1",
+    "api/resource/v1beta2",
     "api/scheduling/v1",
+    "api/scheduling/v1alpha3",
+    "api/scheduling/v1beta1",
     "api/storage/v1",
+    "api/storage/v1alpha1",
+    "api/storage/v1beta1",
+    "api/storagemigration/v1",
+    "api/storagemigration/v1beta1",
     "apiextensions-apiserver/pkg/apis/apiextensions/v1",
     "apimachinery/pkg/apis/meta/v1",
     "kube-aggregator/pkg/apis/apiregistration/v1",
@@ -44,6 +63,7 @@ const LEAVES: &[(&str, &str)] = &[
     ("int64", "int64"),
     ("float64", "double"),
     ("interface{}", "json"),
+    ("pkg.types.NodeName", "string"),
     ("pkg.types.UID", "string"),
     ("meta.v1.Time", "time"),
     ("meta.v1.MicroTime", "microtime"),
@@ -60,27 +80,91 @@ const LEAVES: &[(&str, &str)] = &[
     ),
 ];
 
-pub(crate) fn generate(checkouts: &Path) -> Result<String> {
+/// The structs of one release, by name.
+type Structs = BTreeMap<String, Shape>;
+
+struct Shape {
+    is_atomic: bool,
+    /// Each field's columns.
+    fields: Vec<Vec<String>>,
+    /// The markers of the fields that name a gate, by the field's name.
+    gates: BTreeMap<String, String>,
+}
+
+pub(super) fn table(releases: &[Modules], gates: &Gates) -> Result<String> {
+    let releases: Vec<_> = releases.iter().map(read).collect::<Result<_>>()?;
+    let names: BTreeSet<_> = releases.iter().flat_map(Structs::keys).collect();
+
+    let mut out = format!("# {NOTICE}\n");
+    for name in names {
+        let shapes: Vec<_> = releases.iter().map(|structs| structs.get(name)).collect();
+        write_struct(&mut out, name, &shapes, gates)?;
+    }
+    Ok(out)
+}
+
+/// `shapes` has the struct as each version declares it.
+fn write_struct(
+    out: &mut String,
+    name: &str,
+    shapes: &[Option<&Shape>],
+    gates: &Gates,
+) -> Result<()> {
+    let heads = shapes
+        .iter()
+        .map(|shape| shape.iter().map(|shape| shape.is_atomic).collect());
+    let [(is_atomic, span)] = union(heads)[..] else {
+        bail!("{name} comes back after it went, or changes how it is merged");
+    };
+    let atomic = if is_atomic { "\tatomic" } else { "" };
+    writeln!(out, "{name}{atomic}{}", span_columns(span, Span::ALL))?;
+
+    let fields = shapes
+        .iter()
+        .map(|shape| shape.iter().flat_map(|shape| &shape.fields).collect());
+    for (columns, field_span) in union(fields) {
+        write!(out, "\t{}", columns.join("\t"))?;
+
+        // A field loses its marker some time after its gate is locked, and a few markers name no gate.
+        let mut markers = shapes.iter().flatten().rev();
+        let marker = markers.find_map(|shape| shape.gates.get(&columns[0]));
+        let named = marker.into_iter().flat_map(|marker| marker.split(','));
+        let named: Vec<_> = named.filter(|gate| gates.contains(gate)).collect();
+        if !named.is_empty() {
+            write!(out, "\tgates={}", named.join(","))?;
+        }
+        writeln!(out, "{}", span_columns(field_span, span))?;
+    }
+    Ok(())
+}
+
+/// The ends of `span` that are not those of `within`.
+fn span_columns(span: Span, within: Span) -> String {
+    let column = |name, end: Version, usual| match end == usual {
+        true => String::new(),
+        false => format!("\t{name}={end}"),
+    };
+    column("since", span.since, within.since) + &column("until", span.until, within.until)
+}
+
+fn read(modules: &Modules) -> Result<Structs> {
     let mut go = Declarations::default();
     for package in PACKAGES {
-        let folder = checkouts.join(package);
-        for entry in folder
-            .read_dir()
-            .with_context(|| format!("cannot read {}", folder.display()))?
-        {
-            let path = entry?.path();
+        for path in modules::entries(&modules.path(package)?) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             if name.ends_with(".go") && !name.ends_with("_test.go") && !name.contains("generated") {
-                go.read(&package_name(package), &std::fs::read_to_string(&path)?);
+                go.read(&package_name(package), &modules::read(&path)?);
             }
         }
     }
 
-    table(&go)
+    let mut structs = structs(&go).with_context(|| format!("in {}", modules.version))?;
+    keep_reachable(&mut structs, &super::apis::kinds(modules)?);
+    Ok(structs)
 }
 
-fn table(go: &Declarations) -> Result<String> {
-    let mut out = String::from("# Generated by `cargo run -p xtask -- facts`. Do not edit.\n");
+fn structs(go: &Declarations) -> Result<Structs> {
+    let mut structs = Structs::new();
     for (name, declaration) in &go.types {
         let Body::Struct(fields) = &declaration.body else {
             continue;
@@ -91,16 +175,43 @@ fn table(go: &Declarations) -> Result<String> {
             continue;
         }
 
-        let atomic = declaration.markers.get("structType") == Some("atomic");
-        writeln!(out, "{name}{}", if atomic { "\tatomic" } else { "" })?;
+        let package = name.rsplit_once('.').map_or("", |parts| parts.0);
+        let mut shape = Shape {
+            is_atomic: declaration.markers.get("structType") == Some("atomic"),
+            fields: Vec::new(),
+            gates: BTreeMap::new(),
+        };
         for field in fields.iter().filter(|field| field.tag("json") != Some("-")) {
-            let package = name.rsplit_once('.').map_or("", |parts| parts.0);
             let columns = columns(go, package, field).with_context(|| format!("in {name}"))?;
-            writeln!(out, "\t{}", columns.join("\t"))?;
+            let gates: Vec<_> = field.markers.all("featureGate").collect();
+            if !gates.is_empty() {
+                shape.gates.insert(columns[0].clone(), gates.join(","));
+            }
+            shape.fields.push(columns);
+        }
+        structs.insert(name.clone(), shape);
+    }
+    Ok(structs)
+}
+
+/// A prerelease package keeps the types of kinds that it served years ago. Only those of the `served` kinds stay.
+fn keep_reachable(structs: &mut Structs, served: &BTreeSet<String>) {
+    let is_root = |name: &&String| {
+        let is_stable = !name.contains("alpha") && !name.contains("beta");
+        is_stable || served.contains(name.trim_end_matches("List"))
+    };
+    let mut waiting: Vec<_> = structs.keys().filter(is_root).cloned().collect();
+
+    let mut reached = BTreeSet::new();
+    while let Some(name) = waiting.pop() {
+        if let Some(shape) = structs.get(&name).filter(|_| reached.insert(name)) {
+            let types = shape.fields.iter().map(|columns| &columns[2]);
+            waiting.extend(
+                types.map(|ty| ty.trim_start_matches(['*', '^', '[', ']', '{', '}']).into()),
+            );
         }
     }
-
-    Ok(out)
+    structs.retain(|name, _| reached.contains(name));
 }
 
 fn columns(go: &Declarations, package: &str, field: &GoField) -> Result<Vec<String>> {
@@ -187,7 +298,8 @@ fn enumeration(go: &Declarations, ty: &GoType) -> Option<String> {
             return enumeration(go, inner);
         }
     };
-    go.types.get(name)?.markers.get("enum")?;
+    let markers = &go.types.get(name)?.markers;
+    markers.get("enum").or(markers.get("k8s:enum"))?;
     let values: BTreeSet<_> = go
         .constants
         .values()
@@ -227,16 +339,14 @@ type Hull struct{}
 "#;
         let mut go = Declarations::default();
         go.read("sea.v1", source);
+        let boat = &structs(&go).unwrap()["sea.v1.Boat"];
         let want = [
-            "sea.v1.Boat\tatomic",
-            "\t...\t1\tsea.v1.Hull",
-            "\tcolour\t2\t*string\tomitempty\tdefault=\"red\"\tenum=blue,red",
-            "\tsailed\t3\t[]time\trequired\tlist=set\tpatch=merge",
-            "sea.v1.Hull",
+            "... 1 sea.v1.Hull",
+            "colour 2 *string omitempty default=\"red\" enum=blue,red",
+            "sailed 3 []time required list=set patch=merge",
         ];
-        assert_eq!(
-            table(&go).unwrap().lines().skip(1).collect::<Vec<_>>(),
-            want
-        );
+        let lines: Vec<_> = boat.fields.iter().map(|line| line.join(" ")).collect();
+        assert_eq!(lines, want);
+        assert!(boat.is_atomic);
     }
 }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 const VARIABLE: &str = "SKIFF_COMPONENTS";
 
-pub(super) struct Companions {
+pub(super) struct Components {
     /// The launcher keeps its own authority's key, so they get their certificates from this one.
     authority: Authority,
     controllers: skiff_controller::Options,
@@ -20,7 +20,7 @@ pub(super) struct Companions {
     nodes: usize,
 }
 
-impl Companions {
+impl Components {
     /// `None` if it names none. Otherwise `config` is made to trust them.
     pub(super) fn from_environment(config: &mut Config) -> Result<Option<Self>> {
         let list = std::env::var_os(VARIABLE).unwrap_or_default();
@@ -88,14 +88,17 @@ impl Companions {
     pub(super) async fn run(
         self,
         mut apiserver: SocketAddr,
+        release: skiff_release::Release,
         stop: &CancellationToken,
     ) -> Result<()> {
         let Self {
             authority,
-            controllers,
+            mut controllers,
             has_scheduler,
             nodes,
         } = self;
+        controllers.release = release;
+
         if apiserver.ip().is_unspecified() {
             apiserver.set_ip(if apiserver.is_ipv4() {
                 Ipv4Addr::LOCALHOST.into()
@@ -140,6 +143,7 @@ impl Companions {
             if has_scheduler {
                 skiff_scheduler::run(
                     connect(Identity::SCHEDULER, "kube-scheduler").await?,
+                    release,
                     stop.clone(),
                 )
                 .await?;
@@ -159,6 +163,7 @@ impl Companions {
                     open_paths: Vec::new(),
                 });
                 let options = skiff_kubelet_stub::Options {
+                    release,
                     nodes,
                     port,
                     ..Default::default()

@@ -4,30 +4,30 @@ use std::collections::BTreeMap;
 
 /// The declarations of several packages, under names such as `core.v1.Pod`.
 #[derive(Default)]
-pub(crate) struct Declarations {
-    pub(crate) types: BTreeMap<String, Declaration>,
+pub(super) struct Declarations {
+    pub(super) types: BTreeMap<String, Declaration>,
     /// String constants: name to type and value.
-    pub(crate) constants: BTreeMap<String, (String, String)>,
+    pub(super) constants: BTreeMap<String, (String, String)>,
 }
 
-pub(crate) struct Declaration {
-    pub(crate) markers: Markers,
-    pub(crate) body: Body,
+pub(super) struct Declaration {
+    pub(super) markers: Markers,
+    pub(super) body: Body,
 }
 
-pub(crate) enum Body {
+pub(super) enum Body {
     Struct(Vec<GoField>),
     Named(GoType),
 }
 
-pub(crate) struct GoField {
-    pub(crate) ty: GoType,
-    pub(crate) markers: Markers,
+pub(super) struct GoField {
+    pub(super) ty: GoType,
+    pub(super) markers: Markers,
     tags: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum GoType {
+pub(super) enum GoType {
     /// A predeclared type, or a qualified name.
     Name(String),
     Pointer(Box<GoType>),
@@ -37,23 +37,23 @@ pub(crate) enum GoType {
 
 /// The `+name=value` comment lines above a declaration.
 #[derive(Default)]
-pub(crate) struct Markers(Vec<(String, String)>);
+pub(super) struct Markers(Vec<(String, String)>);
 
 impl Markers {
-    pub(crate) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+    pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
         self.0
             .iter()
             .filter(move |marker| marker.0 == name)
             .map(|marker| marker.1.as_str())
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
         self.all(name).next()
     }
 }
 
 impl GoField {
-    pub(crate) fn tag(&self, name: &str) -> Option<&str> {
+    pub(super) fn tag(&self, name: &str) -> Option<&str> {
         self.tags
             .split_once(&format!("{name}:\""))?
             .1
@@ -63,14 +63,14 @@ impl GoField {
 }
 
 /// `k8s.io/api/core/v1` is known as `core.v1`.
-pub(crate) fn package_name(path: &str) -> String {
+pub(super) fn package_name(path: &str) -> String {
     let mut parts: Vec<_> = path.rsplit('/').take(2).collect();
     parts.reverse();
     parts.join(".")
 }
 
 impl Declarations {
-    pub(crate) fn read(&mut self, package: &str, source: &str) {
+    pub(super) fn read(&mut self, package: &str, source: &str) {
         let mut scope = Scope {
             package,
             imports: BTreeMap::new(),
