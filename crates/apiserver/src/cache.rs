@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use skiff_auth::{BoundObjects, NodeObjects};
-use skiff_kinds::Trait;
+use skiff_kinds::Property;
 use skiff_meta::Status;
 use skiff_store::{Page, Revision, Scope, Within};
 use skiff_value::Value;
@@ -138,7 +138,7 @@ impl Cache {
 }
 
 fn parse(served: &ServedResource, entry: &Entry) -> Arc<Value> {
-    if served.has(Trait::KeptParsed) {
+    if served.has(Property::KeptParsed) {
         storage::parse_shared(entry)
     } else {
         Arc::new(storage::parse(entry))

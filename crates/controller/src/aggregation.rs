@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use skiff_meta::LabelSelector;
 use skiff_runtime::{
-    ApiError, Feed, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, Resource, View,
+    ApiError, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, Resource, SharedInformer,
+    View,
 };
 
 use crate::Manager;
@@ -34,13 +35,14 @@ impl Object for Role {
 }
 
 pub(crate) fn start(manager: &mut Manager) {
-    let mut feed = Feed::<Role>::new(&manager.connection, CLUSTER_ROLES, View::All);
+    let mut shared_informer =
+        SharedInformer::<Role>::new(&manager.connection, CLUSTER_ROLES, View::All);
     let queue = Queue::default();
-    let roles = feed.informer();
+    let roles = shared_informer.informer();
     let handler_queue = queue.clone();
     // Any role may be a part of any other, so they share one key.
-    feed.on_change(move |_, _| handler_queue.add("ClusterRoles"));
-    manager.tasks.spawn(feed.run());
+    shared_informer.on_change(move |_, _| handler_queue.add("ClusterRoles"));
+    manager.tasks.spawn(shared_informer.run());
     manager.measure(&queue, "aggregation of");
     manager
         .tasks

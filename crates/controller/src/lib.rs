@@ -85,7 +85,7 @@ pub async fn run(
 
     let mut manager = Manager::new(connection);
     options.controllers.start(&mut manager, &options);
-    manager.start_feeds().run_until(&stop).await
+    manager.start_informers().run_until(&stop).await
 }
 
 /// A test's object: `base` with `changes` merged over it.

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use skiff_runtime::{
-    ApiError, Connection, Feed, Informer, Key, Meta, Next, Object, Queue, Recorder, Resource,
-    Tasks, View,
+    ApiError, Connection, Informer, Key, Meta, Next, Object, Queue, Recorder, Resource,
+    SharedInformer, Tasks, View,
 };
 
 /// When to sync the key again, or an error, after which that happens with back-off.
@@ -66,7 +66,7 @@ pub(crate) struct Manager {
     pub(crate) recorder: Recorder,
     /// The garbage collector calls it for every object that leaves the cluster.
     pub(crate) on_removed: RemovalHook,
-    feeds: HashMap<TypeId, (Box<dyn Any + Send>, Start)>,
+    shared_informers: HashMap<TypeId, (Box<dyn Any + Send>, Start)>,
 }
 
 impl Manager {
@@ -78,29 +78,34 @@ impl Manager {
             tasks,
             recorder,
             on_removed: Box::new(|_| {}),
-            feeds: HashMap::default(),
+            shared_informers: HashMap::default(),
         }
     }
 
     /// The watch of `T`, for a handler that needs more than [`Self::watch`] offers.
-    pub(crate) fn feed<T: Watched>(&mut self) -> &mut Feed<T> {
-        let start: Start = |feed, tasks| {
-            if let Ok(feed) = feed.downcast::<Feed<T>>() {
-                tasks.spawn(feed.run());
+    pub(crate) fn shared_informer<T: Watched>(&mut self) -> &mut SharedInformer<T> {
+        let start: Start = |shared_informer, tasks| {
+            if let Ok(shared_informer) = shared_informer.downcast::<SharedInformer<T>>() {
+                tasks.spawn(shared_informer.run());
             }
         };
 
-        let (feed, _) = self.feeds.entry(TypeId::of::<T>()).or_insert_with(|| {
-            let feed = Feed::<T>::new(&self.connection, T::RESOURCE, T::VIEW);
-            (Box::new(feed), start)
-        });
-        feed.downcast_mut()
-            .expect("a feed is filed under its own type")
+        let (shared_informer, _) = self
+            .shared_informers
+            .entry(TypeId::of::<T>())
+            .or_insert_with(|| {
+                let shared_informer =
+                    SharedInformer::<T>::new(&self.connection, T::RESOURCE, T::VIEW);
+                (Box::new(shared_informer), start)
+            });
+        shared_informer
+            .downcast_mut()
+            .expect("a shared_informer is filed under its own type")
     }
 
     /// The shared cache of `T`.
     pub(crate) fn informer<T: Watched>(&mut self) -> Informer<T> {
-        self.feed().informer()
+        self.shared_informer().informer()
     }
 
     /// A queue that gets the key of every `T` that changes.
@@ -127,7 +132,7 @@ impl Manager {
         keys: impl Fn(&T) -> I + Send + Sync + 'static,
     ) {
         let queue = queue.clone();
-        self.feed::<T>().on_change(move |old, new| {
+        self.shared_informer::<T>().on_change(move |old, new| {
             if old.zip(new).is_none_or(|(old, new)| matters(old, new)) {
                 old.into_iter()
                     .chain(new)
@@ -171,10 +176,10 @@ impl Manager {
     }
 
     /// Starts the watches, once every controller has added its handlers.
-    pub(crate) fn start_feeds(mut self) -> Tasks {
-        self.feeds
+    pub(crate) fn start_informers(mut self) -> Tasks {
+        self.shared_informers
             .into_values()
-            .for_each(|(feed, start)| start(feed, &mut self.tasks));
+            .for_each(|(shared_informer, start)| start(shared_informer, &mut self.tasks));
         self.tasks
     }
 }

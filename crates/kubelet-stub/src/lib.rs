@@ -26,7 +26,7 @@ mod sources;
 use std::sync::Arc;
 
 use skiff_runtime::resources::NODES;
-use skiff_runtime::{Connection, Crashed, Feed, Recorder, Tasks, Text, View};
+use skiff_runtime::{Connection, Crashed, Recorder, SharedInformer, Tasks, Text, View};
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Moment;
@@ -234,7 +234,7 @@ async fn run_on<R: Runtime>(
         .as_ref()
         .map(|port| format!("{host}:{}", port.address().port()));
 
-    let mut nodes = Feed::new(
+    let mut nodes = SharedInformer::new(
         &connection,
         NODES,
         node_set.view("metadata.name", View::All),

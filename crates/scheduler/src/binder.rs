@@ -137,9 +137,9 @@ impl Binder {
         // The kubelet may report on the pod before the answer is here; the Event is to sort first
         // all the same.
         let decided = Timestamp::now();
-        let remarking =
-            remark.map(|remark| Api::new(&self.connection.remarking(remark.to_string()), PODS));
-        let outcome = remarking
+        let with_remark =
+            remark.map(|remark| Api::new(&self.connection.with_remark(remark.to_string()), PODS));
+        let outcome = with_remark
             .as_ref()
             .unwrap_or(&self.pods)
             .bind(&key, &binding)

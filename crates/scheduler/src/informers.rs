@@ -7,7 +7,7 @@ use skiff_runtime::resources::{
     NAMESPACES, NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, POD_DISRUPTION_BUDGETS, PODS,
     REPLICA_SETS, REPLICATION_CONTROLLERS, SERVICES, STATEFUL_SETS, STORAGE_CLASSES,
 };
-use skiff_runtime::{Connection, Feed, Object, Resource, Tasks, View};
+use skiff_runtime::{Connection, Object, Resource, SharedInformer, Tasks, View};
 
 use crate::scheduler::Scheduler;
 use crate::shared::Shared;
@@ -99,12 +99,13 @@ impl Informers<'_> {
         view: View,
         observe: impl Fn(&mut Scheduler, Option<&Arc<T>>, Option<&Arc<T>>) + Send + Sync + 'static,
     ) {
-        let mut feed = Feed::new(self.connection, resource, view);
+        let mut shared_informer = SharedInformer::new(self.connection, resource, view);
         let shared = self.shared.clone();
-        feed.on_change(move |old, new| shared.change(|scheduler| observe(scheduler, old, new)));
-        let informer = feed.informer();
+        shared_informer
+            .on_change(move |old, new| shared.change(|scheduler| observe(scheduler, old, new)));
+        let informer = shared_informer.informer();
         self.synced
             .push(Box::pin(async move { informer.synced().await }));
-        self.tasks.spawn(feed.run());
+        self.tasks.spawn(shared_informer.run());
     }
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use skiff_kinds::{Editor, Kind};
-use skiff_schema::json::{self, Seams};
+use skiff_schema::json::{self, VersionOffsets};
 use skiff_schema::protobuf::{self, Envelope};
 use skiff_schema::{Type, raw};
 use skiff_value::Value;
@@ -20,7 +20,7 @@ pub struct Encoded {
     /// What clients are sent.
     pub json: Bytes,
     /// Where the resource version goes in that.
-    pub seams: Seams,
+    pub version_offsets: VersionOffsets,
     /// What is stored in place of the JSON, if that is too large or would respell a raw field.
     pub protobuf: Option<Bytes>,
 }
@@ -31,7 +31,7 @@ impl Encoded {
     pub fn new(object: &Value, builtin: Option<&Type>) -> Self {
         let ty = builtin.unwrap_or_else(|| Kind::custom_wire_type());
         let mut buffer = Vec::with_capacity(8192);
-        let seams = json::write_unversioned(object, ty, &mut buffer);
+        let version_offsets = json::write_unversioned(object, ty, &mut buffer);
         let json = Bytes::copy_from_slice(&buffer);
 
         let needs_protobuf = builtin.is_some()
@@ -47,7 +47,7 @@ impl Encoded {
 
         Self {
             json,
-            seams,
+            version_offsets,
             protobuf,
         }
     }

@@ -62,11 +62,11 @@ use skiff_release::Release;
 pub use custom::{CLEANUP_FINALIZER, Version, custom_versions};
 pub use engine::column::Column;
 pub use engine::kind::Kind;
-pub use engine::resource::{Backing, Resource, Selectable, Source, Trait, View};
+pub use engine::resource::{Backing, Property, Resource, Selectable, Source, View};
 pub use engine::rules::{Rules, validate_action};
 pub use engine::scaling::Scaling;
-pub use engine::strategy::{Allocation, Context, Pool, Strategy};
-pub use engine::subresource::{Action, Behaviour, EvictionFacts, EvictionPlan, Subresource};
+pub use engine::strategy::{Allocation, Allocator, Context, Strategy};
+pub use engine::subresource::{Action, EvictionFacts, EvictionPlan, Handler, Subresource};
 pub use flowcontrol::default_flow_control;
 pub use skiff_schema::{Cursor, Editor};
 

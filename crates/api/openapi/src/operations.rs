@@ -1,6 +1,6 @@
 //! The paths of a resource and their operations. Clients read these to learn a kind's URL and what a patch takes.
 
-use skiff_kinds::{Behaviour, Kind, Resource};
+use skiff_kinds::{Handler, Kind, Resource};
 use skiff_value::{Map, Value, json};
 
 use crate::Dialect;
@@ -131,7 +131,7 @@ pub(crate) fn describe(
     for subresource in resource
         .subresources
         .iter()
-        .filter(|subresource| !matches!(subresource.behaviour, Behaviour::Connect))
+        .filter(|subresource| !matches!(subresource.handler, Handler::Connect))
     {
         for verb in subresource.verbs {
             let kind = subresource.kind.as_ref().unwrap_or(kind);

@@ -7,7 +7,7 @@ use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use skiff_meta::{Quantity, time};
 use skiff_value::{Map, Text, Value};
 
-use crate::trail::Trail;
+use crate::field_path::FieldPath;
 use crate::types::{Field, Opaque, Scalar, Struct, Type, is_always_written};
 use crate::{DecodeError, Findings, empties, facts, raw};
 
@@ -22,14 +22,14 @@ pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
 /// Drops unknown fields into `findings`, drops and adds zero values as Go's encoder would, and rewrites quantities and
 /// times. On an error the value is left half done.
 pub fn conform(value: &mut Value, ty: &Type, findings: &mut Findings) -> Result<(), DecodeError> {
-    conform_at(value, ty, &Trail::Root, findings)
+    conform_at(value, ty, &FieldPath::Root, findings)
 }
 
 /// [`conform`] for a part of an object.
 pub fn conform_at(
     value: &mut Value,
     ty: &Type,
-    trail: &Trail,
+    path: &FieldPath,
     findings: &mut Findings,
 ) -> Result<(), DecodeError> {
     let root = ty
@@ -41,7 +41,7 @@ pub fn conform_at(
         findings,
         in_typed_schema: false,
     }
-    .value(value, ty, trail)
+    .value(value, ty, path)
 }
 
 /// [`conform`] for callers that do not care about unknown fields.
@@ -74,7 +74,7 @@ pub fn set_field(object: &mut Map, field: &Field, mut value: Value) {
         findings: &mut Findings::default(),
         in_typed_schema: false,
     };
-    let kept = walk.field(&mut value, field, &Trail::Root);
+    let kept = walk.field(&mut value, field, &FieldPath::Root);
     debug_assert!(kept.is_ok(), "{}: {kept:?}", field.name);
     match (kept, object.get_mut(&field.name)) {
         (Ok(true), Some(present)) => *present = value,
@@ -130,7 +130,7 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn value(&mut self, value: &mut Value, ty: &Type, trail: &Trail) -> Result<(), DecodeError> {
+    fn value(&mut self, value: &mut Value, ty: &Type, path: &FieldPath) -> Result<(), DecodeError> {
         // Only undeclared JSON and schemas can nest without end.
         let is_open = matches!(
             ty,
@@ -138,83 +138,93 @@ impl Walk<'_> {
         );
         let is_schema =
             matches!(ty, Type::Struct { def, .. } if def.name.ends_with("JSONSchemaProps"));
-        if is_open && !nests_within(value, MAX_DEPTH.saturating_sub(trail.depth()))
-            || is_schema && trail.depth() >= MAX_DEPTH
+        if is_open && !nests_within(value, MAX_DEPTH.saturating_sub(path.depth()))
+            || is_schema && path.depth() >= MAX_DEPTH
         {
             let why = format!("an object may nest at most {MAX_DEPTH} levels deep");
             return Err(DecodeError::Malformed {
-                path: trail.to_string(),
+                path: path.to_string(),
                 why,
             });
         }
 
         match (ty, &mut *value) {
             (_, Value::Null) => *value = empty(ty),
-            (Type::Scalar(scalar), _) => return self.scalar(value, *scalar, trail),
+            (Type::Scalar(scalar), _) => return self.scalar(value, *scalar, path),
             (Type::Struct { def, .. }, Value::Object(object)) if is_schema => {
                 let outer =
                     std::mem::replace(&mut self.in_typed_schema, object.contains_key("type"));
-                self.object(object, def, trail)?;
+                self.object(object, def, path)?;
                 self.in_typed_schema = outer;
             }
             (Type::Struct { def, .. }, Value::Object(object)) => {
-                return self.object(object, def, trail);
+                return self.object(object, def, path);
             }
             (Type::List(_), Value::Array(items)) if items.is_empty() => {
-                self.empty_collection(value, trail)
+                self.empty_collection(value, path)
             }
             (Type::Map(_), Value::Object(entries)) if entries.is_empty() => {
-                self.empty_collection(value, trail)
+                self.empty_collection(value, path)
             }
-            (Type::List(list), Value::Array(items)) => return self.items(items, &list.item, trail),
+            (Type::List(list), Value::Array(items)) => return self.items(items, &list.item, path),
             (Type::Map(map), Value::Object(entries)) => {
                 for (key, entry) in entries {
-                    self.value(entry, &map.value, &Trail::Key(trail, key))?;
+                    self.value(entry, &map.value, &FieldPath::Key(path, key))?;
                 }
             }
             (Type::Opaque(Opaque::Fields | Opaque::Raw | Opaque::Json), _)
             | (Type::Opaque(Opaque::SchemaOrBool), Value::Bool(_)) => {}
             (Type::Opaque(_), Value::Object(_)) => {
-                return self.value(value, facts::schema_props(), trail);
+                return self.value(value, facts::schema_props(), path);
             }
             (Type::Opaque(Opaque::SchemaOrArray), Value::Array(items)) => {
-                return self.items(items, facts::schema_props(), trail);
+                return self.items(items, facts::schema_props(), path);
             }
             (Type::Opaque(Opaque::SchemaOrStrings), Value::Array(items)) => {
-                return self.items(items, &Type::Scalar(Scalar::String), trail);
+                return self.items(items, &Type::Scalar(Scalar::String), path);
             }
             (Type::Opaque(Opaque::SchemaOrArray | Opaque::SchemaOrStrings), _) => {
                 *value = Value::Null
             }
-            _ => return Err(DecodeError::mismatch(value, ty, trail)),
+            _ => return Err(DecodeError::mismatch(value, ty, path)),
         }
         Ok(())
     }
 
     /// Storage keeps no difference between empty and unset collections.
-    fn empty_collection(&mut self, value: &mut Value, trail: &Trail) {
-        self.findings.has_counted_empty |= empties::counts_as_change(self.root, trail);
-        if !empties::is_told_from_absent(self.root, trail, self.in_typed_schema) {
+    fn empty_collection(&mut self, value: &mut Value, path: &FieldPath) {
+        self.findings.has_counted_empty |= empties::counts_as_change(self.root, path);
+        if !empties::is_told_from_absent(self.root, path, self.in_typed_schema) {
             *value = Value::Null;
         }
     }
 
-    fn items(&mut self, items: &mut [Value], ty: &Type, trail: &Trail) -> Result<(), DecodeError> {
+    fn items(
+        &mut self,
+        items: &mut [Value],
+        ty: &Type,
+        path: &FieldPath,
+    ) -> Result<(), DecodeError> {
         items
             .iter_mut()
             .enumerate()
-            .try_for_each(|(index, item)| self.value(item, ty, &Trail::Index(trail, index)))
+            .try_for_each(|(index, item)| self.value(item, ty, &FieldPath::Index(path, index)))
     }
 
-    fn object(&mut self, object: &mut Map, def: &Struct, trail: &Trail) -> Result<(), DecodeError> {
+    fn object(
+        &mut self,
+        object: &mut Map,
+        def: &Struct,
+        path: &FieldPath,
+    ) -> Result<(), DecodeError> {
         let mut failure = None;
         object.retain(|name, value| {
-            let trail = Trail::Key(trail, name);
+            let path = FieldPath::Key(path, name);
             let Some(field) = def.field(name) else {
-                self.findings.unknown(&trail);
+                self.findings.unknown(&path);
                 return false;
             };
-            self.field(value, field, &trail).unwrap_or_else(|error| {
+            self.field(value, field, &path).unwrap_or_else(|error| {
                 failure.get_or_insert_with(|| error.within(def, name));
                 true
             })
@@ -229,12 +239,12 @@ impl Walk<'_> {
         &mut self,
         value: &mut Value,
         field: &Field,
-        trail: &Trail,
+        path: &FieldPath,
     ) -> Result<bool, DecodeError> {
         if value.is_null() {
             *value = unset(field);
         } else {
-            self.value(value, &field.ty, trail)?;
+            self.value(value, &field.ty, path)?;
         }
 
         let zero = match &*value {
@@ -248,9 +258,14 @@ impl Walk<'_> {
         Ok(!zero || is_always_written(field))
     }
 
-    fn scalar(&self, value: &mut Value, scalar: Scalar, trail: &Trail) -> Result<(), DecodeError> {
+    fn scalar(
+        &self,
+        value: &mut Value,
+        scalar: Scalar,
+        path: &FieldPath,
+    ) -> Result<(), DecodeError> {
         let malformed = |why: &dyn ToString| DecodeError::Malformed {
-            path: trail.to_string(),
+            path: path.to_string(),
             why: why.to_string(),
         };
         let is_int32 = |value: &Value| {
@@ -328,7 +343,7 @@ impl Walk<'_> {
                     .encode(bytes.ok_or_else(|| malformed(&"a list of bytes holds 0 to 255"))?)
                     .into();
             }
-            _ => return Err(DecodeError::mismatch(value, &Type::Scalar(scalar), trail)),
+            _ => return Err(DecodeError::mismatch(value, &Type::Scalar(scalar), path)),
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 //! Everywhere else the two are the same, and canonical form has only the absent one. In these places the empty one stays
 //! for validation to see. It is never stored: the object is refused, or the kind's rules take it out.
 
-use crate::Trail::{self, Entry, Index, Key, Root};
+use crate::FieldPath::{self, Entry, Index, Key, Root};
 
 /// The keywords that a definition with the status subresource may not have at its schema's root, even empty.
 pub const EMPTY_ROOT_KEYWORDS: [&str; 7] = [
@@ -17,8 +17,8 @@ pub const EMPTY_ROOT_KEYWORDS: [&str; 7] = [
 ];
 
 /// `root` is the name of the whole object's type. `in_typed_schema` says that the field stands beside a schema's `type`.
-pub(crate) fn is_told_from_absent(root: &str, trail: &Trail, in_typed_schema: bool) -> bool {
-    match trail {
+pub(crate) fn is_told_from_absent(root: &str, path: &FieldPath, in_typed_schema: bool) -> bool {
+    match path {
         Key(Key(Key(_, "schema"), "openAPIV3Schema"), keyword)
             if EMPTY_ROOT_KEYWORDS.contains(keyword) =>
         {
@@ -47,8 +47,8 @@ pub(crate) fn is_told_from_absent(root: &str, trail: &Trail, in_typed_schema: bo
 
 /// Whether an update that sends an empty list or map here raises the generation. Kubernetes compares a NetworkPolicy's
 /// spec before storage has dropped them. Empty `policyTypes` get their default first.
-pub(crate) fn counts_as_change(root: &str, trail: &Trail) -> bool {
-    match trail {
+pub(crate) fn counts_as_change(root: &str, path: &FieldPath) -> bool {
+    match path {
         _ if root != "NetworkPolicy" => false,
         Root | Key(Key(Root, "spec"), "policyTypes") => false,
         Key(Root, name) => *name == "spec",

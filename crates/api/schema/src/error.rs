@@ -1,6 +1,6 @@
 //! What can be wrong with a body: errors that refuse it, and findings that the request may tolerate.
 
-use crate::{Mismatch, Trail};
+use crate::{FieldPath, Mismatch};
 
 /// Why a body cannot be read as its type.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,8 +46,8 @@ impl Findings {
     }
 
     /// Notes a field that its type does not declare.
-    pub fn unknown(&mut self, trail: &Trail) {
-        self.note(|| format!("unknown field {:?}", trail.to_string()));
+    pub fn unknown(&mut self, path: &FieldPath) {
+        self.note(|| format!("unknown field {:?}", path.to_string()));
     }
 
     /// Notes anything else. The message is written only if there is room for it.

@@ -9,7 +9,7 @@ use skiff_meta::Quantity;
 use skiff_value::{Map, Text, Value, write_text};
 use smallvec::SmallVec;
 
-use crate::trail::Trail;
+use crate::field_path::FieldPath;
 use crate::{DecodeError, Findings, Opaque, Scalar, Struct, Type, raw};
 
 /// Parses a request body. Bytes that are not UTF-8 become U+FFFD, as in Kubernetes.
@@ -46,7 +46,7 @@ fn read_as(
         let mut value = Builder {
             findings,
             root,
-            trail: &Trail::Root,
+            path: &FieldPath::Root,
             has_floats: &has_floats,
         }
         .deserialize(&mut reader)?;
@@ -195,7 +195,7 @@ pub(crate) const BEFORE_VERSION: [&str; 4] = ["name", "generateName", "namespace
 
 /// Where an encoded object can be cut.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Seams {
+pub struct VersionOffsets {
     /// Where the fields after `kind` and `apiVersion` start.
     pub body: usize,
     /// Where `,"resourceVersion":"N"` belongs.
@@ -205,10 +205,10 @@ pub struct Seams {
 }
 
 /// Appends an object that has a `metadata.name`, leaving out its resource version.
-pub fn write_unversioned(object: &Value, ty: &Type, out: &mut Vec<u8>) -> Seams {
-    let mut seams = Seams::default();
+pub fn write_unversioned(object: &Value, ty: &Type, out: &mut Vec<u8>) -> VersionOffsets {
+    let mut version_offsets = VersionOffsets::default();
     let (Some(object), Some(def)) = (object.as_object(), ty.as_struct()) else {
-        return seams;
+        return version_offsets;
     };
 
     out.push(b'{');
@@ -218,7 +218,7 @@ pub fn write_unversioned(object: &Value, ty: &Type, out: &mut Vec<u8>) -> Seams 
         else {
             write_entry(name, value, ty, out);
             if matches!(name, "kind" | "apiVersion") {
-                seams.body = out.len() + 1;
+                version_offsets.body = out.len() + 1;
             }
             return;
         };
@@ -230,16 +230,16 @@ pub fn write_unversioned(object: &Value, ty: &Type, out: &mut Vec<u8>) -> Seams 
                 write_entry(name, value, ty, out);
             }
             if BEFORE_VERSION.contains(&name) {
-                seams.version = out.len();
+                version_offsets.version = out.len();
             }
         });
         out.push(b'}');
-        seams.metadata_end = out.len();
+        version_offsets.metadata_end = out.len();
     });
 
     out.push(b'}');
-    seams.body = seams.body.max(1);
-    seams
+    version_offsets.body = version_offsets.body.max(1);
+    version_offsets
 }
 
 #[derive(Clone, Copy)]
@@ -300,29 +300,31 @@ struct Builder<'a> {
     findings: &'a mut Findings,
     /// The type of the whole, if Kubernetes decodes it into a struct.
     root: Option<&'a Type>,
-    trail: &'a Trail<'a>,
+    path: &'a FieldPath<'a>,
     has_floats: &'a Cell<bool>,
 }
 
 impl Builder<'_> {
-    fn below<'b>(&'b mut self, trail: &'b Trail<'b>) -> Builder<'b> {
+    fn below<'b>(&'b mut self, path: &'b FieldPath<'b>) -> Builder<'b> {
         Builder {
             findings: self.findings,
             root: self.root,
-            trail,
+            path,
             has_floats: self.has_floats,
         }
     }
 }
 
-/// The type at the end of `trail`, or the opaque one that it leads into.
-fn type_at<'t>(root: &'t Type, trail: &Trail) -> Option<&'t Type> {
-    let (Trail::Key(parent, _) | Trail::Entry(parent, _) | Trail::Index(parent, _)) = trail else {
+/// The type at the end of `path`, or the opaque one that it leads into.
+fn type_at<'t>(root: &'t Type, path: &FieldPath) -> Option<&'t Type> {
+    let (FieldPath::Key(parent, _) | FieldPath::Entry(parent, _) | FieldPath::Index(parent, _)) =
+        path
+    else {
         return Some(root);
     };
-    match (type_at(root, parent)?, trail) {
+    match (type_at(root, parent)?, path) {
         (opaque @ Type::Opaque(_), _) => Some(opaque),
-        (parent, Trail::Key(_, key) | Trail::Entry(_, key)) => parent.child(key),
+        (parent, FieldPath::Key(_, key) | FieldPath::Entry(_, key)) => parent.child(key),
         (parent, _) => parent.item(),
     }
 }
@@ -346,7 +348,7 @@ impl<'de> Visitor<'de> for Builder<'_> {
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut source: A) -> Result<Value, A::Error> {
         let mut items = Vec::new();
         while let Some(item) =
-            source.next_element_seed(self.below(&Trail::Index(self.trail, items.len())))?
+            source.next_element_seed(self.below(&FieldPath::Index(self.path, items.len())))?
         {
             items.push(item);
         }
@@ -355,14 +357,14 @@ impl<'de> Visitor<'de> for Builder<'_> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut source: A) -> Result<Value, A::Error> {
         let mut entries = Map::new();
-        while let Some(Value::String(key)) = source.next_key_seed(self.below(self.trail))? {
-            let value = source.next_value_seed(self.below(&Trail::Key(self.trail, &key)))?;
+        while let Some(Value::String(key)) = source.next_key_seed(self.below(self.path))? {
+            let value = source.next_value_seed(self.below(&FieldPath::Key(self.path, &key)))?;
             let Some(earlier) = entries.get_mut(&key) else {
                 entries.insert(key, value);
                 continue;
             };
             // Kubernetes' strict decoder does not look into a value that has a decoder of its own.
-            if let Some(Type::Opaque(_)) = self.root.and_then(|root| type_at(root, self.trail)) {
+            if let Some(Type::Opaque(_)) = self.root.and_then(|root| type_at(root, self.path)) {
                 *earlier = value;
                 continue;
             }
@@ -370,7 +372,7 @@ impl<'de> Visitor<'de> for Builder<'_> {
             self.findings.note(|| {
                 format!(
                     "duplicate field {:?}",
-                    Trail::Key(self.trail, &key).to_string()
+                    FieldPath::Key(self.path, &key).to_string()
                 )
             });
             match (earlier, value) {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use skiff_value::Value;
 
-use crate::{DecodeError, Scalar, Struct, Trail, Type};
+use crate::{DecodeError, FieldPath, Scalar, Struct, Type};
 
 /// A value that has the wrong JSON type, or does not fit.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,9 +41,9 @@ impl Mismatch {
 }
 
 impl DecodeError {
-    pub(crate) fn mismatch(value: &Value, ty: &Type, trail: &Trail) -> Self {
+    pub(crate) fn mismatch(value: &Value, ty: &Type, path: &FieldPath) -> Self {
         let mut mismatch = Mismatch {
-            path: trail.to_string(),
+            path: path.to_string(),
             ..Mismatch::new(value, describe(ty))
         };
         if let (Value::Number(number), Type::Scalar(Scalar::Int32 | Scalar::Int64)) = (value, ty) {

@@ -3,35 +3,35 @@
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use skiff_value::{Map, Value};
 
-use crate::json::{BEFORE_VERSION, Seams};
+use crate::json::{BEFORE_VERSION, VersionOffsets};
 
-/// The object with null for each list, and its seams. `json` must come from [`write_unversioned`](crate::json::write_unversioned).
+/// The object with null for each list, and its version offsets. `json` must come from [`write_unversioned`](crate::json::write_unversioned).
 /// `None` if a key at the top has an escape in it.
-pub fn outline(json: &[u8]) -> Option<(Value, Seams)> {
+pub fn outline(json: &[u8]) -> Option<(Value, VersionOffsets)> {
     let text = std::str::from_utf8(json).ok()?;
-    let mut seams = Seams::default();
+    let mut version_offsets = VersionOffsets::default();
     let skim = Skim {
         level: Level::Object,
         text,
-        seams: &mut seams,
+        version_offsets: &mut version_offsets,
     };
     let object = skim
         .deserialize(&mut serde_json::Deserializer::from_str(text))
         .ok()?;
 
-    if seams.metadata_end == 0 {
-        seams.metadata_end = text.len() - 1;
+    if version_offsets.metadata_end == 0 {
+        version_offsets.metadata_end = text.len() - 1;
     }
-    if seams.version == 0 {
-        seams.version = seams.metadata_end.checked_sub(1)?;
+    if version_offsets.version == 0 {
+        version_offsets.version = version_offsets.metadata_end.checked_sub(1)?;
     }
-    (seams.body > 0).then_some((object, seams))
+    (version_offsets.body > 0).then_some((object, version_offsets))
 }
 
 struct Skim<'a> {
     level: Level,
     text: &'a str,
-    seams: &'a mut Seams,
+    version_offsets: &'a mut VersionOffsets,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,12 +47,14 @@ impl Skim<'_> {
         let comma = (key.as_ptr().addr() - self.text.as_ptr().addr()).saturating_sub(2);
         match self.level {
             Level::Object if key == "metadata" => {
-                self.seams.body = comma + 1;
+                self.version_offsets.body = comma + 1;
                 return Level::Metadata;
             }
-            Level::Object if previous == "metadata" => self.seams.metadata_end = comma,
-            Level::Metadata if BEFORE_VERSION.contains(&key) => self.seams.version = 0,
-            Level::Metadata if BEFORE_VERSION.contains(&previous) => self.seams.version = comma,
+            Level::Object if previous == "metadata" => self.version_offsets.metadata_end = comma,
+            Level::Metadata if BEFORE_VERSION.contains(&key) => self.version_offsets.version = 0,
+            Level::Metadata if BEFORE_VERSION.contains(&previous) => {
+                self.version_offsets.version = comma
+            }
             _ => {}
         }
         Level::Other
@@ -62,7 +64,7 @@ impl Skim<'_> {
         Skim {
             level,
             text: self.text,
-            seams: self.seams,
+            version_offsets: self.version_offsets,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What decoding does to a custom object: pruning, dropping nulls, and canonical metadata.
 
-use skiff_schema::{DecodeError, Findings, Opaque, Trail, Type};
+use skiff_schema::{DecodeError, FieldPath, Findings, Opaque, Type};
 use skiff_value::{Map, Value};
 
 use crate::node::{Node, is_resource_field};
@@ -14,7 +14,7 @@ pub(crate) fn conform(
     conform_root(object, findings)?;
     prune(root, object, &mut |at| findings.unknown(at));
     drop_nulls(root, object);
-    crate::embedded::conform(root, object, &Trail::Root, findings)
+    crate::embedded::conform(root, object, &FieldPath::Root, findings)
 }
 
 /// The part that needs no schema.
@@ -30,7 +30,7 @@ pub(crate) fn conform_root(object: &mut Value, findings: &mut Findings) -> Resul
     if !fields.contains_key("metadata") {
         fields.insert("metadata".into(), Value::Null);
     }
-    conform_resource(fields, &Trail::Root, findings)?;
+    conform_resource(fields, &FieldPath::Root, findings)?;
     respell_numbers(object);
     Ok(())
 }
@@ -51,18 +51,18 @@ fn respell_numbers(value: &mut Value) {
 pub(crate) fn conform_default(node: &Node, default: &mut Value) {
     respell_numbers(default);
     // A malformed default is refused when the definition is written.
-    let _ = crate::embedded::conform(node, default, &Trail::Root, &mut Findings::default());
+    let _ = crate::embedded::conform(node, default, &FieldPath::Root, &mut Findings::default());
 }
 
 /// Brings the fields that every resource has to canonical form.
 pub(crate) fn conform_resource(
     fields: &mut Map,
-    at: &Trail,
+    at: &FieldPath,
     findings: &mut Findings,
 ) -> Result<(), DecodeError> {
     for name in ["apiVersion", "kind"] {
         if fields.get(name).is_some_and(|value| !value.is_string()) {
-            let path = Trail::Key(at, name).to_string();
+            let path = FieldPath::Key(at, name).to_string();
             return Err(DecodeError::Malformed {
                 path,
                 why: "must be a string".into(),
@@ -76,14 +76,14 @@ pub(crate) fn conform_resource(
     skiff_schema::conform_at(
         metadata,
         object_meta(),
-        &Trail::Key(at, "metadata"),
+        &FieldPath::Key(at, "metadata"),
         findings,
     )
 }
 
 /// Removes what the schema neither declares nor preserves.
-pub(crate) fn prune(node: &Node, value: &mut Value, unknown: &mut dyn FnMut(&Trail)) {
-    prune_at(Some(node), value, false, &Trail::Root, unknown);
+pub(crate) fn prune(node: &Node, value: &mut Value, unknown: &mut dyn FnMut(&FieldPath)) {
+    prune_at(Some(node), value, false, &FieldPath::Root, unknown);
 }
 
 /// A list that preserves unknown fields does so for its items.
@@ -91,13 +91,13 @@ fn prune_at(
     node: Option<&Node>,
     value: &mut Value,
     preserves: bool,
-    at: &Trail,
-    unknown: &mut dyn FnMut(&Trail),
+    at: &FieldPath,
+    unknown: &mut dyn FnMut(&FieldPath),
 ) {
     let preserves = preserves || node.is_some_and(|node| node.preserves);
     match value {
         Value::Object(fields) => fields.retain(|name, value| {
-            let at = Trail::Key(at, name);
+            let at = FieldPath::Key(at, name);
             match node.map(|node| (node, node.entry(name))) {
                 Some((node, _)) if node.is_resource && is_resource_field(name) => {}
                 Some((node, entry)) if entry.is_some() || node.allows_others.is_some() => {
@@ -118,7 +118,7 @@ fn prune_at(
                 .enumerate()
                 .filter(|_| node.is_some() || !preserves)
             {
-                prune_at(node, item, preserves, &Trail::Index(at, index), unknown);
+                prune_at(node, item, preserves, &FieldPath::Index(at, index), unknown);
             }
         }
         _ => {}

@@ -2,7 +2,7 @@
 
 use skiff_meta::Problem;
 use skiff_meta::names::{self, Flaws};
-use skiff_schema::{DecodeError, Findings, Trail};
+use skiff_schema::{DecodeError, FieldPath, Findings};
 use skiff_value::Value;
 
 use crate::decoding::conform_resource;
@@ -15,7 +15,7 @@ const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 pub(crate) fn conform(
     node: &Node,
     value: &mut Value,
-    at: &Trail,
+    at: &FieldPath,
     findings: &mut Findings,
 ) -> Result<(), DecodeError> {
     match (value, &node.items) {
@@ -33,14 +33,14 @@ pub(crate) fn conform(
         (Value::Array(items), Some(node)) => {
             let mut items = items.iter_mut().enumerate();
             items.try_for_each(|(index, item)| {
-                conform(node, item, &Trail::Index(at, index), findings)
+                conform(node, item, &FieldPath::Index(at, index), findings)
             })
         }
         _ => Ok(()),
     }
 }
 
-pub(crate) fn validate(node: &Node, value: &Value, at: &Trail, report: &mut Report) {
+pub(crate) fn validate(node: &Node, value: &Value, at: &FieldPath, report: &mut Report) {
     if node.embedded && value.is_object() {
         validate_resource(value, at, report);
     }
@@ -51,9 +51,9 @@ pub(crate) fn validate(node: &Node, value: &Value, at: &Trail, report: &mut Repo
     }
 }
 
-pub(crate) fn validate_resource(resource: &Value, at: &Trail, report: &mut Report) {
+pub(crate) fn validate_resource(resource: &Value, at: &FieldPath, report: &mut Report) {
     for name in ["apiVersion", "kind"] {
-        let at = Trail::Key(at, name);
+        let at = FieldPath::Key(at, name);
         match resource
             .get(name)
             .map(|value| (value, value.as_str().unwrap_or_default()))
@@ -79,7 +79,10 @@ pub(crate) fn validate_resource(resource: &Value, at: &Trail, report: &mut Repor
         }
     }
 
-    let (mut metadata, at) = (resource["metadata"].clone(), &Trail::Key(at, "metadata"));
+    let (mut metadata, at) = (
+        resource["metadata"].clone(),
+        &FieldPath::Key(at, "metadata"),
+    );
     // After an apply, nothing has decoded it yet.
     match skiff_schema::canonicalize(&mut metadata, object_meta()) {
         Ok(()) => validate_metadata(&metadata, at, report),
@@ -88,11 +91,11 @@ pub(crate) fn validate_resource(resource: &Value, at: &Trail, report: &mut Repor
 }
 
 /// Looser than for a stored object: the name may be missing, and need only fit in a URL.
-fn validate_metadata(metadata: &Value, at: &Trail, report: &mut Report) {
+fn validate_metadata(metadata: &Value, at: &FieldPath, report: &mut Report) {
     let mut check = |field: &str, text: &str, flaws: Flaws| {
         flaws
             .iter()
-            .for_each(|flaw| report.invalid(&Trail::Key(at, field), &text.into(), flaw));
+            .for_each(|flaw| report.invalid(&FieldPath::Key(at, field), &text.into(), flaw));
     };
 
     let as_prefix = |prefix: &str| names::path_segment(&format!("{prefix}a"));
@@ -145,14 +148,14 @@ fn validate_metadata(metadata: &Value, at: &Trail, report: &mut Report) {
         > MAX_ANNOTATION_BYTES
     {
         let why = format_args!("may not be more than {MAX_ANNOTATION_BYTES} bytes");
-        report.add(&Trail::Key(at, "annotations"), Problem::TooLong, why);
+        report.add(&FieldPath::Key(at, "annotations"), Problem::TooLong, why);
     }
     if metadata["generation"]
         .as_i64()
         .is_some_and(i64::is_negative)
     {
         report.invalid(
-            &Trail::Key(at, "generation"),
+            &FieldPath::Key(at, "generation"),
             &metadata["generation"],
             "must be greater than or equal to 0",
         );
@@ -160,12 +163,12 @@ fn validate_metadata(metadata: &Value, at: &Trail, report: &mut Report) {
 
     validate_owners(
         &metadata["ownerReferences"],
-        &Trail::Key(at, "ownerReferences"),
+        &FieldPath::Key(at, "ownerReferences"),
         report,
     );
 }
 
-fn validate_owners(owners: &Value, at: &Trail, report: &mut Report) {
+fn validate_owners(owners: &Value, at: &FieldPath, report: &mut Report) {
     let mut has_controller = false;
     for owner in owners.as_array().into_iter().flatten() {
         let text = |field: &str| owner[field].as_str().unwrap_or_default();
@@ -177,7 +180,11 @@ fn validate_owners(owners: &Value, at: &Trail, report: &mut Report) {
             if text(field).is_empty()
                 || field == "apiVersion" && (version.is_empty() || version.contains('/'))
             {
-                report.invalid(&Trail::Key(at, field), &owner[field], "must not be empty");
+                report.invalid(
+                    &FieldPath::Key(at, field),
+                    &owner[field],
+                    "must not be empty",
+                );
             }
         }
 

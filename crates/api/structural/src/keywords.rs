@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use skiff_meta::Problem;
-use skiff_schema::Trail;
+use skiff_schema::FieldPath;
 use skiff_value::{Map, Number, Value};
 
 use crate::correlation::{OldItems, is_unchanged};
@@ -18,12 +18,12 @@ pub(crate) fn validate(
     node: &Node,
     new: &Value,
     old: Option<&Value>,
-    base: &Trail,
+    base: &FieldPath,
     report: &mut Report,
 ) {
     let run = |old| {
         let mut check = Check::default();
-        check.value(node, new, old, &Trail::Root);
+        check.value(node, new, old, &FieldPath::Root);
         check.report
     };
 
@@ -38,7 +38,7 @@ pub(crate) fn validate(
     for error in found
         .errors
         .iter_mut()
-        .filter(|_| !matches!(base, Trail::Root))
+        .filter(|_| !matches!(base, FieldPath::Root))
     {
         error.path = if error.path == ROOT {
             base.to_string()
@@ -57,7 +57,7 @@ struct Check {
 }
 
 impl Check {
-    fn value(&mut self, node: &Node, value: &Value, old: Option<&Value>, at: &Trail) {
+    fn value(&mut self, node: &Node, value: &Value, old: Option<&Value>, at: &FieldPath) {
         let before = self.report.errors.len();
         let fits = self.kind(node, value, at);
         self.passed += usize::from(fits);
@@ -103,17 +103,17 @@ impl Check {
         }
     }
 
-    fn should(&mut self, at: &Trail, value: &Value, what: impl Display) {
+    fn should(&mut self, at: &FieldPath, value: &Value, what: impl Display) {
         self.report
             .invalid(at, value, format_args!("{at} in body should {what}"));
     }
 
-    fn wrong_type(&mut self, at: &Trail, wanted: &str, found: Value) {
+    fn wrong_type(&mut self, at: &FieldPath, wanted: &str, found: Value) {
         let why = format!("{at} in body must be of type {wanted}: {found}");
         self.report.add(at, Problem::TypeInvalid(found), why);
     }
 
-    fn kind(&mut self, node: &Node, value: &Value, at: &Trail) -> bool {
+    fn kind(&mut self, node: &Node, value: &Value, at: &FieldPath) -> bool {
         let is_numeric = matches!(node.kind, Kind::Integer | Kind::IntOrString | Kind::Number);
         // With a format, Kubernetes lets a string and a list stand for each other, and even for an object.
         let by_format = node.format.is_some() && !is_numeric;
@@ -147,7 +147,7 @@ impl Check {
         fits
     }
 
-    fn combination(&mut self, keyword: &Keyword, value: &Value, at: &Trail) {
+    fn combination(&mut self, keyword: &Keyword, value: &Value, at: &FieldPath) {
         let attempt = |node: &Arc<Node>| {
             let mut check = Check::default();
             check.value(node, value, None, at);
@@ -202,9 +202,9 @@ impl Check {
         best.into_iter().for_each(|best| self.absorb(best));
     }
 
-    fn refuse(&mut self, at: &Trail, must: impl Display) {
+    fn refuse(&mut self, at: &FieldPath, must: impl Display) {
         self.report.invalid(
-            &Trail::Root,
+            &FieldPath::Root,
             &"".into(),
             format_args!("\"{at}\" must {must}"),
         );
@@ -215,7 +215,7 @@ impl Check {
         self.report.append(other.report);
     }
 
-    fn string(&mut self, node: &Node, text: &str, value: &Value, at: &Trail) {
+    fn string(&mut self, node: &Node, text: &str, value: &Value, at: &FieldPath) {
         self.passed += 1 + usize::from(node.format.is_some());
         let length = || text.chars().count() as i64;
         if let Some(most) = keyword!(node, MaxLength).filter(|most| length() > **most) {
@@ -243,7 +243,7 @@ impl Check {
     }
 
     /// For an integer, Kubernetes drops the fractions of bounds and factors.
-    fn number(&mut self, node: &Node, number: &Number, value: &Value, at: &Trail) {
+    fn number(&mut self, node: &Node, number: &Number, value: &Value, at: &FieldPath) {
         self.passed += 2;
         let whole = number.as_i64();
         let real = number.as_f64().unwrap_or_default();
@@ -288,12 +288,12 @@ impl Check {
         }
     }
 
-    fn array(&mut self, node: &Node, items: &[Value], old: Option<&Value>, at: &Trail) {
+    fn array(&mut self, node: &Node, items: &[Value], old: Option<&Value>, at: &FieldPath) {
         self.passed += 2;
         if let Some(schema) = &node.items {
             let old = OldItems::new(node, old);
             for (index, item) in items.iter().enumerate() {
-                self.value(schema, item, old.find(item), &Trail::Index(at, index));
+                self.value(schema, item, old.find(item), &FieldPath::Index(at, index));
             }
         }
         self.size(
@@ -311,7 +311,7 @@ impl Check {
         least: Option<&i64>,
         most: Option<&i64>,
         parts: &str,
-        at: &Trail,
+        at: &FieldPath,
     ) {
         if let Some(least) = least.filter(|least| (size as i64) < **least) {
             self.should(
@@ -329,7 +329,7 @@ impl Check {
         }
     }
 
-    fn object(&mut self, node: &Node, fields: &Map, old: Option<&Value>, at: &Trail) {
+    fn object(&mut self, node: &Node, fields: &Map, old: Option<&Value>, at: &FieldPath) {
         self.passed += 1;
         self.size(
             fields.len(),
@@ -341,12 +341,15 @@ impl Check {
 
         for (name, value) in fields {
             if let Some(entry) = node.entry(name) {
-                let is_type = matches!((at, name.as_str()), (Trail::Root, "apiVersion" | "kind"));
+                let is_type = matches!(
+                    (at, name.as_str()),
+                    (FieldPath::Root, "apiVersion" | "kind")
+                );
                 self.value(
                     entry,
                     value,
                     old.filter(|_| !is_type).and_then(|old| old.get(name)),
-                    &Trail::Key(at, name),
+                    &FieldPath::Key(at, name),
                 );
             } else if node.allows_others == Some(false) {
                 self.report.invalid(
@@ -362,7 +365,7 @@ impl Check {
             .flatten()
             .filter(|name| !fields.contains_key(name))
         {
-            self.report.required(&Trail::Key(at, name), "");
+            self.report.required(&FieldPath::Key(at, name), "");
         }
     }
 }

@@ -23,7 +23,7 @@ mod typing;
 use std::sync::Arc;
 
 use skiff_meta::FieldError;
-use skiff_schema::{DecodeError, Findings, Trail, Type};
+use skiff_schema::{DecodeError, FieldPath, Findings, Type};
 use skiff_value::{Value, json};
 
 pub use definition::{Circumstances, check_schema, unrecognized_formats};
@@ -80,8 +80,8 @@ impl Schema {
     /// Everything but the rules of the object's own metadata. What an update leaves as it was may stay invalid.
     pub fn validate(&self, new: &Value, old: Option<&Value>) -> Vec<FieldError> {
         let mut report = Report::default();
-        keywords::validate(&self.root, new, old, &Trail::Root, &mut report);
-        embedded::validate(&self.root, new, &Trail::Root, &mut report);
+        keywords::validate(&self.root, new, old, &FieldPath::Root, &mut report);
+        embedded::validate(&self.root, new, &FieldPath::Root, &mut report);
         self.finish(new, old, report)
     }
 
@@ -93,7 +93,7 @@ impl Schema {
                 node,
                 status,
                 old.get("status"),
-                &Trail::Key(&Trail::Root, "status"),
+                &FieldPath::Key(&FieldPath::Root, "status"),
                 &mut report,
             );
         }

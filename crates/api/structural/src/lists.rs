@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use skiff_meta::Problem;
-use skiff_schema::{ListType, Trail};
+use skiff_schema::{FieldPath, ListType};
 use skiff_value::Value;
 
 use crate::node::{Node, keyword};
@@ -12,7 +12,7 @@ use crate::report::Report;
 pub(crate) fn validate(root: &Node, new: &Value, old: Option<&Value>, report: &mut Report) {
     let duplicates = |object| {
         let mut found = Report::default();
-        visit(root, object, &Trail::Root, &mut found);
+        visit(root, object, &FieldPath::Root, &mut found);
         found
     };
 
@@ -22,7 +22,7 @@ pub(crate) fn validate(root: &Node, new: &Value, old: Option<&Value>, report: &m
     }
 }
 
-fn visit(node: &Node, value: &Value, at: &Trail, report: &mut Report) {
+fn visit(node: &Node, value: &Value, at: &FieldPath, report: &mut Report) {
     if node.holds.unique_items {
         if let Some((list_type, items)) = keyword!(node, List).zip(value.as_array()) {
             check(list_type, items, at, report);
@@ -31,11 +31,11 @@ fn visit(node: &Node, value: &Value, at: &Trail, report: &mut Report) {
     }
 }
 
-fn check(list_type: &ListType, items: &[Value], at: &Trail, report: &mut Report) {
+fn check(list_type: &ListType, items: &[Value], at: &FieldPath, report: &mut Report) {
     let ListType::Map(keys) = list_type else {
         return duplicates_of(items, |item| item).for_each(|index| {
             report.add(
-                &Trail::Index(at, index),
+                &FieldPath::Index(at, index),
                 Problem::Duplicate(items[index].clone()),
                 "",
             );
@@ -47,7 +47,7 @@ fn check(list_type: &ListType, items: &[Value], at: &Trail, report: &mut Report)
         .position(|item| !item.is_object() && !item.is_null())
     {
         let why = "must be an object for an array of list-type map";
-        return report.invalid(&Trail::Index(at, index), &items[index], why);
+        return report.invalid(&FieldPath::Index(at, index), &items[index], why);
     }
 
     for index in duplicates_of(items, |item| {
@@ -57,7 +57,7 @@ fn check(list_type: &ListType, items: &[Value], at: &Trail, report: &mut Report)
             .iter()
             .filter_map(|name| Some((name, items[index].get(name)?.clone())))
             .collect();
-        report.add(&Trail::Index(at, index), Problem::Duplicate(key), "");
+        report.add(&FieldPath::Index(at, index), Problem::Duplicate(key), "");
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use skiff_cel::{Pattern, StringFormat};
-use skiff_schema::{ListType, Trail};
+use skiff_schema::{FieldPath, ListType};
 use skiff_value::Value;
 
 use crate::rules::Rule;
@@ -248,11 +248,11 @@ impl Node {
     }
 
     /// The path to an object's entry: `a.b` for a property, `a[b]` for a map's key.
-    pub(crate) fn step<'a>(&self, at: &'a Trail, name: &'a str) -> Trail<'a> {
+    pub(crate) fn step<'a>(&self, at: &'a FieldPath, name: &'a str) -> FieldPath<'a> {
         if self.values.is_some() {
-            Trail::Entry(at, name)
+            FieldPath::Entry(at, name)
         } else {
-            Trail::Key(at, name)
+            FieldPath::Key(at, name)
         }
     }
 
@@ -260,8 +260,8 @@ impl Node {
     pub(crate) fn each_part(
         &self,
         value: &Value,
-        at: &Trail,
-        mut visit: impl FnMut(&Node, &Value, &Trail),
+        at: &FieldPath,
+        mut visit: impl FnMut(&Node, &Value, &FieldPath),
     ) {
         for (name, value) in value.as_object().into_iter().flatten() {
             self.entry(name)
@@ -272,7 +272,7 @@ impl Node {
             items
                 .iter()
                 .enumerate()
-                .for_each(|(index, item)| visit(node, item, &Trail::Index(at, index)));
+                .for_each(|(index, item)| visit(node, item, &FieldPath::Index(at, index)));
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use skiff_meta::{FieldError, Problem};
-use skiff_schema::Trail;
+use skiff_schema::FieldPath;
 use skiff_value::Value;
 
 /// Further errors are dropped, so that a reply stays small whatever the request.
@@ -23,9 +23,9 @@ impl Report {
         self.errors.is_empty()
     }
 
-    pub(crate) fn add(&mut self, at: &Trail, problem: Problem, detail: impl Display) {
+    pub(crate) fn add(&mut self, at: &FieldPath, problem: Problem, detail: impl Display) {
         if self.errors.len() < MAX_ERRORS {
-            let path = if matches!(at, Trail::Root) {
+            let path = if matches!(at, FieldPath::Root) {
                 ROOT.into()
             } else {
                 at.to_string()
@@ -36,15 +36,15 @@ impl Report {
         }
     }
 
-    pub(crate) fn invalid(&mut self, at: &Trail, value: &Value, detail: impl Display) {
+    pub(crate) fn invalid(&mut self, at: &FieldPath, value: &Value, detail: impl Display) {
         self.add(at, Problem::Invalid(shown(value)), detail);
     }
 
-    pub(crate) fn required(&mut self, at: &Trail, detail: impl Display) {
+    pub(crate) fn required(&mut self, at: &FieldPath, detail: impl Display) {
         self.add(at, Problem::Required, detail);
     }
 
-    pub(crate) fn forbidden(&mut self, at: &Trail, detail: impl Display) {
+    pub(crate) fn forbidden(&mut self, at: &FieldPath, detail: impl Display) {
         self.add(at, Problem::Forbidden, detail);
     }
 
@@ -52,12 +52,12 @@ impl Report {
     pub(crate) fn demand(
         &mut self,
         schema: &Value,
-        at: &Trail,
+        at: &FieldPath,
         keyword: &str,
         wanted: &str,
         when: &str,
     ) {
-        let at = Trail::Key(at, keyword);
+        let at = FieldPath::Key(at, keyword);
         let why = format_args!("must be {wanted} {when}");
         match schema.get(keyword) {
             None => self.required(&at, why),

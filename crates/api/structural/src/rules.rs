@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use skiff_cel::{CompileError, EvalError, SchemaRule, Scope, Type};
 use skiff_meta::{FieldError, Problem};
-use skiff_schema::Trail;
+use skiff_schema::FieldPath;
 use skiff_value::Value;
 
 use crate::correlation::{OldItems, is_unchanged};
@@ -96,9 +96,9 @@ pub(crate) fn validate(root: &Node, new: &Value, old: Option<&Value>, report: &m
 
     if !root.holds.live_rules {
     } else if report.errors.iter().any(|error| blocks(&error.problem)) {
-        report.invalid(&Trail::Root, &Value::Null, NOT_CHECKED);
+        report.invalid(&FieldPath::Root, &Value::Null, NOT_CHECKED);
     } else {
-        report.append(Run::over(root, new, old, &Trail::Root, true).errors);
+        report.append(Run::over(root, new, old, &FieldPath::Root, true).errors);
     }
 }
 
@@ -110,7 +110,7 @@ pub(crate) fn forgiven(
 ) -> Vec<String> {
     let have_run = root.holds.live_rules && !errors.iter().any(|error| error.detail == NOT_CHECKED);
     let forgiven = have_run.then(|| {
-        Run::over(root, new, Some(old), &Trail::Root, true)
+        Run::over(root, new, Some(old), &FieldPath::Root, true)
             .forgiven
             .errors
     });
@@ -118,7 +118,7 @@ pub(crate) fn forgiven(
 }
 
 /// A default must pass as an update of itself and as a new value.
-pub(crate) fn validate_default(node: &Node, default: &Value, at: &Trail, report: &mut Report) {
+pub(crate) fn validate_default(node: &Node, default: &Value, at: &FieldPath, report: &mut Report) {
     let runs = [Some(default), None]
         .into_iter()
         .map(|old| Run::over(node, default, old, at, false).errors);
@@ -150,7 +150,7 @@ impl<'a> Run<'a> {
         node: &'a Node,
         new: &'a Value,
         old: Option<&'a Value>,
-        at: &Trail,
+        at: &FieldPath,
         ratchets: bool,
     ) -> Self {
         let mut run = Run {
@@ -169,13 +169,13 @@ impl<'a> Run<'a> {
         new: &'a Value,
         old: Option<&'a Value>,
         anchor: Option<&Anchor>,
-        at: &Trail,
+        at: &FieldPath,
     ) -> Result<(), Stop> {
         if !node.holds.live_rules || new.is_null() || !node.is_typed() {
             return Ok(());
         }
 
-        let is_type = matches!(at, Trail::Key(Trail::Root, "apiVersion" | "kind"));
+        let is_type = matches!(at, FieldPath::Key(FieldPath::Root, "apiVersion" | "kind"));
         let own = old.map(|old| Anchor {
             node,
             new,
@@ -223,7 +223,7 @@ impl<'a> Run<'a> {
                     item,
                     old.find(item),
                     anchor,
-                    &Trail::Index(at, index),
+                    &FieldPath::Index(at, index),
                 )?;
             }
         }
@@ -237,7 +237,7 @@ impl<'a> Run<'a> {
         new: &'a Value,
         old: Option<&'a Value>,
         anchor: Option<&Anchor>,
-        at: &Trail,
+        at: &FieldPath,
     ) -> Result<(), Stop> {
         let ty = || {
             Value::from(if node.kind == Kind::IntOrString {
@@ -296,7 +296,7 @@ impl<'a> Run<'a> {
         let at = if rule.field_path.is_empty() {
             *at
         } else {
-            Trail::Key(at, &rule.field_path)
+            FieldPath::Key(at, &rule.field_path)
         };
 
         match (&message, (rule.reason)(ty())) {

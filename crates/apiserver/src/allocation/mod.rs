@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 
 use futures::future::BoxFuture;
 use ipnet::IpNet;
-use skiff_kinds::{Allocation, Cursor, Pool, Trait};
+use skiff_kinds::{Allocation, Cursor, Property};
 use skiff_meta::Status;
 use skiff_store::Error;
 use skiff_value::Value;
@@ -69,7 +69,7 @@ impl<'a> Reservation<'a> {
     }
 
     pub(crate) fn note_holdings(&mut self, new: Option<&Value>, old: Option<&Value>) {
-        if self.served.has(Trait::Allocates) {
+        if self.served.has(Property::Allocates) {
             let new = holdings(self.served, new);
             let old = holdings(self.served, old);
             self.gained = new.difference(&old).copied().collect();
@@ -104,7 +104,7 @@ impl<'a> Reservation<'a> {
     }
 }
 
-impl Pool for Reservation<'_> {
+impl skiff_kinds::Allocator for Reservation<'_> {
     fn address(&mut self, ipv6: bool, wanted: Option<IpAddr>) -> Result<IpAddr, String> {
         let address = addresses::choose(self, ipv6, wanted)?;
         self.offered.insert(Allocation::Address(address));

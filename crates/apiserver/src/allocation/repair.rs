@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use skiff_kinds::{Allocation, Trait};
+use skiff_kinds::{Allocation, Property};
 use skiff_meta::Status;
 
 use super::{Allocator, Owner, addresses, holdings, node_ports, split};
@@ -96,7 +96,7 @@ fn holders(cache: &Cache) -> Result<Holders<'_>, Status> {
         .registry
         .all()
         .iter()
-        .filter(|served| served.has(Trait::Allocates))
+        .filter(|served| served.has(Property::Allocates))
     {
         for entry in cache.entries(served, "")? {
             for holding in holdings(served, Some(&served.read(&entry))) {

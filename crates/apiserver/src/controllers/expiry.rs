@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use skiff_kinds::{Backing, Trait};
+use skiff_kinds::{Backing, Property};
 use skiff_meta::time::Timestamp;
 use skiff_store::{Page, Scope};
 use tokio::time::Instant;
@@ -19,7 +19,7 @@ const COUNT_INTERVAL: Duration = Duration::from_secs(2);
 /// Zero turns either limit off.
 pub(super) async fn run(cache: Arc<Cache>, ttl: Duration, limit: usize) {
     let is_expiring = |served: &&Arc<ServedResource>| {
-        served.has(Trait::Expires) && matches!(served.backing, Backing::Stored(_))
+        served.has(Property::Expires) && matches!(served.backing, Backing::Stored(_))
     };
     let interval = if ttl.is_zero() {
         Duration::MAX

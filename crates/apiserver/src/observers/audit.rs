@@ -8,7 +8,7 @@ use http_body_util::{BodyExt, Either, Full, StreamBody};
 use parking_lot::Mutex;
 use skiff_audit::{Event, Log};
 use skiff_auth::{Decision, Target, User};
-use skiff_kinds::{Action, Backing, Trait};
+use skiff_kinds::{Action, Backing, Property};
 use skiff_meta::Status;
 
 use super::Step;
@@ -121,7 +121,7 @@ impl<'a> AuditObserver<'a> {
         self.registry
             .find(group, version, resource)
             .is_some_and(|served| {
-                served.has(Trait::Confidential)
+                served.has(Property::Confidential)
                     || matches!(served.backing, Backing::Action(Action::ReviewToken))
                     || served
                         .subresource(subresource)

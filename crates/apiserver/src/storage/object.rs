@@ -7,7 +7,7 @@ use bytes::Bytes;
 use skiff_formats::Encoded;
 use skiff_kinds::{Kind, Selectable};
 use skiff_meta::time;
-use skiff_schema::json::Seams;
+use skiff_schema::json::VersionOffsets;
 use skiff_schema::{Type, protobuf, raw};
 use skiff_store::Revision;
 use skiff_value::Value;
@@ -22,7 +22,7 @@ pub(crate) type Entry = skiff_store::Entry<Stored>;
 /// Holds no resource version: that is unknown before the commit, and is spliced in on the way out.
 pub(crate) struct Stored {
     json: Bytes,
-    seams: Seams,
+    version_offsets: VersionOffsets,
     /// What goes to the store, if not the JSON.
     compact: Option<Bytes>,
     /// The selectable fields' values, then each label's key and value, back to back.
@@ -82,17 +82,18 @@ impl Stored {
     ) -> Self {
         let Encoded {
             json,
-            seams,
+            version_offsets,
             protobuf,
         } = Encoded::new(object, builtin);
-        let mut stored = Self::index(json, seams, object, builtin, selectable);
+        let mut stored = Self::index(json, version_offsets, object, builtin, selectable);
         stored.compact = protobuf;
 
         // The bitmap of node ports has no name, and is always decoded in full.
         debug_assert!(
             object["metadata"]["name"].is_null()
                 || Self::restore(&stored.json, builtin, selectable)
-                    .is_none_or(|again| again.seams == seams && again.texts == stored.texts),
+                    .is_none_or(|again| again.version_offsets == version_offsets
+                        && again.texts == stored.texts),
             "a restart would index this object differently"
         );
         stored
@@ -104,10 +105,10 @@ impl Stored {
         builtin: Option<&Type>,
         selectable: &[Selectable],
     ) -> Option<Self> {
-        let (outline, seams) = skiff_schema::outline(json)?;
+        let (outline, version_offsets) = skiff_schema::outline(json)?;
         Some(Self::index(
             json.clone(),
-            seams,
+            version_offsets,
             &outline,
             builtin,
             selectable,
@@ -116,7 +117,7 @@ impl Stored {
 
     fn index(
         json: Bytes,
-        seams: Seams,
+        version_offsets: VersionOffsets,
         object: &Value,
         builtin: Option<&Type>,
         selectable: &[Selectable],
@@ -148,7 +149,7 @@ impl Stored {
 
         Self {
             json,
-            seams,
+            version_offsets,
             compact: None,
             texts: texts.as_str().into(),
             ends: ends.as_slice().into(),
@@ -212,8 +213,8 @@ impl Stored {
 
     /// When it was last written, going by its own metadata.
     pub(crate) fn last_written(&self) -> Option<time::Timestamp> {
-        let metadata =
-            &self.json[self.seams.body + r#""metadata":"#.len()..self.seams.metadata_end];
+        let metadata = &self.json
+            [self.version_offsets.body + r#""metadata":"#.len()..self.version_offsets.metadata_end];
         let metadata: Value = serde_json::from_slice(metadata).ok()?;
         let writes = metadata["managedFields"]
             .as_array()
@@ -233,20 +234,25 @@ impl Stored {
     /// As lists hold it: without `kind` and `apiVersion`.
     pub(crate) fn write_json_item(&self, revision: Revision, out: &mut Vec<u8>) {
         out.push(b'{');
-        self.splice(self.seams.body, revision, self.json.len(), out);
+        self.splice(self.version_offsets.body, revision, self.json.len(), out);
     }
 
     /// Appends `"metadata":{...}`.
     pub(crate) fn write_json_metadata(&self, revision: Revision, out: &mut Vec<u8>) {
-        self.splice(self.seams.body, revision, self.seams.metadata_end, out);
+        self.splice(
+            self.version_offsets.body,
+            revision,
+            self.version_offsets.metadata_end,
+            out,
+        );
     }
 
     fn splice(&self, start: usize, revision: Revision, end: usize, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.json[start..self.seams.version]);
+        out.extend_from_slice(&self.json[start..self.version_offsets.version]);
         out.extend_from_slice(br#","resourceVersion":""#);
         out.extend_from_slice(itoa::Buffer::new().format(revision).as_bytes());
         out.push(b'"');
-        out.extend_from_slice(&self.json[self.seams.version..end]);
+        out.extend_from_slice(&self.json[self.version_offsets.version..end]);
     }
 
     pub(crate) fn has_protobuf(&self) -> bool {

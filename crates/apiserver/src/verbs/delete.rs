@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use skiff_kinds::{Cursor, Trait};
+use skiff_kinds::{Cursor, Property};
 use skiff_meta::time::Timestamp;
 use skiff_meta::{GroupResource, Status};
 use skiff_value::{Value, json};
@@ -126,7 +126,7 @@ async fn store(
     };
 
     let summary = |object: Answer| {
-        if served.has(Trait::ReturnsDeleted) {
+        if served.has(Property::ReturnsDeleted) {
             object
         } else {
             Answer::Success(details(scope, old))

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use jiff::SignedDuration;
-use skiff_kinds::{Cursor, Editor, Resource, Trait};
+use skiff_kinds::{Cursor, Editor, Property, Resource};
 use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{FieldError, Problem, Status};
 use skiff_schema::Findings;
@@ -152,12 +152,12 @@ impl DeleteOptions {
             self.0["orphanDependents"].as_bool(),
             self.0["propagationPolicy"].as_str(),
         ) {
-            _ if resource.has(Trait::NoPropagation) => None,
+            _ if resource.has(Property::NoPropagation) => None,
             (Some(true), _) | (_, Some("Orphan")) => Some(ORPHAN),
             (_, Some("Foreground")) => Some(FOREGROUND),
             (Some(false), _) | (_, Some(_)) => None,
             _ if finalizers.contains(&FOREGROUND) => Some(FOREGROUND),
-            _ => (finalizers.contains(&ORPHAN) || resource.has(Trait::OrphansByDefault))
+            _ => (finalizers.contains(&ORPHAN) || resource.has(Property::OrphansByDefault))
                 .then_some(ORPHAN),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::Method;
 use skiff_auth::User;
-use skiff_kinds::{Backing, Behaviour, Subresource};
+use skiff_kinds::{Backing, Handler, Subresource};
 use skiff_meta::{GroupResource, Status, names};
 use tokio_util::sync::CancellationToken;
 
@@ -210,7 +210,7 @@ fn asks_to_expire_charges(scope: &RequestScope, request: &Request) -> bool {
 }
 
 fn is_connect(subresource: &Subresource) -> bool {
-    matches!(subresource.behaviour, Behaviour::Connect)
+    matches!(subresource.handler, Handler::Connect)
 }
 
 /// Checks that the URL exists and takes the verb, and finds its subresource.

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use skiff_meta::{FieldError, GroupResource, Problem, Status};
-use skiff_schema::{Findings, Mismatch, Trail, json, raw, yaml};
+use skiff_schema::{FieldPath, Findings, Mismatch, json, raw, yaml};
 use skiff_value::Value;
 
 use super::RequestScope;
@@ -182,7 +182,10 @@ impl Patch {
                         )));
                     }
                     "op" | "path" | "from" | "value" => {}
-                    _ => own.unknown(&Trail::Key(&Trail::Index(&Trail::Root, index), name)),
+                    _ => own.unknown(&FieldPath::Key(
+                        &FieldPath::Index(&FieldPath::Root, index),
+                        name,
+                    )),
                 }
             }
         }

@@ -1,9 +1,7 @@
 //! One request for one resource: who asks, about what, and with which options.
 
 use skiff_auth::User;
-use skiff_kinds::{
-    Action, Backing, Behaviour, Context, Kind, Rules, Scaling, Strategy, Subresource,
-};
+use skiff_kinds::{Action, Backing, Context, Handler, Kind, Rules, Scaling, Strategy, Subresource};
 use skiff_meta::Status;
 use skiff_meta::time::Timestamp;
 use skiff_value::{Value, json};
@@ -100,14 +98,14 @@ impl<'a> RequestScope<'a> {
     }
 
     pub(super) fn rules(&self) -> &'a Rules {
-        match self.behaviour() {
-            Some(Behaviour::Update(rules)) => rules,
+        match self.handler() {
+            Some(Handler::Update(rules)) => rules,
             _ => &self.served.resource.rules,
         }
     }
 
     pub(super) fn scaling(&self) -> Option<&'a Scaling> {
-        if let Some(Behaviour::Scale(scaling)) = self.behaviour() {
+        if let Some(Handler::Scale(scaling)) = self.handler() {
             Some(scaling)
         } else {
             None
@@ -115,15 +113,15 @@ impl<'a> RequestScope<'a> {
     }
 
     pub(super) fn action(&self) -> Option<(Action, &'a dyn Strategy)> {
-        match (self.behaviour(), &self.served.backing) {
-            (Some(Behaviour::Action(action, strategy)), _) => Some((*action, &**strategy)),
+        match (self.handler(), &self.served.backing) {
+            (Some(Handler::Action(action, strategy)), _) => Some((*action, &**strategy)),
             (None, Backing::Action(action)) => Some((*action, &*self.rules().strategy)),
             _ => None,
         }
     }
 
-    fn behaviour(&self) -> Option<&'a Behaviour> {
-        self.subresource.map(|subresource| &subresource.behaviour)
+    fn handler(&self) -> Option<&'a Handler> {
+        self.subresource.map(|subresource| &subresource.handler)
     }
 
     /// Runs `work` with what a kind's strategy may know of the server and the request.

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use skiff_auth::{Attributes, Target};
-use skiff_kinds::{Cursor, Editor, Scaling, Trait};
+use skiff_kinds::{Cursor, Editor, Property, Scaling};
 use skiff_meta::{FieldError, Problem, Status};
 use skiff_value::Value;
 
@@ -185,7 +185,7 @@ async fn decode_missing(scope: &RequestScope<'_>, change: &Change<'_>) -> Result
     let creates = match change {
         Change::Replace(document) => {
             check_name(scope, &document.decode(scope)?)?;
-            served.has(Trait::CreateOnUpdate)
+            served.has(Property::CreateOnUpdate)
         }
         Change::Patch(patch) => patch.is_apply(),
         Change::Edit(_) => false,
@@ -318,7 +318,7 @@ fn check_version(scope: &RequestScope, object: &mut Value, current: u64) -> Resu
                 "must be a version that the server gave",
             ));
         }
-        Ok(0) if scope.served.has(Trait::UpdateNeedsVersion) && scope.scaling().is_none() => {
+        Ok(0) if scope.served.has(Property::UpdateNeedsVersion) && scope.scaling().is_none() => {
             return Err(refuse(0.into(), "must be specified for an update"));
         }
         Ok(version) if version != 0 && version != current => {

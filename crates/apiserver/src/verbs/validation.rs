@@ -1,6 +1,6 @@
 //! The step between the two phases of admission, in which the kind's strategy prepares and validates the object.
 
-use skiff_kinds::{Cursor, Editor, Trait};
+use skiff_kinds::{Cursor, Editor, Property};
 use skiff_meta::Status;
 use skiff_value::Value;
 
@@ -27,7 +27,7 @@ pub(super) async fn prepare_and_validate<'a>(
         )?;
     }
 
-    if served.has(Trait::Allocates) {
+    if served.has(Property::Allocates) {
         scope.cache().barrier().await?;
     }
 

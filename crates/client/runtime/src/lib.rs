@@ -4,7 +4,7 @@
 //! resource. An [`Informer`] caches a resource, a [`Queue`] holds the keys that need work, a
 //! [`Recorder`] writes Events, and an [`Election`] keeps all copies but one waiting.
 //!
-//! A component makes one [`Feed`] for each resource, gives it handlers that add keys to a queue,
+//! A component makes one [`SharedInformer`] for each resource, gives it handlers that add keys to a queue,
 //! and runs both among its [`Tasks`]. A reconcile first awaits [`Informer::caught_up`], so that it
 //! never creates twice what its cache does not show yet. `queue.rs` and `informer/mod.rs` are the
 //! places to start.
@@ -40,7 +40,7 @@ pub use connection::{Body, ClientConfig, ClientOptions, ConnectError, Connection
 pub use discovery::{Catalog, Described, Served};
 pub use election::{Election, ElectionError};
 pub use events::{Event, Recorder};
-pub use informer::{Feed, Informer, View};
+pub use informer::{Informer, SharedInformer, View};
 pub use labels::{Labels, Selector};
 pub use object::{Key, Meta, MetadataOnly, NoAnnotations, Object, OwnerReference, Term, Text};
 pub use queue::{Next, Queue};

@@ -283,7 +283,7 @@ mod tests {
                 script(key, turn)
             }
         });
-        let feed = async {
+        let shared_informer = async {
             for &(when, key, delay) in adds {
                 tokio::time::sleep_until(start + millis(when)).await;
                 if delay == 0 {
@@ -294,7 +294,7 @@ mod tests {
             }
             tokio::time::sleep(Duration::from_secs(3600)).await;
         };
-        tokio::select! { biased; () = feed => {}, () = work => {} }
+        tokio::select! { biased; () = shared_informer => {}, () = work => {} }
         assert_eq!(runs.lock().join(" "), expected);
         let state = queue.state.lock();
         assert!(

@@ -63,17 +63,22 @@ watched!(CronJob, NoAnnotations, CRON_JOBS);
 pub(crate) fn start(manager: &mut Manager) {
     let queue = Queue::default();
     let handler_queue = queue.clone();
-    manager.feed::<CronJob>().on_change(move |old, new| {
-        let Some(cron) = new else { return };
-        // A new schedule takes effect at its next time, so that the edit itself starts no run.
-        let is_rescheduled = old.is_some_and(|old| {
-            (&old.spec.schedule, &old.spec.time_zone) != (&cron.spec.schedule, &cron.spec.time_zone)
+    manager
+        .shared_informer::<CronJob>()
+        .on_change(move |old, new| {
+            let Some(cron) = new else { return };
+            // A new schedule takes effect at its next time, so that the edit itself starts no run.
+            let is_rescheduled = old.is_some_and(|old| {
+                (&old.spec.schedule, &old.spec.time_zone)
+                    != (&cron.spec.schedule, &cron.spec.time_zone)
+            });
+            let next = is_rescheduled
+                .then(|| {
+                    Time::now().until(plan::schedule(cron).ok()?.next(Time::now().0).map(Time)?)
+                })
+                .flatten();
+            handler_queue.add_after(cron.metadata.key(), next.unwrap_or_default());
         });
-        let next = is_rescheduled
-            .then(|| Time::now().until(plan::schedule(cron).ok()?.next(Time::now().0).map(Time)?))
-            .flatten();
-        handler_queue.add_after(cron.metadata.key(), next.unwrap_or_default());
-    });
 
     let matters = |old: &Job, new: &Job| {
         old.end() != new.end() || old.metadata.owner_references != new.metadata.owner_references

@@ -32,7 +32,7 @@ pub(crate) fn start(manager: &mut Manager) {
 
     let handler_queue = queue.clone();
     let lookup = controller.clone();
-    manager.feed::<Pod>().on_change(move |old, new| {
+    manager.shared_informer::<Pod>().on_change(move |old, new| {
         let stopped = old.filter(|_| new.is_none_or(|new| new.has_ended()));
         if let Some(key) = stopped.and_then(|pod| lookup.recreating_owner(pod)) {
             handler_queue.add(key);

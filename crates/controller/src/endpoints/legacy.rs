@@ -33,18 +33,20 @@ pub(crate) fn start(manager: &mut Manager) {
 
     let handler_queue = queue.clone();
     let observer = controller.clone();
-    manager.feed::<Service>().on_change(move |old, new| {
-        if let Some(left) = old
-            .filter(|_| new.is_none())
-            .and_then(|service| observer.endpoints.get(&service.metadata.key()))
-        {
-            observer
-                .removed
-                .lock()
-                .entry(left.metadata.uid.clone(), || ());
-            handler_queue.add(left.metadata.key());
-        }
-    });
+    manager
+        .shared_informer::<Service>()
+        .on_change(move |old, new| {
+            if let Some(left) = old
+                .filter(|_| new.is_none())
+                .and_then(|service| observer.endpoints.get(&service.metadata.key()))
+            {
+                observer
+                    .removed
+                    .lock()
+                    .entry(left.metadata.uid.clone(), || ());
+                handler_queue.add(left.metadata.key());
+            }
+        });
 
     manager.run_workers("Endpoints", 8, queue, controller);
 }

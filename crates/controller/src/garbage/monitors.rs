@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use futures::future::{AbortHandle, Abortable, BoxFuture, join_all};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use skiff_runtime::{Backoff, Catalog, Feed, Informer, Resource, Served, View};
+use skiff_runtime::{Backoff, Catalog, Informer, Resource, Served, SharedInformer, View};
 
 use super::Collector;
 use super::graph::{GraphNode, ObjectMeta};
@@ -129,16 +129,18 @@ fn adjust(
     }
 
     let start = |served: &&Arc<Served>| {
-        let feed = feed(collector.clone(), Arc::clone(served));
+        let shared_informer = shared_informer(collector.clone(), Arc::clone(served));
         let (stop, registration) = AbortHandle::new_pair();
         monitors.insert(
             served.resource.clone(),
             Monitor {
-                informer: feed.informer(),
+                informer: shared_informer.informer(),
                 stop,
             },
         );
-        Abortable::new(feed.run(), registration).map(|_| ()).boxed()
+        Abortable::new(shared_informer.run(), registration)
+            .map(|_| ())
+            .boxed()
     };
     new.into_iter().map(start).collect()
 }
@@ -160,14 +162,14 @@ fn is_collectable(served: &Served) -> bool {
     served.offers(&["list", "watch", "delete"]) && !is_event
 }
 
-fn feed(collector: Arc<Collector>, served: Arc<Served>) -> Feed<ObjectMeta> {
-    let mut feed = Feed::<ObjectMeta>::new(
+fn shared_informer(collector: Arc<Collector>, served: Arc<Served>) -> SharedInformer<ObjectMeta> {
+    let mut shared_informer = SharedInformer::<ObjectMeta>::new(
         &collector.connection,
         served.resource.clone(),
         View::Metadata,
     );
     let defines_types = SOURCES_OF_TYPES.contains(&served.resource.group());
-    feed.on_change(move |old, new| {
+    shared_informer.on_change(move |old, new| {
         match (old, new) {
             (_, Some(object)) => collector.observe(GraphNode {
                 served: served.clone(),
@@ -181,5 +183,5 @@ fn feed(collector: Arc<Collector>, served: Arc<Served>) -> Feed<ObjectMeta> {
         }
     });
 
-    feed
+    shared_informer
 }

@@ -16,7 +16,7 @@ pub(super) fn start(manager: &mut Manager) {
 
     let handler_queue = queue.clone();
     let lookup = pods.clone();
-    manager.feed::<Job>().on_change(move |old, new| {
+    manager.shared_informer::<Job>().on_change(move |old, new| {
         if let Some(job) =
             old.filter(|old| new.is_none_or(|new| old.end().is_none() && new.end().is_some()))
         {

@@ -30,13 +30,15 @@ pub(crate) fn start(manager: &mut Manager, has_garbage_collector: bool) {
     let queue = Queue::default();
     let namespaces = manager.informer::<Namespace>();
     let handler_queue = queue.clone();
-    manager.feed::<Namespace>().on_change(move |old, new| {
-        if let Some(new) = new.filter(|new| {
-            awaits_finalization(new) && !old.is_some_and(|old| awaits_finalization(old))
-        }) {
-            handler_queue.add_after(new.metadata.key(), DELETION_DELAY);
-        }
-    });
+    manager
+        .shared_informer::<Namespace>()
+        .on_change(move |old, new| {
+            if let Some(new) = new.filter(|new| {
+                awaits_finalization(new) && !old.is_some_and(|old| awaits_finalization(old))
+            }) {
+                handler_queue.add_after(new.metadata.key(), DELETION_DELAY);
+            }
+        });
 
     let recheck = if has_garbage_collector {
         POLL_PERIOD

@@ -43,11 +43,11 @@ pub(crate) fn start(manager: &mut Manager, settings: NodeMonitoring) {
 
     let listener = controller.clone();
     manager
-        .feed::<Node>()
+        .shared_informer::<Node>()
         .on_change(move |old, new| listener.observe(old.map(|it| &**it), new.map(|it| &**it)));
 
     let listener = controller.clone();
-    manager.feed::<Lease>().on_change(move |_, new| {
+    manager.shared_informer::<Lease>().on_change(move |_, new| {
         // Only notes the time: a heartbeat costs no sync.
         if let Some(lease) = new
             && let Some(last) = listener.last_heartbeat.lock().get_mut(&lease.metadata.name)

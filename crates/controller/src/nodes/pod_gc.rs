@@ -51,7 +51,7 @@ pub(crate) fn start(manager: &mut Manager, threshold: usize) {
 
     let handler_queue = queue.clone();
     let counter = pods.clone();
-    manager.feed::<Pod>().on_touch(move |pod| {
+    manager.shared_informer::<Pod>().on_touch(move |pod| {
         if threshold > 0 && pod.has_ended() && counter.count(&Pod::ENDED) > threshold {
             handler_queue.add_after(Key::cluster("ended pods"), BATCH_DELAY);
         }

@@ -20,24 +20,26 @@ use crate::{NodeMonitoring, writes};
 pub(super) fn start(manager: &mut Manager, settings: NodeMonitoring, clock: Clock) {
     let queue = Queue::default();
     let handler_queue = queue.clone();
-    manager.feed::<Node>().on_change(move |old, new| {
-        let state = |node: &Arc<Node>| {
-            (
-                zone(node),
-                node.ready().map(|ready| ready.status),
-                taints::has_eviction_taint(node),
-                counts_for_disruption(node),
-            )
-        };
+    manager
+        .shared_informer::<Node>()
+        .on_change(move |old, new| {
+            let state = |node: &Arc<Node>| {
+                (
+                    zone(node),
+                    node.ready().map(|ready| ready.status),
+                    taints::has_eviction_taint(node),
+                    counts_for_disruption(node),
+                )
+            };
 
-        if old.map(state) != new.map(state) {
-            // All zones share one pass, which runs at most once a period however many nodes change.
-            handler_queue.add_after(
-                Key::cluster("all zones"),
-                clock.until_tick_after(Instant::now()),
-            );
-        }
-    });
+            if old.map(state) != new.map(state) {
+                // All zones share one pass, which runs at most once a period however many nodes change.
+                handler_queue.add_after(
+                    Key::cluster("all zones"),
+                    clock.until_tick_after(Instant::now()),
+                );
+            }
+        });
 
     let controller = Controller {
         nodes: manager.informer(),

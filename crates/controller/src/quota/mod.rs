@@ -16,7 +16,8 @@ use serde::Deserialize;
 use skiff_rules::quota::{Amounts, Scope, amounts, counted_resource};
 use skiff_runtime::resources::RESOURCE_QUOTAS;
 use skiff_runtime::{
-    ApiError, Feed, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, Term, Text, Time, View,
+    ApiError, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, SharedInformer, Term, Text,
+    Time, View,
 };
 use skiff_value::Value;
 use tokio::time::Instant;
@@ -93,13 +94,14 @@ impl Quota {
 }
 
 pub(crate) fn start(manager: &mut Manager) {
-    let mut feed = Feed::<Quota>::new(&manager.connection, RESOURCE_QUOTAS, View::All);
+    let mut shared_informer =
+        SharedInformer::<Quota>::new(&manager.connection, RESOURCE_QUOTAS, View::All);
     let queue = Queue::default();
-    let quotas = feed.informer();
+    let quotas = shared_informer.informer();
     let monitors = Arc::new(Monitors::new(&manager.connection, &quotas, &queue));
     let handler_queue = queue.clone();
     let watched = monitors.clone();
-    feed.on_change(move |old, new| {
+    shared_informer.on_change(move |old, new| {
         if old.map(|quota| quota.resources()) != new.map(|quota| quota.resources()) {
             watched.resync();
         }
@@ -112,7 +114,7 @@ pub(crate) fn start(manager: &mut Manager) {
         }
     });
 
-    manager.tasks.spawn(feed.run());
+    manager.tasks.spawn(shared_informer.run());
     manager.tasks.spawn(monitors.clone().run());
 
     let controller = Controller {

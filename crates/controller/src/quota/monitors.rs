@@ -11,8 +11,8 @@ use serde::Deserialize;
 use skiff_meta::GroupResource;
 use skiff_rules::quota::{CLAIMS, DEVICE_CLAIMS, Footprint, PODS, SERVICES};
 use skiff_runtime::{
-    Api, ApiError, Backoff, Catalog, Connection, Feed, Informer, Meta, MetadataOnly, Object, Queue,
-    Resource, Term, Text, View,
+    Api, ApiError, Backoff, Catalog, Connection, Informer, Meta, MetadataOnly, Object, Queue,
+    Resource, SharedInformer, Term, Text, View,
 };
 use skiff_value::{Value, json};
 use tokio::sync::Notify;
@@ -189,11 +189,12 @@ impl Monitors {
             by_namespace: Mutex::default(),
         });
 
-        let mut feed = Feed::<T>::new(&self.connection, resource.clone(), view);
+        let mut shared_informer =
+            SharedInformer::<T>::new(&self.connection, resource.clone(), view);
         let index = monitor.clone();
         let quotas = self.quotas.clone();
         let queue = self.queue.clone();
-        feed.on_change(move |old, new| {
+        shared_informer.on_change(move |old, new| {
             let Some(Meta { namespace, uid, .. }) = new.or(old).map(|object| object.meta()) else {
                 return;
             };
@@ -208,14 +209,14 @@ impl Monitors {
         let index = monitor.clone();
         let quotas = self.quotas.clone();
         let queue = self.queue.clone();
-        let objects = feed.informer();
+        let objects = shared_informer.informer();
         let announce = async move {
             objects.synced().await;
             index.listed.store(true, Ordering::Release);
             wake_all(&quotas, &queue);
         };
         let task = tokio::spawn(async move {
-            tokio::join!(feed.run(), announce);
+            tokio::join!(shared_informer.run(), announce);
         });
 
         Watch {

@@ -92,14 +92,16 @@ pub(crate) fn start(manager: &mut Manager, key: Option<SigningKey>, root_ca_pem:
 
     let removed = Queue::default();
     let handler_queue = removed.clone();
-    manager.feed::<Secret>().on_change(move |old, new| {
-        if let (Some(secret), None) = (old, new) {
-            handler_queue.add(SecretReference {
-                account: secret.account(),
-                secret: secret.metadata.name.clone(),
-            });
-        }
-    });
+    manager
+        .shared_informer::<Secret>()
+        .on_change(move |old, new| {
+            if let (Some(secret), None) = (old, new) {
+                handler_queue.add(SecretReference {
+                    account: secret.account(),
+                    secret: secret.metadata.name.clone(),
+                });
+            }
+        });
 
     manager.run_workers("removal of", 4, removed, ReferenceCleaner(accounts));
 }

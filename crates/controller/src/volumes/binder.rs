@@ -30,15 +30,17 @@ pub(crate) fn start(manager: &mut Manager) {
 
     let handler_queue = queue.clone();
     let claims = binder.claims.clone();
-    manager.feed::<Volume>().on_change(move |_, new| {
-        if let Some(free) =
-            new.filter(|volume| volume.claim().is_none() && &*volume.status.phase == "Available")
-        {
-            keys(claims.find(&Class::unbound(free.class().clone())))
-                .into_iter()
-                .for_each(|key| handler_queue.add(key));
-        }
-    });
+    manager
+        .shared_informer::<Volume>()
+        .on_change(move |_, new| {
+            if let Some(free) = new
+                .filter(|volume| volume.claim().is_none() && &*volume.status.phase == "Available")
+            {
+                keys(claims.find(&Class::unbound(free.class().clone())))
+                    .into_iter()
+                    .for_each(|key| handler_queue.add(key));
+            }
+        });
 
     let claims = binder.claims.clone();
     manager.watch(&queue, move |class: &Class| {

@@ -7,27 +7,29 @@ use crate::model::Claim;
 
 pub(crate) fn start(manager: &mut Manager) {
     let recorder = manager.recorder.named("volume_expand");
-    manager.feed::<Claim>().on_change(move |old, new| {
-        let Some((old, new)) = old
-            .zip(new)
-            .filter(|(_, new)| &*new.status.phase == "Bound")
-        else {
-            return;
-        };
+    manager
+        .shared_informer::<Claim>()
+        .on_change(move |old, new| {
+            let Some((old, new)) = old
+                .zip(new)
+                .filter(|(_, new)| &*new.status.phase == "Bound")
+            else {
+                return;
+            };
 
-        if new.spec.resources.requests.bytes()
-            > old
-                .spec
-                .resources
-                .requests
-                .bytes()
-                .max(new.status.capacity.bytes())
-        {
-            let event = Event::normal(
-                "ExternalExpanding",
-                "waiting for an external controller to expand this PVC",
-            );
-            recorder.record(&Claim::RESOURCE, &new.metadata, event);
-        }
-    });
+            if new.spec.resources.requests.bytes()
+                > old
+                    .spec
+                    .resources
+                    .requests
+                    .bytes()
+                    .max(new.status.capacity.bytes())
+            {
+                let event = Event::normal(
+                    "ExternalExpanding",
+                    "waiting for an external controller to expand this PVC",
+                );
+                recorder.record(&Claim::RESOURCE, &new.metadata, event);
+            }
+        });
 }

@@ -84,7 +84,7 @@ impl Reader {
 
             let mut block = Vec::new();
             if (&mut self.file).take(BLOCK).read_to_end(&mut block).await? > 0 {
-                match self.lines.feed(&block) {
+                match self.lines.shared_informer(&block) {
                     text if text.is_empty() => continue,
                     text => return Ok(Some(text.into())),
                 }
@@ -109,7 +109,7 @@ impl Reader {
 }
 
 impl Lines {
-    fn feed(&mut self, block: &[u8]) -> Vec<u8> {
+    fn shared_informer(&mut self, block: &[u8]) -> Vec<u8> {
         let mut text = Vec::new();
         for piece in block.split_inclusive(|byte| *byte == b'\n') {
             if self.unfinished.len() < MAX_LINE_BYTES {

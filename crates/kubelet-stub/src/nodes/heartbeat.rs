@@ -6,7 +6,8 @@ use serde_json::json;
 use skiff_meta::time::{self, Timestamp};
 use skiff_runtime::resources::{LEASES, NODES};
 use skiff_runtime::{
-    Api, ApiError, Connection, Feed, Informer, Key, Next, OwnerReference, Queue, Tasks, if_found,
+    Api, ApiError, Connection, Informer, Key, Next, OwnerReference, Queue, SharedInformer, Tasks,
+    if_found,
 };
 
 use super::{Node, NodeSet};
@@ -17,7 +18,7 @@ const LEASE_SECONDS: u32 = 40;
 pub(super) fn start(
     connection: &Connection,
     node_set: &NodeSet,
-    nodes: &mut Feed<Node>,
+    nodes: &mut SharedInformer<Node>,
     tasks: &mut Tasks,
 ) {
     let queue = Queue::default();

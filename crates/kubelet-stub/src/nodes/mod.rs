@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use serde_json::json;
 use skiff_runtime::resources::NODES;
 use skiff_runtime::{
-    Api, ApiError, Backoff, Condition, Connection, Event, Feed, Informer, Key, Next, Queue,
-    Recorder, Tasks, Text, Time, if_found,
+    Api, ApiError, Backoff, Condition, Connection, Event, Informer, Key, Next, Queue, Recorder,
+    SharedInformer, Tasks, Text, Time, if_found,
 };
 use tokio::sync::watch;
 
@@ -38,7 +38,7 @@ pub(crate) fn start<R: Runtime>(
     node_set: &NodeSet,
     runtime: Arc<R>,
     recorder: Recorder,
-    nodes: &mut Feed<Node>,
+    nodes: &mut SharedInformer<Node>,
     tasks: &mut Tasks,
 ) -> impl Future<Output = Result<(), Error>> + use<R> {
     let queue = Queue::default();

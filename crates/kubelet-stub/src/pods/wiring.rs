@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use skiff_runtime::resources::PODS;
-use skiff_runtime::{Connection, Feed, Queue, Recorder, Tasks, Term, Text, View};
+use skiff_runtime::{Connection, Queue, Recorder, SharedInformer, Tasks, Term, Text, View};
 
 use super::worker::Dependencies;
 use super::{Kubelet, Pod, Pods, RETRY, Record, Watched};
@@ -18,17 +18,17 @@ pub(crate) fn start<R: Runtime>(
     node_set: &NodeSet,
     runtime: Arc<R>,
     recorder: Recorder,
-    nodes: &mut Feed<Node>,
+    nodes: &mut SharedInformer<Node>,
     tasks: &mut Tasks,
 ) -> Pods<R> {
-    let mut feed = Feed::<Watched<R>>::new(
+    let mut shared_informer = SharedInformer::<Watched<R>>::new(
         connection,
         PODS,
         node_set.view("spec.nodeName", View::Fields("spec.nodeName!=")),
     );
     let queue = Queue::<Text>::default();
 
-    let pods = feed.informer();
+    let pods = shared_informer.informer();
     let wake_all = {
         let queue = queue.clone();
         let pods = pods.clone();
@@ -73,7 +73,8 @@ pub(crate) fn start<R: Runtime>(
     measure(&kubelet, connection);
 
     let observer = kubelet.clone();
-    feed.on_change(move |old, new| observer.observe(old.map(|old| &old.0), new.map(|new| &new.0)));
+    shared_informer
+        .on_change(move |old, new| observer.observe(old.map(|old| &old.0), new.map(|new| &new.0)));
 
     let own = kubelet.node_set.clone();
     nodes.on_change(move |old, new| {
@@ -84,7 +85,7 @@ pub(crate) fn start<R: Runtime>(
         }
     });
 
-    tasks.spawn(feed.run());
+    tasks.spawn(shared_informer.run());
     let runner = kubelet.clone();
     tasks.spawn(async move {
         let work = async {

@@ -16,7 +16,7 @@ use std::net::IpAddr;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use skiff_runtime::{
-    Api, ApiError, Connection, Feed, Informer, Key, Tasks, Term, Time, View, if_found,
+    Api, ApiError, Connection, Informer, Key, SharedInformer, Tasks, Term, Time, View, if_found,
 };
 
 use self::keys::SourceKeys;
@@ -71,10 +71,11 @@ impl Sources {
             } else {
                 View::All
             };
-            let mut feed = Feed::<SourceKeys>::new(&self.connection, source.resource(), view);
+            let mut shared_informer =
+                SharedInformer::<SourceKeys>::new(&self.connection, source.resource(), view);
 
             let wake = wake.clone();
-            feed.on_change(move |old, new| {
+            shared_informer.on_change(move |old, new| {
                 if let Some(new) =
                     new.filter(|new| old.is_none_or(|old| old.fingerprint() != new.fingerprint()))
                 {
@@ -82,8 +83,8 @@ impl Sources {
                 }
             });
 
-            self.caches.push(feed.informer());
-            tasks.spawn(feed.run());
+            self.caches.push(shared_informer.informer());
+            tasks.spawn(shared_informer.run());
         }
     }
 

@@ -10,7 +10,7 @@ use crate::{Error, Guard, Revision};
 /// etcd's default limit on a request, so that all back ends take the same objects.
 pub(crate) const MAX_WRITE_BYTES: usize = 1536 * 1024;
 
-/// A back end. On opening it loads its snapshot into a [`Feed`]; after that it feeds it every change, in order.
+/// A back end. On opening it loads its snapshot into a [`CacheWriter`]; after that it feeds it every change, in order.
 pub(crate) trait Driver: Send + Sync {
     /// Creates, swaps or deletes one key in a revision of its own.
     fn write(&self, write: Write) -> BoxFuture<'_, Result<Outcome, Error>>;
@@ -59,7 +59,7 @@ impl Replacement {
         }
     }
 
-    pub(crate) fn load_into(self, feed: &dyn Feed) {
+    pub(crate) fn load_into(self, feed: &dyn CacheWriter) {
         let mut load = feed.load(Writers::ThisServer);
         self.entries
             .into_iter()
@@ -127,7 +127,7 @@ pub(crate) enum Outcome {
 }
 
 /// The cache, as a back end sees it. One caller at a time.
-pub(crate) trait Feed: Send + Sync {
+pub(crate) trait CacheWriter: Send + Sync {
     /// Begins a snapshot. Nothing changes until it is finished.
     fn load(&self, writers: Writers) -> Box<dyn Load + '_>;
 

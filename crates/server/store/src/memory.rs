@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use crate::driver::{
-    Content, Driver, Feed, MAX_WRITE_BYTES, Outcome, Record, Replacement, Write, Writers,
+    CacheWriter, Content, Driver, MAX_WRITE_BYTES, Outcome, Record, Replacement, Write, Writers,
 };
 use crate::{Error, Revision};
 
@@ -26,11 +26,11 @@ struct Contents {
 pub(crate) struct OpenMemory {
     memory: Memory,
     /// `None` once it is closed. It stays locked during a write, so that changes reach the cache in order.
-    feed: Mutex<Option<Arc<dyn Feed>>>,
+    feed: Mutex<Option<Arc<dyn CacheWriter>>>,
 }
 
 impl Memory {
-    pub(crate) fn open(self, feed: Arc<dyn Feed>) -> OpenMemory {
+    pub(crate) fn open(self, feed: Arc<dyn CacheWriter>) -> OpenMemory {
         {
             let contents = self.0.lock();
             let mut load = feed.load(Writers::ThisServer);

@@ -10,7 +10,7 @@ use x509_parser::prelude::{FromDer, X509CertificationRequest};
 use crate::config::pem::blocks;
 use crate::engine::column::or;
 use crate::{
-    Behaviour, Column, Context, Cursor, Editor, Resource, Rules, Strategy, Subresource, Trait,
+    Column, Context, Cursor, Editor, Handler, Property, Resource, Rules, Strategy, Subresource,
 };
 
 const APPROVAL_CONDITIONS: [&str; 2] = ["Approved", "Denied"];
@@ -43,9 +43,9 @@ pub(super) fn resource() -> Resource {
     .cluster_scoped()
     .short_names(&["csr"])
     .named_by(names::path_segment)
-    .traits(&[Trait::NameUncheckedOnUpdate])
-    .with(Subresource::new("status", Behaviour::Update(status)))
-    .with(Subresource::new("approval", Behaviour::Update(approval)))
+    .properties(&[Property::NameUncheckedOnUpdate])
+    .with(Subresource::new("status", Handler::Update(status)))
+    .with(Subresource::new("approval", Handler::Update(approval)))
     .selectable(&["spec.signerName"])
     .columns([
         Column::name(),

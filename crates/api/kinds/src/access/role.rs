@@ -4,7 +4,7 @@ use skiff_meta::names;
 
 use crate::engine::metadata::validate_selector;
 use crate::engine::strategy::Validate;
-use crate::{Cursor, Resource, Trait};
+use crate::{Cursor, Property, Resource};
 
 pub(super) fn resources() -> [Resource; 2] {
     [
@@ -22,7 +22,7 @@ pub(super) fn rbac(kind: &str, plural: &str, validate: fn(Cursor, Option<Cursor>
         Validate(validate),
     )
     .named_by(names::path_segment)
-    .traits(&[Trait::CreateOnUpdate])
+    .properties(&[Property::CreateOnUpdate])
 }
 
 fn validate_role(role: Cursor, _: Option<Cursor>) {

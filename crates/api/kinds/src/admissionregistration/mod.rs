@@ -6,7 +6,7 @@ mod matching;
 mod policy;
 mod webhook;
 
-use crate::{Family, Resource, Strategy, Trait};
+use crate::{Family, Property, Resource, Strategy};
 
 pub(crate) const FAMILY: Family = Family {
     resources: |_| {
@@ -26,5 +26,5 @@ fn resource(kind: &str, plural: &str, strategy: impl Strategy + 'static) -> Reso
     Resource::new("admissionregistration.k8s.io/v1", kind, plural, strategy)
         .cluster_scoped()
         .categories(&["api-extensions"])
-        .traits(&[Trait::UpdateNeedsVersion, Trait::AnyFinalizerName])
+        .properties(&[Property::UpdateNeedsVersion, Property::AnyFinalizerName])
 }

@@ -6,7 +6,7 @@ mod table;
 mod v1;
 mod v2;
 
-use crate::{Column, Family, Resource, Strategy, Trait};
+use crate::{Column, Family, Property, Resource, Strategy};
 
 pub(crate) const FAMILY: Family = Family {
     resources: |_| vec![v1::resource(), v2::resource()],
@@ -28,7 +28,7 @@ fn resource(
     )
     .short_names(&["hpa"])
     .categories(&["all"])
-    .traits(&[Trait::NameUncheckedOnUpdate])
+    .properties(&[Property::NameUncheckedOnUpdate])
     .columns([
         Column::name(),
         Column::new("Reference", "What is scaled.", |autoscaler| {

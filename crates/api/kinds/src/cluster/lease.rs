@@ -1,14 +1,14 @@
 //! Lease.
 
-use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
 
 pub(super) fn resource() -> Resource {
     Resource::new("coordination.k8s.io/v1", "Lease", "leases", Lease)
-        .traits(&[
-            Trait::CreateOnUpdate,
-            Trait::UpdateNeedsVersion,
-            Trait::AnyFinalizerName,
-            Trait::NameUncheckedOnUpdate,
+        .properties(&[
+            Property::CreateOnUpdate,
+            Property::UpdateNeedsVersion,
+            Property::AnyFinalizerName,
+            Property::NameUncheckedOnUpdate,
         ])
         .columns([
             Column::name(),

@@ -6,7 +6,7 @@ use skiff_meta::{Quantity, names};
 use skiff_value::Value;
 
 use crate::engine::defaults::Defaulter;
-use crate::{Context, Cursor, Editor, Resource, Strategy, Trait, pod};
+use crate::{Context, Cursor, Editor, Property, Resource, Strategy, pod};
 
 pub(super) const DEFAULTS: &[Defaulter] =
     &[Defaulter::Rule("core.v1.LimitRangeItem", default_item)];
@@ -32,7 +32,7 @@ const ORDER: [(&str, &str, &str); 6] = [
 pub(super) fn resource() -> Resource {
     Resource::new("v1", "LimitRange", "limitranges", LimitRange)
         .short_names(&["limits"])
-        .traits(&[Trait::CreateOnUpdate, Trait::KeptParsed])
+        .properties(&[Property::CreateOnUpdate, Property::KeptParsed])
 }
 
 fn default_item(item: &mut Editor) {

@@ -7,7 +7,7 @@ use crate::engine::defaults::Defaulter;
 use crate::engine::metadata::validate_finalizer_domain;
 use crate::engine::strategy::Validate;
 use crate::{
-    Behaviour, Column, Context, Cursor, Editor, Resource, Rules, Strategy, Subresource, Trait,
+    Column, Context, Cursor, Editor, Handler, Property, Resource, Rules, Strategy, Subresource,
 };
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
@@ -21,15 +21,15 @@ pub(super) fn resource() -> Resource {
             .items()
             .for_each(validate_finalizer)
     });
-    let finalize = Behaviour::Update(Rules::new(finalize, Ownable::Except(&["status"])));
+    let finalize = Handler::Update(Rules::new(finalize, Ownable::Except(&["status"])));
     Resource::new("v1", "Namespace", "namespaces", Namespace)
         .cluster_scoped()
         .short_names(&["ns"])
         .named_by(names::dns_label)
-        .traits(&[
-            Trait::ReturnsDeleted,
-            Trait::NoDeleteCollection,
-            Trait::KeptParsed,
+        .properties(&[
+            Property::ReturnsDeleted,
+            Property::NoDeleteCollection,
+            Property::KeptParsed,
         ])
         .status(Validate(validate_phase), &["spec"])
         .with(Subresource::new("finalize", finalize).verbs(&["update"]))

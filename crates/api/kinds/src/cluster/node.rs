@@ -8,7 +8,7 @@ use skiff_value::Value;
 use crate::engine::column::{join, or};
 use crate::engine::defaults::Defaulter;
 use crate::network::formats;
-use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Subresource, Trait, pod};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy, Subresource, pod};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Rule("core.v1.NodeSpec", align_pod_ranges),
@@ -28,7 +28,7 @@ pub(super) fn resource() -> Resource {
         .cluster_scoped()
         .short_names(&["no"])
         .stored_under("minions")
-        .traits(&[Trait::KeepsStatusOnCreate])
+        .properties(&[Property::KeepsStatusOnCreate])
         .status(Node::Status, &["spec"])
         .with(Subresource::proxy("NodeProxyOptions"))
         .selectable(&["spec.unschedulable"])

@@ -1,7 +1,7 @@
 //! PriorityClass.
 
 use crate::engine::defaults::Defaulter;
-use crate::{Column, Context, Cursor, Resource, Strategy, Trait};
+use crate::{Column, Context, Cursor, Property, Resource, Strategy};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Value(
     "scheduling.v1.PriorityClass",
@@ -25,7 +25,7 @@ pub(super) fn resource() -> Resource {
     .cluster_scoped()
     .short_names(&["pc"])
     .generation(&["value"])
-    .traits(&[Trait::KeptParsed, Trait::NameUncheckedOnUpdate])
+    .properties(&[Property::KeptParsed, Property::NameUncheckedOnUpdate])
     .columns([
         Column::name(),
         Column::integer("Value", "The priority that its pods get.", "value"),

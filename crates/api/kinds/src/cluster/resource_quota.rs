@@ -7,7 +7,7 @@ use skiff_meta::names::Flaws;
 use crate::engine::column::join;
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
-use crate::{Column, Cursor, Resource, Trait, pod};
+use crate::{Column, Cursor, Property, Resource, pod};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Rule("core.v1.ResourceQuota", |quota| {
     ["spec.hard", "status.hard", "status.used"]
@@ -48,10 +48,10 @@ pub(super) fn resource() -> Resource {
     });
     Resource::new("v1", "ResourceQuota", "resourcequotas", Validate(validate))
         .short_names(&["quota"])
-        .traits(&[
-            Trait::ReturnsDeleted,
-            Trait::KeptParsed,
-            Trait::NameUncheckedOnUpdate,
+        .properties(&[
+            Property::ReturnsDeleted,
+            Property::KeptParsed,
+            Property::NameUncheckedOnUpdate,
         ])
         .status(status, &["spec"])
         .columns([

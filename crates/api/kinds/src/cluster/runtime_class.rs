@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use skiff_meta::names;
 
 use crate::engine::metadata::validate_labels;
-use crate::{Column, Context, Cursor, Resource, Strategy, Trait, pod};
+use crate::{Column, Context, Cursor, Property, Resource, Strategy, pod};
 
 pub(super) fn resource() -> Resource {
     Resource::new(
@@ -15,11 +15,11 @@ pub(super) fn resource() -> Resource {
         RuntimeClass,
     )
     .cluster_scoped()
-    .traits(&[
-        Trait::CreateOnUpdate,
-        Trait::UpdateNeedsVersion,
-        Trait::AnyFinalizerName,
-        Trait::KeptParsed,
+    .properties(&[
+        Property::CreateOnUpdate,
+        Property::UpdateNeedsVersion,
+        Property::AnyFinalizerName,
+        Property::KeptParsed,
     ])
     .columns([
         Column::name(),

@@ -16,7 +16,7 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
 pub(super) fn resource() -> Resource {
     Resource::new("v1", "Secret", "secrets", Secret)
         .selectable(&["type"])
-        .traits(&[crate::Trait::Confidential])
+        .properties(&[crate::Property::Confidential])
         .columns([
             Column::name(),
             Column::text("Type", "What the data is for.", "type", ""),

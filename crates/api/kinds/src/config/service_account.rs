@@ -5,7 +5,7 @@ use skiff_value::json;
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
 use crate::{
-    Action, Behaviour, Column, Context, Cursor, Editor, Resource, Strategy, Subresource, Trait,
+    Action, Column, Context, Cursor, Editor, Handler, Property, Resource, Strategy, Subresource,
 };
 
 pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Value(
@@ -15,13 +15,13 @@ pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Value(
 )];
 
 pub(super) fn resource() -> Resource {
-    let token = Behaviour::Action(
+    let token = Handler::Action(
         Action::IssueToken,
         Box::new(Validate(validate_token_request)),
     );
     Resource::new("v1", "ServiceAccount", "serviceaccounts", ServiceAccount)
         .short_names(&["sa"])
-        .traits(&[Trait::ReturnsDeleted, Trait::KeptParsed])
+        .properties(&[Property::ReturnsDeleted, Property::KeptParsed])
         .with(Subresource::new("token", token).of_kind("authentication.k8s.io/v1", "TokenRequest"))
         .columns([
             Column::name(),

@@ -11,7 +11,7 @@ use skiff_structural::{JsonPath, Schema};
 use skiff_value::Value;
 
 use self::strategy::{Checks, CustomResource, Status};
-use crate::{Behaviour, Kind, Resource, Rules, Scaling, Selectable, Source, Subresource, Trait};
+use crate::{Handler, Kind, Property, Resource, Rules, Scaling, Selectable, Source, Subresource};
 
 /// Keeps a deleted definition until its objects are gone.
 pub const CLEANUP_FINALIZER: &str = "customresourcecleanup.apiextensions.k8s.io";
@@ -65,17 +65,17 @@ fn resource(definition: &Value, version: &Value) -> Resource {
         },
     )
     .stored_under(&format!("{group}/{plural}"))
-    .traits(&[
-        Trait::UpdateNeedsVersion,
-        Trait::AnyFinalizerName,
-        Trait::NameUncheckedOnUpdate,
+    .properties(&[
+        Property::UpdateNeedsVersion,
+        Property::AnyFinalizerName,
+        Property::NameUncheckedOnUpdate,
     ])
     .columns(columns::of(version));
 
     if has_status {
         resource.rules.ownable = Ownable::Except(&["status"]);
         let rules = Rules::new(Status(checks), Ownable::Except(&["spec"]));
-        resource = resource.with(Subresource::new("status", Behaviour::Update(rules)));
+        resource = resource.with(Subresource::new("status", Handler::Update(rules)));
     }
 
     resource

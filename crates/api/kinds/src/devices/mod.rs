@@ -8,7 +8,7 @@ mod formats;
 mod gated;
 mod slice;
 
-use crate::{Family, Resource, Strategy, Trait};
+use crate::{Family, Property, Resource, Strategy};
 
 pub(crate) const FAMILY: Family = Family {
     resources: |_| {
@@ -25,5 +25,6 @@ pub(crate) const FAMILY: Family = Family {
 
 /// What the kinds of this group share.
 fn resource(kind: &str, plural: &str, strategy: impl Strategy + 'static) -> Resource {
-    Resource::new("resource.k8s.io/v1", kind, plural, strategy).traits(&[Trait::ReturnsDeleted])
+    Resource::new("resource.k8s.io/v1", kind, plural, strategy)
+        .properties(&[Property::ReturnsDeleted])
 }

@@ -5,7 +5,7 @@ use skiff_meta::names;
 use super::formats::{self, MAX_ITEMS, keyed};
 use super::gated::{Feature, Gated};
 use crate::storage::source::validate_driver_name;
-use crate::{Column, Cursor, Resource, Trait, pod};
+use crate::{Column, Cursor, Property, Resource, pod};
 
 const FEATURES: &[Feature] = &[
     Feature {
@@ -53,7 +53,10 @@ pub(super) fn resource() -> Resource {
         },
     )
     .cluster_scoped()
-    .traits(&[Trait::NameUncheckedOnUpdate, Trait::CountsDroppedFields])
+    .properties(&[
+        Property::NameUncheckedOnUpdate,
+        Property::CountsDroppedFields,
+    ])
     .generation(&["spec"])
     .selectable(&["spec.driver"])
     .indexed("spec.nodeName")
@@ -72,7 +75,7 @@ pub(super) fn resource() -> Resource {
             "",
         ),
         Column::text(
-            "Pool",
+            "Allocator",
             "The pool that they belong to.",
             "spec.pool.name",
             "",

@@ -5,14 +5,14 @@ use std::collections::HashSet;
 use skiff_meta::names::{self, Flaws, Rule};
 use skiff_schema::{Cursor, Editor};
 
-use super::resource::{Resource, Trait};
+use super::resource::{Property, Resource};
 
 const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDeletion"];
 
 pub(super) fn validate(resource: &Resource, new: Cursor, old: Option<Cursor>, is_main: bool) {
     // A stored name that a stricter rule would refuse must not block later writes.
-    let strict_name = old.is_none() || is_main && !resource.has(Trait::NameUncheckedOnUpdate);
+    let strict_name = old.is_none() || is_main && !resource.has(Property::NameUncheckedOnUpdate);
     validate_common(
         new,
         resource.namespaced,
@@ -27,8 +27,8 @@ pub(super) fn validate(resource: &Resource, new: Cursor, old: Option<Cursor>, is
         new.get("name").check(names::path_segment);
     }
 
-    if !resource.has(Trait::AnyFinalizerName)
-        && (is_main || !resource.has(Trait::AnyFinalizerNameInStatus))
+    if !resource.has(Property::AnyFinalizerName)
+        && (is_main || !resource.has(Property::AnyFinalizerNameInStatus))
     {
         new.get("finalizers")
             .items()

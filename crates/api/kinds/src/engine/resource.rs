@@ -14,7 +14,7 @@ use super::gated::GatedFields;
 use super::kind::Kind;
 use super::rules::Rules;
 use super::strategy::Strategy;
-use super::subresource::{Action, Behaviour, Subresource};
+use super::subresource::{Action, Handler, Subresource};
 
 /// Everything that the generic verbs need to know about one resource in one API version.
 pub struct Resource {
@@ -52,7 +52,7 @@ pub struct Resource {
     pub(crate) name_rule: Rule,
     /// The fields whose change raises `metadata.generation`; none if the kind has no generation.
     pub(crate) generation: &'static [&'static str],
-    traits: Vec<Trait>,
+    properties: Vec<Property>,
 }
 
 /// Where a resource's objects come from.
@@ -90,7 +90,7 @@ impl View {
 
 /// A way in which a resource departs from the usual.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trait {
+pub enum Property {
     /// The generation rises even if all that changed is dropped as switched off.
     CountsDroppedFields,
     /// A PUT to a missing object creates it.
@@ -185,8 +185,8 @@ impl Resource {
     }
 
     /// Whether the resource departs from the usual in this way.
-    pub fn has(&self, wanted: Trait) -> bool {
-        self.traits.contains(&wanted)
+    pub fn has(&self, wanted: Property) -> bool {
+        self.properties.contains(&wanted)
     }
 
     /// The subresource of this name.
@@ -212,7 +212,7 @@ impl Resource {
                 "update",
                 "watch",
             ],
-            _ if self.has(Trait::NoDeleteCollection) => &[
+            _ if self.has(Property::NoDeleteCollection) => &[
                 "create", "delete", "get", "list", "patch", "update", "watch",
             ],
             _ => &[
@@ -259,7 +259,7 @@ impl Resource {
             gated: None,
             name_rule: names::dns_subdomain,
             generation: &[],
-            traits: Vec::new(),
+            properties: Vec::new(),
         }
     }
 
@@ -301,8 +301,8 @@ impl Resource {
         Self { generation, ..self }
     }
 
-    pub(crate) fn traits(mut self, traits: &[Trait]) -> Self {
-        self.traits.extend_from_slice(traits);
+    pub(crate) fn properties(mut self, properties: &[Property]) -> Self {
+        self.properties.extend_from_slice(properties);
         self
     }
 
@@ -360,7 +360,7 @@ impl Resource {
         self.rules.ownable = Ownable::Except(&["status"]);
         self.with(Subresource::new(
             "status",
-            Behaviour::Update(Rules::new(strategy, Ownable::Except(kept))),
+            Handler::Update(Rules::new(strategy, Ownable::Except(kept))),
         ))
     }
 

@@ -7,7 +7,7 @@ use skiff_value::Value;
 
 use super::kind::Kind;
 use super::metadata;
-use super::resource::{Resource, Trait};
+use super::resource::{Property, Resource};
 use super::strategy::{Context, Strategy};
 
 /// How writes to one endpoint are treated.
@@ -101,7 +101,7 @@ impl Rules {
     }
 
     fn prepare_create(&self, resource: &Resource, new: &mut Editor, context: &Context) {
-        if !resource.has(Trait::KeepsStatusOnCreate) {
+        if !resource.has(Property::KeepsStatusOnCreate) {
             self.kept(resource).iter().for_each(|path| new.clear(path));
         }
         if !resource.generation.is_empty() {
@@ -136,7 +136,7 @@ impl Rules {
                 .iter()
                 .any(|path| !new.at(path).same(old.at(path)))
         };
-        let was_changed = resource.has(Trait::CountsDroppedFields) && is_changed(new);
+        let was_changed = resource.has(Property::CountsDroppedFields) && is_changed(new);
         drop_gated_fields(resource, new, Some(old));
         self.strategy.prepare_update(new, old, context);
         let is_status = self.kept(resource).contains(&"spec");

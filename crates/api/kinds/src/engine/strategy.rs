@@ -58,7 +58,7 @@ pub trait Strategy: Send + Sync {
         &self,
         new: &mut Editor,
         old: Option<Cursor>,
-        pool: &mut dyn Pool,
+        allocator: &mut dyn Allocator,
         context: &Context,
     ) -> Result<(), Status> {
         Ok(())
@@ -139,7 +139,7 @@ pub enum Allocation {
 }
 
 /// Hands out addresses and ports. An error is the phrase for the field, such as `provided IP is already allocated`.
-pub trait Pool {
+pub trait Allocator {
     /// `wanted`, or any free address of the family.
     fn address(&mut self, ipv6: bool, wanted: Option<IpAddr>) -> Result<IpAddr, String>;
 

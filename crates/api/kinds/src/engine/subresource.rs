@@ -16,13 +16,13 @@ pub struct Subresource {
     /// The kind of its bodies, if not the parent's.
     pub kind: Option<Kind>,
     /// What it does.
-    pub behaviour: Behaviour,
+    pub handler: Handler,
     /// The verbs that discovery lists.
     pub verbs: &'static [&'static str],
 }
 
 /// What a subresource does.
-pub enum Behaviour {
+pub enum Handler {
     /// Reads the object, and writes it under other rules.
     Update(Rules),
     /// Reads and writes the replica count.
@@ -78,19 +78,19 @@ pub struct EvictionPlan {
 impl Subresource {
     /// Whether its bodies hold credentials.
     pub fn is_confidential(&self) -> bool {
-        matches!(self.behaviour, Behaviour::Action(Action::IssueToken, _))
+        matches!(self.handler, Handler::Action(Action::IssueToken, _))
     }
 
-    pub(crate) fn new(name: &'static str, behaviour: Behaviour) -> Self {
-        let verbs: &[_] = match behaviour {
-            Behaviour::Update(_) | Behaviour::Scale(_) => &["get", "patch", "update"],
-            Behaviour::Action(..) => &["create"],
-            Behaviour::Connect => &["create", "get"],
+    pub(crate) fn new(name: &'static str, handler: Handler) -> Self {
+        let verbs: &[_] = match handler {
+            Handler::Update(_) | Handler::Scale(_) => &["get", "patch", "update"],
+            Handler::Action(..) => &["create"],
+            Handler::Connect => &["create", "get"],
         };
         Self {
             name,
             kind: None,
-            behaviour,
+            handler,
             verbs,
         }
     }
@@ -101,12 +101,12 @@ impl Subresource {
     }
 
     pub(crate) fn scaled_by(scaling: Scaling) -> Self {
-        Self::new("scale", Behaviour::Scale(scaling)).of_kind("autoscaling/v1", "Scale")
+        Self::new("scale", Handler::Scale(scaling)).of_kind("autoscaling/v1", "Scale")
     }
 
     /// The `proxy` subresource, whose options have this kind.
     pub(crate) fn proxy(options: &str) -> Self {
-        Self::new("proxy", Behaviour::Connect)
+        Self::new("proxy", Handler::Connect)
             .of_kind("v1", options)
             .verbs(&["create", "delete", "get", "patch", "update"])
     }

@@ -3,7 +3,7 @@
 use skiff_release::Release;
 use skiff_value::{Value, json};
 
-use crate::{Behaviour, Context, Resource};
+use crate::{Context, Handler, Resource};
 
 /// A valid object of one resource, to be varied by merge patches.
 pub(crate) struct Sample {
@@ -115,7 +115,7 @@ impl Sample {
             .and_then(|name| self.resource.subresource(name))
         {
             Some(crate::Subresource {
-                behaviour: Behaviour::Update(rules),
+                handler: Handler::Update(rules),
                 ..
             }) => rules,
             _ => &self.resource.rules,

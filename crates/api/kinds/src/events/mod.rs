@@ -7,7 +7,7 @@ use skiff_meta::names;
 use skiff_value::Value;
 
 use crate::engine::strategy::Validate;
-use crate::{Backing, Cursor, Family, Resource, Source, Trait, View};
+use crate::{Backing, Cursor, Family, Property, Resource, Source, View};
 
 pub(crate) const FAMILY: Family = Family {
     resources: |_| vec![core(), events_v1()],
@@ -15,7 +15,11 @@ pub(crate) const FAMILY: Family = Family {
     gated: &[],
 };
 
-const TRAITS: &[Trait] = &[Trait::Expires, Trait::NoPropagation, Trait::CreateOnUpdate];
+const PROPERTIES: &[Property] = &[
+    Property::Expires,
+    Property::NoPropagation,
+    Property::CreateOnUpdate,
+];
 
 /// Each field's name in the core API and in `events.k8s.io`, where they differ.
 const RENAMED: [(&str, &str); 7] = [
@@ -74,8 +78,8 @@ fn core() -> Resource {
     )
     .short_names(&["ev"])
     .named_by(names::path_segment)
-    .traits(TRAITS)
-    .traits(&[Trait::AnyFinalizerName])
+    .properties(PROPERTIES)
+    .properties(&[Property::AnyFinalizerName])
     .selectable(&SELECTABLE.map(|(core, _)| core))
     .selectable_as(
         "source",
@@ -99,8 +103,8 @@ fn events_v1() -> Resource {
     )
     .short_names(&["ev"])
     .backed_by(Backing::View(view))
-    .traits(TRAITS)
-    .traits(&[Trait::NameUncheckedOnUpdate])
+    .properties(PROPERTIES)
+    .properties(&[Property::NameUncheckedOnUpdate])
     .columns(columns::columns(Api::EventsV1));
     SELECTABLE
         .into_iter()

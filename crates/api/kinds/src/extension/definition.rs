@@ -7,7 +7,7 @@ use skiff_meta::names;
 
 use super::{conversion, schemas, versions};
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
-use crate::{Behaviour, Context, Cursor, Editor, Resource, Rules, Strategy, Subresource, Trait};
+use crate::{Context, Cursor, Editor, Handler, Property, Resource, Rules, Strategy, Subresource};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Value(
@@ -36,11 +36,11 @@ pub(super) fn resource() -> Resource {
         Definition,
     )
     .short_names(&["crd", "crds"])
-    .traits(&[Trait::ReturnsDeleted, Trait::NameUncheckedOnUpdate])
+    .properties(&[Property::ReturnsDeleted, Property::NameUncheckedOnUpdate])
     .generation(&["spec"])
     .with(Subresource::new(
         "status",
-        Behaviour::Update(Rules::new(Status, Ownable::Only(&["status"]))),
+        Handler::Update(Rules::new(Status, Ownable::Only(&["status"]))),
     ));
     resource.rules.ownable = Ownable::Except(&["status"]);
     resource

@@ -6,7 +6,7 @@ mod definition;
 mod schemas;
 mod versions;
 
-use crate::{Cursor, Family, Resource, Strategy, Trait};
+use crate::{Cursor, Family, Property, Resource, Strategy};
 
 pub(crate) const FAMILY: Family = Family {
     resources: |_| vec![api_service::resource(), definition::resource()],
@@ -20,7 +20,7 @@ fn resource(group: &str, kind: &str, plural: &str, strategy: impl Strategy + 'st
         .cluster_scoped()
         .categories(&["api-extensions"])
         .stored_under(&format!("{group}/{plural}"))
-        .traits(&[Trait::UpdateNeedsVersion, Trait::AnyFinalizerName])
+        .properties(&[Property::UpdateNeedsVersion, Property::AnyFinalizerName])
 }
 
 /// The name is this field of the spec, a dot and the group. So a name cannot be generated.

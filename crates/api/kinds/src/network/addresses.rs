@@ -6,7 +6,7 @@ use super::formats;
 use crate::engine::column::join;
 use crate::engine::metadata::restore_for_status;
 use crate::engine::strategy::Validate;
-use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
 
 pub(super) fn service_cidr() -> Resource {
     Resource::new(
@@ -16,10 +16,10 @@ pub(super) fn service_cidr() -> Resource {
         Validate(validate_ranges),
     )
     .cluster_scoped()
-    .traits(&[
-        Trait::KeptParsed,
-        Trait::KeepsStatusOnCreate,
-        Trait::NameUncheckedOnUpdate,
+    .properties(&[
+        Property::KeptParsed,
+        Property::KeepsStatusOnCreate,
+        Property::NameUncheckedOnUpdate,
     ])
     .status(RangeStatus, &["spec"])
     .columns([

@@ -7,7 +7,7 @@ use skiff_meta::names::{self, Rule};
 use super::endpoints::abridged;
 use super::formats::{self, PROTOCOLS};
 use crate::engine::defaults::Defaulter;
-use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Value("discovery.v1.EndpointPort", "name", r#""""#),
@@ -22,7 +22,7 @@ pub(super) fn resource() -> Resource {
         EndpointSlice,
     )
     .generation(&["addressType", "endpoints", "ports", "metadata.labels"])
-    .traits(&[Trait::CountsDroppedFields])
+    .properties(&[Property::CountsDroppedFields])
     .columns([
         Column::name(),
         Column::text("AddressType", "IPv4, IPv6 or FQDN.", "addressType", ""),

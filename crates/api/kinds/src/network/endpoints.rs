@@ -5,7 +5,7 @@ use skiff_meta::names;
 use super::formats::{self, PROTOCOLS};
 use crate::engine::column::{join, or};
 use crate::engine::defaults::Defaulter;
-use crate::{Column, Context, Cursor, Resource, Strategy, Trait};
+use crate::{Column, Context, Cursor, Property, Resource, Strategy};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Value(
     "core.v1.EndpointPort",
@@ -17,7 +17,7 @@ pub(super) fn resource() -> Resource {
     Resource::new("v1", "Endpoints", "endpoints", Endpoints)
         .short_names(&["ep"])
         .stored_under("services/endpoints")
-        .traits(&[Trait::CreateOnUpdate])
+        .properties(&[Property::CreateOnUpdate])
         .deprecated("v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice")
         .columns([
             Column::name(),

@@ -6,7 +6,7 @@ use super::formats::domain_prefixed_path;
 use super::ingress::validate_reference;
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
-use crate::{Column, Cursor, Resource, Trait};
+use crate::{Column, Cursor, Property, Resource};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Value(
     "networking.v1.IngressClassParametersReference",
@@ -23,7 +23,7 @@ pub(super) fn resource() -> Resource {
     )
     .cluster_scoped()
     .generation(&["spec"])
-    .traits(&[Trait::KeptParsed])
+    .properties(&[Property::KeptParsed])
     .columns([
         Column::name(),
         Column::text(

@@ -43,7 +43,7 @@ pub(crate) use self::scheduling::{validate_node_selector, validate_tolerations};
 pub(crate) use self::spec::validate_template;
 pub(crate) use self::warnings::template_warnings;
 use crate::engine::strategy::Plain;
-use crate::{Action, Backing, Behaviour, Family, Resource, Rules, Source, Subresource, Trait};
+use crate::{Action, Backing, Family, Handler, Property, Resource, Rules, Source, Subresource};
 
 pub(crate) const FAMILY: Family = Family {
     resources: |_| vec![pods(), bindings(), template::resource()],
@@ -54,20 +54,20 @@ pub(crate) const FAMILY: Family = Family {
 const BIND: Action = Action::Amend("pods", binding::bind);
 
 fn pods() -> Resource {
-    let connect = |name, options| Subresource::new(name, Behaviour::Connect).of_kind("v1", options);
+    let connect = |name, options| Subresource::new(name, Handler::Connect).of_kind("v1", options);
     let rules = |strategy| {
-        Behaviour::Update(Rules {
+        Handler::Update(Rules {
             strategy,
             ownable: Ownable::Except(&["status"]),
         })
     };
-    let evict = Behaviour::Action(Action::Evict(eviction::plan), Box::new(Plain));
+    let evict = Handler::Action(Action::Evict(eviction::plan), Box::new(Plain));
 
     Resource::new("v1", "Pod", "pods", strategy::Pod)
         .short_names(&["po"])
         .categories(&["all"])
         .generation(&["spec"])
-        .traits(&[Trait::ReturnsDeleted])
+        .properties(&[Property::ReturnsDeleted])
         .columns(table::columns())
         .indexed("spec.nodeName")
         .selectable(&[
@@ -99,14 +99,14 @@ fn pods() -> Resource {
             rules(Box::new(in_place::Resize)),
         ))
         .with(
-            Subresource::new("binding", Behaviour::Action(BIND, Box::new(Plain)))
+            Subresource::new("binding", Handler::Action(BIND, Box::new(Plain)))
                 .of_kind("v1", "Binding"),
         )
         .with(Subresource::new("eviction", evict).of_kind("policy/v1", "Eviction"))
         .with(connect("attach", "PodAttachOptions"))
         .with(connect("exec", "PodExecOptions"))
         .with(connect("portforward", "PodPortForwardOptions"))
-        .with(Subresource::new("log", Behaviour::Connect).verbs(&["get"]))
+        .with(Subresource::new("log", Handler::Connect).verbs(&["get"]))
         .with(Subresource::proxy("PodProxyOptions"))
 }
 

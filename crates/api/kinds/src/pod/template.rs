@@ -2,7 +2,7 @@
 
 use super::{drop_disabled_fields, template_warnings, validate_template};
 use crate::engine::column::{join, labels};
-use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
 
 pub(super) fn resource() -> Resource {
     fn each(object: Cursor, field: &'static str) -> String {
@@ -16,7 +16,7 @@ pub(super) fn resource() -> Resource {
     }
     Resource::new("v1", "PodTemplate", "podtemplates", PodTemplate)
         .generation(&["template"])
-        .traits(&[Trait::ReturnsDeleted, Trait::NameUncheckedOnUpdate])
+        .properties(&[Property::ReturnsDeleted, Property::NameUncheckedOnUpdate])
         .columns([
             Column::name(),
             Column::new("Containers", "The names of the containers.", |object| {

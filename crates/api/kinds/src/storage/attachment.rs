@@ -4,7 +4,7 @@ use skiff_meta::names;
 
 use super::{source, volume};
 use crate::engine::metadata::validate_name_prefix;
-use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
 
 const ERRORS: [&str; 2] = ["status.attachError", "status.detachError"];
 
@@ -16,7 +16,7 @@ pub(super) fn resource() -> Resource {
         Attachment,
     )
     .cluster_scoped()
-    .traits(&[Trait::ReturnsDeleted, Trait::UpdateNeedsVersion])
+    .properties(&[Property::ReturnsDeleted, Property::UpdateNeedsVersion])
     .status(AttachmentStatus, &["metadata", "spec"])
     .columns([
         Column::name(),

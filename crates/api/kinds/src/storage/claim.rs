@@ -10,7 +10,7 @@ use super::{
 use crate::engine::defaults::Defaulter;
 use crate::engine::metadata::validate_selector;
 use crate::pod::{fractional_bytes_warning, is_native, round_requirements, round_resource_list};
-use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Value(
@@ -54,7 +54,7 @@ pub(super) fn resource() -> Resource {
         Claim,
     )
     .short_names(&["pvc"])
-    .traits(&[Trait::ReturnsDeleted])
+    .properties(&[Property::ReturnsDeleted])
     .status(ClaimStatus, &["spec"])
     .columns([
         Column::name(),

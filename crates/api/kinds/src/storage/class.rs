@@ -7,7 +7,7 @@ use skiff_meta::names;
 use super::{MAX_MAP_BYTES, bytes};
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
-use crate::{Column, Context, Cursor, Resource, Strategy, Trait};
+use crate::{Column, Context, Cursor, Property, Resource, Strategy};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Value("storage.v1.StorageClass", "reclaimPolicy", r#""Delete""#),
@@ -29,7 +29,7 @@ pub(super) fn storage_classes() -> Resource {
     )
     .cluster_scoped()
     .short_names(&["sc"])
-    .traits(&[Trait::ReturnsDeleted, Trait::KeptParsed])
+    .properties(&[Property::ReturnsDeleted, Property::KeptParsed])
     .columns([
         Column::new(
             "Name",
@@ -68,7 +68,7 @@ pub(super) fn attributes_classes() -> Resource {
     )
     .cluster_scoped()
     .short_names(&["vac"])
-    .traits(&[Trait::ReturnsDeleted])
+    .properties(&[Property::ReturnsDeleted])
     .columns([
         Column::name(),
         Column::text("DriverName", "The driver that it is for.", "driverName", ""),

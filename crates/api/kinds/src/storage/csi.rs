@@ -8,7 +8,7 @@ use super::source::validate_driver_name;
 use crate::engine::column::{join, or};
 use crate::engine::defaults::Defaulter;
 use crate::engine::metadata::validate_selector;
-use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
 
 const API_VERSION: &str = "storage.k8s.io/v1";
 
@@ -37,10 +37,10 @@ pub(super) fn drivers() -> Resource {
 
     Resource::new(API_VERSION, "CSIDriver", "csidrivers", Driver)
         .cluster_scoped()
-        .traits(&[
-            Trait::ReturnsDeleted,
-            Trait::UpdateNeedsVersion,
-            Trait::NameUncheckedOnUpdate,
+        .properties(&[
+            Property::ReturnsDeleted,
+            Property::UpdateNeedsVersion,
+            Property::NameUncheckedOnUpdate,
         ])
         .columns([
             Column::name(),
@@ -95,7 +95,7 @@ pub(super) fn nodes() -> Resource {
         crate::engine::strategy::Validate(validate_node),
     )
     .cluster_scoped()
-    .traits(&[Trait::ReturnsDeleted, Trait::UpdateNeedsVersion])
+    .properties(&[Property::ReturnsDeleted, Property::UpdateNeedsVersion])
     .columns([
         Column::name(),
         Column::new("Drivers", "The number of drivers on the node.", |node| {
@@ -113,7 +113,7 @@ pub(super) fn capacities() -> Resource {
         "csistoragecapacities",
         Capacity,
     )
-    .traits(&[Trait::UpdateNeedsVersion])
+    .properties(&[Property::UpdateNeedsVersion])
 }
 
 struct Driver;

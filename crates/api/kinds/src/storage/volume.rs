@@ -9,7 +9,7 @@ use super::{
 };
 use crate::engine::defaults::Defaulter;
 use crate::pod::{node_term_warnings, round_resource_list, validate_node_selector};
-use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     // Not defaults of the spec's type: one inside a VolumeAttachment does not get them.
@@ -79,7 +79,7 @@ pub(super) fn resource() -> Resource {
     Resource::new("v1", "PersistentVolume", "persistentvolumes", Volume)
         .cluster_scoped()
         .short_names(&["pv"])
-        .traits(&[Trait::ReturnsDeleted])
+        .properties(&[Property::ReturnsDeleted])
         .status(VolumeStatus, &["spec"])
         .columns([
             Column::name(),

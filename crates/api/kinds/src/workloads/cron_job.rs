@@ -7,7 +7,7 @@ use super::job_spec;
 use crate::engine::column;
 use crate::engine::defaults::Defaulter::{self, Value};
 use crate::engine::strategy::Plain;
-use crate::{Column, Context, Cursor, Resource, Trait};
+use crate::{Column, Context, Cursor, Property, Resource};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Value("batch.v1.CronJobSpec", "concurrencyPolicy", r#""Allow""#),
@@ -76,9 +76,9 @@ pub(super) fn resource() -> Resource {
     )
     .short_names(&["cj"])
     .categories(&["all"])
-    .traits(&[Trait::NameUncheckedOnUpdate])
+    .properties(&[Property::NameUncheckedOnUpdate])
     .generation(&["spec"])
-    .traits(&[Trait::AnyFinalizerNameInStatus])
+    .properties(&[Property::AnyFinalizerNameInStatus])
     .status(Plain, &["spec"])
     .columns(
         columns

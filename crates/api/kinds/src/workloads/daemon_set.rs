@@ -3,7 +3,7 @@
 use super::owner::{self, WorkloadStrategy};
 use crate::engine::column;
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
-use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Value("apps.v1.DaemonSetSpec", "revisionHistoryLimit", "10"),
@@ -66,7 +66,7 @@ pub(super) fn resource() -> Resource {
     )
     .short_names(&["ds"])
     .categories(&["all"])
-    .traits(&[Trait::NameUncheckedOnUpdate])
+    .properties(&[Property::NameUncheckedOnUpdate])
     .generation(&["spec"])
     .status(Status, &["spec"])
     .columns(

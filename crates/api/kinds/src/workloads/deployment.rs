@@ -2,7 +2,7 @@
 
 use super::owner::{self, ReplicaStatus, WorkloadStrategy};
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
-use crate::{Column, Context, Cursor, Editor, Resource, Subresource, Trait};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Subresource};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Value("apps.v1.DeploymentSpec", "replicas", "1"),
@@ -39,7 +39,7 @@ pub(super) fn resource() -> Resource {
     )
     .short_names(&["deploy"])
     .categories(&["all"])
-    .traits(&[Trait::NameUncheckedOnUpdate])
+    .properties(&[Property::NameUncheckedOnUpdate])
     // Annotations are copied to ReplicaSets, so the controller must see them change.
     .generation(&["spec", "metadata.annotations"])
     .status(

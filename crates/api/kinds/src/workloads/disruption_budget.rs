@@ -5,7 +5,7 @@ use skiff_value::Value;
 use super::owner;
 use crate::engine::metadata::{validate_conditions, validate_selector};
 use crate::engine::strategy::Validate;
-use crate::{Column, Cursor, Resource, Trait};
+use crate::{Column, Cursor, Property, Resource};
 
 pub(super) fn resource() -> Resource {
     Resource::new(
@@ -16,7 +16,7 @@ pub(super) fn resource() -> Resource {
     )
     .short_names(&["pdb"])
     .named_by(skiff_meta::names::path_segment)
-    .traits(&[Trait::UpdateNeedsVersion, Trait::AnyFinalizerName])
+    .properties(&[Property::UpdateNeedsVersion, Property::AnyFinalizerName])
     .generation(&["spec"])
     .status(Validate(validate_status), &["spec"])
     .columns([

@@ -8,7 +8,7 @@ use super::owner::{self, WorkloadStrategy};
 use super::{job_spec, job_status};
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
-use crate::{Column, Context, Cursor, Editor, Resource, Source, Trait};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Source};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Rule("batch.v1.Job", default_job),
@@ -55,7 +55,7 @@ pub(super) fn resource() -> Resource {
         },
     )
     .categories(&["all"])
-    .traits(&[Trait::OrphansByDefault])
+    .properties(&[Property::OrphansByDefault])
     .generation(&["spec"])
     .status(Validate(job_status::validate), &["spec"])
     .selectable_as("status.successful", Source::Path("status.succeeded"))

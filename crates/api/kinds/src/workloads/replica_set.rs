@@ -4,7 +4,7 @@ use super::owner::{self, ReplicaStatus, WorkloadStrategy};
 use crate::engine::column;
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
 use crate::engine::strategy::Validate;
-use crate::{Column, Context, Cursor, Editor, Resource, Subresource, Trait};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Subresource};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Value("apps.v1.ReplicaSetSpec", "replicas", "1"),
@@ -19,7 +19,7 @@ pub(super) fn resource() -> Resource {
         WorkloadStrategy::new(validate),
     )
     .short_names(&["rs"])
-    .traits(&[Trait::NameUncheckedOnUpdate])
+    .properties(&[Property::NameUncheckedOnUpdate])
     .status(ReplicaStatus(&["fullyLabeledReplicas"]), &["spec"])
     .with(Subresource::scale(owner::scale_selector))
     .columns(count_columns().chain(owner::wide_columns("spec", "spec.template")))
@@ -38,7 +38,7 @@ pub(super) fn replication_controller() -> Resource {
     .short_names(&["rc"])
     .stored_under("controllers")
     .selectable(&["status.replicas"])
-    .traits(&[Trait::OrphansByDefault])
+    .properties(&[Property::OrphansByDefault])
     .status(status, &["spec"])
     .with(Subresource::scale(selector))
     .columns(

@@ -7,7 +7,7 @@ use skiff_value::json;
 use super::owner::{self, WorkloadStrategy};
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
 use crate::engine::strategy::Validate;
-use crate::{Column, Context, Cursor, Editor, Resource, Subresource, Trait, pod, storage};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Subresource, pod, storage};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Value("apps.v1.StatefulSetSpec", "replicas", "1"),
@@ -62,7 +62,7 @@ pub(super) fn resource() -> Resource {
     .short_names(&["sts"])
     .categories(&["all"])
     .named_by(skiff_meta::names::dns_label)
-    .traits(&[Trait::NameUncheckedOnUpdate])
+    .properties(&[Property::NameUncheckedOnUpdate])
     .generation(&["spec"])
     .status(status, &["spec"])
     .with(Subresource::scale(owner::scale_selector))

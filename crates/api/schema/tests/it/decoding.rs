@@ -177,18 +177,19 @@ fn the_resource_version_and_type_can_be_spliced() {
     let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "b"},
         "metadata": {"labels": {"l": "v"}, "resourceVersion": "7", "uid": "u", "name": "a"}});
     let mut out = Vec::new();
-    let seams = json::write_unversioned(&object, builtin("core.v1.ConfigMap").unwrap(), &mut out);
+    let version_offsets =
+        json::write_unversioned(&object, builtin("core.v1.ConfigMap").unwrap(), &mut out);
     let text = String::from_utf8(out).unwrap();
     assert_eq!(
-        &text[..seams.body],
+        &text[..version_offsets.body],
         r#"{"kind":"ConfigMap","apiVersion":"v1","#
     );
     assert_eq!(
-        &text[seams.body..seams.version],
+        &text[version_offsets.body..version_offsets.version],
         r#""metadata":{"name":"a","uid":"u""#
     );
     assert_eq!(
-        &text[seams.version..],
+        &text[version_offsets.version..],
         r#","labels":{"l":"v"}},"data":{"a":"b"}}"#
     );
 }

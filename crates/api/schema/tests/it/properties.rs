@@ -22,7 +22,7 @@ const TEXTS: &[&str] = &[
     "- a",
     "#",
     " lead",
-    "trail ",
+    "path ",
     "two\nlines\n",
     " in\ndent",
     "\n",

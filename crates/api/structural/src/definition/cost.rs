@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use skiff_cel::CompileError;
 use skiff_meta::Problem;
-use skiff_schema::Trail::{self, Entry, Index, Key};
+use skiff_schema::FieldPath::{self, Entry, Index, Key};
 use skiff_value::Value;
 
 use crate::node::{Kind, Node, keyword};
@@ -17,7 +17,7 @@ const SCHEMA_LIMIT: u64 = 100_000_000;
 /// Of the expressions that are named when a schema goes over its limit.
 const MAX_BLAMED: usize = 4;
 
-pub(super) fn check(root: &Node, at: &Trail, report: &mut Report) {
+pub(super) fn check(root: &Node, at: &FieldPath, report: &mut Report) {
     let mut costs = Costs {
         earlier: report,
         report: Report::default(),
@@ -46,7 +46,7 @@ pub(super) fn check(root: &Node, at: &Trail, report: &mut Report) {
         costliest.sort_by_key(|(cost, _)| Reverse(*cost));
         for (_, path) in costliest.iter().take(MAX_BLAMED) {
             let why = "contributed to estimated rule cost total exceeding cost limit for entire OpenAPIv3 schema";
-            report.forbidden(&Key(&Trail::Root, path), why);
+            report.forbidden(&Key(&FieldPath::Root, path), why);
         }
         let what = "x-kubernetes-validations estimated rule cost total for entire OpenAPIv3 schema";
         report.forbidden(at, excess(what, total, SCHEMA_LIMIT));
@@ -70,7 +70,7 @@ struct Place<'a> {
     /// How many values of one object can stand here, if the schema bounds that.
     repeats: Option<u64>,
     /// The outermost list around it whose items have no old counterparts.
-    unkeyed_list: Option<&'a Trail<'a>>,
+    unkeyed_list: Option<&'a FieldPath<'a>>,
     /// Whether every node has a type, from the outermost with rules down to here.
     is_typed: Option<bool>,
 }
@@ -83,7 +83,7 @@ struct Costs<'a> {
 }
 
 impl Costs<'_> {
-    fn visit(&mut self, node: &Node, at: &Trail, place: Place) {
+    fn visit(&mut self, node: &Node, at: &FieldPath, place: Place) {
         if !node.holds.rules {
             return;
         }
@@ -155,7 +155,7 @@ impl Costs<'_> {
     }
 
     /// Whether the schema at this path has errors already, which its rules would only repeat.
-    fn is_flawed(&self, at: &Trail) -> bool {
+    fn is_flawed(&self, at: &FieldPath) -> bool {
         if self.earlier.is_empty() {
             return false;
         }
@@ -166,7 +166,7 @@ impl Costs<'_> {
             .any(|error| error.path.starts_with(&prefix))
     }
 
-    fn rule(&mut self, rule: &Rule, node: &Node, at: &Trail, place: Place) {
+    fn rule(&mut self, rule: &Rule, node: &Node, at: &FieldPath, place: Place) {
         let compiled = rule.compiled(node);
         let rule_at = &Key(at, "rule");
         let message_at = &Key(at, "messageExpression");
@@ -222,7 +222,7 @@ impl Costs<'_> {
         }
     }
 
-    fn charge(&mut self, what: &str, at: &Trail, cost: u64) {
+    fn charge(&mut self, what: &str, at: &FieldPath, cost: u64) {
         self.total = self.total.saturating_add(cost);
         if cost >= SCHEMA_LIMIT / 100 {
             self.costliest.push((cost, at.to_string()));

@@ -1,7 +1,7 @@
 //! A default must be what a client could have sent: pruned and valid.
 
+use skiff_schema::FieldPath::{self, Entry, Index, Key, Root};
 use skiff_schema::Findings;
-use skiff_schema::Trail::{self, Entry, Index, Key, Root};
 use skiff_value::{Value, json};
 
 use super::{Legacy, SchemaValidator};
@@ -11,7 +11,12 @@ use crate::{decoding, embedded, keywords, rules};
 
 impl SchemaValidator {
     /// `in_metadata` leads from a resource to this node, if that is in its `apiVersion`, `kind` or `metadata`.
-    pub(super) fn defaults(&mut self, node: &Node, at: &Trail, in_metadata: Option<&Trail>) {
+    pub(super) fn defaults(
+        &mut self,
+        node: &Node,
+        at: &FieldPath,
+        in_metadata: Option<&FieldPath>,
+    ) {
         if !node.holds.defaults {
             return;
         }
@@ -43,8 +48,8 @@ impl SchemaValidator {
         &mut self,
         node: &Node,
         default: &Value,
-        at: &Trail,
-        in_metadata: Option<&Trail>,
+        at: &FieldPath,
+        in_metadata: Option<&FieldPath>,
     ) {
         let mut flaws = Report::default();
         if let Some(way) = in_metadata {
@@ -78,7 +83,7 @@ impl SchemaValidator {
     }
 }
 
-fn surrounded(value: Value, way: &Trail) -> Value {
+fn surrounded(value: Value, way: &FieldPath) -> Value {
     match way {
         Root => value,
         Key(parent, name) | Entry(parent, name) => surrounded(json!({name: value}), parent),

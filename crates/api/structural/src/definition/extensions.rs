@@ -1,7 +1,7 @@
 //! The `x-kubernetes-` keywords: list and map types, and the form of rules.
 
 use foldhash::HashSet;
-use skiff_schema::Trail::{self, Entry, Index, Key};
+use skiff_schema::FieldPath::{self, Entry, Index, Key};
 use skiff_value::Value;
 
 use super::{Legacy, SchemaValidator};
@@ -26,8 +26,8 @@ impl SchemaValidator {
         name: &str,
         value: &Value,
         schema: &Value,
-        here: &Trail,
-        at: &Trail,
+        here: &FieldPath,
+        at: &FieldPath,
     ) {
         match name {
             "preserve-unknown-fields" if value == false => {
@@ -71,13 +71,13 @@ impl SchemaValidator {
         }
     }
 
-    fn one_of(&mut self, at: &Trail, value: &Value, supported: &[&str]) {
+    fn one_of(&mut self, at: &FieldPath, value: &Value, supported: &[&str]) {
         if !supported.iter().any(|known| value == known) {
             self.unsupported(at, value, supported);
         }
     }
 
-    fn list(&mut self, list_type: &str, schema: &Value, here: &Trail) {
+    fn list(&mut self, list_type: &str, schema: &Value, here: &FieldPath) {
         let (items, at) = (&schema["items"], &Key(here, "items"));
         if matches!(list_type, "set" | "map")
             && items["nullable"] == true
@@ -110,7 +110,7 @@ impl SchemaValidator {
         }
     }
 
-    fn keyed_list(&mut self, schema: &Value, here: &Trail) {
+    fn keyed_list(&mut self, schema: &Value, here: &FieldPath) {
         let (items, at) = (&schema["items"], &Key(here, "items"));
         let keys = &schema[LIST_KEYS];
         let keys_at = &Key(here, LIST_KEYS);
@@ -180,7 +180,7 @@ impl SchemaValidator {
         }
     }
 
-    fn rule(&mut self, rule: &Value, schema: &Value, at: &Trail) {
+    fn rule(&mut self, rule: &Value, schema: &Value, at: &FieldPath) {
         let text = |name: &str| rule[name].as_str().unwrap_or_default();
         let is_blank = |name: &str| !text(name).is_empty() && text(name).trim().is_empty();
         let has_lines = |text: &str| text.contains(['\n', '\r']);

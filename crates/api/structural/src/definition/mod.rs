@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 use skiff_cel::StringFormat;
 use skiff_meta::FieldError;
-use skiff_schema::Trail;
+use skiff_schema::FieldPath;
 use skiff_value::Value;
 
 use crate::node::Node;
@@ -56,7 +56,7 @@ struct SchemaValidator {
 
 /// Every flaw of a schema in canonical form, with paths that start with `path`.
 pub fn check_schema(schema: &Value, path: &str, circumstances: &Circumstances) -> Vec<FieldError> {
-    let at = Trail::Key(&Trail::Root, path);
+    let at = FieldPath::Key(&FieldPath::Root, path);
     let mut report = Report::default();
     if circumstances.has_status {
         check_root_for_status(schema, &at, &mut report);
@@ -91,14 +91,14 @@ pub fn check_schema(schema: &Value, path: &str, circumstances: &Circumstances) -
     report.errors
 }
 
-fn check_root_for_status(schema: &Value, at: &Trail, report: &mut Report) {
+fn check_root_for_status(schema: &Value, at: &FieldPath, report: &mut Report) {
     let mut keywords = schema
         .as_object()
         .into_iter()
         .flat_map(|keywords| keywords.keys());
     if let Some(ty) = schema.get("type").filter(|ty| *ty != "object") {
         report.invalid(
-            &Trail::Key(at, "type"),
+            &FieldPath::Key(at, "type"),
             ty,
             "must be object at the root if the status subresource is enabled",
         );
@@ -114,7 +114,7 @@ fn check_root_for_status(schema: &Value, at: &Trail, report: &mut Report) {
 
 impl SchemaValidator {
     /// Defaults are looked at only in a structural schema, and rules only if its defaults are good too.
-    fn run(mut self, schema: &Value, at: &Trail) -> SchemaValidator {
+    fn run(mut self, schema: &Value, at: &FieldPath) -> SchemaValidator {
         self.vocabulary(schema, at, vocabulary::Place::ROOT);
 
         let mut flaws = Report::default();
@@ -149,20 +149,20 @@ impl SchemaValidator {
 fn each_schema<'a>(
     keyword: &str,
     value: &'a Value,
-    at: &Trail,
-    mut visit: impl FnMut(&'a Value, &Trail, &str),
+    at: &FieldPath,
+    mut visit: impl FnMut(&'a Value, &FieldPath, &str),
 ) {
     match (keyword, value) {
         ("properties" | "definitions" | "dependencies", Value::Object(schemas)) => {
             schemas
                 .iter()
-                .for_each(|(name, schema)| visit(schema, &Trail::Entry(at, name), name));
+                .for_each(|(name, schema)| visit(schema, &FieldPath::Entry(at, name), name));
         }
         ("allOf" | "anyOf" | "oneOf" | "items", Value::Array(schemas)) => {
             schemas
                 .iter()
                 .enumerate()
-                .for_each(|(index, schema)| visit(schema, &Trail::Index(at, index), ""));
+                .for_each(|(index, schema)| visit(schema, &FieldPath::Index(at, index), ""));
         }
         ("additionalProperties" | "items" | "not", Value::Object(_)) => visit(value, at, ""),
         _ => {}
@@ -180,7 +180,7 @@ pub fn unrecognized_formats(schema: &Value) -> Vec<&str> {
                         .filter(|name| StringFormat::named(name).is_none()),
                 );
             }
-            each_schema(keyword, value, &Trail::Root, |schema, _, _| {
+            each_schema(keyword, value, &FieldPath::Root, |schema, _, _| {
                 collect(schema, found)
             });
         }

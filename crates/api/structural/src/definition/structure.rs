@@ -1,7 +1,7 @@
 //! What makes a schema structural: every field has a type, and `allOf` and its like only restrict values.
 
 use skiff_cel::Pattern;
-use skiff_schema::Trail::{self, Entry, Key};
+use skiff_schema::FieldPath::{self, Entry, Key};
 use skiff_value::{Text, Value};
 
 use super::each_schema;
@@ -11,7 +11,7 @@ const EMBEDDED: &str = "x-kubernetes-embedded-resource";
 const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 const PRESERVES: &str = "x-kubernetes-preserve-unknown-fields";
 
-pub(super) fn check(root: &Value, at: &Trail, report: &mut Report) {
+pub(super) fn check(root: &Value, at: &FieldPath, report: &mut Report) {
     node(root, at, "at the root", report);
     resource(root, at, report);
 
@@ -53,7 +53,7 @@ fn is_documentation(keyword: &str) -> bool {
     matches!(keyword, "example" | "externalDocs")
 }
 
-fn node(schema: &Value, here: &Trail, place: &str, report: &mut Report) {
+fn node(schema: &Value, here: &FieldPath, place: &str, report: &mut Report) {
     let mut is_typed = false;
     for (keyword, value) in keywords(schema) {
         let at = &Key(here, keyword);
@@ -80,7 +80,7 @@ fn node(schema: &Value, here: &Trail, place: &str, report: &mut Report) {
                     restriction(
                         inner,
                         at,
-                        keyword == "allOf" && matches!(at, Trail::Index(_, 0)),
+                        keyword == "allOf" && matches!(at, FieldPath::Index(_, 0)),
                         report,
                     );
                 })
@@ -105,7 +105,7 @@ fn node(schema: &Value, here: &Trail, place: &str, report: &mut Report) {
     }
 }
 
-fn pattern(value: &Value, at: &Trail, report: &mut Report) {
+fn pattern(value: &Value, at: &FieldPath, report: &mut Report) {
     if let Err(why) = Pattern::check(value.as_str().unwrap_or_default()) {
         report.invalid(
             at,
@@ -123,7 +123,7 @@ fn is_int_or_string(alternatives: &Value) -> bool {
     matches!(alternatives.as_array().map(Vec::as_slice), Some([a, b]) if is_only(a, "integer") && is_only(b, "string"))
 }
 
-fn embedded(schema: &Value, at: &Trail, report: &mut Report) {
+fn embedded(schema: &Value, at: &FieldPath, report: &mut Report) {
     report.demand(
         schema,
         at,
@@ -144,12 +144,12 @@ fn embedded(schema: &Value, at: &Trail, report: &mut Report) {
         );
     }
     // The root is a resource whether it says so or not.
-    if !matches!(at, Key(Trail::Root, _)) {
+    if !matches!(at, Key(FieldPath::Root, _)) {
         resource(schema, at, report);
     }
 }
 
-fn resource(schema: &Value, at: &Trail, report: &mut Report) {
+fn resource(schema: &Value, at: &FieldPath, report: &mut Report) {
     for (name, ty) in [
         ("apiVersion", "string"),
         ("kind", "string"),
@@ -170,7 +170,7 @@ fn resource(schema: &Value, at: &Trail, report: &mut Report) {
 }
 
 /// A schema under `allOf`, `anyOf`, `oneOf` or `not`.
-fn restriction(schema: &Value, here: &Trail, may_be_int_or_string: bool, report: &mut Report) {
+fn restriction(schema: &Value, here: &FieldPath, may_be_int_or_string: bool, report: &mut Report) {
     for (keyword, value) in keywords(schema) {
         let at = &Key(here, keyword);
         match keyword.as_str() {
@@ -204,7 +204,13 @@ fn restriction(schema: &Value, here: &Trail, may_be_int_or_string: bool, report:
 }
 
 /// The fields and items that a restriction at the root speaks of must be declared outside it too.
-fn declared(restriction: &Value, from: &Trail, schema: &Value, at: &Trail, report: &mut Report) {
+fn declared(
+    restriction: &Value,
+    from: &FieldPath,
+    schema: &Value,
+    at: &FieldPath,
+    report: &mut Report,
+) {
     if !schema.is_object() {
         return report.required(at, format_args!("because it is defined in {from}"));
     }

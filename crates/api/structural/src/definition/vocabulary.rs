@@ -1,7 +1,7 @@
 //! The keywords that Kubernetes' dialect of OpenAPI lacks or restricts.
 
 use skiff_meta::Problem;
-use skiff_schema::Trail;
+use skiff_schema::FieldPath;
 use skiff_value::Value;
 
 use super::{Legacy, SchemaValidator, each_schema};
@@ -43,9 +43,9 @@ impl Place {
 }
 
 impl SchemaValidator {
-    pub(super) fn vocabulary(&mut self, schema: &Value, here: &Trail, place: Place) {
+    pub(super) fn vocabulary(&mut self, schema: &Value, here: &FieldPath, place: Place) {
         for (keyword, value) in schema.as_object().into_iter().flatten() {
-            let at = &Trail::Key(here, keyword);
+            let at = &FieldPath::Key(here, keyword);
             match keyword.as_str() {
                 "description" => continue,
                 "type" if !TYPES.iter().any(|known| value == known) => {
@@ -94,7 +94,7 @@ impl SchemaValidator {
         }
     }
 
-    pub(super) fn unsupported(&mut self, at: &Trail, value: &Value, supported: &[&str]) {
+    pub(super) fn unsupported(&mut self, at: &FieldPath, value: &Value, supported: &[&str]) {
         let why = format_args!("supported values: \"{}\"", supported.join("\", \""));
         self.report
             .add(at, Problem::NotSupported(value.clone()), why);

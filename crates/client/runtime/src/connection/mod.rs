@@ -159,7 +159,7 @@ impl Connection {
     }
 
     /// One whose requests carry a remark for that journal. No object holds it.
-    pub fn remarking(&self, remark: String) -> Self {
+    pub fn with_remark(&self, remark: String) -> Self {
         let mut connection = self.clone();
         connection.headers.extend(
             remark

@@ -25,7 +25,7 @@ pub enum View {
     SecretKeys,
 }
 
-/// A cache of one resource. Clones share it; its [`Feed`] fills it.
+/// A cache of one resource. Clones share it; its [`SharedInformer`] fills it.
 pub struct Informer<T> {
     api: Api,
     store: Arc<RwLock<Store<T>>>,
@@ -87,13 +87,13 @@ impl<T: Object> Informer<T> {
 type Handler<T> = Box<dyn Fn(Option<&Arc<T>>, Option<&Arc<T>>) + Send + Sync>;
 
 /// Keeps an [`Informer`] up to date and tells handlers of each change.
-pub struct Feed<T> {
+pub struct SharedInformer<T> {
     informer: Informer<T>,
     view: View,
     handlers: Vec<Handler<T>>,
 }
 
-impl<T: Object> Feed<T> {
+impl<T: Object> SharedInformer<T> {
     /// Nothing is fetched before [`Self::run`].
     pub fn new(connection: &Connection, resource: Resource, view: View) -> Self {
         let expectations = Arc::<Expectations>::default();

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use skiff_kinds::{Behaviour, Resource};
+use skiff_kinds::{Handler, Resource};
 use skiff_release::{Release, Settings, Version};
 use skiff_schema::{Findings, yaml};
 use skiff_value::{Value, json};
@@ -192,7 +192,7 @@ impl Run<'_> {
             .resource
             .subresources
             .iter()
-            .filter(|it| matches!(it.behaviour, Behaviour::Update(_)));
+            .filter(|it| matches!(it.handler, Handler::Update(_)));
         for subresource in [None].into_iter().chain(updatable.map(|it| Some(it.name))) {
             let [(_, real), (_, ours)] = self.both("GET", &url, &Value::Null).await?;
             let target =

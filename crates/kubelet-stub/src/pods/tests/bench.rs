@@ -7,7 +7,7 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use skiff_runtime::resources::NODES;
-use skiff_runtime::{ClientOptions, Connection, Feed, Text, Time, View};
+use skiff_runtime::{ClientOptions, Connection, SharedInformer, Text, Time, View};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -68,7 +68,7 @@ impl Bench {
 
         let sources = Sources::by_name(
             &connection,
-            Feed::new(&connection, NODES, View::All).informer(),
+            SharedInformer::new(&connection, NODES, View::All).informer(),
         );
         let record = Box::new(move |_: &Pod, event: skiff_runtime::Event| {
             reported.lock().push(event.reason)

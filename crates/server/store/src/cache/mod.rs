@@ -29,7 +29,7 @@ use self::in_flight::InFlightWrites;
 use self::load::CacheLoad;
 use self::progress::Progress;
 use crate::codec::SharedCodec;
-use crate::driver::{Feed, Load, Record, Writers};
+use crate::driver::{CacheWriter, Load, Record, Writers};
 use crate::{Entry, Error, Listing, Page, Revision, Scope, Unreadable, Usage, Within};
 
 pub use self::watch::Watch;
@@ -265,7 +265,7 @@ impl<O: Send + Sync + 'static> Cache<O> {
     }
 }
 
-impl<O: Send + Sync + 'static> Feed for Cache<O> {
+impl<O: Send + Sync + 'static> CacheWriter for Cache<O> {
     fn load(&self, writers: Writers) -> Box<dyn Load + '_> {
         Box::new(CacheLoad::new(self, writers))
     }

@@ -11,7 +11,7 @@ use redb::{ReadableDatabase, ReadableTable, Table, WriteTransaction};
 
 use super::file::{SEGMENTS, StoreFile};
 use super::segment::{self, RecordRef, SegmentWriter};
-use crate::driver::{Content, Feed, Load, Outcome, Record, Replacement, Write, Writers};
+use crate::driver::{CacheWriter, Content, Load, Outcome, Record, Replacement, Write, Writers};
 use crate::{Fsync, OpenError, Revision};
 
 /// The log is cleaned while it is longer than one and a half times its live records, plus this.
@@ -41,7 +41,11 @@ struct Live {
 
 impl Log {
     /// Opens the file and loads it into `feed`.
-    pub(super) fn open(directory: &Path, fsync: Fsync, feed: &dyn Feed) -> Result<Self, OpenError> {
+    pub(super) fn open(
+        directory: &Path,
+        fsync: Fsync,
+        feed: &dyn CacheWriter,
+    ) -> Result<Self, OpenError> {
         let mut load = feed.load(Writers::ThisServer);
         let (file, index) = StoreFile::open(directory, fsync, |database| {
             let index = Index::read(database, &mut *load)?;

@@ -18,7 +18,7 @@ use tokio_util::task::TaskTracker;
 
 use self::committer::{Committed, Committer, Request};
 use self::log::Log;
-use crate::driver::{Content, Driver, Feed, MAX_WRITE_BYTES, Outcome, Write};
+use crate::driver::{CacheWriter, Content, Driver, MAX_WRITE_BYTES, Outcome, Write};
 use crate::{Error, OpenError, Revision};
 
 pub use self::fsync::Fsync;
@@ -36,7 +36,7 @@ impl Embedded {
     pub(crate) async fn open(
         directory: PathBuf,
         fsync: Fsync,
-        feed: Arc<dyn Feed>,
+        feed: Arc<dyn CacheWriter>,
     ) -> Result<Self, OpenError> {
         let (requests, queue) = mpsc::channel(QUEUE_LENGTH);
         let (committed, groups) = mpsc::channel(2);
@@ -124,7 +124,7 @@ impl Driver for Embedded {
 }
 
 /// Runs on the runtime, where waking each writer and watcher needs no system call. Ends once the file is released.
-async fn publish(mut groups: mpsc::Receiver<Committed>, feed: Arc<dyn Feed>) {
+async fn publish(mut groups: mpsc::Receiver<Committed>, feed: Arc<dyn CacheWriter>) {
     while let Some(committed) = groups.recv().await {
         let (records, replies) = match committed {
             Committed::Group { records, replies } => (records, replies),

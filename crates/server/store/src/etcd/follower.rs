@@ -20,7 +20,7 @@ use super::connect::Endpoint;
 use super::failure::{self, Failure};
 use super::link::{self, Link, Links, revision_of};
 use crate::Revision;
-use crate::driver::{Feed, Record, Writers};
+use crate::driver::{CacheWriter, Record, Writers};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -35,7 +35,7 @@ const MAX_RESPONSE_BYTES: usize = 256 << 20;
 pub(super) struct Follower {
     endpoints: Vec<Endpoint>,
     prefix: String,
-    feed: Arc<dyn Feed>,
+    feed: Arc<dyn CacheWriter>,
     link: watch::Sender<Option<Link>>,
     /// What the cache holds. `None` if it must be loaded.
     position: Option<Position>,
@@ -57,7 +57,7 @@ impl Follower {
     pub(super) fn new(
         endpoints: Vec<Endpoint>,
         prefix: String,
-        feed: Arc<dyn Feed>,
+        feed: Arc<dyn CacheWriter>,
     ) -> (Self, Links) {
         let (link, links) = watch::channel(None);
         (

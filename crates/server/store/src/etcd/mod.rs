@@ -20,7 +20,7 @@ use tokio_util::task::TaskTracker;
 use self::barrier::{BARRIER_QUEUE, BarrierReply, serve_barriers};
 use self::follower::Follower;
 use self::link::{Effect, Links, revision_of};
-use crate::driver::{Content, Driver, Expected, Feed, Outcome, Write};
+use crate::driver::{CacheWriter, Content, Driver, Expected, Outcome, Write};
 use crate::{Error, Guard, OpenError, Revision};
 
 pub use self::config::EtcdConfig;
@@ -35,7 +35,10 @@ pub(crate) struct Etcd {
 }
 
 impl Etcd {
-    pub(crate) async fn open(config: EtcdConfig, feed: Arc<dyn Feed>) -> Result<Self, OpenError> {
+    pub(crate) async fn open(
+        config: EtcdConfig,
+        feed: Arc<dyn CacheWriter>,
+    ) -> Result<Self, OpenError> {
         let prefix = config.key_prefix();
         let (mut follower, links) =
             Follower::new(connect::endpoints(&config).await?, prefix.clone(), feed);

@@ -11,12 +11,12 @@ use super::{
     node_ports,
 };
 use crate::network::formats;
-use crate::{Context, Cursor, Editor, Pool};
+use crate::{Allocator, Context, Cursor, Editor};
 
 pub(super) fn allocate(
     service: &mut Editor,
     old: Option<Cursor>,
-    pool: &mut dyn Pool,
+    allocator: &mut dyn Allocator,
     context: &Context,
 ) -> Result<(), Status> {
     let name = service.at("metadata.name").str().to_owned();
@@ -30,9 +30,9 @@ pub(super) fn allocate(
     let mut allocate = || {
         if !is_external_name(spec.view()) {
             families::complete(&mut spec, old, context)?;
-            take_addresses(&mut spec, old, pool)?;
+            take_addresses(&mut spec, old, allocator)?;
         }
-        take_node_ports(&mut spec, old, pool)
+        take_node_ports(&mut spec, old, allocator)
     };
 
     allocate().map_err(|error| match error {
@@ -122,7 +122,7 @@ fn align_cluster_ips(spec: &mut Editor, old: Option<Cursor>) {
 fn take_addresses(
     spec: &mut Editor,
     old: Option<Cursor>,
-    pool: &mut dyn Pool,
+    allocator: &mut dyn Allocator,
 ) -> Result<(), AllocationError> {
     if is_headless(spec.view()) || old.is_some_and(is_headless) {
         return Ok(());
@@ -132,7 +132,7 @@ fn take_addresses(
     for index in held..spec.at("ipFamilies").len() {
         let wanted = formats::parse_ip(spec.at("clusterIPs").index(index).str());
         match (
-            pool.address(spec.at("ipFamilies").index(index).str() == "IPv6", wanted),
+            allocator.address(spec.at("ipFamilies").index(index).str() == "IPv6", wanted),
             wanted,
         ) {
             (Ok(address), None) => spec.push("clusterIPs", address.to_string()),
@@ -159,16 +159,16 @@ fn take_addresses(
 fn take_node_ports(
     spec: &mut Editor,
     old: Option<Cursor>,
-    pool: &mut dyn Pool,
+    allocator: &mut dyn Allocator,
 ) -> Result<(), AllocationError> {
     if has_node_ports(spec.view()) {
-        let numbers = choose_node_ports(spec, old, pool)?;
+        let numbers = choose_node_ports(spec, old, allocator)?;
         spec.items("ports")
             .zip(numbers)
             .for_each(|(mut port, number)| port.set("nodePort", number));
     }
     if has_health_check(spec.view()) && !old.is_some_and(has_health_check) {
-        let number = pool.node_port(spec.at("healthCheckNodePort").opt_int());
+        let number = allocator.node_port(spec.at("healthCheckNodePort").opt_int());
         let failed = |why| {
             AllocationError::Unavailable(format!(
                 "failed to allocate a health check node port: {why}"
@@ -183,7 +183,7 @@ fn take_node_ports(
 fn choose_node_ports(
     spec: &Editor,
     old: Option<Cursor>,
-    pool: &mut dyn Pool,
+    allocator: &mut dyn Allocator,
 ) -> Result<Vec<Value>, AllocationError> {
     let ports = spec
         .at("ports")
@@ -211,7 +211,7 @@ fn choose_node_ports(
         let number = match named.or_else(|| shared.get(&group?).copied()) {
             Some(number) if !held.insert((group, number)) => number,
             Some(number) => {
-                if let Err(why) = pool.node_port(Some(number)) {
+                if let Err(why) = allocator.node_port(Some(number)) {
                     refuse_if_invalid(spec, |spec| {
                         spec.get("ports")
                             .index(index)
@@ -225,7 +225,7 @@ fn choose_node_ports(
                 let failed = |why| {
                     AllocationError::Unavailable(format!("failed to allocate a nodePort: {why}"))
                 };
-                let number = pool.node_port(None).map_err(failed)?.into();
+                let number = allocator.node_port(None).map_err(failed)?.into();
                 shared.insert(port, number);
                 held.insert((group, number));
                 number

@@ -15,7 +15,8 @@ use crate::engine::column::{self, join, or};
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
 use crate::{
-    Allocation, Column, Context, Cursor, Editor, Pool, Resource, Strategy, Subresource, Trait,
+    Allocation, Allocator, Column, Context, Cursor, Editor, Property, Resource, Strategy,
+    Subresource,
 };
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
@@ -37,11 +38,11 @@ pub(super) fn resource() -> Resource {
         .categories(&["all"])
         .stored_under("services/specs")
         .named_by(skiff_meta::names::dns_1035_label)
-        .traits(&[
-            Trait::Allocates,
-            Trait::CreateOnUpdate,
-            Trait::ReturnsDeleted,
-            Trait::NameUncheckedOnUpdate,
+        .properties(&[
+            Property::Allocates,
+            Property::CreateOnUpdate,
+            Property::ReturnsDeleted,
+            Property::NameUncheckedOnUpdate,
         ])
         .status(Validate(validation::validate_status), &["spec"])
         .with(Subresource::proxy("ServiceProxyOptions"))
@@ -151,10 +152,10 @@ impl Strategy for Service {
         &self,
         new: &mut Editor,
         old: Option<Cursor>,
-        pool: &mut dyn Pool,
+        allocator: &mut dyn Allocator,
         context: &Context,
     ) -> Result<(), Status> {
-        allocation::allocate(new, old, pool, context)
+        allocation::allocate(new, old, allocator, context)
     }
 
     fn holdings(&self, service: Cursor) -> Vec<Allocation> {

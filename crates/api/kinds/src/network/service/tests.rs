@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use skiff_value::{Value, json};
 
 use crate::engine::testing::Sample;
-use crate::{Context, Cursor, Editor, Pool};
+use crate::{Allocator, Context, Cursor, Editor};
 
 /// Counts upwards, and holds port 30999 for someone else.
 struct Counter(u16);
 
-impl Pool for Counter {
+impl Allocator for Counter {
     fn address(&mut self, ipv6: bool, wanted: Option<IpAddr>) -> Result<IpAddr, String> {
         Ok(wanted.unwrap_or(if ipv6 { "fd00::9" } else { "10.96.0.9" }.parse().unwrap()))
     }
@@ -29,7 +29,7 @@ impl Pool for Counter {
 fn outcome(specs: &[Value]) -> Value {
     let resources = crate::resources(Default::default());
     let resource = resources.iter().find(|it| it.plural == "services").unwrap();
-    let mut pool = Counter(30000);
+    let mut allocator = Counter(30000);
     let mut stored = None::<Value>;
     let ty = &resource.kind.ty;
     let service_ranges = &["10.96.0.0/16", "fd00::/112"].map(|range| range.parse().unwrap());
@@ -47,7 +47,7 @@ fn outcome(specs: &[Value]) -> Value {
         if let Err(status) = resource.rules.strategy.allocate(
             &mut Editor::new(&mut new, ty),
             old,
-            &mut pool,
+            &mut allocator,
             &context,
         ) {
             return status
