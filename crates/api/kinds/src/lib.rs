@@ -22,7 +22,8 @@
 //!    A new group or version also goes into `crates/apiserver/src/registry/groups.rs`, for discovery.
 //!
 //! Routes, OpenAPI and storage follow from the `Resource`. List one for each API version: a release
-//! gets those that it has, and stores in the best. One that needs a gate says so with `served_if`.
+//! gets those that it has, and stores in the best unless `versions.rs` names another. One that
+//! needs a gate says so with `served_if`.
 //!
 //! # Releases
 //!
@@ -36,19 +37,24 @@
 //! field's JSON path. [`Cursor::placed`], [`Cursor::child`] and [`Cursor::rooted`] are there for this.
 
 mod engine;
+mod versions;
 
 mod access;
 mod admissionregistration;
 mod autoscaling;
+mod certificates;
 mod cluster;
 mod config;
+mod coordination;
 mod custom;
 mod devices;
 mod events;
 mod extension;
 mod flowcontrol;
+mod migration;
 mod network;
 mod pod;
+mod scheduling;
 mod storage;
 mod workloads;
 
@@ -74,14 +80,18 @@ const FAMILIES: &[Family] = &[
     access::FAMILY,
     admissionregistration::FAMILY,
     autoscaling::FAMILY,
+    certificates::FAMILY,
     cluster::FAMILY,
     config::FAMILY,
+    coordination::FAMILY,
     devices::FAMILY,
     events::FAMILY,
     extension::FAMILY,
     flowcontrol::FAMILY,
+    migration::FAMILY,
     network::FAMILY,
     pod::FAMILY,
+    scheduling::FAMILY,
     storage::FAMILY,
     workloads::FAMILY,
 ];

@@ -14,7 +14,7 @@ pub(crate) fn conform(
     conform_root(object, findings)?;
     prune(root, object, &mut |at| findings.unknown(at));
     drop_nulls(root, object);
-    crate::embedded::conform(root, object, &FieldPath::Root, findings)
+    conform_embedded(root, object, &FieldPath::Root, findings)
 }
 
 /// The part that needs no schema.
@@ -51,7 +51,35 @@ fn respell_numbers(value: &mut Value) {
 pub(crate) fn conform_default(node: &Node, default: &mut Value) {
     respell_numbers(default);
     // A malformed default is refused when the definition is written.
-    let _ = crate::embedded::conform(node, default, &FieldPath::Root, &mut Findings::default());
+    let _ = conform_embedded(node, default, &FieldPath::Root, &mut Findings::default());
+}
+
+fn conform_embedded(
+    node: &Node,
+    value: &mut Value,
+    at: &FieldPath,
+    findings: &mut Findings,
+) -> Result<(), DecodeError> {
+    match (value, &node.items) {
+        _ if !node.holds.resources => Ok(()),
+        (Value::Object(fields), _) => {
+            if node.embedded {
+                conform_resource(fields, at, findings)?;
+            }
+            fields.iter_mut().try_for_each(|(name, value)| {
+                node.entry(name).map_or(Ok(()), |entry| {
+                    conform_embedded(entry, value, &node.step(at, name), findings)
+                })
+            })
+        }
+        (Value::Array(items), Some(node)) => {
+            let mut items = items.iter_mut().enumerate();
+            items.try_for_each(|(index, item)| {
+                conform_embedded(node, item, &FieldPath::Index(at, index), findings)
+            })
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Brings the fields that every resource has to canonical form.

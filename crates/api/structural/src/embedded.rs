@@ -2,43 +2,14 @@
 
 use skiff_meta::Problem;
 use skiff_meta::names::{self, Flaws};
-use skiff_schema::{DecodeError, FieldPath, Findings};
+use skiff_schema::FieldPath;
 use skiff_value::Value;
 
-use crate::decoding::conform_resource;
 use crate::node::{Node, strings};
 use crate::report::Report;
 use crate::typing::object_meta;
 
 const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
-
-pub(crate) fn conform(
-    node: &Node,
-    value: &mut Value,
-    at: &FieldPath,
-    findings: &mut Findings,
-) -> Result<(), DecodeError> {
-    match (value, &node.items) {
-        _ if !node.holds.resources => Ok(()),
-        (Value::Object(fields), _) => {
-            if node.embedded {
-                conform_resource(fields, at, findings)?;
-            }
-            fields.iter_mut().try_for_each(|(name, value)| {
-                node.entry(name).map_or(Ok(()), |entry| {
-                    conform(entry, value, &node.step(at, name), findings)
-                })
-            })
-        }
-        (Value::Array(items), Some(node)) => {
-            let mut items = items.iter_mut().enumerate();
-            items.try_for_each(|(index, item)| {
-                conform(node, item, &FieldPath::Index(at, index), findings)
-            })
-        }
-        _ => Ok(()),
-    }
-}
 
 pub(crate) fn validate(node: &Node, value: &Value, at: &FieldPath, report: &mut Report) {
     if node.embedded && value.is_object() {

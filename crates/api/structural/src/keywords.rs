@@ -245,6 +245,8 @@ impl Check {
     /// For an integer, Kubernetes drops the fractions of bounds and factors.
     fn number(&mut self, node: &Node, number: &Number, value: &Value, at: &FieldPath) {
         self.passed += 2;
+        self.number_format(node, number, at);
+
         let whole = number.as_i64();
         let real = number.as_f64().unwrap_or_default();
         let compare = |bound: f64| {
@@ -285,6 +287,38 @@ impl Check {
         };
         if !divides {
             self.should(at, value, format_args!("be a multiple of {factor}"));
+        }
+    }
+
+    /// Kubernetes holds the schema's own bounds to the format too, and reports all this at the root.
+    fn number_format(&mut self, node: &Node, number: &Number, at: &FieldPath) {
+        let Some(&format) = keyword!(node, NumberFormat) else {
+            return;
+        };
+        let mut refuse = |what: &str| {
+            let ty = format.description();
+            let why = format_args!("{what} value must be of type {ty} in {at}");
+            self.report.invalid(&FieldPath::Root, &"".into(), why);
+        };
+
+        let fits = match number.as_i64() {
+            Some(whole) => format.admits(whole),
+            None => format.admits(number.as_f64().unwrap_or_default()),
+        };
+        if !fits {
+            refuse("Checked");
+        }
+
+        for keyword in &node.keywords {
+            let (what, bound) = match *keyword {
+                Keyword::Minimum { bound, .. } => ("Minimum boundary", bound),
+                Keyword::Maximum { bound, .. } => ("Maximum boundary", bound),
+                Keyword::MultipleOf(factor) => ("MultipleOf", factor),
+                _ => continue,
+            };
+            if !format.admits(bound) {
+                refuse(what);
+            }
         }
     }
 

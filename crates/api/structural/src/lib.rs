@@ -4,6 +4,8 @@
 //! order of those checks. [`Schema`] is a compiled schema, which prunes, defaults and validates
 //! objects. Start with its methods below, and with `node.rs` for the tree that they walk.
 
+mod changes;
+mod compile;
 mod correlation;
 mod decoding;
 mod defaults;
@@ -14,19 +16,22 @@ mod json_path;
 mod keywords;
 mod lists;
 mod node;
+mod number_format;
 mod openapi_v2;
 mod reading;
 mod report;
+mod rule;
 mod rules;
 mod typing;
 
 use std::sync::Arc;
 
 use skiff_meta::FieldError;
+use skiff_release::Release;
 use skiff_schema::{DecodeError, FieldPath, Findings, Type};
 use skiff_value::{Value, json};
 
-pub use definition::{Circumstances, check_schema, unrecognized_formats};
+pub use definition::{Circumstances, check_schema, compound_set_items, unrecognized_formats};
 pub use field_path::resolve_field_path;
 pub use json_path::JsonPath;
 use node::Node;
@@ -42,12 +47,13 @@ pub struct Schema {
 impl Schema {
     /// Takes the canonical JSON of a schema, or null for one that admits everything. Patterns and rules compile on first
     /// use.
-    pub fn compile(schema: &Value) -> Schema {
+    pub fn compile(schema: &Value, release: Release) -> Schema {
         let root = match schema {
-            Value::Object(_) => Node::root(schema),
-            _ => {
-                Node::root(&json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}))
-            }
+            Value::Object(_) => Node::root(schema, release),
+            _ => Node::root(
+                &json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}),
+                release,
+            ),
         };
         Schema {
             ty: typing::root(&root),

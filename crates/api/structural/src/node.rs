@@ -1,12 +1,13 @@
 //! The compiled form of a schema: a tree without descriptions, whose plain leaves all schemas share.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use skiff_cel::{Pattern, StringFormat};
 use skiff_schema::{FieldPath, ListType};
 use skiff_value::Value;
 
-use crate::rules::Rule;
+use crate::number_format::NumberFormat;
+use crate::rule::Rule;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Kind {
@@ -24,7 +25,7 @@ pub(crate) enum Kind {
 }
 
 /// In the order of the variants.
-const KINDS: [(Kind, &str); 9] = [
+pub(crate) const KINDS: [(Kind, &str); 9] = [
     (Kind::Any, ""),
     (Kind::Array, "array"),
     (Kind::Boolean, "boolean"),
@@ -92,6 +93,7 @@ pub(crate) enum Keyword {
     Minimum { bound: f64, exclusive: bool },
     Maximum { bound: f64, exclusive: bool },
     MultipleOf(f64),
+    NumberFormat(NumberFormat),
     AllOf(Box<[Arc<Node>]>),
     AnyOf(Box<[Arc<Node>]>),
     OneOf(Box<[Arc<Node>]>),
@@ -114,117 +116,7 @@ macro_rules! keyword {
 pub(crate) use keyword;
 
 impl Node {
-    pub(crate) fn root(schema: &Value) -> Arc<Node> {
-        Node {
-            is_resource: true,
-            ..Node::default()
-        }
-        .read(schema)
-    }
-
-    pub(crate) fn compile(schema: &Value) -> Arc<Node> {
-        Node::default().read(schema)
-    }
-
-    fn read(self, schema: &Value) -> Arc<Node> {
-        let mut node = self;
-        let mut keywords = Vec::new();
-
-        for (name, value) in schema.as_object().into_iter().flatten() {
-            match name.as_str() {
-                "description" => {}
-                "type" => {
-                    node.kind = KINDS
-                        .iter()
-                        .find(|kind| value == kind.1)
-                        .map_or(Kind::Unknown, |kind| kind.0)
-                }
-                "format" => {
-                    node.format = value.as_str().and_then(StringFormat::named);
-                    node.converts = node.format.is_some_and(|format| value == format.name());
-                }
-                "nullable" => node.nullable = value == true,
-                "properties" => {
-                    let properties = value.as_object().into_iter().flatten();
-                    let mut compiled =
-                        Vec::with_capacity(value.as_object().map_or(0, |all| all.len()));
-                    compiled.extend(
-                        properties
-                            .map(|(name, schema)| (name.as_str().into(), Node::compile(schema))),
-                    );
-                    node.properties = compiled.into();
-                }
-                "additionalProperties" if value.is_object() => {
-                    node.values = Some(Node::compile(value))
-                }
-                "additionalProperties" => node.allows_others = value.as_bool(),
-                "items" if value.is_object() => node.items = Some(Node::compile(value)),
-                "x-kubernetes-embedded-resource" => node.embedded = value == true,
-                // It sorts after `type`, which it overrides.
-                "x-kubernetes-int-or-string" if value == true => node.kind = Kind::IntOrString,
-                "x-kubernetes-map-type" => node.atomic = value == "atomic",
-                "x-kubernetes-preserve-unknown-fields" => node.preserves = value == true,
-                name => keywords.extend(Keyword::read(name, value, schema)),
-            }
-        }
-
-        node.is_resource |= node.embedded;
-        node.keywords = keywords.into();
-        node.holds = node.sum_up();
-
-        let mut keywords = std::mem::take(&mut node.keywords);
-        if let Some(Keyword::Default(default)) = keywords
-            .iter_mut()
-            .find(|it| matches!(it, Keyword::Default(_)))
-        {
-            crate::decoding::conform_default(&node, default);
-        }
-        Node { keywords, ..node }.shared()
-    }
-
-    fn sum_up(&self) -> Holds {
-        let own = Holds {
-            defaults: self.default_value().is_some(),
-            resources: self.embedded,
-            rules: keyword!(self, Rules).is_some(),
-            live_rules: keyword!(self, Rules).is_some(),
-            unique_items: keyword!(self, List).is_some(),
-        };
-        self.children().fold(own, |sum, child| Holds {
-            defaults: sum.defaults || child.holds.defaults,
-            resources: sum.resources || child.holds.resources,
-            rules: sum.rules || child.holds.rules,
-            live_rules: sum.live_rules || child.holds.live_rules && child.is_typed(),
-            unique_items: sum.unique_items || child.holds.unique_items,
-        })
-    }
-
-    fn shared(self) -> Arc<Node> {
-        static LEAVES: LazyLock<[Arc<Node>; 9]> = LazyLock::new(|| {
-            KINDS.map(|(kind, _)| {
-                Arc::new(Node {
-                    kind,
-                    ..Node::default()
-                })
-            })
-        });
-
-        let is_marked = self.nullable
-            || self.preserves
-            || self.is_resource
-            || self.atomic
-            || self.format.is_some();
-        let is_leaf = self.allows_others.is_none()
-            && self.keywords.is_empty()
-            && self.children().next().is_none();
-        if is_leaf && !is_marked {
-            LEAVES[self.kind as usize].clone()
-        } else {
-            Arc::new(self)
-        }
-    }
-
-    fn children(&self) -> impl Iterator<Item = &Arc<Node>> {
+    pub(crate) fn children(&self) -> impl Iterator<Item = &Arc<Node>> {
         self.properties
             .iter()
             .map(|property| &property.1)
@@ -287,56 +179,6 @@ impl Node {
         } else {
             None
         }
-    }
-}
-
-impl Keyword {
-    fn read(name: &str, value: &Value, schema: &Value) -> Option<Keyword> {
-        let schemas = || {
-            value
-                .as_array()
-                .map(|schemas| schemas.iter().map(Node::compile).collect())
-        };
-        let is_set = |flag: &str| schema[flag] == true;
-        Some(match name {
-            "default" if !value.is_null() => Keyword::Default(value.clone()),
-            "x-kubernetes-list-type" if value == "set" => Keyword::List(ListType::Set),
-            "x-kubernetes-list-type" if value == "map" => Keyword::List(ListType::Map(
-                strings(&schema["x-kubernetes-list-map-keys"])
-                    .map(Into::into)
-                    .collect(),
-            )),
-            "required" => Keyword::Required(strings(value).map(Into::into).collect()),
-            "enum" => Keyword::Enum(value.as_array()?.as_slice().into()),
-            "pattern" => Keyword::Pattern(Box::new(Pattern::new(value.as_str()?))),
-            "minLength" => Keyword::MinLength(value.as_i64()?),
-            "maxLength" => Keyword::MaxLength(value.as_i64()?),
-            "minItems" => Keyword::MinItems(value.as_i64()?),
-            "maxItems" => Keyword::MaxItems(value.as_i64()?),
-            "minProperties" => Keyword::MinProperties(value.as_i64()?),
-            "maxProperties" => Keyword::MaxProperties(value.as_i64()?),
-            "minimum" => Keyword::Minimum {
-                bound: value.as_f64()?,
-                exclusive: is_set("exclusiveMinimum"),
-            },
-            "maximum" => Keyword::Maximum {
-                bound: value.as_f64()?,
-                exclusive: is_set("exclusiveMaximum"),
-            },
-            "multipleOf" => Keyword::MultipleOf(value.as_f64()?),
-            "allOf" => Keyword::AllOf(schemas()?),
-            "anyOf" => Keyword::AnyOf(schemas()?),
-            "oneOf" => Keyword::OneOf(schemas()?),
-            "not" => Keyword::Not(Node::compile(value)),
-            "x-kubernetes-validations" => Keyword::Rules(
-                value
-                    .as_array()?
-                    .iter()
-                    .map(|rule| Rule::read(rule, schema))
-                    .collect(),
-            ),
-            _ => return None,
-        })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use skiff_cel::{Reading, Schema};
+use skiff_release::Release;
 use skiff_schema::ListType;
 use skiff_value::json;
 
@@ -47,6 +48,8 @@ impl Schema for Node {
                 json!({"type": "object", "properties": {"name": text, "generateName": text}});
             Node::compile(
                 &json!({"properties": {"apiVersion": text, "kind": text, "metadata": metadata}}),
+                // It has nothing that differs between releases.
+                Release::default(),
             )
         });
 

@@ -1,88 +1,22 @@
 //! Runs the CEL rules of `x-kubernetes-validations`.
 
 use std::cell::OnceCell;
-use std::sync::OnceLock;
 
-use skiff_cel::{CompileError, EvalError, SchemaRule, Scope, Type};
+use skiff_cel::{EvalError, Scope};
 use skiff_meta::{FieldError, Problem};
 use skiff_schema::FieldPath;
 use skiff_value::Value;
 
 use crate::correlation::{OldItems, is_unchanged};
-use crate::field_path::resolve_field_path;
 use crate::node::{Kind, Node, keyword};
 use crate::report::Report;
+use crate::rule::Rule;
 
 /// For all the rules of one object.
 const BUDGET: usize = 10_000_000;
 const MAX_MESSAGE_BYTES: usize = 5 * 1024;
 const NOT_CHECKED: &str = "some validation rules were not checked because the object was invalid; \
     correct the existing errors to complete validation";
-
-pub(crate) struct Rule {
-    source: Box<str>,
-    message: Box<str>,
-    message_source: Box<str>,
-    reason: fn(Value) -> Problem,
-    /// As errors spell it.
-    field_path: Box<str>,
-    pub(crate) optional_old: Option<bool>,
-    compiled: OnceLock<Box<Compiled>>,
-}
-
-pub(crate) struct Compiled {
-    pub(crate) rule: Result<SchemaRule, CompileError>,
-    pub(crate) message: Option<Result<SchemaRule, CompileError>>,
-}
-
-impl Rule {
-    pub(crate) fn read(rule: &Value, schema: &Value) -> Rule {
-        let text = |name: &str| rule[name].as_str().unwrap_or_default();
-        Rule {
-            source: text("rule").into(),
-            message: text("message").trim().into(),
-            message_source: text("messageExpression").into(),
-            reason: match text("reason") {
-                "FieldValueForbidden" => |_| Problem::Forbidden,
-                "FieldValueRequired" => |_| Problem::Required,
-                "FieldValueDuplicate" => Problem::Duplicate,
-                _ => Problem::Invalid,
-            },
-            field_path: resolve_field_path(schema, text("fieldPath"))
-                .map(|found| found.0)
-                .unwrap_or_default()
-                .into(),
-            optional_old: rule["optionalOldSelf"].as_bool(),
-            compiled: OnceLock::new(),
-        }
-    }
-
-    pub(crate) fn source(&self) -> &str {
-        self.source.trim()
-    }
-
-    /// `node` is where the rule stands.
-    pub(crate) fn compiled(&self, node: &Node) -> &Compiled {
-        self.compiled.get_or_init(|| {
-            let compile =
-                |source, ty| SchemaRule::compile(node, source, ty, self.optional_old == Some(true));
-            let rule = compile(&self.source, Type::BOOL);
-            let has_message = rule.is_ok() && !self.message_source.is_empty();
-            Box::new(Compiled {
-                rule,
-                message: has_message.then(|| compile(&self.message_source, Type::STRING)),
-            })
-        })
-    }
-
-    fn name(&self) -> &str {
-        if self.message.is_empty() {
-            self.source()
-        } else {
-            &self.message
-        }
-    }
-}
 
 /// Rules may count on types, bounds and required fields, so they do not run if `report` has an error about those.
 pub(crate) fn validate(root: &Node, new: &Value, old: Option<&Value>, report: &mut Report) {

@@ -10,6 +10,7 @@ mod ensure;
 mod expiry;
 mod finalizer;
 mod flow_schemas;
+mod leader_election;
 mod leftovers;
 mod naming;
 mod status;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 use skiff_flow_control::FlowControl;
 use skiff_meta::Status;
 use skiff_metrics::{Family, Histogram};
+use skiff_release::Gate;
 use skiff_store::Backend;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -74,6 +76,15 @@ impl Controllers {
             config.event_ttl,
             config.event_limit,
         ));
+
+        if rest
+            .cache
+            .registry
+            .release
+            .on(Gate::CoordinatedLeaderElection)
+        {
+            tasks.spawn(leader_election::run(rest.clone()));
+        }
 
         // An Endpoints object cannot hold a loopback address.
         let advertised = self.bootstrap.settings.advertised;

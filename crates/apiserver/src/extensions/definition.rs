@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use skiff_auth::json::text;
+use skiff_release::Release;
 use skiff_value::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +23,7 @@ pub(crate) struct Definition {
 
 /// What outlasts changes to the metadata and the conditions.
 struct Serving {
+    release: Release,
     stamp: String,
     retired: CancellationToken,
     outlines: OnceLock<Versions>,
@@ -68,6 +70,7 @@ impl Definition {
             .and_then(|old| old.serving.clone())
             .filter(|serving| serving.stamp == stamp);
         let fresh = || Serving {
+            release: builtin.release,
             stamp,
             retired: CancellationToken::new(),
             outlines: OnceLock::new(),
@@ -135,7 +138,7 @@ impl Definition {
         };
         &serving
             .outlines
-            .get_or_init(|| Versions::new(&self.outline, None))
+            .get_or_init(|| Versions::new(&self.outline, None, serving.release))
             .served
     }
 
@@ -162,14 +165,14 @@ impl Definition {
                 webhook: ConversionWebhook::of(&self.outline["spec"]["conversion"]),
                 retired: serving.retired.clone(),
             };
-            Versions::new(&self.parse(), Some(custom))
+            Versions::new(&self.parse(), Some(custom), serving.release)
         }))
     }
 }
 
 impl Versions {
-    fn new(definition: &Value, custom: Option<CustomVersions>) -> Self {
-        let declared = skiff_kinds::custom_versions(definition).into_iter();
+    fn new(definition: &Value, custom: Option<CustomVersions>, release: Release) -> Self {
+        let declared = skiff_kinds::custom_versions(definition, release).into_iter();
         let declared: Vec<_> = declared
             .map(|version| (Arc::new(version.resource), version.served, version.storage))
             .collect();

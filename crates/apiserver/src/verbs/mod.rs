@@ -17,6 +17,7 @@ mod handler;
 mod lookups;
 mod options;
 mod patch;
+mod permissions;
 mod read;
 mod rest;
 mod scope;

@@ -11,6 +11,7 @@ const MAX_MANAGER_BYTES: usize = 128;
 
 #[derive(Clone, Copy)]
 pub(crate) struct WriteOptions<'a> {
+    pub(super) is_patch: bool,
     pub(crate) dry_run: bool,
     /// The field manager.
     pub(crate) manager: &'a str,
@@ -23,6 +24,7 @@ pub(crate) struct WriteOptions<'a> {
 impl<'a> WriteOptions<'a> {
     /// Those of the server's own writes.
     pub(super) const INTERNAL: Self = Self {
+        is_patch: false,
         dry_run: false,
         manager: "kube-apiserver",
         force: Force::No,
@@ -34,6 +36,7 @@ impl<'a> WriteOptions<'a> {
         let query = &request.query;
         let given_manager = query.text("fieldManager");
         let options = Self {
+            is_patch: verb == Verb::Patch,
             dry_run: query.all("dryRun").next().is_some(),
             manager: if given_manager.is_empty() {
                 manager_from_user_agent(request)

@@ -4,7 +4,7 @@ use skiff_kinds::{Cursor, Editor, Property};
 use skiff_meta::Status;
 use skiff_value::Value;
 
-use super::RequestScope;
+use super::{RequestScope, permissions};
 use crate::allocation::Reservation;
 
 const DUPLICATE_OWNERS: &str =
@@ -37,6 +37,10 @@ pub(super) async fn prepare_and_validate<'a>(
     let mut reservation = Reservation::new(scope.rest.allocator(), served, scope.options.dry_run);
     run_strategy(scope, new, old, &mut reservation)?;
     reservation.note_holdings(Some(new), old);
+
+    if let Some(old) = old {
+        permissions::check(scope, new, old)?;
+    }
 
     if scope.subresource.is_none() && owner_count(new) < owners_sent {
         scope.warn([DUPLICATE_OWNERS.into()]);

@@ -83,6 +83,8 @@ async fn create_samples(client: &Client) {
     for (number, document) in texts
         .iter()
         .flat_map(|text| text.split("\n---"))
+        // Those need a gate, a newer release or an API version that is off by default.
+        .filter(|document| !document.contains("# only: "))
         .enumerate()
     {
         let object = json!(yaml::parse(document.as_bytes(), &mut Findings::default()).unwrap());

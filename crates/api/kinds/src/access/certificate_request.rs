@@ -7,6 +7,8 @@ use skiff_meta::{names, time};
 
 use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
+use crate::certificates::keys::verify_request_signature;
+use crate::certificates::signer::validate_signer;
 use crate::config::pem::blocks;
 use crate::engine::column::or;
 use crate::{
@@ -131,7 +133,13 @@ impl Strategy for Request {
         if let Err(why) = verify_request(spec.get("request")) {
             spec.get("request").invalid(why);
         }
-        validate_signer(spec.get("signerName"));
+
+        let signer = spec.get("signerName");
+        validate_signer(signer);
+        if signer.str() == "kubernetes.io/legacy-unknown" {
+            signer.invalid("the legacy signerName is not allowed via this API version");
+        }
+
         if spec
             .get("expirationSeconds")
             .opt_int()
@@ -158,41 +166,7 @@ fn verify_request(field: Cursor) -> Result<(), String> {
     let block = block.ok_or("PEM block type must be CERTIFICATE REQUEST")?;
     let (_, request) =
         X509CertificationRequest::from_der(&block.contents).map_err(|error| error.to_string())?;
-    request
-        .verify_signature()
-        .map_err(|error| error.to_string())
-}
-
-fn validate_signer(signer: Cursor) {
-    if !signer.require() {
-        return;
-    }
-
-    let Some((domain, path)) = signer
-        .str()
-        .split_once('/')
-        .filter(|(_, path)| !path.contains('/'))
-    else {
-        return signer.invalid(
-            "must be a fully qualified domain and path of the form 'example.com/signer-name'",
-        );
-    };
-    if signer.str() == "kubernetes.io/legacy-unknown" {
-        signer.invalid("the legacy signerName is not allowed via this API version");
-    }
-    if domain.len() > 253 {
-        signer.too_long(253);
-    }
-    if !domain.contains('.') {
-        signer.invalid("should be a domain with at least two segments separated by dots");
-    }
-
-    domain
-        .split('.')
-        .all(|label| signer.check_text(label, names::dns_label));
-    path.split('.')
-        .all(|part| signer.check_text(part, names::dns_subdomain));
-    signer.at_most(571);
+    verify_request_signature(&request).map_err(|error| error.to_string())
 }
 
 /// Who writes the status, by the subresource that they use.

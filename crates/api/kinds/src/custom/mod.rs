@@ -1,5 +1,6 @@
 //! The resources that a CustomResourceDefinition declares: the same data and strategies as for built-in kinds.
 
+mod changes;
 mod columns;
 mod strategy;
 
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use skiff_merge::Ownable;
 use skiff_meta::compare_versions;
+use skiff_release::Release;
 use skiff_structural::{JsonPath, Schema};
 use skiff_value::Value;
 
@@ -27,9 +29,9 @@ pub struct Version {
 }
 
 /// The versions of a stored definition, under the names that it has been granted.
-pub fn custom_versions(definition: &Value) -> Vec<Version> {
+pub fn custom_versions(definition: &Value, release: Release) -> Vec<Version> {
     let describe = |version| Version {
-        resource: resource(definition, version),
+        resource: resource(definition, version, release),
         served: version["served"] == true,
         storage: version["storage"] == true,
     };
@@ -38,17 +40,22 @@ pub fn custom_versions(definition: &Value) -> Vec<Version> {
         .collect()
 }
 
-fn resource(definition: &Value, version: &Value) -> Resource {
+fn resource(definition: &Value, version: &Value, release: Release) -> Resource {
     let spec = &definition["spec"];
     let names = &definition["status"]["acceptedNames"];
     let group = text(&spec["group"]);
     let plural = text(&spec["names"]["plural"]);
-    let schema = Arc::new(Schema::compile(&version["schema"]["openAPIV3Schema"]));
+
+    let schema = Arc::new(Schema::compile(
+        &version["schema"]["openAPIV3Schema"],
+        release,
+    ));
     let kind = Kind::custom(
         &format!("{group}/{}", text(&version["name"])),
         text(&names["kind"]),
         schema.clone(),
     );
+
     let scaling = version["subresources"].get("scale").map(Scaling::declared);
     let has_status = version["subresources"].get("status").is_some();
     let checks = Checks {
@@ -74,7 +81,13 @@ fn resource(definition: &Value, version: &Value) -> Resource {
 
     if has_status {
         resource.rules.ownable = Ownable::Except(&["status"]);
-        let rules = Rules::new(Status(checks), Ownable::Except(&["spec"]));
+
+        let kept: &[_] = if release.has(changes::STATUS_OWNS_NO_METADATA) {
+            &["metadata", "spec"]
+        } else {
+            &["spec"]
+        };
+        let rules = Rules::new(Status(checks), Ownable::Except(kept));
         resource = resource.with(Subresource::new("status", Handler::Update(rules)));
     }
 

@@ -1,39 +1,14 @@
 //! Administrative access to devices, which only a namespace with the right label may ask for or be given.
 
-use super::gated::Gated;
-use crate::{Context, Cursor, Editor, Strategy};
+use crate::{Context, Cursor};
 
 const LABEL: &str = "resource.kubernetes.io/admin-access";
 
-/// The strategy of a kind that asks for devices.
-pub(super) struct AdminAccessStrategy {
-    pub(super) gated: Gated,
-    /// The path of its requests.
-    pub(super) requests: &'static str,
-}
-
-impl Strategy for AdminAccessStrategy {
-    fn prepare_create(&self, new: &mut Editor, context: &Context) {
-        self.gated.prepare_create(new, context);
-    }
-
-    fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
-        self.gated.prepare_update(new, old, context);
-    }
-
-    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
-        // An update cannot change the requests.
-        if old.is_none() {
-            let requests = new
-                .at(self.requests)
-                .placed(new.child("spec.devices.requests"));
-            validate(
-                requests.items().map(|it| it.get("exactly").placed(it)),
-                context,
-            );
-        }
-        self.gated.validate(new, old, context);
-    }
+/// Kubernetes reports a template's requests at the path of a claim's, and leaves out `exactly`.
+pub(super) fn validate_requests(requests: Cursor, context: &Context) {
+    let requests = requests.rooted("spec.devices.requests");
+    let holders = requests.items().map(|it| it.get("exactly").placed(it));
+    validate(holders, context);
 }
 
 /// An allocation that already has the access keeps it.

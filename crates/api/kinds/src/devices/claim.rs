@@ -1,81 +1,63 @@
 //! ResourceClaim and ResourceClaimTemplate: what they ask for.
 
-use std::collections::HashSet;
-
 use skiff_meta::names;
+use skiff_release::{Gate, Release};
 
-use super::admin_access::AdminAccessStrategy;
-use super::claim_status;
-use super::formats::{self, MAX_ITEMS, bounded, distinct, keyed};
-use super::gated::{Feature, Gated};
+use super::lists::{MAX_ITEMS, bounded, keyed};
+use super::requests::Requests;
+use super::v1beta1::with_older_versions;
+use super::{admin_access, api, changes, claim_status, declarative, formats, gated, taints};
 use crate::engine::defaults::Defaulter::{self, Rule};
 use crate::engine::metadata::{validate_annotations, validate_labels};
-use crate::{Column, Cursor, Editor, Resource};
+use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Rule("resource.v1.ExactDeviceRequest", default_count),
     Rule("resource.v1.DeviceSubRequest", default_count),
+    Rule("resource.v1beta2.ExactDeviceRequest", default_count),
+    Rule("resource.v1beta2.DeviceSubRequest", default_count),
+    Rule("resource.v1beta1.DeviceSubRequest", default_count),
+    // Without a class, it is a list of subrequests.
+    Rule("resource.v1beta1.DeviceRequest", |request| {
+        if !request.at("deviceClassName").is_zero() {
+            default_count(request);
+        }
+    }),
 ];
 
-/// Devices that several claims share, and devices that must get ready before a pod is bound.
-pub(super) const FEATURES: &[Feature] = &[
-    Feature {
-        dropped: &[
-            "spec.devices.requests.exactly.capacity",
-            "spec.devices.requests.firstAvailable.capacity",
-            "status.allocation.devices.results.shareID",
-            "status.allocation.devices.results.consumedCapacity",
-            "status.devices.shareID",
-        ],
-        kept: &["spec.devices.constraints.distinctAttribute"],
-    },
-    Feature {
-        dropped: &[
-            "status.allocation.allocationTimestamp",
-            "status.allocation.devices.results.bindingConditions",
-            "status.allocation.devices.results.bindingFailureConditions",
-        ],
-        kept: &[],
-    },
-];
-const TEMPLATE_FEATURES: &[Feature] = &[Feature {
-    dropped: &[
-        "spec.spec.devices.requests.exactly.capacity",
-        "spec.spec.devices.requests.firstAvailable.capacity",
-    ],
-    kept: &["spec.spec.devices.constraints.distinctAttribute"],
-}];
-
-pub(super) fn resource() -> Resource {
-    let validate =
-        |new: Cursor, old: Option<Cursor>| validate_spec(new, old, new.at("spec.devices"));
-    let strategy = AdminAccessStrategy {
-        gated: Gated {
-            features: FEATURES,
-            validate,
-        },
-        requests: "spec.devices.requests",
+pub(super) fn resources(release: Release) -> Vec<Resource> {
+    let kept: &[_] = if release.has(changes::STATUS_OWNS_NO_METADATA) {
+        &["metadata", "spec"]
+    } else {
+        &["spec"]
     };
-    super::resource("ResourceClaim", "resourceclaims", strategy)
-        .status(claim_status::Status, &["spec"])
-        .columns([
-            Column::name(),
-            Column::new("State", "How far allocation has come.", claim_status::state),
-            Column::age(),
-        ])
+
+    let describe = |resource: Resource| {
+        resource
+            .properties(api::name_check(release))
+            .status(claim_status::Status, kept)
+            .columns([
+                Column::name(),
+                Column::new("State", "How far allocation has come.", claim_status::state),
+                Column::age(),
+            ])
+    };
+    with_older_versions("ResourceClaim", "resourceclaims", || Claim::Itself)
+        .map(describe)
+        .into()
 }
 
-pub(super) fn template() -> Resource {
-    let gated = Gated {
-        features: TEMPLATE_FEATURES,
-        validate: validate_template,
+pub(super) fn templates() -> Vec<Resource> {
+    let describe = |resource: Resource| {
+        resource
+            .properties(&[Property::NameUncheckedOnUpdate])
+            .columns([Column::name(), Column::age()])
     };
-    let strategy = AdminAccessStrategy {
-        gated,
-        requests: "spec.spec.devices.requests",
-    };
-    super::resource("ResourceClaimTemplate", "resourceclaimtemplates", strategy)
-        .columns([Column::name(), Column::age()])
+    with_older_versions("ResourceClaimTemplate", "resourceclaimtemplates", || {
+        Claim::Template
+    })
+    .map(describe)
+    .into()
 }
 
 fn default_count(request: &mut Editor) {
@@ -85,149 +67,156 @@ fn default_count(request: &mut Editor) {
     }
 }
 
-fn validate_template(new: Cursor, old: Option<Cursor>) {
-    let metadata = new.at("spec.metadata");
-    validate_labels(metadata.get("labels"));
-    validate_annotations(metadata.get("annotations"));
-    for field in metadata
-        .keys()
-        .filter(|field| !matches!(*field, "labels" | "annotations"))
-    {
-        metadata
-            .child(if field == "uid" { "uID" } else { field })
-            .forbidden("cannot be set");
-    }
-    validate_spec(new, old, new.at("spec.spec.devices"));
+#[derive(PartialEq)]
+enum Claim {
+    Itself,
+    Template,
 }
 
-fn validate_spec(new: Cursor, old: Option<Cursor>, devices: Cursor) {
-    // A stored spec stays valid, even if its selectors are older than their cost limit.
-    if old.is_some_and(|old| new.get("spec").immutable(old.get("spec"))) {
-        return;
-    }
-
-    keyed(devices.get("requests"), MAX_ITEMS, "name").for_each(validate_request);
-    let requests = Requests::of(devices);
-
-    for constraint in bounded(devices.get("constraints"), MAX_ITEMS) {
-        requests.validate_references(constraint.get("requests"));
-        let matched = constraint.get("matchAttribute");
-        let distinct = constraint.get("distinctAttribute");
-        let Some(attribute) = [matched, distinct]
-            .into_iter()
-            .find(|attribute| attribute.is_set())
-        else {
-            matched.required("");
-            continue;
-        };
-        formats::validate_attribute_name(attribute, attribute.str());
-        if !attribute.is_zero() && !attribute.str().contains('/') {
-            attribute.invalid("must include a domain");
+impl Claim {
+    fn devices(&self) -> &'static str {
+        match self {
+            Self::Itself => "spec.devices",
+            Self::Template => "spec.spec.devices",
         }
     }
-
-    bounded(devices.get("config"), MAX_ITEMS)
-        .for_each(|configuration| requests.validate_configuration(configuration));
 }
 
-fn validate_request(request: Cursor) {
-    let exactly = request.get("exactly");
-    let choices = request.get("firstAvailable");
+impl Strategy for Claim {
+    fn prepare_create(&self, new: &mut Editor, context: &Context) {
+        gated::drop_from_spec(new, None, self.devices(), context.release);
+    }
+
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
+        gated::drop_from_spec(new, Some(old), self.devices(), context.release);
+    }
+
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
+        let release = context.release;
+        let devices = new.at(self.devices());
+        let is_template = *self == Self::Template;
+
+        match old {
+            None => admin_access::validate_requests(devices.get("requests"), context),
+            // A stored spec stays valid, even if its selectors are older than their cost limit.
+            Some(old) if new.get("spec").immutable(old.get("spec")) => return,
+            Some(_) if !release.has(changes::FIRST_FAULT_ENDS_CHECKS) => {}
+            // The declarative rules do not know that a template is immutable.
+            Some(_) if is_template => {
+                let checks = |devices: Cursor| validate_devices(devices, release);
+                return declarative::check(devices, "resource.v1.DeviceClaim", release, checks);
+            }
+            Some(_) => return,
+        }
+
+        if is_template {
+            validate_template_metadata(new.at("spec.metadata"));
+        }
+        validate_devices(devices, release);
+    }
+}
+
+fn validate_template_metadata(metadata: Cursor) {
+    validate_labels(metadata.get("labels"));
+    validate_annotations(metadata.get("annotations"));
+
+    for field in metadata.keys() {
+        match field {
+            "labels" | "annotations" => {}
+            "uid" => metadata.child("uID").forbidden("cannot be set"),
+            _ => metadata.child(field).forbidden("cannot be set"),
+        }
+    }
+}
+
+fn validate_devices(devices: Cursor, release: Release) {
+    for request in keyed(devices.get("requests"), MAX_ITEMS, "name", release) {
+        validate_request(request, release);
+    }
+
+    let requests = Requests::of(devices);
+    for constraint in bounded(devices.get("constraints"), MAX_ITEMS, release) {
+        requests.validate_references(constraint.get("requests"), release);
+        validate_constraint(constraint, release);
+    }
+    for configuration in bounded(devices.get("config"), MAX_ITEMS, release) {
+        requests.validate_configuration(configuration, release);
+    }
+}
+
+fn validate_constraint(constraint: Cursor, release: Release) {
+    let matched = constraint.get("matchAttribute");
+    let distinct = constraint.get("distinctAttribute");
+
+    if let Some(attribute) = matched.if_set().or(distinct.if_set()) {
+        validate_full_name(attribute, release);
+    } else if release.on(Gate::DRAConsumableCapacity) {
+        constraint.required("one of `matchAttribute` and `distinctAttribute` must be given");
+    } else {
+        matched.required("");
+    }
+
+    if matched.is_set() && distinct.is_set() && declarative::is_enforced(release) {
+        validate_full_name(distinct, release);
+    }
+}
+
+fn validate_full_name(attribute: Cursor, release: Release) {
+    formats::validate_attribute_name(attribute, attribute.str(), release);
+    if !attribute.is_zero() && !attribute.str().contains('/') {
+        attribute.invalid("must include a domain");
+    }
+}
+
+fn validate_request(request: Cursor, release: Release) {
     request.get("name").check(names::dns_label);
 
     let need = "exactly one of `exactly` or `firstAvailable` is required";
-    match (exactly.is_set(), choices.is_set()) {
+    let checks = |request: Cursor| validate_ways(request, release);
+    match (
+        request.get("exactly").is_set(),
+        request.get("firstAvailable").is_set(),
+    ) {
         (false, false) => request.required(need),
-        (true, true) => request.invalid(need),
-        _ => {}
+        (true, true) if release.has(changes::FIRST_FAULT_ENDS_CHECKS) => {
+            request.invalid(need);
+            declarative::check(request, "resource.v1.DeviceRequest", release, checks);
+        }
+        (true, true) => {
+            request.invalid(need);
+            checks(request);
+        }
+        _ => checks(request),
+    }
+}
+
+fn validate_ways(request: Cursor, release: Release) {
+    if let Some(exactly) = request.get("exactly").if_set() {
+        validate_choice(exactly, release);
     }
 
-    if exactly.is_set() {
-        validate_devices(exactly);
-    }
-    for choice in keyed(choices, 8, "name") {
+    for choice in keyed(request.get("firstAvailable"), 8, "name", release) {
         choice.get("name").check(names::dns_label);
-        validate_devices(choice);
+        validate_choice(choice, release);
     }
 }
 
 /// Which devices, and how many.
-fn validate_devices(request: Cursor) {
-    request
+fn validate_choice(choice: Cursor, release: Release) {
+    choice
         .get("deviceClassName")
         .require_valid(names::dns_subdomain);
-    formats::validate_selectors(request.get("selectors"));
-    request
-        .get("tolerations")
-        .items()
-        .for_each(validate_toleration);
+    formats::validate_selectors(choice.get("selectors"), release);
+    taints::validate_tolerations(choice.get("tolerations"), release);
 
-    let mode = request.get("allocationMode");
-    let count = request.get("count");
+    let mode = choice.get("allocationMode");
+    let count = choice.get("count");
     match mode.str() {
         "All" if count.is_set() => {
             count.invalid("must not be specified when allocationMode is 'All'")
         }
         "ExactCount" if count.int() <= 0 => count.invalid("must be greater than zero"),
         _ => _ = mode.one_of(&["All", "ExactCount"]),
-    }
-}
-
-fn validate_toleration(toleration: Cursor) {
-    let operator = toleration.get("operator");
-    let value = toleration.get("value");
-    let effect = toleration.get("effect");
-    toleration.get("key").check_if_given(names::qualified_name);
-    match operator.str() {
-        "Exists" if value.is_set() => value.invalid("must be empty for operator `Exists`"),
-        "Equal" => _ = value.check(names::label_value),
-        _ => _ = operator.one_of(&["Equal", "Exists"]),
-    }
-    effect.one_of_if_set(&["NoExecute", "NoSchedule"]);
-}
-
-/// The names by which the rest of a claim may refer to its requests: `request` and `request/choice`.
-pub(super) struct Requests<'a>(HashSet<(&'a str, Option<&'a str>)>);
-
-impl<'a> Requests<'a> {
-    pub(super) fn of(devices: Cursor<'a>) -> Self {
-        let names = devices.get("requests").items().flat_map(|request| {
-            let choices = request
-                .get("firstAvailable")
-                .items()
-                .map(|choice| Some(choice.get("name").str()));
-            choices
-                .chain([None])
-                .map(move |choice| (request.get("name").str(), choice))
-        });
-        Self(names.collect())
-    }
-
-    pub(super) fn validate_reference(&self, reference: Cursor) {
-        let name = reference
-            .str()
-            .split_once('/')
-            .map_or((reference.str(), None), |(name, choice)| {
-                (name, Some(choice))
-            });
-        let is_well_formed = reference
-            .str()
-            .split('/')
-            .all(|part| names::dns_label(part).is_empty());
-        if !is_well_formed || !self.0.contains(&name) {
-            reference.invalid(
-                "must name a request of the claim, or one of its subrequests as request/subrequest",
-            );
-        }
-    }
-
-    fn validate_references(&self, references: Cursor) {
-        distinct(references, MAX_ITEMS).for_each(|reference| self.validate_reference(reference));
-    }
-
-    pub(super) fn validate_configuration(&self, configuration: Cursor) {
-        self.validate_references(configuration.get("requests"));
-        formats::validate_configuration(configuration);
     }
 }
 
@@ -239,8 +228,7 @@ mod tests {
 
     #[test]
     fn constraints_refer_to_requests_and_the_spec_is_fixed() {
-        let choice =
-            json!({"name": "big", "deviceClassName": "a", "capacity": {"requests": {"a": "1"}}});
+        let choice = json!({"name": "big", "deviceClassName": "a"});
         let spec = json!({"spec": {"devices": {"requests": [{"name": "gpu", "firstAvailable": [choice]}]}}});
         let sample = Sample::new("resource.k8s.io/v1 resourceclaims", spec);
         assert_eq!(

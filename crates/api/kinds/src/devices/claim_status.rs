@@ -4,21 +4,17 @@ use std::collections::HashSet;
 
 use ipnet::IpNet;
 use skiff_meta::names;
+use skiff_release::Release;
 
-use super::admin_access;
-use super::claim::{FEATURES, Requests};
-use super::formats::{self, MAX_ITEMS, bounded, distinct, keyed};
-use super::gated::Gated;
+use super::lists::{MAX_ITEMS, bounded, distinct, keyed};
+use super::requests::Requests;
+use super::{admin_access, changes, formats, gated, taints};
 use crate::engine::column::{join, or};
 use crate::engine::metadata::{restore_for_status, validate_conditions};
 use crate::storage::source::validate_driver_name;
 use crate::{Context, Cursor, Editor, Strategy, pod};
 
 const RESULTS: &str = "status.allocation.devices.results";
-const GATED: Gated = Gated {
-    features: FEATURES,
-    validate,
-};
 
 pub(super) fn state(claim: Cursor) -> String {
     let states = [
@@ -41,9 +37,9 @@ pub(super) fn state(claim: Cursor) -> String {
 pub(super) struct Status;
 
 impl Strategy for Status {
-    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
         restore_for_status(new, old);
-        GATED.drop_disabled(new, Some(old));
+        gated::drop_from_status(new, old, context.release);
 
         // What a driver said of a device goes with the device's allocation.
         let before = allocated(old);
@@ -61,8 +57,21 @@ impl Strategy for Status {
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
-        admin_access::validate_results(new.at(RESULTS), old.unwrap_or(new).at(RESULTS), context);
-        GATED.validate(new, old, context);
+        let Some(old) = old else { return };
+        let release = context.release;
+
+        admin_access::validate_results(new.at(RESULTS), old.at(RESULTS), context);
+        validate_consumers(new, old, release);
+
+        let allocation = new.at("status.allocation");
+        let before = old.at("status.allocation");
+        if allocation.is_set() && before.is_set() {
+            allocation.immutable(before);
+        } else if allocation.is_set() {
+            validate_allocation(allocation, &Requests::of(new.at("spec.devices")), release);
+        }
+
+        validate_device_statuses(new, release);
     }
 }
 
@@ -74,46 +83,43 @@ fn allocated(claim: Cursor<'_>) -> HashSet<[&str; 4]> {
     claim.at(RESULTS).items().map(identity).collect()
 }
 
-fn validate(new: Cursor, old: Option<Cursor>) {
-    let Some(old) = old else { return };
-    let allocation = new.at("status.allocation");
+fn validate_consumers(new: Cursor, old: Cursor, release: Release) {
     let consumers = new.at("status.reservedFor");
-
-    for consumer in keyed(consumers, 256, "uid") {
-        ["resource", "name", "uid"]
-            .iter()
-            .for_each(|field| _ = consumer.get(field).require());
+    for consumer in keyed(consumers, 256, "uid", release) {
+        for field in ["resource", "name", "uid"] {
+            consumer.get(field).require();
+        }
     }
 
-    let before: HashSet<_> = old
-        .at("status.reservedFor")
-        .items()
-        .map(Cursor::value)
-        .collect();
-    if consumers.is_set() && !allocation.is_set() {
+    let before = old.at("status.reservedFor").items();
+    let before: HashSet<_> = before.map(Cursor::value).collect();
+    let has_grown = consumers.items().any(|it| !before.contains(it.value()));
+
+    if consumers.is_set() && !new.at("status.allocation").is_set() {
         consumers.forbidden("may not be specified when `allocation` is not set");
-    } else if new.at("metadata.deletionTimestamp").is_set()
-        && consumers.items().any(|it| !before.contains(it.value()))
-    {
+    } else if has_grown && new.at("metadata.deletionTimestamp").is_set() {
         consumers.forbidden("new entries may not be added while the claim is being deleted");
     }
+}
 
-    if allocation.is_set() && old.at("status.allocation").is_set() {
-        allocation.immutable(old.at("status.allocation"));
-    } else if allocation.is_set() {
-        validate_allocation(allocation, &Requests::of(new.at("spec.devices")));
-    }
-
-    let allocated = allocated(new);
+fn validate_device_statuses(claim: Cursor, release: Release) {
+    let allocated = allocated(claim);
     let mut seen = HashSet::new();
-    for device in new.at("status.devices").items() {
+
+    for device in claim.at("status.devices").items() {
         if !allocated.contains(&identity(device)) {
             device.invalid("must be an allocated device in the claim");
         }
-        if !seen.insert(identity(device)) {
+        validate_device_status(device, release);
+
+        if seen.insert(identity(device)) {
+            continue;
+        }
+        if release.has(changes::LISTS_CHECKED_AS_A_WHOLE) {
+            device.duplicate();
+        } else {
             device.child("deviceID").duplicate();
         }
-        validate_device_status(device);
     }
 }
 
@@ -133,25 +139,28 @@ fn validate_identity(device: Cursor) {
     }
 }
 
-fn validate_allocation(allocation: Cursor, requests: &Requests) {
-    for result in bounded(allocation.at("devices.results"), MAX_ITEMS) {
+fn validate_allocation(allocation: Cursor, requests: &Requests, release: Release) {
+    for result in bounded(allocation.at("devices.results"), MAX_ITEMS, release) {
         requests.validate_reference(result.get("request"));
         validate_identity(result);
+        formats::validate_binding_conditions(result, release);
+        taints::validate_tolerations(result.get("tolerations"), release);
     }
 
     // Those of the classes, and those of the claim.
-    for configuration in bounded(allocation.at("devices.config"), 2 * MAX_ITEMS) {
+    for configuration in bounded(allocation.at("devices.config"), 2 * MAX_ITEMS, release) {
         configuration
             .get("source")
             .require_one_of(&["FromClaim", "FromClass"]);
-        requests.validate_configuration(configuration);
+        requests.validate_configuration(configuration, release);
     }
+
     if allocation.get("nodeSelector").is_set() {
         pod::validate_node_selector(allocation.get("nodeSelector"));
     }
 }
 
-fn validate_device_status(device: Cursor) {
+fn validate_device_status(device: Cursor, release: Release) {
     validate_identity(device);
     device.get("conditions").at_most(8);
     validate_conditions(device.get("conditions"));
@@ -162,7 +171,7 @@ fn validate_device_status(device: Cursor) {
     let network = device.get("networkData");
     network.get("interfaceName").at_most(256);
     network.get("hardwareAddress").at_most(128);
-    for address in distinct(network.get("ips"), 16) {
+    for address in distinct(network.get("ips"), 16, release) {
         if !address
             .str()
             .parse::<IpNet>()

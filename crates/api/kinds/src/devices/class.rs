@@ -1,50 +1,62 @@
 //! DeviceClass.
 
-use super::formats::{MAX_ITEMS, bounded, validate_configuration, validate_selectors};
-use super::gated::{Feature, Gated};
-use crate::{Column, Cursor, Resource};
+use skiff_meta::names;
+use skiff_release::Release;
 
-pub(super) fn resource() -> Resource {
-    let features = &[Feature {
-        dropped: &["spec.extendedResourceName"],
-        kept: &[],
-    }];
-    super::resource("DeviceClass", "deviceclasses", Gated { features, validate })
-        .cluster_scoped()
-        .generation(&["spec"])
-        .columns([Column::name(), Column::age()])
+use super::formats::{validate_configuration, validate_selectors};
+use super::lists::{MAX_ITEMS, bounded};
+use super::v1beta1::with_older_versions;
+use super::{api, changes};
+use crate::{Column, Context, Cursor, Resource, Strategy};
+
+pub(super) fn resources(release: Release) -> Vec<Resource> {
+    let name_rule = if release.has(changes::ANY_CLASS_PREFIX) {
+        names::path_segment
+    } else {
+        names::dns_subdomain
+    };
+
+    let describe = |resource: Resource| {
+        resource
+            .cluster_scoped()
+            .named_by(name_rule)
+            .properties(api::name_check(release))
+            .generation(&["spec"])
+            .columns([Column::name(), Column::age()])
+    };
+    with_older_versions("DeviceClass", "deviceclasses", || Class)
+        .map(describe)
+        .into()
 }
 
-fn validate(new: Cursor, old: Option<Cursor>) {
-    // Stored selectors are not held to a cost limit that may have come after them.
-    if !old.is_some_and(|old| old.at("spec.selectors").same(new.at("spec.selectors"))) {
-        validate_selectors(new.at("spec.selectors"));
+struct Class;
+
+impl Strategy for Class {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
+        let release = context.release;
+        if release.has(changes::ANY_CLASS_PREFIX) {
+            new.at("metadata.name").check_if_given(names::dns_subdomain);
+        }
+
+        // Stored selectors are not held to a cost limit that may have come after them.
+        let selectors = new.at("spec.selectors");
+        if !old.is_some_and(|old| old.at("spec.selectors").same(selectors)) {
+            validate_selectors(selectors, release);
+        }
+
+        bounded(new.at("spec.config"), MAX_ITEMS, release).for_each(validate_configuration);
+
+        let resource = new.at("spec.extendedResourceName");
+        if resource.is_set() && !is_extended(resource.str()) {
+            resource.invalid("must be a valid extended resource name");
+        }
     }
-    bounded(new.at("spec.config"), MAX_ITEMS).for_each(validate_configuration);
 }
 
-#[cfg(test)]
-mod tests {
-    use skiff_value::json;
-
-    use crate::engine::testing::Sample;
-
-    #[test]
-    fn parameters_are_an_object_and_extended_resources_are_off() {
-        let sample = Sample::new(
-            "resource.k8s.io/v1 deviceclasses",
-            json!({"spec": {"extendedResourceName": "a.io/b"}}),
-        );
-        assert_eq!(sample.created()["spec"], json!({}));
-        sample.check_creates(&[
-            (
-                json!({"spec": {"selectors": [{}]}}),
-                &["spec.selectors[0].cel: Required"],
-            ),
-            (
-                json!({"spec": {"config": [{"opaque": {"driver": "a.io", "parameters": [1]}}]}}),
-                &["spec.config[0].opaque.parameters: Invalid"],
-            ),
-        ]);
-    }
+/// A quota must be able to name it, behind `requests.`.
+fn is_extended(name: &str) -> bool {
+    name.contains('/')
+        && !name.contains("kubernetes.io/")
+        && !name.starts_with("requests.")
+        && names::qualified_name(&format!("requests.{name}")).is_empty()
 }

@@ -1,43 +1,22 @@
-//! The names, lists, selectors and configurations that the device kinds share.
+//! The names, selectors, configurations and conditions that the device kinds share.
 
 use std::collections::HashSet;
 
 use skiff_cel::DeviceSelector;
 use skiff_meta::names;
+use skiff_release::Release;
 use skiff_schema::{Scalar, Type};
 
+use super::changes;
+use super::lists::{MAX_ITEMS, bounded};
 use crate::Cursor;
 use crate::engine::expressions::report_compile_error;
 use crate::storage::source::validate_driver_name;
 
-/// The limit of most lists.
-pub(super) const MAX_ITEMS: usize = 32;
 const MAX_TEXT_BYTES: usize = 10 * 1024;
 
-/// The items of a list that may have at most this many.
-pub(super) fn bounded(list: Cursor<'_>, most: usize) -> impl Iterator<Item = Cursor<'_>> {
-    list.at_most(most);
-    list.items()
-}
-
-/// [`bounded`], for items that must differ in the field `key`.
-pub(super) fn keyed<'a>(
-    list: Cursor<'a>,
-    most: usize,
-    key: &'static str,
-) -> impl Iterator<Item = Cursor<'a>> {
-    let mut seen = HashSet::new();
-    bounded(list, most).inspect(move |item| _ = item.get(key).unique(&mut seen))
-}
-
-/// [`bounded`], for strings that must differ.
-pub(super) fn distinct(list: Cursor<'_>, most: usize) -> impl Iterator<Item = Cursor<'_>> {
-    let mut seen = HashSet::new();
-    bounded(list, most).inspect(move |item| _ = item.unique(&mut seen))
-}
-
-pub(super) fn validate_selectors(selectors: Cursor) {
-    for cel in bounded(selectors, MAX_ITEMS)
+pub(super) fn validate_selectors(selectors: Cursor, release: Release) {
+    for cel in bounded(selectors, MAX_ITEMS, release)
         .map(|selector| selector.get("cel"))
         .filter(|cel| cel.require())
     {
@@ -45,6 +24,7 @@ pub(super) fn validate_selectors(selectors: Cursor) {
         if !expression.at_most(MAX_TEXT_BYTES) {
             continue;
         }
+
         match DeviceSelector::compile(expression.str()) {
             Ok(selector) if selector.is_too_costly() => {
                 expression.forbidden("too complex, exceeds cost limit")
@@ -85,7 +65,7 @@ pub(super) fn validate_pool_name(name: Cursor) {
 }
 
 /// The name of an attribute or a capacity: an identifier, perhaps behind a driver's domain.
-pub(super) fn validate_attribute_name(place: Cursor, name: &str) {
+pub(super) fn validate_attribute_name(place: Cursor, name: &str, release: Release) {
     let (domain, identifier) = name
         .split_once('/')
         .map_or((None, name), |(domain, rest)| (Some(domain), rest));
@@ -94,8 +74,17 @@ pub(super) fn validate_attribute_name(place: Cursor, name: &str) {
         return;
     }
 
+    let is_revised = release.has(changes::EMPTY_ATTRIBUTES_INVALID);
+    let report_empty = |why: &str| {
+        if is_revised {
+            place.invalid_as("", why);
+        } else {
+            place.required(why);
+        }
+    };
+
     match domain {
-        Some("") => place.required("the domain must not be empty"),
+        Some("") => report_empty("the domain must not be empty"),
         Some(domain) => validate_driver_name(
             Cursor::new(&domain.into(), &Type::Scalar(Scalar::String)).placed(place),
         ),
@@ -103,11 +92,12 @@ pub(super) fn validate_attribute_name(place: Cursor, name: &str) {
     }
 
     if identifier.is_empty() {
-        return place.required("the name must not be empty");
+        return report_empty("the name must not be empty");
     }
     if identifier.len() > 32 {
         place.too_long(32);
     }
+
     let is_word = identifier
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -116,5 +106,31 @@ pub(super) fn validate_attribute_name(place: Cursor, name: &str) {
             identifier,
             "must consist of letters, digits and '_', and not start with a digit",
         );
+    }
+}
+
+/// For a device or for its allocation.
+pub(super) fn validate_binding_conditions(owner: Cursor, release: Release) {
+    let successes = owner.get("bindingConditions");
+    let failures = owner.get("bindingFailureConditions");
+
+    for (list, other) in [(successes, failures), (failures, successes)] {
+        for condition in bounded(list, 4, release) {
+            condition.check(names::qualified_name);
+        }
+
+        let mut seen = HashSet::new();
+        for condition in list.items() {
+            condition.unique(&mut seen);
+        }
+
+        if other.is_set() && !list.is_set() {
+            list.invalid("bindingConditions and bindingFailureConditions need each other");
+        }
+    }
+
+    let awaited: HashSet<_> = successes.strings().collect();
+    for failure in failures.items().filter(|it| awaited.contains(it.str())) {
+        failure.invalid("must not also be in bindingConditions");
     }
 }

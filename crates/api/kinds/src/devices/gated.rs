@@ -1,69 +1,106 @@
-//! Drops the fields of device features that are off by default.
+//! The gated fields of claims that Kubernetes does not drop as their markers say.
 
+use skiff_release::Gate::{self, *};
+use skiff_release::Release;
 use skiff_value::Value;
 
-use crate::{Context, Cursor, Editor, Strategy};
+use super::changes;
+use crate::engine::gated::GatedField;
+use crate::{Cursor, Editor};
 
-/// The strategy of a kind that has such fields.
-pub(super) struct Gated {
-    pub(super) features: &'static [Feature],
-    pub(super) validate: fn(Cursor, Option<Cursor>),
+/// The same corrections for each API version.
+macro_rules! corrections {
+    ($($version:literal: $request:literal),*) => {
+        &[
+            $(
+                // These depend on the release, and are dropped below.
+                GatedField(concat!("resource.", $version, ".", $request), "tolerations", &[]),
+                GatedField(concat!("resource.", $version, ".DeviceSubRequest"), "tolerations", &[]),
+                GatedField(concat!("resource.", $version, ".DeviceConstraint"), "distinctAttribute", &[]),
+                GatedField(concat!("resource.", $version, ".AllocationResult"), "allocationTimestamp", &[]),
+                GatedField(concat!("resource.", $version, ".DeviceRequestAllocationResult"), "bindingConditions", &[]),
+                GatedField(concat!("resource.", $version, ".DeviceRequestAllocationResult"), "bindingFailureConditions", &[]),
+                // This is never dropped.
+                GatedField(concat!("resource.", $version, ".DeviceRequestAllocationResult"), "tolerations", &[]),
+            )*
+            GatedField("resource.v1beta1.BasicDevice", "nodeSelector", &[DRAPartitionableDevices]),
+        ]
+    };
 }
 
-/// The fields of one feature. A path passes through lists, and `*` stands for each entry of a map.
-pub(super) struct Feature {
-    pub(super) dropped: &'static [&'static str],
-    /// Those that Kubernetes lets through.
-    pub(super) kept: &'static [&'static str],
-}
+pub(super) const CORRECTIONS: &[GatedField] = corrections!(
+    "v1": "ExactDeviceRequest",
+    "v1beta2": "ExactDeviceRequest",
+    "v1beta1": "DeviceRequest"
+);
 
-impl Gated {
-    /// A feature that the old object uses is left alone.
-    pub(super) fn drop_disabled(&self, new: &mut Editor, old: Option<Cursor>) {
-        let is_in_use = |feature: &&Feature| {
-            old.is_some_and(|old| {
-                feature
-                    .dropped
-                    .iter()
-                    .chain(feature.kept)
-                    .any(|path| has(old.value(), path))
-            })
-        };
+/// Below a claim's `spec.devices`. A path passes through lists.
+const SPEC_FIELDS: [(Gate, &[&str]); 2] = [
+    (DRAConsumableCapacity, &["constraints.distinctAttribute"]),
+    (
+        DRADeviceTaints,
+        &[
+            "requests.tolerations",
+            "requests.exactly.tolerations",
+            "requests.firstAvailable.tolerations",
+        ],
+    ),
+];
 
-        for path in self
-            .features
-            .iter()
-            .filter(|feature| !is_in_use(feature))
-            .flat_map(|feature| feature.dropped)
-        {
-            if let Some((top, rest)) = path
-                .split_once('.')
-                .filter(|_| has(new.view().value(), path))
-            {
-                new.change(top, |value| remove(value, rest));
-            }
+/// Below `status.allocation`.
+const BINDING_CONDITIONS: &[&str] = &[
+    "devices.results.bindingConditions",
+    "devices.results.bindingFailureConditions",
+];
+
+/// `devices` is the path of the claim's `spec.devices`.
+pub(super) fn drop_from_spec(
+    new: &mut Editor,
+    old: Option<Cursor>,
+    devices: &'static str,
+    release: Release,
+) {
+    if !release.has(changes::REVISED_DROPPING) {
+        return;
+    }
+
+    for (gate, paths) in SPEC_FIELDS {
+        let is_in_use = old.is_some_and(|old| uses(old.at(devices), paths));
+        if !release.on(gate) && !is_in_use {
+            drop_paths(new, devices, paths);
         }
     }
 }
 
-impl Strategy for Gated {
-    fn prepare_create(&self, new: &mut Editor, _: &Context) {
-        self.drop_disabled(new, None);
+pub(super) fn drop_from_status(new: &mut Editor, old: Cursor, release: Release) {
+    let is_revised = release.has(changes::REVISED_DROPPING);
+    let is_on = release.on(DRADeviceBindingConditions)
+        && (is_revised || release.on(DRAResourceClaimDeviceStatus));
+    if is_on || uses(old.at("status.allocation"), BINDING_CONDITIONS) {
+        return;
     }
 
-    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
-        self.drop_disabled(new, Some(old));
+    drop_paths(new, "status.allocation", BINDING_CONDITIONS);
+    if !is_revised && !old.at("status.allocation.allocationTimestamp").is_set() {
+        new.clear("status.allocation.allocationTimestamp");
     }
+}
 
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
-        (self.validate)(new, old);
+fn drop_paths(object: &mut Editor, owner: &'static str, paths: &[&str]) {
+    if uses(object.at(owner), paths) {
+        object.change(owner, |value| {
+            paths.iter().for_each(|path| remove(value, path));
+        });
     }
+}
+
+fn uses(owner: Cursor, paths: &[&str]) -> bool {
+    paths.iter().any(|path| has(owner.value(), path))
 }
 
 fn has(value: &Value, path: &str) -> bool {
     match (value, path.split_once('.')) {
         (Value::Array(items), _) => items.iter().any(|item| has(item, path)),
-        (Value::Object(map), Some(("*", rest))) => map.values().any(|entry| has(entry, rest)),
         (_, Some((name, rest))) => has(&value[name], rest),
         (_, None) => !value[path].is_null(),
     }
@@ -72,13 +109,11 @@ fn has(value: &Value, path: &str) -> bool {
 fn remove(value: &mut Value, path: &str) {
     match (value, path.split_once('.')) {
         (Value::Array(items), _) => items.iter_mut().for_each(|item| remove(item, path)),
-        (Value::Object(map), Some(("*", rest))) => {
-            map.values_mut().for_each(|entry| remove(entry, rest))
+        (Value::Object(fields), Some((name, rest))) => {
+            if let Some(field) = fields.get_mut(name) {
+                remove(field, rest);
+            }
         }
-        (Value::Object(fields), Some((name, rest))) => fields
-            .get_mut(name)
-            .into_iter()
-            .for_each(|it| remove(it, rest)),
         (Value::Object(fields), None) => _ = fields.remove(path),
         _ => {}
     }

@@ -1,30 +1,38 @@
-//! Dynamic resource allocation: device classes, the claims on devices and the slices that list them.
+//! Dynamic resource allocation: device classes, the claims on devices, the slices that list them, and their taints.
 
 mod admin_access;
+mod api;
+mod capacity;
+mod changes;
 mod claim;
 mod claim_status;
 mod class;
+mod counters;
+mod declarative;
 mod formats;
 mod gated;
+mod lists;
+mod requests;
 mod slice;
+mod taint_rule;
+mod taints;
+#[cfg(test)]
+mod tests;
+mod v1beta1;
 
-use crate::{Family, Property, Resource, Strategy};
+use crate::Family;
 
 pub(crate) const FAMILY: Family = Family {
-    resources: |_| {
-        vec![
-            claim::resource(),
-            claim::template(),
-            class::resource(),
-            slice::resource(),
-        ]
+    resources: |release| {
+        let kinds = [
+            claim::resources(release),
+            claim::templates(),
+            class::resources(release),
+            slice::resources(release),
+            taint_rule::resources(release),
+        ];
+        kinds.into_iter().flatten().collect()
     },
-    defaults: &[claim::DEFAULTS],
-    gated: &[],
+    defaults: &[claim::DEFAULTS, taints::DEFAULTS, v1beta1::DEFAULTS],
+    gated: gated::CORRECTIONS,
 };
-
-/// What the kinds of this group share.
-fn resource(kind: &str, plural: &str, strategy: impl Strategy + 'static) -> Resource {
-    Resource::new("resource.k8s.io/v1", kind, plural, strategy)
-        .properties(&[Property::ReturnsDeleted])
-}

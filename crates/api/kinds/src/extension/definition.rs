@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use skiff_merge::Ownable;
 use skiff_meta::names;
+use skiff_release::Release;
 
-use super::{conversion, schemas, versions};
+use super::{changes, columns, conversion, schemas, versions};
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
 use crate::{Context, Cursor, Editor, Handler, Property, Resource, Rules, Strategy, Subresource};
 
@@ -28,7 +29,13 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
 
 const APPROVAL: &str = "api-approved.kubernetes.io";
 
-pub(super) fn resource() -> Resource {
+pub(super) fn resource(release: Release) -> Resource {
+    let by_status = if release.has(changes::STATUS_OWNS_METADATA) {
+        Ownable::Only(&["metadata", "status"])
+    } else {
+        Ownable::Only(&["status"])
+    };
+
     let mut resource = super::resource(
         "apiextensions.k8s.io",
         "CustomResourceDefinition",
@@ -40,13 +47,17 @@ pub(super) fn resource() -> Resource {
     .generation(&["spec"])
     .with(Subresource::new(
         "status",
-        Handler::Update(Rules::new(Status, Ownable::Only(&["status"]))),
+        Handler::Update(Rules::new(Status, by_status)),
     ));
     resource.rules.ownable = Ownable::Except(&["status"]);
+
+    if release.has(changes::DEFINITION_COLUMNS) {
+        resource = resource.columns(columns::all());
+    }
     resource
 }
 
-/// Changes to the metadata get through, yet their writer does not own them.
+/// Changes to the metadata get through.
 struct Status;
 
 impl Strategy for Status {
@@ -118,7 +129,7 @@ impl Strategy for Definition {
         note_storage_version(new);
     }
 
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         let group = new.at("spec.group");
         let spec = new.get("spec");
         if group.require_valid(names::dns_subdomain) && !group.str().contains('.') {
@@ -131,7 +142,7 @@ impl Strategy for Definition {
         validate_names(spec.get("names"));
 
         versions::validate(spec);
-        schemas::validate(spec, old.map(|old| old.get("spec")));
+        schemas::validate(spec, old.map(|old| old.get("spec")), context.release);
         validate_stored_versions(new);
         validate_approval(new, old);
 
@@ -163,8 +174,19 @@ impl Strategy for Definition {
         }
     }
 
-    fn warnings(&self, new: Cursor, old: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
-        schemas::warn(new.get("spec"), old.map(|old| old.get("spec")), warnings);
+    fn warnings(
+        &self,
+        new: Cursor,
+        old: Option<Cursor>,
+        context: &Context,
+        warnings: &mut Vec<String>,
+    ) {
+        schemas::warn(
+            new.get("spec"),
+            old.map(|old| old.get("spec")),
+            context.release,
+            warnings,
+        );
     }
 }
 
@@ -261,6 +283,17 @@ pub(super) mod tests {
             "apiextensions.k8s.io/v1 customresourcedefinitions",
             json!({"metadata": {"name": "hats.a.io"}, "spec": spec}),
         )
+    }
+
+    #[test]
+    fn a_set_of_objects_is_warned_of() {
+        let items = json!({"type": "object", "x-kubernetes-map-type": "atomic"});
+        let mut version = version("v1", true);
+        version["schema"]["openAPIV3Schema"]["properties"]["size"] =
+            json!({"type": "array", "x-kubernetes-list-type": "set", "items": items});
+
+        let warned = sample().warned_of(json!({"spec": {"versions": [version]}}));
+        assert_eq!(warned, ["x-kubernetes-list-type"]);
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! What extends the API: APIServices and CustomResourceDefinitions.
 
 mod api_service;
+mod changes;
+mod columns;
 mod conversion;
 mod definition;
 mod schemas;
@@ -9,7 +11,7 @@ mod versions;
 use crate::{Cursor, Family, Property, Resource, Strategy};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: |_| vec![api_service::resource(), definition::resource()],
+    resources: |release| vec![api_service::resource(), definition::resource(release)],
     defaults: &[api_service::DEFAULTS, definition::DEFAULTS],
     gated: &[],
 };

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use skiff_structural::{Circumstances, check_schema, unrecognized_formats};
+use skiff_release::Release;
+use skiff_structural::{Circumstances, check_schema, compound_set_items, unrecognized_formats};
 use skiff_value::Value;
 
+use super::changes;
 use super::versions::is_shared;
 use crate::{Cursor, Editor};
 
@@ -30,7 +32,7 @@ pub(super) fn drop_harmless_empties(version: &mut Editor) {
     }
 }
 
-pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
+pub(super) fn validate(spec: Cursor, old: Option<Cursor>, release: Release) {
     let versions = spec.get("versions");
     let shared = is_shared(spec, "schema");
     let old_schemas: Vec<_> = schemas(old).collect();
@@ -54,6 +56,7 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
                 .find(|it| it.get("name").same(version.get("name")))
         });
         let circumstances = Circumstances {
+            release,
             has_status: if shared {
                 any_has_status
             } else {
@@ -79,16 +82,32 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
     }
 }
 
-pub(super) fn warn(spec: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
-    let mut formats: BTreeSet<_> = schemas(Some(spec)).flat_map(unrecognized_formats).collect();
-    if !formats.is_empty() {
-        schemas(old)
-            .flat_map(unrecognized_formats)
-            .for_each(|known| _ = formats.remove(known));
+/// An update is warned only of what it adds.
+pub(super) fn warn(
+    spec: Cursor,
+    old: Option<Cursor>,
+    release: Release,
+    warnings: &mut Vec<String>,
+) {
+    let found = advice(Some(spec), release);
+    if !found.is_empty() {
+        warnings.extend(found.difference(&advice(old, release)).cloned());
     }
-    warnings.extend(
-        formats
-            .into_iter()
-            .map(|format| format!("unrecognized format {format:?}")),
-    );
+}
+
+fn advice(spec: Option<Cursor>, release: Release) -> BTreeSet<String> {
+    let formats = schemas(spec).flat_map(|schema| unrecognized_formats(schema, release));
+    let mut advice: BTreeSet<_> = formats
+        .map(|format| format!("unrecognized format {format:?}"))
+        .collect();
+
+    if release.has(changes::COMPOUND_SET_WARNING) {
+        advice.extend(schemas(spec).flat_map(compound_set_items).map(|ty| {
+            format!(
+                "x-kubernetes-list-type: set for items of type {ty:?} is not supported by \
+                 server-side apply or CEL validation rules"
+            )
+        }));
+    }
+    advice
 }

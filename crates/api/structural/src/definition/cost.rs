@@ -10,7 +10,7 @@ use skiff_value::Value;
 use crate::node::{Kind, Node, keyword};
 use crate::reading::{MAX_REQUEST_BYTES, bound};
 use crate::report::Report;
-use crate::rules::Rule;
+use crate::rule::Rule;
 
 const EXPRESSION_LIMIT: u64 = 10_000_000;
 const SCHEMA_LIMIT: u64 = 100_000_000;

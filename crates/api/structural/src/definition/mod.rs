@@ -10,10 +10,13 @@ use std::collections::BTreeSet;
 
 use skiff_cel::StringFormat;
 use skiff_meta::FieldError;
+use skiff_release::Release;
 use skiff_schema::FieldPath;
 use skiff_value::Value;
 
+use crate::changes;
 use crate::node::Node;
+use crate::number_format::{NumberFormat, takes_text};
 use crate::report::Report;
 
 /// A write to the status is checked against `properties.status` alone, so nothing else at the root may bear on it.
@@ -24,6 +27,8 @@ const ROOT_KEYWORDS_WITH_STATUS: &str = "description example exclusiveMaximum ex
 /// What bears on a schema from the rest of its definition.
 #[derive(Default)]
 pub struct Circumstances<'a> {
+    /// What the server plays.
+    pub release: Release,
     /// The status subresource is on.
     pub has_status: bool,
     /// `spec.preserveUnknownFields` is false.
@@ -65,14 +70,15 @@ pub fn check_schema(schema: &Value, path: &str, circumstances: &Circumstances) -
         return report.errors;
     }
 
-    let mut validator = SchemaValidator::default().run(schema, &at);
+    let release = circumstances.release;
+    let mut validator = SchemaValidator::default().run(schema, &at, release);
     if !validator.met.is_empty() {
         let old = circumstances
             .old_schemas
             .iter()
             .filter(|old| old.is_object());
         let mut tolerated: BTreeSet<_> = old
-            .flat_map(|old| SchemaValidator::default().run(old, &at).met)
+            .flat_map(|old| SchemaValidator::default().run(old, &at, release).met)
             .collect();
         tolerated.retain(|flaw| {
             *flaw != Legacy::NotStructural
@@ -83,7 +89,7 @@ pub fn check_schema(schema: &Value, path: &str, circumstances: &Circumstances) -
                 tolerated,
                 ..SchemaValidator::default()
             }
-            .run(schema, &at);
+            .run(schema, &at, release);
         }
     }
 
@@ -114,7 +120,7 @@ fn check_root_for_status(schema: &Value, at: &FieldPath, report: &mut Report) {
 
 impl SchemaValidator {
     /// Defaults are looked at only in a structural schema, and rules only if its defaults are good too.
-    fn run(mut self, schema: &Value, at: &FieldPath) -> SchemaValidator {
+    fn run(mut self, schema: &Value, at: &FieldPath, release: Release) -> SchemaValidator {
         self.vocabulary(schema, at, vocabulary::Place::ROOT);
 
         let mut flaws = Report::default();
@@ -129,7 +135,7 @@ impl SchemaValidator {
                 self.report.append(flaws);
             }
         } else if self.has_defaults_or_rules {
-            let root = Node::root(schema);
+            let root = Node::root(schema, release);
             let before = self.report.errors.len();
             self.defaults(&root, at, None);
             if self.report.errors.len() == before {
@@ -169,24 +175,44 @@ fn each_schema<'a>(
     }
 }
 
-/// The formats of strings that nothing checks.
-pub fn unrecognized_formats(schema: &Value) -> Vec<&str> {
-    fn collect<'a>(schema: &'a Value, found: &mut Vec<&'a str>) {
+/// The formats that nothing checks.
+pub fn unrecognized_formats(schema: &Value, release: Release) -> Vec<&str> {
+    let is_by_type = release.has(changes::FORMATS_BY_TYPE);
+    let is_unrecognized = |schema: &Value, format: &str| {
+        if takes_text(schema) {
+            (is_by_type || schema["type"] == "string") && StringFormat::named(format).is_none()
+        } else {
+            is_by_type && NumberFormat::of(schema).is_none()
+        }
+    };
+
+    let formats = all_schemas(schema).into_iter().filter_map(|schema| {
+        let format = schema["format"].as_str()?;
+        is_unrecognized(schema, format).then_some(format)
+    });
+    formats.collect()
+}
+
+/// The item types, other than scalars, of the lists that are declared as sets.
+pub fn compound_set_items(schema: &Value) -> impl Iterator<Item = &str> {
+    all_schemas(schema)
+        .into_iter()
+        .filter(|schema| schema["x-kubernetes-list-type"] == "set")
+        .filter_map(|schema| schema["items"]["type"].as_str())
+        .filter(|ty| matches!(*ty, "object" | "array"))
+}
+
+/// A schema and all those inside it.
+fn all_schemas(root: &Value) -> Vec<&Value> {
+    let mut found = vec![root];
+    let mut next = 0;
+    while let Some(&schema) = found.get(next) {
         for (keyword, value) in schema.as_object().into_iter().flatten() {
-            if keyword == "format" && schema["type"] == "string" {
-                found.extend(
-                    value
-                        .as_str()
-                        .filter(|name| StringFormat::named(name).is_none()),
-                );
-            }
-            each_schema(keyword, value, &FieldPath::Root, |schema, _, _| {
-                collect(schema, found)
+            each_schema(keyword, value, &FieldPath::Root, |inner, _, _| {
+                found.push(inner)
             });
         }
+        next += 1;
     }
-
-    let mut found = Vec::new();
-    collect(schema, &mut found);
     found
 }

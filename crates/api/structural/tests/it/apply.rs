@@ -1,6 +1,7 @@
 //! Server-side apply with the type of a schema.
 
 use skiff_merge::{Force, Ownable, Writer};
+use skiff_release::Release;
 use skiff_structural::Schema;
 use skiff_value::{Value, json};
 
@@ -8,7 +9,7 @@ use crate::{around, holding, yaml};
 
 /// The fields that a first apply of `x` owns, or why it fails.
 fn owned(schema: &str, value: &str) -> Result<Value, String> {
-    let ty = Schema::compile(&around(schema)).ty();
+    let ty = Schema::compile(&around(schema), Release::default()).ty();
     let now = "2025-01-01T00:00:00Z";
     let writer = Writer {
         manager: "m",

@@ -1,5 +1,6 @@
 //! What a definition's schema may say.
 
+use skiff_release::{Release, Version};
 use skiff_structural::{Circumstances, Schema, check_schema, unrecognized_formats};
 use skiff_value::{Value, json};
 
@@ -233,7 +234,10 @@ fn only_the_formats_of_strings_are_remarked_on() {
     let schema = yaml(
         "{items: {type: string, format: url}, properties: {a: {type: integer, format: int32}, b: {type: string, format: uri}}}",
     );
-    assert_eq!(unrecognized_formats(&schema), ["url"]);
+    assert_eq!(
+        unrecognized_formats(&schema, Release::of(Version::V1_35)),
+        ["url"]
+    );
 }
 
 #[test]
@@ -286,7 +290,7 @@ fn no_mix_of_keywords_and_values_panics() {
         let mut object = any(&mut random, 3);
         refused +=
             usize::from(!check_schema(&schema, "root", &Circumstances::default()).is_empty());
-        let compiled = Schema::compile(&schema);
+        let compiled = Schema::compile(&schema, Release::default());
         if compiled
             .conform(&mut object, &mut Default::default())
             .is_ok()
@@ -296,4 +300,25 @@ fn no_mix_of_keywords_and_values_panics() {
         }
     }
     assert!(refused > 250);
+}
+
+#[test]
+fn formats_came_to_depend_on_the_type_and_to_limit_numbers() {
+    let properties = json!({
+        "count": {"type": "integer", "format": "int32"},
+        "flag": {"type": "boolean", "format": "date"},
+    });
+    let schema = json!({"type": "object", "properties": properties});
+    let object = json!({"count": 1i64 << 31});
+
+    for (version, faults) in [(Version::V1_35, 0), (Version::V1_36, 1)] {
+        let release = Release::of(version);
+        assert_eq!(unrecognized_formats(&schema, release).len(), faults);
+        assert_eq!(
+            Schema::compile(&schema, release)
+                .validate(&object, None)
+                .len(),
+            faults
+        );
+    }
 }

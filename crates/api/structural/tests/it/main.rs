@@ -7,6 +7,7 @@ mod objects;
 mod rules;
 
 use skiff_meta::FieldError;
+use skiff_release::Release;
 use skiff_structural::Schema;
 use skiff_value::{Value, json};
 
@@ -40,7 +41,8 @@ fn summary(errors: &[FieldError]) -> String {
 fn check_writes(cases: &[(&str, &str, &str, &str)]) {
     for (schema, old, new, expected) in cases {
         let old = (!old.is_empty()).then(|| holding(old));
-        let errors = Schema::compile(&around(schema)).validate(&holding(new), old.as_ref());
+        let errors = Schema::compile(&around(schema), Release::default())
+            .validate(&holding(new), old.as_ref());
         assert_eq!(summary(&errors), *expected, "{schema} on {new}: {errors:?}");
     }
 }

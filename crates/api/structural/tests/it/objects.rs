@@ -1,5 +1,6 @@
 //! Decoding, defaults and OpenAPI's keywords.
 
+use skiff_release::Release;
 use skiff_schema::Findings;
 use skiff_structural::{Schema, for_openapi_v2};
 use skiff_value::json;
@@ -51,7 +52,7 @@ fn decoding_prunes_drops_nulls_and_fills_in_defaults() {
         ),
     ];
     for (schema, sent, stored, unknown) in cases {
-        let compiled = Schema::compile(&around(schema));
+        let compiled = Schema::compile(&around(schema), Release::default());
         let mut object = holding(sent);
         let mut findings = Findings::default();
         compiled.conform(&mut object, &mut findings).unwrap();
@@ -75,7 +76,7 @@ fn malformed_metadata_and_endless_nesting_do_not_decode() {
         json!([]),
     ] {
         assert!(
-            Schema::compile(&around(EMBEDDED))
+            Schema::compile(&around(EMBEDDED), Release::default())
                 .conform(&mut object, &mut Findings::default())
                 .is_err(),
             "{object}"
@@ -176,9 +177,10 @@ fn what_an_update_leaves_alone_may_stay_invalid() {
 
 #[test]
 fn a_write_to_the_status_is_held_to_the_status_alone() {
-    let schema = Schema::compile(&yaml(
-        "{properties: {spec: {type: string}, status: {required: [a]}}}",
-    ));
+    let schema = Schema::compile(
+        &yaml("{properties: {spec: {type: string}, status: {required: [a]}}}"),
+        Release::default(),
+    );
     assert_eq!(
         summary(&schema.validate_status(&yaml("{spec: 1, status: {}}"), &yaml("{}"))),
         "status.a: Required"

@@ -1,5 +1,6 @@
 //! CEL rules at run time.
 
+use skiff_release::Release;
 use skiff_structural::Schema;
 use skiff_value::json;
 
@@ -94,7 +95,11 @@ fn transition_rules_need_an_old_value_and_are_never_forgiven() {
         (&list, "[5]", "[5, 1]", "x[0]: Invalid"),
         (&list, "", "[5, 5, 5]", "x: TooMany, <nil>: Invalid"),
     ]);
-    let warnings = Schema::compile(&around(&small)).warnings(&holding("5"), &holding("5"), &[]);
+    let warnings = Schema::compile(&around(&small), Release::default()).warnings(
+        &holding("5"),
+        &holding("5"),
+        &[],
+    );
     assert_eq!(
         warnings,
         [r#"x: Invalid value: "integer": failed rule: self < 2"#]
@@ -122,10 +127,13 @@ fn a_rule_chooses_its_message_and_its_field() {
         ),
     ];
     for (rule, expected) in cases {
-        let schema = Schema::compile(&around(&ruled(
-            "type: object, additionalProperties: {type: string}",
-            rule,
-        )));
+        let schema = Schema::compile(
+            &around(&ruled(
+                "type: object, additionalProperties: {type: string}",
+                rule,
+            )),
+            Release::default(),
+        );
         let errors: Vec<_> = schema
             .validate(&holding("{a: text}"), None)
             .iter()
@@ -144,7 +152,7 @@ fn the_root_shows_its_name_and_a_spent_limit_ends_validation() {
     ));
     let mut object = holding("[]");
     object["x"] = json!(vec!["a".repeat(1000); 100]);
-    let errors = Schema::compile(&schema).validate(&object, None);
+    let errors = Schema::compile(&schema, Release::default()).validate(&object, None);
     assert!(
         matches!(&errors[..], [_, last] if last.detail.contains("call cost exceeds limit")),
         "{errors:?}"
@@ -180,8 +188,11 @@ fn a_set_equals_itself_only_where_it_does_in_kubernetes() {
         ),
     ];
     for (schema, value, says) in cases {
-        let errors = Schema::compile(&around(&ruled(&schema, "{rule: self == self}")))
-            .validate(&holding(value), None);
+        let errors = Schema::compile(
+            &around(&ruled(&schema, "{rule: self == self}")),
+            Release::default(),
+        )
+        .validate(&holding(value), None);
         let found = errors
             .first()
             .and_then(|error| error.detail.split(':').next());

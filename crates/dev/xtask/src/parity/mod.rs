@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use skiff_kinds::{Handler, Resource};
-use skiff_release::{Release, Settings, Version};
+use skiff_release::{Gate, Release, Settings, Span, Version};
 use skiff_schema::{Findings, yaml};
 use skiff_value::{Value, json};
 
@@ -93,7 +93,7 @@ struct Run<'a> {
 
 pub(crate) async fn run(options: &Options) -> Result<()> {
     let resources = skiff_kinds::resources(options.release()?);
-    let mut samples = load(&options.objects, &resources)?;
+    let mut samples = load(&options.objects, &resources, options.release()?)?;
     samples.retain(|sample| {
         options.kinds.is_empty()
             || options
@@ -344,7 +344,21 @@ impl Sample<'_> {
     }
 }
 
-fn load<'a>(folder: &Path, resources: &'a [Resource]) -> Result<Vec<Sample<'a>>> {
+/// A sample that only some releases take has a line such as `# only: since=1.35 DRADeviceTaints`.
+fn is_for(document: &str, release: Release) -> Result<bool> {
+    let Some(line) = document.lines().find_map(|it| it.strip_prefix("# only: ")) else {
+        return Ok(true);
+    };
+
+    let mut holds = release.has(Span::from_words(line.split(' '))?);
+    for name in line.split(' ').filter(|word| !word.contains('=')) {
+        let gate = Gate::named(name).with_context(|| format!("there is no gate {name}"))?;
+        holds &= release.on(gate);
+    }
+    Ok(holds)
+}
+
+fn load<'a>(folder: &Path, resources: &'a [Resource], release: Release) -> Result<Vec<Sample<'a>>> {
     let entries = folder
         .read_dir()
         .with_context(|| format!("cannot read {}", folder.display()))?;
@@ -358,7 +372,7 @@ fn load<'a>(folder: &Path, resources: &'a [Resource]) -> Result<Vec<Sample<'a>>>
         for document in std::fs::read_to_string(&path)?.split("\n---") {
             let object = yaml::parse(document.as_bytes(), &mut Findings::default())
                 .with_context(|| format!("in {}", path.display()))?;
-            if object.is_null() {
+            if object.is_null() || !is_for(document, release)? {
                 continue;
             }
 

@@ -1,0 +1,6 @@
+//! What Kubernetes changed in custom schemas without a gate.
+
+use skiff_release::{Span, Version};
+
+/// A format must suit its type, and those of numbers limit their range.
+pub(crate) const FORMATS_BY_TYPE: Span = Span::since(Version::V1_36);
