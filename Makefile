@@ -38,7 +38,7 @@ parity:
 XTASK = cargo run --locked -p xtask --
 suites:
 	$(if $(SKIFF_BINARY),,cargo build --release --locked)
-	path=$$(scripts/tools etcd-3.5 ip kube-apiserver kube-controller-manager kubectl) && PATH="$$path" $(XTASK) suites $(UNDER_TEST) $(ARGS)
+	path=$$(scripts/tools ip) && PATH="$$path" $(XTASK) suites $(UNDER_TEST) $(ARGS)
 
 # docs/guides/deploy.md explains the rest.
 compose-up compose-down kind-up kind-down:

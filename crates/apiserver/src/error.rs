@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use skiff_formats::FormatError;
 use skiff_meta::Status;
+use skiff_release::{UnknownVersion, Version};
 
 /// Why a server did not start, in one line.
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +34,11 @@ pub enum StartError {
     /// The store holds a cluster that this server cannot read, such as for lack of its keys.
     #[error("no stored namespace can be read: {0}")]
     Unreadable(String),
+    /// The store holds this value, which is of a release after the one being played.
+    #[error(
+        "the store is not of Kubernetes {1}, since it holds {0}; pass a later --kubernetes-version"
+    )]
+    LaterRelease(String, Version),
     /// A definition, an APIService, a webhook or a policy is stored but cannot be read.
     #[error(
         "{0}; give the server its encryption key, or remove it with etcdctl or `skiff snapshot save --skip-unreadable`"
@@ -70,6 +76,15 @@ pub enum SnapshotError {
     /// They are from a later release.
     #[error("{}", FormatError::Newer(*.0))]
     Newer(u32),
+    /// They are of a Kubernetes that only a later skiff plays.
+    #[error("{}", FormatError::Kubernetes(.0.clone()))]
+    UnknownKubernetes(UnknownVersion),
+    /// The snapshot is of a later Kubernetes than the running cluster.
+    #[error(
+        "the snapshot is of Kubernetes {snapshot} and the cluster is {cluster}; nothing was changed. Restore it into a cluster with --kubernetes-version {snapshot}"
+    )]
+    #[allow(missing_docs)]
+    LaterKubernetes { snapshot: Version, cluster: Version },
     /// The store holds a value that cannot be read.
     #[error("{0}; pass --skip-unreadable to save the rest")]
     Incomplete(String),
@@ -92,6 +107,7 @@ impl From<FormatError> for SnapshotError {
             FormatError::Foreign => Self::Foreign,
             FormatError::Damaged => Self::Damaged,
             FormatError::Newer(format) => Self::Newer(format),
+            FormatError::Kubernetes(unknown) => Self::UnknownKubernetes(unknown),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Applies manifests, each after those that it depends on.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use http::Request;
@@ -10,7 +9,7 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::discovery::{Scope, pinned_kind};
 use kube::{Client, Resource};
 use serde_json::Value;
-use skiff_files::{Manifest, ManifestError, Subfolders, read_manifests};
+use skiff_files::Manifest;
 
 use crate::Error;
 
@@ -46,27 +45,6 @@ struct Applier {
     client: Client,
     /// By `apiVersion` and `kind`.
     resources: HashMap<[String; 2], (ApiResource, Scope)>,
-}
-
-/// The objects in each of `paths`, none of which may be without any.
-pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, ManifestError> {
-    let mut all = Vec::new();
-    for path in paths {
-        let manifests = read_manifests(path, Subfolders::Included)?;
-        if manifests.is_empty() {
-            let hint = if path.is_dir() {
-                " in .yaml, .yml or .json files"
-            } else {
-                ""
-            };
-            return Err(ManifestError::new(
-                path.display(),
-                format!("it holds no objects{hint}"),
-            ));
-        }
-        all.extend(manifests);
-    }
-    Ok(all)
 }
 
 /// With `has_accounts`, a controller gives each namespace its default ServiceAccount.

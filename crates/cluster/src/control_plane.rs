@@ -40,7 +40,7 @@ impl ControlPlane {
         // Mistakes in the options are found before anything is written.
         let controllers =
             Selection::parse_simulated(&options.controllers).map_err(Error::component)?;
-        let manifests = apply::read(&options.apply)?;
+        let manifests = skiff_files::read_all_manifests(&options.apply)?;
 
         let mut plane = Self::start_apiserver(&options, controllers.clone()).await?;
 

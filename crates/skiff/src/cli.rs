@@ -6,7 +6,8 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    apiserver, assets, bench, controller, fault, kubelet, pki, probe, run, snapshot, trace, up, why,
+    apiserver, assets, bench, controller, fault, kubelet, pki, probe, run, snapshot, trace, up,
+    upgrade_check, why,
 };
 use crate::flags::{component, inert, logging};
 
@@ -94,6 +95,15 @@ Examples:
   skiff trace -f examples/web.yaml"
     )]
     Trace(trace::Flags),
+    /// List what a newer release of Kubernetes refuses, warns about, drops or defaults otherwise.
+    #[command(
+        after_help = "The exit status is 1 if anything is refused, and 2 on bad input.
+
+Examples:
+  skiff upgrade-check --to 1.37 -f examples/web.yaml
+  skiff upgrade-check --to 1.37 --snapshot twin.snapshot -o json"
+    )]
+    UpgradeCheck(upgrade_check::Flags),
     /// Save a cluster to a file, restore it, or import any other cluster to simulate it.
     Snapshot(Box<snapshot::Flags>),
     /// Load-test an apiserver, skiff's or any other.

@@ -25,7 +25,8 @@ use tracing::Level;
 use crate::cli::{Arguments, Command};
 use crate::commands::assets::Entry;
 use crate::commands::{
-    apiserver, assets, bench, fault, kubelet, pki, probe, run, snapshot, trace, up, why,
+    apiserver, assets, bench, fault, kubelet, pki, probe, run, snapshot, trace, up, upgrade_check,
+    why,
 };
 
 /// Deep objects are walked recursively. Only the part of a stack that is used takes memory.
@@ -69,6 +70,7 @@ fn parse_and_run(words: Vec<OsString>, entry: Option<Entry>) -> ExitCode {
         // Standard error and the exit status are the command's.
         Command::Run(_) => (Level::WARN, run::OWN_FAILURE.into()),
         Command::Why(_) => (Level::INFO, why::UNKNOWN.into()),
+        Command::UpgradeCheck(_) => (Level::ERROR, upgrade_check::BAD_INPUT.into()),
         _ => (Level::INFO, ExitCode::FAILURE),
     };
     logging.start(log_level);
@@ -114,8 +116,8 @@ async fn dispatch(
     entry: Option<Entry>,
 ) -> Result<ExitCode> {
     let stop = match command {
-        // These two leave signals their usual effect.
-        Command::Run(_) | Command::Fault(_) => CancellationToken::new(),
+        // These leave signals their usual effect.
+        Command::Run(_) | Command::Fault(_) | Command::UpgradeCheck(_) => CancellationToken::new(),
         _ => on_signal()?,
     };
     let log_inert = || flags::inert::log(matches);
@@ -124,6 +126,7 @@ async fn dispatch(
         Command::Run(flags) => return run::run(*flags).await,
         Command::Why(flags) => return why::run(flags, stop).await,
         Command::Trace(flags) => return trace::run(flags, stop).await,
+        Command::UpgradeCheck(flags) => return upgrade_check::run(flags).await,
 
         Command::Up(flags) => up::run(*flags, stop).await?,
         Command::Bench(flags) => bench::run(*flags, stop).await?,

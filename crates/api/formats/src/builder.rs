@@ -2,9 +2,11 @@
 
 use bytes::Bytes;
 use skiff_kinds::{Backing, Resource};
+use skiff_release::{Release, Version};
 
 use crate::layout::{Layout, object_key};
 use crate::snapshot::Snapshot;
+use crate::unreadable::Unreadable;
 use crate::value::Encoded;
 
 /// A snapshot in the making. Its objects are pruned and defaulted like stored ones, but not validated.
@@ -25,6 +27,14 @@ pub enum StorageVersion {
 }
 
 impl SnapshotBuilder {
+    /// For the objects of a cluster of this version.
+    pub fn new(version: Version) -> Self {
+        Self {
+            layout: Layout::new(Release::of(version)),
+            records: Vec::new(),
+        }
+    }
+
     /// The version in which to [`add`](Self::add) objects of this resource.
     pub fn storage_version(&self, group: &str, plural: &str) -> StorageVersion {
         match self.find_stored(group, plural) {
@@ -39,7 +49,7 @@ impl SnapshotBuilder {
         &mut self,
         [group, plural, namespace, name]: [&str; 4],
         json: &[u8],
-    ) -> Result<(), String> {
+    ) -> Result<(), Unreadable> {
         let key = match self.find_stored(group, plural) {
             Some((resource, collection)) => {
                 object_key(collection, resource.namespaced.then_some(namespace), name)
@@ -57,7 +67,7 @@ impl SnapshotBuilder {
 
     /// It has no revision, since the objects were not read at one.
     pub fn finish(self) -> Snapshot {
-        Snapshot::new(0, &self.records)
+        Snapshot::new(self.layout.release().version(), 0, &self.records)
     }
 
     fn versions(&self, group: &str, plural: &str) -> impl Iterator<Item = &Resource> {
@@ -76,14 +86,5 @@ impl SnapshotBuilder {
                 Backing::Stored(collection) => Some((resource, &**collection)),
                 _ => None,
             })
-    }
-}
-
-impl Default for SnapshotBuilder {
-    fn default() -> Self {
-        Self {
-            layout: Layout::new(skiff_release::Release::default()),
-            records: Vec::new(),
-        }
     }
 }

@@ -8,10 +8,20 @@ use skiff_release::Release;
 use skiff_schema::Type;
 use skiff_value::Value;
 
+use crate::unreadable::Unreadable;
 use crate::value;
 
 /// The collection of the allocation bitmaps, which are stored but not served.
 pub const RANGES: &str = "ranges/";
+
+/// Versions that an earlier release may have stored objects in, and that a later one lacks. Each has the fields and the
+/// field numbers of the version that replaced it.
+const RETIRED_VERSIONS: [&str; 4] = [
+    "apiregistration.k8s.io/v1beta1",
+    "certificates.k8s.io/v1alpha1",
+    "networking.k8s.io/v1beta1",
+    "storage.k8s.io/v1beta1",
+];
 
 /// The built-in resources, by the prefix that their keys share. Such a prefix is called a collection.
 pub struct Layout {
@@ -104,11 +114,9 @@ impl Layout {
             .filter(|second| first.contains('.') || self.stored_in(second).is_some())
     }
 
-    /// Reads the plain value at `key`, whichever server wrote it. The error quotes nothing of the value's content.
-    pub fn decode(&self, key: &str, bytes: &[u8]) -> Result<Decoded<'_>, String> {
-        let collection = self
-            .collection_of(key)
-            .ok_or("its resource is not served")?;
+    /// Reads the plain value at `key`, whichever server wrote it.
+    pub fn decode(&self, key: &str, bytes: &[u8]) -> Result<Decoded<'_>, Unreadable> {
+        let collection = self.collection_of(key).ok_or(Unreadable::UnknownResource)?;
 
         if collection == RANGES {
             let object = value::decode(bytes, |_| Some(range_kind()))?;
@@ -133,7 +141,12 @@ impl Layout {
 
         let kind_in = |api_version: &str| {
             let mut kinds = versions.iter().map(|version| &version.kind);
-            kinds.find(|kind| kind.api_version == api_version)
+            let successor = RETIRED_VERSIONS
+                .contains(&api_version)
+                .then_some(&stored.kind);
+            kinds
+                .find(|kind| kind.api_version == api_version)
+                .or(successor)
         };
         let object = require_name(value::decode(bytes, kind_in)?)?;
         Ok(Decoded {
@@ -195,10 +208,10 @@ fn storage_version<'r>(all: &'r [Arc<Resource>], resource: &'r Arc<Resource>) ->
     all.iter().find(is_viewed).unwrap_or(resource)
 }
 
-fn require_name(object: Value) -> Result<Value, &'static str> {
+fn require_name(object: Value) -> Result<Value, Unreadable> {
     if object["metadata"]["name"].is_string() {
         Ok(object)
     } else {
-        Err("it has no metadata.name")
+        Err(Unreadable::Nameless)
     }
 }

@@ -1,46 +1,17 @@
-//! The versions that kube-apiserver stores in but does not serve, and how they become the served ones.
+//! Definitions, which kube-apiserver stores in a version that it no longer serves.
 
 use skiff_value::{Value, json};
 
-const DEFINITIONS: &str = "apiextensions.k8s.io/v1beta1";
-
-/// But for definitions, each has the fields and the field numbers of its successor.
-const SUCCESSORS: [(&str, &str); 4] = [
-    (DEFINITIONS, "apiextensions.k8s.io/v1"),
-    (
-        "apiregistration.k8s.io/v1beta1",
-        "apiregistration.k8s.io/v1",
-    ),
-    ("resource.k8s.io/v1beta2", "resource.k8s.io/v1"),
-    ("storage.k8s.io/v1beta1", "storage.k8s.io/v1"),
-];
-
-/// The version whose protobuf type reads a message of `api_version`.
-pub(crate) fn wire_version(api_version: &str) -> &str {
-    successor(api_version)
-        .filter(|_| api_version != DEFINITIONS)
-        .unwrap_or(api_version)
-}
-
-pub(crate) fn upgrade(object: &mut Value) {
-    let Some(successor) = object["apiVersion"].as_str().and_then(successor) else {
-        return;
-    };
-    if object["apiVersion"] == DEFINITIONS && object["spec"].is_object() {
-        upgrade_definition(&mut object["spec"]);
+/// Leaves any other object as it is.
+pub(crate) fn upgrade_definition(object: &mut Value) {
+    if object["apiVersion"] == "apiextensions.k8s.io/v1beta1" && object["spec"].is_object() {
+        upgrade_spec(&mut object["spec"]);
+        object["apiVersion"] = "apiextensions.k8s.io/v1".into();
     }
-    object["apiVersion"] = successor.into();
-}
-
-fn successor(api_version: &str) -> Option<&'static str> {
-    SUCCESSORS
-        .iter()
-        .find(|(old, _)| *old == api_version)
-        .map(|(_, new)| *new)
 }
 
 /// v1beta1 holds once what all versions share.
-fn upgrade_definition(spec: &mut Value) {
+fn upgrade_spec(spec: &mut Value) {
     let shared = [
         ("validation", "schema"),
         ("subresources", "subresources"),

@@ -7,12 +7,16 @@
 //! Nothing here does I/O, so the apiserver and the tools that only talk to it can share it.
 
 mod builder;
+mod header;
 mod layout;
 mod legacy;
 mod snapshot;
+mod unreadable;
 mod value;
 
 pub use builder::{SnapshotBuilder, StorageVersion};
+pub use header::{RELEASE_KEY, release_value, stored_version};
 pub use layout::{Builtin, Decoded, Layout, RANGES, convert_locally, object_key, range_kind};
 pub use snapshot::{FormatError, IfUnreadable, Snapshot};
+pub use unreadable::Unreadable;
 pub use value::Encoded;

@@ -6,6 +6,9 @@ use std::fmt;
 
 use bytes::Bytes;
 use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
+use skiff_release::{Release, UnknownVersion, Version};
+
+use crate::header::{RELEASE_KEY, release_value, stored_version};
 
 const MAGIC: &[u8] = b"skiff snapshot\n\0";
 const FORMAT: u32 = 1;
@@ -26,6 +29,9 @@ pub enum FormatError {
         "the snapshot has format version {0} and this skiff reads up to {FORMAT}: upgrade skiff"
     )]
     Newer(u32),
+    /// They are of a Kubernetes that only a later skiff plays.
+    #[error("{0}: upgrade skiff")]
+    Kubernetes(#[from] UnknownVersion),
 }
 
 /// What a save does about stored values that cannot be read.
@@ -42,6 +48,7 @@ pub enum IfUnreadable {
 pub struct Snapshot {
     bytes: Bytes,
     count: usize,
+    version: Version,
     revision: u64,
     records: Bytes,
 }
@@ -51,12 +58,16 @@ impl Snapshot {
     pub const PATH: &str = "/snapshot.skiff/v1";
 
     /// Takes the keys and values, the least recently written first.
-    pub fn new(revision: u64, records: &[(impl AsRef<str>, Bytes)]) -> Self {
+    pub fn new(version: Version, revision: u64, records: &[(impl AsRef<str>, Bytes)]) -> Self {
         let mut bytes = [MAGIC, &FORMAT.to_le_bytes(), &revision.to_le_bytes()].concat();
         let start = bytes.len();
-        for part in records
-            .iter()
-            .flat_map(|(key, value)| [key.as_ref().as_bytes(), value])
+
+        let header = release_value(Release::of(version));
+        let header = header.iter().map(|value| (RELEASE_KEY, value));
+        let objects = records.iter().map(|(key, value)| (key.as_ref(), value));
+        for part in header
+            .chain(objects)
+            .flat_map(|(key, value)| [key.as_bytes(), value])
         {
             // No store takes a value anywhere near 4 GiB.
             bytes.extend_from_slice(&(part.len() as u32).to_le_bytes());
@@ -70,6 +81,7 @@ impl Snapshot {
         Self {
             records: bytes.slice(start..end),
             count: records.len(),
+            version,
             revision,
             bytes,
         }
@@ -98,14 +110,18 @@ impl Snapshot {
 
         let mut rest = records;
         let mut keys = foldhash::HashSet::default();
+        let mut header = None;
         while !rest.is_empty() {
-            next_record(&mut rest)
-                .filter(|(key, _)| keys.insert(*key))
-                .ok_or(FormatError::Damaged)?;
+            match next_record(&mut rest) {
+                Some((RELEASE_KEY, value)) => header = Some(value),
+                Some((key, _)) if keys.insert(key) => {}
+                _ => return Err(FormatError::Damaged),
+            }
         }
 
         Ok(Self {
             count: keys.len(),
+            version: stored_version(header)?,
             revision,
             records: bytes.slice_ref(records),
             bytes: bytes.clone(),
@@ -122,15 +138,20 @@ impl Snapshot {
         self.count
     }
 
+    /// The release of Kubernetes that its objects are of.
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
     /// The revision of the store that it was taken from, or 0.
     pub fn revision(&self) -> u64 {
         self.revision
     }
 
-    /// The keys and values, the least recently written first.
+    /// The keys and values of its objects, the least recently written first.
     pub fn records(&self) -> impl Iterator<Item = (&str, &[u8])> {
         let mut rest = &self.records[..];
-        std::iter::from_fn(move || next_record(&mut rest))
+        std::iter::from_fn(move || next_record(&mut rest)).filter(|(key, _)| *key != RELEASE_KEY)
     }
 }
 
@@ -138,6 +159,7 @@ impl Snapshot {
 impl fmt::Debug for Snapshot {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_struct("Snapshot")
+            .field("kubernetes", &self.version)
             .field("revision", &self.revision)
             .field("objects", &self.count)
             .finish()
@@ -162,8 +184,11 @@ mod tests {
             ("pods/default/a", Bytes::from("one")),
             ("minions/b", Bytes::new()),
         ];
-        let bytes = Snapshot::new(7, &records).to_bytes().to_vec();
+        let bytes = Snapshot::new(Version::V1_36, 7, &records)
+            .to_bytes()
+            .to_vec();
         let read = Snapshot::from_bytes(bytes.clone()).unwrap();
+        assert_eq!((read.version(), read.object_count()), (Version::V1_36, 2));
         assert_eq!(
             read.records().collect::<Vec<_>>(),
             [("pods/default/a", &b"one"[..]), ("minions/b", b"")]
@@ -184,8 +209,8 @@ mod tests {
             }
         }
 
-        let twice = Snapshot::new(7, &[records[0].clone(), records[0].clone()]);
-        for senseless in [twice, Snapshot::new(u64::MAX, &records)] {
+        let twice = Snapshot::new(Version::V1_36, 7, &[records[0].clone(), records[0].clone()]);
+        for senseless in [twice, Snapshot::new(Version::V1_36, u64::MAX, &records)] {
             assert!(matches!(
                 Snapshot::from_bytes(senseless.to_bytes()),
                 Err(FormatError::Damaged)

@@ -1,6 +1,7 @@
 //! The resources that a kube-apiserver can serve.
 
 use crate::gate::Stage;
+use crate::generated::apis::KNOWN_VERSIONS;
 use crate::version::Span;
 
 /// One API version of one resource, over the versions of Kubernetes that treat it alike.
@@ -39,4 +40,12 @@ impl Api {
             _ => Stage::Stable,
         }
     }
+}
+
+/// Whether some version of Kubernetes has this group. The core group is `""`.
+pub fn is_builtin_group(group: &str) -> bool {
+    let group_of = |api_version: &'static str| api_version.split_once('/').map_or("", |it| it.0);
+    KNOWN_VERSIONS
+        .iter()
+        .any(|(known, _)| group_of(known) == group)
 }

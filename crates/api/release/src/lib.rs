@@ -27,7 +27,7 @@ mod settings;
 mod support;
 mod version;
 
-pub use api::Api;
+pub use api::{Api, is_builtin_group};
 pub use gate::{Stage, State};
 pub use generated::gates::Gate;
 pub use release::Release;

@@ -103,7 +103,7 @@ impl Default for Release {
 }
 
 /// The version, and the gates that are not at their defaults.
-impl fmt::Debug for Release {
+impl fmt::Display for Release {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}", self.version())?;
         for &gate in Gate::ALL {
@@ -112,5 +112,11 @@ impl fmt::Debug for Release {
             }
         }
         Ok(())
+    }
+}
+
+impl fmt::Debug for Release {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, out)
     }
 }

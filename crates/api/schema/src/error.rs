@@ -14,6 +14,9 @@ pub enum DecodeError {
     /// It is not Kubernetes protobuf.
     #[error("proto: {0}")]
     Protobuf(&'static str),
+    /// It has this field, which the type gains only in a later version of Kubernetes.
+    #[error("proto: {0} is of a later version")]
+    Later(String),
     /// A value has the wrong JSON type, or does not fit.
     #[error(transparent)]
     Mismatch(Box<Mismatch>),

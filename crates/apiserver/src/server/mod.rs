@@ -5,21 +5,24 @@ mod assemble;
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 
-use skiff_formats::Layout;
+use futures::TryFutureExt;
+use skiff_meta::Status;
 use skiff_release::Release;
 use skiff_serving::{Listener, Stop};
-use tokio::task::JoinHandle;
+use skiff_store::Backend;
+use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::DropGuard;
 
 use self::assemble::{Components, Security, Shutdown};
 use crate::cache::Cache;
 use crate::chain::Peer;
 use crate::config::Config;
+use crate::controllers::Controllers;
 use crate::error::StartError;
 use crate::registry::Registry;
 use crate::restore_lock::{InProcessClients, RestoreLock};
 use crate::snapshots;
-use crate::storage::{self, ObjectCodec, Store};
+use crate::storage::{self, ObjectCodec, Store, Wanted};
 
 /// The server goes by what these say without looking them up, so it could not tell which requests one would concern.
 /// kube-apiserver does not become ready without them either.
@@ -56,14 +59,21 @@ pub struct Server {
 impl Server {
     /// Returns once the server is ready.
     pub async fn start(config: Config) -> Result<Self, StartError> {
-        let release = config.release.resolve(None)?;
-        let security = Security::new(&config, release)?;
-        let layout = Arc::new(Layout::new(release));
-        let registry = Arc::new(Registry::new(&layout));
-        let codec = ObjectCodec::new(layout, config.encryption_file.as_deref(), &config.store)?;
+        let snapshot = config.snapshot.as_ref().map(|it| it.kubernetes_version());
+        let wanted = Wanted::Resolved(config.release.clone(), snapshot);
+
+        // Only the store can tell its release, but a mistake in the flags should not wait for it.
+        let likely = match config.release.resolve(snapshot) {
+            Err(error) if config.release.version.is_some() => return Err(error.into()),
+            likely => likely.unwrap_or_default(),
+        };
+        let security = Security::new(&config, likely)?;
+        let codec = ObjectCodec::new(wanted, config.encryption_file.as_deref(), &config.store)?;
 
         // Before the port: of two servers on one folder, the second should hear about the folder.
         let store = Store::open(config.store.clone(), codec.clone()).await?;
+        let registry = Arc::new(Registry::new(codec.layout()));
+        let security = Some(security).filter(|_| registry.release == likely);
         let cache = Arc::new(Cache { store, registry });
 
         let started = Self::start_on(cache.clone(), codec, security, config).await;
@@ -76,10 +86,13 @@ impl Server {
     async fn start_on(
         cache: Arc<Cache>,
         codec: ObjectCodec,
-        security: Security,
+        security: Option<Security>,
         mut config: Config,
     ) -> Result<Self, StartError> {
-        check_readable(&cache)?;
+        check_readable(&cache, &codec)?;
+        let release = cache.registry.release;
+        let security = security.map_or_else(|| Security::new(&config, release), Ok)?;
+
         let verifier = security.authenticator.client_verifier();
         let listener = Listener::bind(config.bind, config.serving.clone(), verifier).await?;
         let address = listener.address();
@@ -91,13 +104,11 @@ impl Server {
 
         let shutdown = Shutdown::default();
         let Components { chain, controllers } =
-            Components::new(&config, security, &cache, codec, address, &shutdown);
-        let mut tasks = controllers
-            .start(&config)
+            Components::new(&config, security, &cache, codec.clone(), address, &shutdown);
+        let mut tasks = write_first_objects(&cache, &codec, &controllers, &config)
             .await
             .map_err(StartError::Bootstrap)?;
 
-        let release = cache.registry.release;
         let restore_lock = chain.restore_lock.clone();
         let chain = Arc::new(chain);
         let stop = Stop {
@@ -156,8 +167,35 @@ impl Server {
     }
 }
 
+/// The release is recorded before them.
+async fn write_first_objects(
+    cache: &Cache,
+    codec: &ObjectCodec,
+    controllers: &Controllers,
+    config: &Config,
+) -> Result<JoinSet<()>, Status> {
+    let record = codec
+        .record_release(&cache.store)
+        .map_err(storage::store_error_to_status);
+
+    if matches!(config.store, Backend::Etcd(_)) {
+        record.await?;
+        return controllers.start(config).await;
+    }
+
+    // Our own stores keep the order in which writes are sent, so these can share a commit.
+    let ((), tasks) = tokio::try_join!(biased; record, controllers.start(config))?;
+    Ok(tasks)
+}
+
 /// Refuses a store from which the server would serve a cluster other than the stored one.
-fn check_readable(cache: &Cache) -> Result<(), StartError> {
+fn check_readable(cache: &Cache, codec: &ObjectCodec) -> Result<(), StartError> {
+    if let Some(value) = codec.later_value() {
+        return Err(StartError::LaterRelease(
+            value,
+            cache.registry.release.version(),
+        ));
+    }
     if let Some(why) = storage::why_all_is_unreadable(&cache.store) {
         return Err(StartError::Unreadable(why));
     }

@@ -42,6 +42,11 @@ impl Snapshot {
             .map_err(|cause| SnapshotError::File(path.into(), cause))
     }
 
+    /// The release of Kubernetes that its objects are of.
+    pub fn kubernetes_version(&self) -> skiff_release::Version {
+        self.0.version()
+    }
+
     /// How many objects it holds.
     pub fn object_count(&self) -> usize {
         self.0.object_count()

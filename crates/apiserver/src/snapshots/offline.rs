@@ -1,54 +1,51 @@
 //! Saves and restores a store that no server has open.
 
 use std::path::Path;
-use std::sync::Arc;
 
-use skiff_formats::{IfUnreadable, Layout};
+use skiff_formats::IfUnreadable;
 use skiff_store::Backend;
 
 use super::file::Snapshot;
 use super::store::{check_whole, restore, save};
-use crate::error::{SnapshotError, StartError};
-use crate::storage::{ObjectCodec, Store};
+use crate::error::StartError;
+use crate::storage::{ObjectCodec, Store, Wanted};
 
-/// A store that is opened without a server.
-pub struct Offline {
-    store: Store,
-    codec: ObjectCodec,
+/// A store that is opened without a server, for one save or restore.
+pub struct Offline<'a> {
+    /// Where it is.
+    pub backend: Backend,
+    /// Its [`Config::encryption_file`](crate::Config::encryption_file).
+    pub encryption_file: Option<&'a Path>,
 }
 
-impl Offline {
-    /// Takes the store's [`Config::encryption_file`](crate::Config::encryption_file).
-    pub async fn open(
-        backend: Backend,
-        encryption_file: Option<&Path>,
-    ) -> Result<Self, StartError> {
-        let codec = ObjectCodec::new(
-            Arc::new(Layout::new(Default::default())),
-            encryption_file,
-            &backend,
-        )?;
-        Ok(Self {
-            store: Store::open(backend, codec.clone()).await?,
-            codec,
-        })
-    }
-
-    /// Takes a snapshot, and releases the store.
-    pub async fn save(self, unreadable: IfUnreadable) -> Result<Snapshot, SnapshotError> {
+impl Offline<'_> {
+    /// Takes a snapshot, which is of the store's release.
+    pub async fn save(self, unreadable: IfUnreadable) -> Result<Snapshot, StartError> {
+        let (store, codec) = self
+            .open(Wanted::Resolved(Default::default(), None))
+            .await?;
         let outcome = async {
-            check_whole(&self.store).await?;
-            save(&self.store, &self.codec, unreadable).await
+            check_whole(&store).await?;
+            save(&store, &codec, unreadable).await
         };
-        let outcome = outcome.await.map(Snapshot);
-        self.store.close().await;
-        outcome
+
+        let outcome = outcome.await;
+        store.close().await;
+        Ok(Snapshot(outcome?))
     }
 
-    /// Replaces the store's content, and releases it.
-    pub async fn restore(self, snapshot: &Snapshot) -> Result<(), SnapshotError> {
-        let outcome = restore(&self.store, &self.codec, &snapshot.0).await;
-        self.store.close().await;
-        outcome
+    /// Replaces the store's content, and so its release.
+    pub async fn restore(self, snapshot: &Snapshot) -> Result<(), StartError> {
+        let (store, codec) = self
+            .open(Wanted::Exactly(snapshot.kubernetes_version()))
+            .await?;
+        let outcome = restore(&store, &codec, &snapshot.0).await;
+        store.close().await;
+        Ok(outcome?)
+    }
+
+    async fn open(self, wanted: Wanted) -> Result<(Store, ObjectCodec), StartError> {
+        let codec = ObjectCodec::new(wanted, self.encryption_file, &self.backend)?;
+        Ok((Store::open(self.backend, codec.clone()).await?, codec))
     }
 }

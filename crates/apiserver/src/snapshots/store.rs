@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use skiff_formats::{IfUnreadable, Snapshot};
+use skiff_formats::{IfUnreadable, RELEASE_KEY, Snapshot, release_value};
 
 use crate::error::{SnapshotError, StartError};
 use crate::storage::{self, ObjectCodec, Store};
@@ -57,7 +57,11 @@ pub(super) async fn save(
             let value = portable.encrypt(&entry.key, entry.object.value());
             records.push((&entry.key, value.map_err(SnapshotError::Failed)?));
         }
-        Ok(Snapshot::new(all.revision, &records))
+        Ok(Snapshot::new(
+            portable.layout().release().version(),
+            all.revision,
+            &records,
+        ))
     })
     .await
 }
@@ -78,6 +82,14 @@ pub(super) async fn prepare(
     codec: &ObjectCodec,
     snapshot: &Snapshot,
 ) -> Result<Vec<(Arc<str>, Bytes)>, SnapshotError> {
+    let release = codec.layout().release();
+    if snapshot.version() > release.version() {
+        return Err(SnapshotError::LaterKubernetes {
+            snapshot: snapshot.version(),
+            cluster: release.version(),
+        });
+    }
+
     let store = store.clone();
     let codec = codec.clone();
     let portable = codec.portable();
@@ -101,7 +113,9 @@ pub(super) async fn prepare(
             Ok(value) => Ok((key.into(), value)),
             Err(why) => Err(SnapshotError::Unreadable(key.into(), why)),
         });
-        converted.into_iter().collect()
+
+        let header = release_value(release).map(|value| Ok((RELEASE_KEY.into(), value)));
+        header.into_iter().chain(converted).collect()
     })
     .await
 }

@@ -1,29 +1,31 @@
 //! Tells the store which keys are ours, and reads the values of other writers, Kubernetes' among them.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use skiff_encryption::{Decrypted, Encryption};
-use skiff_formats::{Layout, RANGES};
+use skiff_formats::{Layout, RANGES, RELEASE_KEY, Unreadable};
 use skiff_meta::GroupResource;
 use skiff_schema::raw;
-use skiff_store::{Backend, Codec};
+use skiff_store::{Backend, Codec, Header, Revision};
 
 use super::Stored;
+use super::release::{Opened, Wanted};
 use crate::error::StartError;
 
 pub(crate) type Store = skiff_store::Store<ObjectCodec>;
 
 #[derive(Clone)]
 pub(crate) struct ObjectCodec {
-    layout: Arc<Layout>,
+    wanted: Arc<Wanted>,
+    opened: Arc<OnceLock<Opened>>,
     encryption: Encryption,
 }
 
 impl ObjectCodec {
     pub(crate) fn new(
-        layout: Arc<Layout>,
+        wanted: Wanted,
         encryption_file: Option<&Path>,
         backend: &Backend,
     ) -> Result<Self, StartError> {
@@ -35,14 +37,44 @@ impl ObjectCodec {
             Some(path) => Encryption::load(path, etcd_prefix).map_err(StartError::Encryption)?,
             None => Encryption::default(),
         };
-        Ok(Self { layout, encryption })
+        Ok(Self {
+            wanted: Arc::new(wanted),
+            opened: Arc::default(),
+            encryption,
+        })
+    }
+
+    fn opened(&self) -> &Opened {
+        self.opened.get().expect("the store reads its header first")
+    }
+
+    /// Once the store is open.
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.opened().layout
+    }
+
+    /// Names a value that was read so far, and that only a later release could keep whole.
+    pub(crate) fn later_value(&self) -> Option<String> {
+        self.opened().later_value.get().cloned()
+    }
+
+    /// Writes the release into the store, if that has another. It must come before any other write.
+    pub(crate) async fn record_release(&self, store: &Store) -> Result<(), skiff_store::Error> {
+        let Some((value, is_unchanged)) = self.opened().new_header.clone() else {
+            return Ok(());
+        };
+        match store.set(RELEASE_KEY, value, vec![is_unchanged]).await {
+            // Another server on this etcd was quicker, or a snapshot has brought the record.
+            Ok(_) | Err(skiff_store::Error::Conflict) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     /// For the values in a snapshot, which are bound to no etcd prefix.
     pub(crate) fn portable(&self) -> Self {
         Self {
-            layout: self.layout.clone(),
             encryption: self.encryption.portable(),
+            ..self.clone()
         }
     }
 
@@ -65,7 +97,7 @@ impl ObjectCodec {
     fn resource<'a>(&'a self, key: &'a str) -> GroupResource<'a> {
         let collection = self.collection(key).unwrap_or_default();
         match (
-            self.layout.stored_in(collection),
+            self.layout().stored_in(collection),
             collection.trim_end_matches('/').split_once('/'),
         ) {
             (Some(builtin), _) => builtin.stored.qualified(),
@@ -75,7 +107,13 @@ impl ObjectCodec {
     }
 
     pub(crate) fn decode_plain(&self, key: &str, value: &[u8]) -> Result<Stored, String> {
-        let decoded = self.layout.decode(key, value)?;
+        let decoded = self.layout().decode(key, value).map_err(|why| {
+            if matches!(why, Unreadable::LaterField(_)) {
+                let _ = self.opened().later_value.set(format!("{key}: {why}"));
+            }
+            why.to_string()
+        })?;
+
         Ok(Stored::encode(
             &decoded.object,
             decoded.builtin,
@@ -87,7 +125,7 @@ impl ObjectCodec {
     fn index_only(&self, key: &str, value: &Bytes) -> Option<Stored> {
         let collection = self.collection(key).filter(|name| *name != RANGES)?;
         match self
-            .layout
+            .layout()
             .stored_in(collection)
             .map(|builtin| &builtin.stored)
         {
@@ -99,7 +137,7 @@ impl ObjectCodec {
     }
 
     /// Decrypts `value`, and decodes it unless `shortcut` knows a quicker way.
-    fn open(
+    fn read(
         &self,
         key: &str,
         value: Bytes,
@@ -116,16 +154,28 @@ impl ObjectCodec {
 impl Codec for ObjectCodec {
     type Object = Stored;
 
+    fn header_key(&self) -> &str {
+        RELEASE_KEY
+    }
+
+    fn open(&self, header: Header) -> Result<(), String> {
+        let _ = self.opened.set(self.wanted.open(header)?);
+        Ok(())
+    }
+
     fn collection<'k>(&self, key: &'k str) -> Option<&'k str> {
-        self.layout.collection_of(key)
+        self.layout().collection_of(key)
     }
 
     fn decode(&self, key: &str, value: Bytes) -> Result<Stored, String> {
-        self.open(key, value, |_| None)
+        self.read(key, value, |_| None)
     }
 
-    fn restore(&self, key: &str, value: Bytes) -> Result<Stored, String> {
-        self.open(key, value, |plain| self.index_only(key, plain))
+    fn restore(&self, key: &str, written: Revision, value: Bytes) -> Result<Stored, String> {
+        if written <= self.opened().current_after {
+            return self.decode(key, value);
+        }
+        self.read(key, value, |plain| self.index_only(key, plain))
     }
 
     fn value(&self, object: &Stored) -> Bytes {

@@ -8,6 +8,8 @@ mod manifests;
 mod removal;
 mod text;
 
-pub use crate::manifests::{Manifest, ManifestError, Subfolders, read_manifests};
+pub use crate::manifests::{
+    Manifest, ManifestError, Subfolders, read_all_manifests, read_manifests, remove_server_metadata,
+};
 pub use crate::removal::remove_tree;
 pub use crate::text::{decode_text, read_text};

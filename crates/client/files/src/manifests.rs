@@ -26,6 +26,10 @@ const EXPORTED: [&str; 6] = [
 pub struct Manifest {
     /// `FILE:LINE`, and its number if it is an item of a list.
     place: String,
+    /// As the user named it.
+    pub file: String,
+    /// Where its document begins.
+    pub line: usize,
     /// Without the metadata that a server sets.
     pub object: Value,
 }
@@ -65,6 +69,34 @@ pub fn read_manifests(path: &Path, subfolders: Subfolders) -> Result<Vec<Manifes
         parse(&file, &text, &mut manifests)?;
     }
     Ok(manifests)
+}
+
+/// The objects in each of `paths`, none of which may be without any.
+pub fn read_all_manifests(paths: &[PathBuf]) -> Result<Vec<Manifest>, ManifestError> {
+    let mut all = Vec::new();
+    for path in paths {
+        let manifests = read_manifests(path, Subfolders::Included)?;
+        if manifests.is_empty() {
+            let hint = if path.is_dir() {
+                " in .yaml, .yml or .json files"
+            } else {
+                ""
+            };
+            return Err(ManifestError::new(
+                path.display(),
+                format!("it holds no objects{hint}"),
+            ));
+        }
+        all.extend(manifests);
+    }
+    Ok(all)
+}
+
+/// Makes an object that was saved from a cluster fit to be applied.
+pub fn remove_server_metadata(object: &mut Value) {
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.retain(|field, _| !EXPORTED.contains(&field.as_str()));
+    }
 }
 
 fn read_standard_input() -> io::Result<String> {
@@ -145,7 +177,13 @@ fn parse(file: &Path, text: &str, manifests: &mut Vec<Manifest>) -> Result<(), M
         if !object.is_null() {
             let object =
                 serde_json::to_value(object).map_err(|error| ManifestError::new(&place, error))?;
-            Manifest { place, object }.add_to(manifests)?;
+            Manifest {
+                place,
+                file: file.display().to_string(),
+                line,
+                object,
+            }
+            .add_to(manifests)?;
         }
     }
     Ok(())
@@ -200,6 +238,8 @@ impl Manifest {
                 }
                 Self {
                     place: format!("{}, item {number}", self.place),
+                    file: self.file.clone(),
+                    line: self.line,
                     object,
                 }
                 .add_to(manifests)?;
@@ -208,9 +248,7 @@ impl Manifest {
         }
 
         self.check(&api_version, &kind)?;
-        if let Some(metadata) = self.object["metadata"].as_object_mut() {
-            metadata.retain(|field, _| !EXPORTED.contains(&field.as_str()));
-        }
+        remove_server_metadata(&mut self.object);
         manifests.push(self);
         Ok(())
     }

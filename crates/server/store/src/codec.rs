@@ -4,12 +4,32 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::{Entry, Scope};
+use crate::{Entry, Revision, Scope};
+
+/// What a codec is told before it decodes any value.
+pub struct Header {
+    /// The value at [`Codec::header_key`], with the revision of its last write.
+    pub entry: Option<(Revision, Bytes)>,
+    /// That of the whole store.
+    pub revision: Revision,
+    /// Whether the store has no key at all.
+    pub is_empty: bool,
+}
 
 /// What the store needs to know about keys and values.
 pub trait Codec: Send + Sync + 'static {
     /// A value as the cache holds it. Objects with the same key and bytes must be interchangeable.
     type Object: Send + Sync + 'static;
+
+    /// A key, of no collection, whose value says how to read the others.
+    fn header_key(&self) -> &str {
+        "header"
+    }
+
+    /// Called once, before all that follows. An error leaves the store as it is, and closed.
+    fn open(&self, _header: Header) -> Result<(), String> {
+        Ok(())
+    }
 
     /// The collection that `key` belongs to. `None`: it is not ours, and is not cached.
     fn collection<'k>(&self, key: &'k str) -> Option<&'k str>;
@@ -19,7 +39,7 @@ pub trait Codec: Send + Sync + 'static {
     fn decode(&self, key: &str, value: Bytes) -> Result<Self::Object, String>;
 
     /// The same for bytes that are known to come from [`Codec::seal`], which allows for a quicker way.
-    fn restore(&self, key: &str, value: Bytes) -> Result<Self::Object, String> {
+    fn restore(&self, key: &str, _written: Revision, value: Bytes) -> Result<Self::Object, String> {
         self.decode(key, value)
     }
 

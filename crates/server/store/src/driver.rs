@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 
-use crate::{Error, Guard, Revision};
+use crate::{Error, Guard, Header, OpenError, Revision};
 
 /// etcd's default limit on a request, so that all back ends take the same objects.
 pub(crate) const MAX_WRITE_BYTES: usize = 1536 * 1024;
@@ -128,6 +128,12 @@ pub(crate) enum Outcome {
 
 /// The cache, as a back end sees it. One caller at a time.
 pub(crate) trait CacheWriter: Send + Sync {
+    /// The key that [`Self::open`] must be told of.
+    fn header_key(&self) -> &str;
+
+    /// Called once, before the first snapshot.
+    fn open(&self, header: Header) -> Result<(), OpenError>;
+
     /// Begins a snapshot. Nothing changes until it is finished.
     fn load(&self, writers: Writers) -> Box<dyn Load + '_>;
 

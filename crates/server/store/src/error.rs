@@ -95,6 +95,9 @@ pub enum OpenError {
         revision: Revision,
         acknowledged: Revision,
     },
+    /// The codec cannot read such a store, for this reason.
+    #[error("{0}")]
+    Refused(String),
     /// An etcd endpoint or TLS file is unusable.
     #[error("{0}")]
     EtcdConfig(String),

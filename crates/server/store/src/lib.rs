@@ -24,7 +24,7 @@ mod store;
 
 pub use crate::backend::Backend;
 pub use crate::cache::Watch;
-pub use crate::codec::Codec;
+pub use crate::codec::{Codec, Header};
 pub use crate::embedded::Fsync;
 pub use crate::entry::{Entry, Guard, Revision};
 pub use crate::error::{Error, OpenError, Unreadable};

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::driver::{
     CacheWriter, Content, Driver, MAX_WRITE_BYTES, Outcome, Record, Replacement, Write, Writers,
 };
-use crate::{Error, Revision};
+use crate::{Error, Header, OpenError, Revision};
 
 /// Keys and values in memory, empty at first. Clones share them, for one open store at a time.
 #[derive(Clone)]
@@ -30,19 +30,25 @@ pub(crate) struct OpenMemory {
 }
 
 impl Memory {
-    pub(crate) fn open(self, feed: Arc<dyn CacheWriter>) -> OpenMemory {
+    pub(crate) fn open(self, feed: Arc<dyn CacheWriter>) -> Result<OpenMemory, OpenError> {
         {
             let contents = self.0.lock();
+            feed.open(Header {
+                entry: contents.entries.get(feed.header_key()).cloned(),
+                revision: contents.revision,
+                is_empty: contents.entries.is_empty(),
+            })?;
+
             let mut load = feed.load(Writers::ThisServer);
             for (key, (revision, value)) in &contents.entries {
                 load.add(key.clone(), *revision, value.clone());
             }
             load.finish(contents.revision);
         }
-        OpenMemory {
+        Ok(OpenMemory {
             memory: self,
             feed: Mutex::new(Some(feed)),
-        }
+        })
     }
 }
 

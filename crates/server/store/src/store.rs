@@ -51,7 +51,7 @@ impl<C: Codec> Store<C> {
                 Box::new(Embedded::open(directory, fsync, cache.clone()).await?)
             }
             Backend::Etcd(config) => Box::new(Etcd::open(config, cache.clone()).await?),
-            Backend::Memory(memory) => Box::new(memory.open(cache.clone())),
+            Backend::Memory(memory) => Box::new(memory.open(cache.clone())?),
         };
 
         Ok(Self {
@@ -185,11 +185,20 @@ impl<C: Codec> Store<C> {
     /// Moves `key` to a new revision if all `guards` hold, and so fails the writes that are guarded by
     /// [`Guard::NotWrittenSince`] an earlier one. It is for a key that belongs to no collection, and makes it if need be.
     pub async fn touch(&self, key: &str, guards: Vec<Guard>) -> Result<Revision, Error> {
-        let value = Some(Bytes::from_static(b"{}"));
+        self.set(key, Bytes::from_static(b"{}"), guards).await
+    }
+
+    /// The same with a value.
+    pub async fn set(
+        &self,
+        key: &str,
+        value: Bytes,
+        guards: Vec<Guard>,
+    ) -> Result<Revision, Error> {
         self.write(Write {
             key: key.into(),
             expected: Expected::Anything,
-            value,
+            value: Some(value),
             guards,
         })
         .await

@@ -12,4 +12,5 @@ pub(crate) mod run;
 pub(crate) mod snapshot;
 pub(crate) mod trace;
 pub(crate) mod up;
+pub(crate) mod upgrade_check;
 pub(crate) mod why;

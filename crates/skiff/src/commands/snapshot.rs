@@ -100,7 +100,7 @@ async fn save(target: &Target, skip_unreadable: bool) -> Result<Snapshot> {
     } else {
         IfUnreadable::Fail
     };
-    let snapshot = match target.open().await? {
+    let snapshot = match target.offline()? {
         Some(store) => store.save(unreadable).await?,
         None => {
             let cluster = target.running.connect(None).await?;
@@ -118,7 +118,7 @@ async fn save(target: &Target, skip_unreadable: bool) -> Result<Snapshot> {
 }
 
 async fn restore(target: &Target, snapshot: &Snapshot) -> Result<()> {
-    match target.open().await? {
+    match target.offline()? {
         Some(store) => store.restore(snapshot).await?,
         None => {
             let cluster = target.running.connect(None).await?;
@@ -164,7 +164,7 @@ fn write(snapshot: &Snapshot, file: &Path) -> Result<()> {
 
 impl Target {
     /// `None` if a running cluster is meant.
-    async fn open(&self) -> Result<Option<Offline>> {
+    fn offline(&self) -> Result<Option<Offline<'_>>> {
         let Some(backend) = self.store.backend(Duration::ZERO) else {
             // It would otherwise go to the current context, which was not meant.
             ensure!(
@@ -178,8 +178,9 @@ impl Target {
             !self.running.is_named(),
             "name a running cluster or a store, not both"
         );
-        Ok(Some(
-            Offline::open(backend, self.store.encryption_provider_config.as_deref()).await?,
-        ))
+        Ok(Some(Offline {
+            backend,
+            encryption_file: self.store.encryption_provider_config.as_deref(),
+        }))
     }
 }

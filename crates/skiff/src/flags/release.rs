@@ -83,7 +83,7 @@ fn emulated_version(text: &str) -> Result<Version, skiff_release::UnknownVersion
     text.trim_start_matches("kube=").parse()
 }
 
-fn gate(text: &str) -> Result<(String, bool), String> {
+pub(crate) fn gate(text: &str) -> Result<(String, bool), String> {
     if text.trim().is_empty() {
         return Ok(Default::default());
     }

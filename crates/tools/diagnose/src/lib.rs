@@ -3,7 +3,7 @@
 //!
 //! [`Cluster::connect`] reads a kubeconfig. [`why`] follows owners and references down to the cause
 //! and gives a [`Diagnosis`]. [`trace`] and [`Follower`] give a [`Timeline`], from the journal of
-//! skiff's apiserver or else from watches.
+//! skiff's apiserver or else from watches. [`upgrade_check`] compares what two releases make of objects.
 //!
 //! Start reading at `why/mod.rs`, then `why/analyzer.rs`, which picks the rules for each kind. The
 //! rules never wait for the server: they ask a cache (`why/cache.rs`), which fetches whatever they
@@ -13,6 +13,7 @@ mod cluster;
 mod error;
 mod kinds;
 mod trace;
+mod upgrade;
 mod why;
 mod wording;
 
@@ -20,5 +21,6 @@ pub use cluster::Cluster;
 pub use error::Error;
 pub use kinds::Subject;
 pub use trace::{Conflicts, Follower, Manifests, Printer, Timeline, trace};
+pub use upgrade::{Input, UpgradeReport, upgrade_check};
 pub use why::{Diagnosis, Health, wait, why};
 pub use wording::{Style, plain};

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use skiff_formats::{Snapshot, SnapshotBuilder, StorageVersion};
+use skiff_release::Version;
 use skiff_runtime::{ApiError, Catalog, Connection, Served};
 
 use crate::Error;
@@ -32,7 +33,8 @@ pub async fn import(
     secrets: SecretValues,
 ) -> Result<Import, Error> {
     let catalog = Catalog::discover(connection).await?;
-    let mut builder = SnapshotBuilder::default();
+    let version = connection.version().await?;
+    let mut builder = SnapshotBuilder::new(version);
     let mut source = Source {
         connection,
         namespaces: Vec::new(),
@@ -65,7 +67,7 @@ pub async fn import(
     }
     collected.add_placeholders();
 
-    let objects = collected.take_readable();
+    let objects = collected.take_readable(version);
     let uids: HashSet<_> = objects.iter().map(|object| object.uid.clone()).collect();
     for mut object in objects {
         if !object.owners.iter().all(|owner| uids.contains(owner)) {
@@ -74,7 +76,7 @@ pub async fn import(
         }
         builder
             .add(object.identity(), &object.json)
-            .map_err(ApiError::Malformed)?;
+            .map_err(|why| ApiError::Malformed(why.to_string()))?;
     }
 
     let line = |(what, subjects): (String, BTreeSet<String>)| {
@@ -250,7 +252,7 @@ impl Collected {
     }
 
     /// The objects that a snapshot can hold, each once, the least recently written first.
-    fn take_readable(&mut self) -> Vec<ListedObject> {
+    fn take_readable(&mut self, version: Version) -> Vec<ListedObject> {
         let mut objects = std::mem::take(&mut self.objects);
         objects.sort_by_key(|object| object.version);
 
@@ -259,7 +261,7 @@ impl Collected {
         objects.retain(|object| seen.insert(object.identity().join("/")));
 
         // They are tried out first, because an owner that the builder refuses is missing too.
-        let mut trial = SnapshotBuilder::default();
+        let mut trial = SnapshotBuilder::new(version);
         objects.retain(|object| {
             let verdict = trial.add(object.identity(), &object.json);
             if let Err(why) = &verdict {

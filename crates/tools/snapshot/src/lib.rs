@@ -6,6 +6,7 @@
 mod adapt;
 mod error;
 mod import;
+mod objects;
 mod request;
 mod source;
 mod transfer;
@@ -13,4 +14,5 @@ mod transfer;
 pub use adapt::SecretValues;
 pub use error::Error;
 pub use import::{Import, import};
+pub use objects::objects;
 pub use transfer::{restore, save};

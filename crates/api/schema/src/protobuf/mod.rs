@@ -4,7 +4,7 @@ mod decode;
 mod encode;
 mod wire;
 
-pub use decode::decode_message;
+pub use decode::{LaterFields, decode_message};
 pub use encode::{write_message, write_unversioned};
 use skiff_value::Value;
 pub use wire::{length_of_bytes, write_bytes, write_header};
@@ -45,7 +45,12 @@ impl<'a> Envelope<'a> {
 
     /// The message as JSON with its `apiVersion` and `kind`; not yet canonical.
     pub fn decode(self, ty: &Type) -> Result<Value, DecodeError> {
-        let mut value = decode_message(self.message, ty)?;
+        self.decode_with(ty, LaterFields::Skip)
+    }
+
+    /// The same for a message that must lose nothing.
+    pub fn decode_with(self, ty: &Type, later: LaterFields) -> Result<Value, DecodeError> {
+        let mut value = decode::decode(self.message, ty, later)?;
         if let (Some(object), Some(_)) = (value.as_object_mut(), ty.child("apiVersion")) {
             object.insert("apiVersion".into(), self.api_version.into());
             object.insert("kind".into(), self.kind.into());

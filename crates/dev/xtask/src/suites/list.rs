@@ -3,9 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use skiff_release::Version;
 
 pub(super) struct Suite {
     pub(super) name: String,
+    /// What both sides are.
+    pub(super) release: Version,
     /// The folder whose `suite` script gets and runs it.
     pub(super) language: String,
     /// `own` or `cluster`, as the `isolated` script takes it.
@@ -44,15 +47,17 @@ fn parse(line: &str) -> Result<Suite> {
     let words: Vec<_> = line.split_whitespace().collect();
     let [
         name,
+        release,
         language,
         control_plane @ ("own" | "cluster"),
         arguments @ ..,
     ] = &words[..]
     else {
-        bail!("suites.txt has {line:?}; write NAME LANGUAGE own|cluster [ARGUMENTS]");
+        bail!("suites.txt has {line:?}; write NAME RELEASE LANGUAGE own|cluster [ARGUMENTS]");
     };
     Ok(Suite {
         name: name.to_string(),
+        release: release.parse()?,
         language: language.to_string(),
         control_plane: control_plane.to_string(),
         arguments: arguments.iter().map(ToString::to_string).collect(),

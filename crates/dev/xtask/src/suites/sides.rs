@@ -42,33 +42,56 @@ pub(super) struct Runner {
     skiff: PathBuf,
     output: PathBuf,
     cache: PathBuf,
-    /// Has a folder of programs for each side.
+    /// Has a folder of programs for each release and side.
     assets: TempDir,
 }
 
 impl Runner {
     pub(super) fn new(skiff: &Path, output: &Path) -> Result<Self> {
         let home = std::env::home_dir().context("there is no home folder for the cache")?;
-        let runner = Self {
+        Ok(Self {
             skiff: skiff
                 .canonicalize()
                 .with_context(|| format!("cannot find {}", skiff.display()))?,
             output: std::path::absolute(output)?,
             cache: home.join(".cache/skiff-suites"),
             assets: TempDir::new()?,
-        };
+        })
+    }
 
-        let mut assets = Command::new(&runner.skiff);
+    /// Makes the programs of both sides, unless an earlier suite has.
+    fn link_programs(&self, suite: &Suite) -> Result<()> {
+        let ours = self.assets(suite, Side::Skiff);
+        if ours.exists() {
+            return Ok(());
+        }
+
+        let release = suite.release.to_string();
+        let reference = Command::new(list::folder().join("../../scripts/reference"))
+            .arg(&release)
+            .stderr(Stdio::inherit())
+            .output()?;
+        ensure!(
+            reference.status.success(),
+            "cannot get Kubernetes {release}"
+        );
+        let programs = Path::new(str::from_utf8(&reference.stdout)?.trim()).join("bin");
+        link_kubernetes(&programs, &self.assets(suite, Side::Kubernetes))?;
+
+        // It links the kubectl that it finds on PATH.
+        let mut assets = Command::new(&self.skiff);
         assets
-            .arg("assets")
-            .arg(runner.assets(Side::Skiff))
+            .args(["assets", "--kubernetes-version", &release])
+            .arg(ours)
+            .env("PATH", programs)
             .stdout(Stdio::null());
         ensure!(assets.status()?.success(), "skiff assets failed");
-        link_kubernetes(&runner.assets(Side::Kubernetes))?;
-        Ok(runner)
+        Ok(())
     }
 
     pub(super) fn prepare(&self, suite: &Suite) -> Result<()> {
+        self.link_programs(suite)?;
+
         fs::create_dir_all(self.cache.join(&suite.language))?;
         let mut script = Command::new(list::folder().join(&suite.language).join("suite"));
         let status = self
@@ -100,7 +123,7 @@ impl Runner {
             .arg(list::folder().join("isolated"))
             .args([&suite.control_plane, "./suite"]);
         self.step(&mut command, "run", suite)
-            .env("KUBEBUILDER_ASSETS", self.assets(side))
+            .env("KUBEBUILDER_ASSETS", self.assets(suite, side))
             .env("SKIFF_BINARY", &self.skiff)
             .env("SUITE_REPORTS", folder.join("reports"))
             .env("TMPDIR", scratch.path())
@@ -138,8 +161,10 @@ impl Runner {
             .stdin(Stdio::null())
     }
 
-    fn assets(&self, side: Side) -> PathBuf {
-        self.assets.path().join(side.name())
+    fn assets(&self, suite: &Suite, side: Side) -> PathBuf {
+        self.assets
+            .path()
+            .join(format!("{}-{}", side.name(), suite.release))
     }
 
     fn folder(&self, suite: &Suite, side: Side) -> PathBuf {
@@ -147,31 +172,22 @@ impl Runner {
     }
 }
 
-/// Makes a folder like that of `skiff assets` from the real programs on `PATH`.
-fn link_kubernetes(folder: &Path) -> Result<()> {
+/// Makes a folder like that of `skiff assets` from the real `programs`.
+fn link_kubernetes(programs: &Path, folder: &Path) -> Result<()> {
     fs::create_dir(folder)?;
 
-    // On etcd 3.4, kube-apiserver refuses to stream lists.
-    symlink(on_path("etcd-3.5")?, folder.join("etcd"))?;
-    for program in ["kube-controller-manager", "kubectl"] {
-        symlink(on_path(program)?, folder.join(program))?;
+    for program in ["etcd", "kube-controller-manager", "kubectl"] {
+        symlink(programs.join(program), folder.join(program))?;
     }
 
     let apiserver = folder.join("kube-apiserver");
-    symlink(on_path("kube-apiserver")?, apiserver.with_extension("real"))?;
+    symlink(
+        programs.join("kube-apiserver"),
+        apiserver.with_extension("real"),
+    )?;
     fs::write(&apiserver, KUBE_APISERVER)?;
     Ok(fs::set_permissions(
         apiserver,
         fs::Permissions::from_mode(0o755),
     )?)
-}
-
-fn on_path(program: &str) -> Result<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path)
-        .map(|folder| folder.join(program))
-        .find(|file| file.is_file());
-    Ok(std::path::absolute(found.with_context(|| {
-        format!("there is no {program} on PATH")
-    })?)?)
 }

@@ -244,7 +244,7 @@ impl<O: Send + Sync + 'static> Cache<O> {
         writers: Writers,
     ) -> Decoded<O> {
         let decoded = match writers {
-            Writers::ThisServer => self.codec.restore(key, value),
+            Writers::ThisServer => self.codec.restore(key, revision, value),
             Writers::Any => self.codec.decode(key, value),
         };
 
@@ -266,6 +266,14 @@ impl<O: Send + Sync + 'static> Cache<O> {
 }
 
 impl<O: Send + Sync + 'static> CacheWriter for Cache<O> {
+    fn header_key(&self) -> &str {
+        self.codec.header_key()
+    }
+
+    fn open(&self, header: crate::Header) -> Result<(), crate::OpenError> {
+        self.codec.open(header).map_err(crate::OpenError::Refused)
+    }
+
     fn load(&self, writers: Writers) -> Box<dyn Load + '_> {
         Box::new(CacheLoad::new(self, writers))
     }

@@ -34,7 +34,7 @@ impl StoreFile {
     pub(super) fn open<T>(
         directory: &Path,
         fsync: Fsync,
-        read: impl FnOnce(&Database) -> Result<(T, Revision), redb::Error>,
+        read: impl FnOnce(&Database) -> Result<(T, Revision), OpenError>,
     ) -> Result<(Self, T), OpenError> {
         let lock = Lock::take(directory)?;
         let path = directory.join(NAME);
@@ -56,7 +56,7 @@ impl StoreFile {
             open_database(&deferred, is_new).map_err(|error| open_error(&path, error))?;
         check_format(&database, &path)?;
 
-        let (content, revision) = read(&database).map_err(|error| open_error(&path, error))?;
+        let (content, revision) = read(&database)?;
         let acknowledged = Acknowledged::read(&record).map_err(io_error(&record))?;
         if let Some(acknowledged) = acknowledged
             && acknowledged > revision
@@ -140,7 +140,7 @@ fn format(database: &Database) -> Result<u64, redb::Error> {
     version.ok_or_else(|| redb::Error::Corrupted("it has no format version".to_owned()))
 }
 
-fn open_error(path: &Path, error: redb::Error) -> OpenError {
+pub(super) fn open_error(path: &Path, error: redb::Error) -> OpenError {
     match error {
         redb::Error::Io(cause) if cause.raw_os_error().is_some() => OpenError::Io {
             path: path.to_owned(),

@@ -9,10 +9,10 @@ use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use redb::{ReadableDatabase, ReadableTable, Table, WriteTransaction};
 
-use super::file::{SEGMENTS, StoreFile};
+use super::file::{self, SEGMENTS, StoreFile};
 use super::segment::{self, RecordRef, SegmentWriter};
 use crate::driver::{CacheWriter, Content, Load, Outcome, Record, Replacement, Write, Writers};
-use crate::{Fsync, OpenError, Revision};
+use crate::{Fsync, Header, OpenError, Revision};
 
 /// The log is cleaned while it is longer than one and a half times its live records, plus this.
 const SLACK_BYTES: usize = 1 << 20;
@@ -48,7 +48,10 @@ impl Log {
     ) -> Result<Self, OpenError> {
         let mut load = feed.load(Writers::ThisServer);
         let (file, index) = StoreFile::open(directory, fsync, |database| {
-            let index = Index::read(database, &mut *load)?;
+            let unusable = |error| file::open_error(&directory.join(file::NAME), error);
+            feed.open(read_header(database, feed.header_key()).map_err(unusable)?)?;
+
+            let index = Index::read(database, &mut *load).map_err(unusable)?;
             let revision = index.revision;
             Ok((index, revision))
         })?;
@@ -131,6 +134,30 @@ impl Log {
         transaction.commit()?;
         Ok(self.file.acknowledged.write(self.index.revision)?)
     }
+}
+
+/// Reads the log backwards, until it meets `key`.
+fn read_header(database: &redb::Database, key: &str) -> Result<Header, redb::Error> {
+    let mut header = Header {
+        entry: None,
+        revision: 1,
+        is_empty: true,
+    };
+
+    let table = database.begin_read()?.open_table(SEGMENTS)?;
+    for row in table.iter()?.rev() {
+        let (_, segment) = row?;
+        let (counter, records) = parse(segment.value())?;
+        header.revision = header.revision.max(counter);
+        header.is_empty &= records.is_empty();
+
+        if let Some(record) = records.iter().rfind(|record| record.key == key) {
+            let value = record.value.map(Bytes::copy_from_slice);
+            header.entry = value.map(|value| (record.revision, value));
+            break;
+        }
+    }
+    Ok(header)
 }
 
 impl Index {

@@ -19,8 +19,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::connect::Endpoint;
 use super::failure::{self, Failure};
 use super::link::{self, Link, Links, revision_of};
-use crate::Revision;
 use crate::driver::{CacheWriter, Record, Writers};
+use crate::{Header, Revision};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -91,6 +91,37 @@ impl Follower {
             };
             tracing::info!("following etcd again");
         }
+    }
+
+    pub(super) async fn read_header(&self) -> Result<Header, String> {
+        let (endpoint, now) = self.first_to_answer().await?;
+        let named = |cause| format!("{}: {cause}", endpoint.url);
+        let mut kv = endpoint.client.kv_client();
+
+        // In this order: a server writes the header before any other key, so no header is missed for a key that is seen.
+        let any_key = GetOptions::new()
+            .with_prefix()
+            .with_keys_only()
+            .with_limit(1);
+        let any = answer(kv.get(self.prefix.as_str(), Some(any_key))).await;
+        let is_empty = any.map_err(named)?.kvs().is_empty();
+
+        let key = [&self.prefix, self.feed.header_key()].concat();
+        let pair = answer(kv.get(key, None))
+            .await
+            .map_err(named)?
+            .take_kvs()
+            .pop();
+        Ok(Header {
+            entry: pair.map(|pair| {
+                (
+                    pair.mod_revision().unsigned_abs(),
+                    pair.into_key_value().1.into(),
+                )
+            }),
+            revision: now.revision,
+            is_empty,
+        })
     }
 
     pub(super) async fn connect(&mut self) -> Result<Session, String> {

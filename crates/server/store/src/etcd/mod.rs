@@ -40,8 +40,18 @@ impl Etcd {
         feed: Arc<dyn CacheWriter>,
     ) -> Result<Self, OpenError> {
         let prefix = config.key_prefix();
-        let (mut follower, links) =
-            Follower::new(connect::endpoints(&config).await?, prefix.clone(), feed);
+        let (mut follower, links) = Follower::new(
+            connect::endpoints(&config).await?,
+            prefix.clone(),
+            feed.clone(),
+        );
+        feed.open(
+            follower
+                .read_header()
+                .await
+                .map_err(OpenError::Unreachable)?,
+        )?;
+
         let session = follower.connect().await.map_err(OpenError::Unreachable)?;
         let (barriers, queue) = mpsc::channel(BARRIER_QUEUE);
         let etcd = Self {
