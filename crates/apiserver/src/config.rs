@@ -84,6 +84,8 @@ pub struct Config {
     pub shutdown_delay: Duration,
     /// After that, how long requests in flight get, if less than their time-out.
     pub shutdown_timeout: Duration,
+    /// What `/flagz` shows: the value of each flag that this was made from, by name.
+    pub flags: BTreeMap<String, String>,
     /// What `/metrics` shows. Others in the process may add to it.
     pub metrics: Metrics,
 }
@@ -176,6 +178,7 @@ impl Config {
             request_timeout: Duration::from_secs(60),
             shutdown_delay: Duration::ZERO,
             shutdown_timeout: Duration::MAX,
+            flags: BTreeMap::new(),
             metrics: Metrics::default(),
         }
     }

@@ -25,6 +25,7 @@
 mod allocation;
 mod cache;
 mod chain;
+mod changes;
 mod conditions;
 mod config;
 mod controllers;

@@ -1,5 +1,6 @@
 //! The command line: each command with its help, and how it is parsed.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use clap::error::{ContextKind, ErrorKind};
@@ -130,9 +131,31 @@ Examples:
 impl Arguments {
     /// Also returns the matches, which alone know of the flags that have no effect.
     pub(crate) fn from_words(words: Vec<OsString>) -> Result<(Self, ArgMatches), clap::Error> {
-        let matches = inert::accept(Self::command()).try_get_matches_from(words)?;
-        Ok((Self::from_arg_matches(&matches)?, matches))
+        let mut command = inert::accept(Self::command());
+        let matches = command.try_get_matches_from_mut(words)?;
+
+        let mut arguments = Self::from_arg_matches(&matches)?;
+        if let Command::Apiserver(flags) = &mut arguments.command {
+            flags.values = values(&command, &matches).unwrap_or_default();
+        }
+        Ok((arguments, matches))
     }
+}
+
+/// The flags of the subcommand that have a value, given or by default.
+fn values(root: &clap::Command, matches: &ArgMatches) -> Option<BTreeMap<String, String>> {
+    let (name, matches) = matches.subcommand()?;
+    let value = |flag: &clap::Arg| {
+        let given = matches.get_raw(flag.get_id().as_str())?;
+        let items: Vec<_> = given.map(|item| item.to_string_lossy()).collect();
+        Some((flag.get_long()?.into(), items.join(",")))
+    };
+    Some(
+        root.find_subcommand(name)?
+            .get_arguments()
+            .filter_map(value)
+            .collect(),
+    )
 }
 
 /// A usage error as one line; `None` for help and version, which are no errors.

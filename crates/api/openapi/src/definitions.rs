@@ -11,6 +11,7 @@ const GROUP_VERSION_KIND: &str = "x-kubernetes-group-version-kind";
 /// The named schemas that a document refers to.
 pub(crate) struct Definitions {
     pub(crate) dialect: Dialect,
+    lists_enums: bool,
     schemas: Map,
 }
 
@@ -41,9 +42,10 @@ fn mark(schema: &mut Value, kin: &Kind, name: &str) {
 }
 
 impl Definitions {
-    pub(crate) fn new(dialect: Dialect) -> Self {
+    pub(crate) fn new(dialect: Dialect, lists_enums: bool) -> Self {
         Self {
             dialect,
+            lists_enums,
             schemas: Map::new(),
         }
     }
@@ -200,7 +202,7 @@ impl Definitions {
 
     fn property(&mut self, owner: &str, field: &Field) -> Value {
         let mut schema = self.schema(&field.ty);
-        if !field.enumeration.is_empty() {
+        if self.lists_enums && !field.enumeration.is_empty() {
             let values = match &field.ty {
                 Type::List(_) => &mut schema["items"],
                 Type::Map(_) => &mut schema["additionalProperties"],

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use skiff_kinds::Resource;
+use skiff_release::{Gate, Release};
 use skiff_value::{Map, Value, json};
 
 use crate::definitions::Definitions;
@@ -26,7 +27,7 @@ const V3_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v3.v1.0+pro
 /// The documents that describe the built-in resources, and whatever is added to them.
 pub struct OpenApi {
     resources: Vec<Arc<Resource>>,
-    version: &'static str,
+    release: Release,
     /// The last state of each document that was asked for: by its root, which v2 lacks, and its media type.
     built: Mutex<BTreeMap<(String, &'static str), Document>>,
 }
@@ -77,11 +78,11 @@ enum Dialect {
 }
 
 impl OpenApi {
-    /// `version` is the server's, for the documents' `info`.
-    pub fn new(resources: Vec<Arc<Resource>>, version: &'static str) -> Self {
+    /// `resources` are the built-in ones of `release`.
+    pub fn new(resources: Vec<Arc<Resource>>, release: Release) -> Self {
         Self {
             resources,
-            version,
+            release,
             built: Mutex::default(),
         }
     }
@@ -141,7 +142,7 @@ impl OpenApi {
                 format!(
                     "{} {} {root} {stamps:?}",
                     env!("CARGO_PKG_VERSION"),
-                    self.version
+                    self.release
                 )
                 .as_bytes(),
             )
@@ -197,7 +198,7 @@ impl OpenApi {
         wanted: impl Fn(&Resource) -> bool,
     ) -> (Map, Map) {
         let mut paths = Map::new();
-        let mut definitions = Definitions::new(dialect);
+        let mut definitions = Definitions::new(dialect, self.release.on(Gate::OpenAPIEnums));
         for resource in self.resources.iter().filter(|resource| wanted(resource)) {
             operations::describe(resource, &root_of(resource), &mut definitions, &mut paths);
         }
@@ -221,7 +222,7 @@ impl OpenApi {
     }
 
     fn info(&self) -> Value {
-        json!({"title": "Kubernetes", "version": self.version})
+        json!({"title": "Kubernetes", "version": self.release.version().git_version()})
     }
 }
 

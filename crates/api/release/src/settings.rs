@@ -200,3 +200,91 @@ impl<'a> Selector<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Both lists are `NAME` or `-NAME`, separated by spaces.
+    fn resolve(version: Version, gates: &str, apis: &str) -> Result<Release, Error> {
+        let items = |list: &str| {
+            let item = |word: &str| (word.trim_start_matches('-').into(), !word.starts_with('-'));
+            list.split_whitespace().map(item).collect()
+        };
+        let settings = Settings {
+            version: Some(version),
+            feature_gates: items(gates),
+            runtime_config: items(apis),
+        };
+        settings.resolve(None)
+    }
+
+    #[test]
+    fn all_beta_gates_can_be_switched_together_in_every_version() {
+        for &version in Version::ALL {
+            let release = resolve(version, "-StrictIPCIDRValidation AllBeta", "").unwrap();
+            assert!(release.on(Gate::CoordinatedLeaderElection));
+            assert!(!release.on(Gate::StrictIPCIDRValidation));
+        }
+
+        let release = resolve(Version::V1_34, "-AllBeta", "").unwrap();
+        assert!(!release.on(Gate::WatchList) && release.on(Gate::SidecarContainers));
+    }
+
+    #[test]
+    fn a_gate_that_cannot_be_honoured_is_refused() {
+        let cases = [
+            ("Nonesuch", "unrecognized feature gate: Nonesuch"),
+            ("SidecarContainers", "Kubernetes 1.37 has none of that name"),
+            (
+                "-ImageVolume",
+                "ImageVolume to false, feature is locked to true",
+            ),
+            (
+                "-ClusterTrustBundle",
+                "depends on features that are disabled: [ClusterTrustBundle]",
+            ),
+            (
+                "CBORServingAndStorage",
+                "lacks the behaviour of CBORServingAndStorage=true",
+            ),
+            ("AllAlpha", "is enabled, but depends on"),
+        ];
+        for (gates, wanted) in cases {
+            let error = resolve(Version::V1_37, gates, "").unwrap_err().to_string();
+            assert!(error.contains(wanted), "{gates}: {error}");
+        }
+
+        let release = resolve(Version::V1_37, "QOSReserved MemoryQoS", "").unwrap();
+        assert_eq!(
+            release.inert_gates().collect::<Vec<_>>(),
+            [Gate::QOSReserved]
+        );
+    }
+
+    #[test]
+    fn the_narrowest_item_of_the_runtime_config_counts() {
+        let apis =
+            "resource.k8s.io/v1beta2/deviceclasses -resource.k8s.io/v1beta2 api/beta -api/all v1";
+        let release = resolve(Version::V1_37, "", apis).unwrap();
+
+        let cases = [
+            ("resource.k8s.io/v1beta2", "deviceclasses", true),
+            ("resource.k8s.io/v1beta2", "resourceslices", false),
+            ("resource.k8s.io/v1beta1", "resourceslices", true),
+            ("networking.k8s.io/v1beta1", "ipaddresses", false),
+            ("apps/v1", "deployments", false),
+            ("v1", "pods", true),
+        ];
+        for (api_version, plural, is_on) in cases {
+            assert_eq!(
+                release.enables(api_version, plural),
+                is_on,
+                "{api_version} {plural}"
+            );
+        }
+
+        assert!(resolve(Version::V1_37, "", "batch/v1beta1 -batch/v9").is_ok());
+        assert!(resolve(Version::V1_37, "", "batch/v9").is_err());
+    }
+}

@@ -109,13 +109,11 @@ const WORKS: &[Gate] = &[
     // Serving.
     AllowUnsafeMalformedObjectDeletion,
     APIResponseCompression,
-    APIServerIdentity,
     ComponentFlagz,
     ComponentStatusz,
     OpenAPIEnums,
     StorageVersionHash,
     WatchList,
-    WatchListCompression,
 ];
 
 const INERT: &[Gate] = &[
@@ -218,6 +216,7 @@ const INERT: &[Gate] = &[
     UnlockWhileProcessingFIFO,
     WatchCacheInitializationPostStartHook,
     WatchListClient,
+    WatchListCompression,
     WebhookRoundTripLoadBalancing,
     // What only flags that skiff refuses would start, and the formats of logs and metrics.
     ContextualLogging,
@@ -229,6 +228,8 @@ const INERT: &[Gate] = &[
     NativeHistograms,
     StructuredAuthenticationConfigurationEgressSelector,
     StructuredAuthenticationConfigurationJWKSMetrics,
+    // Apiservers do not look for their peers.
+    APIServerIdentity,
     UnknownVersionInteroperabilityProxy,
     // Streams are passed through as they come, and the scheduler does not score storage.
     PortForwardWebsockets,

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use skiff_meta::Status;
+use skiff_value::json;
 
 use super::ensure::ensure_all;
 use super::system_objects::{self, Settings};
 use crate::allocation::Repair;
 use crate::config::Config;
 use crate::storage::WriteError;
-use crate::verbs::RestStorage;
+use crate::verbs::{self, DeleteOptions, RequestScope, RestStorage};
 
 const INTERVAL: Duration = Duration::from_secs(60);
 
@@ -44,6 +45,7 @@ impl Bootstrap {
             ensure_all(&self.rest, &policy)
         );
         essential.and(policy)?;
+        self.remove_stale_api_services().await?;
 
         ensure_all(&self.rest, &[system_objects::service_port(&self.settings)]).await
     }
@@ -64,6 +66,30 @@ impl Bootstrap {
                 tracing::warn!("cannot restore the cluster's own objects: {status}");
             }
         }
+    }
+
+    /// Those of the built-in versions that an earlier start served, and this one does not.
+    async fn remove_stale_api_services(&self) -> Result<(), Status> {
+        let cache = &self.rest.cache;
+        let served = cache.builtin("apiregistration.k8s.io", "apiservices")?;
+
+        for entry in cache.entries(served, "")? {
+            let (_, name) = served.split_key(&entry.key);
+            let (version, group) = name.split_once('.').unwrap_or_default();
+            if cache.registry.is_builtin(group, version)
+                || served.read(&entry)["metadata"]["labels"][system_objects::AUTOMANAGED]
+                    != "onstart"
+            {
+                continue;
+            }
+
+            let scope = RequestScope::internal(&self.rest, served, "", name);
+            match verbs::delete(&scope, &DeleteOptions::new(json!({}))?).await {
+                Err(status) if status.code != 404 => return Err(status),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     async fn repair_claims(&self, repair: &mut Repair) {

@@ -11,6 +11,9 @@ use super::ensure::SystemObject;
 use crate::allocation::nth_address;
 use crate::registry::{GroupVersion, Registry};
 
+/// On an APIService, the label that says when the server keeps it up.
+pub(super) const AUTOMANAGED: &str = "kube-aggregator.kubernetes.io/automanaged";
+
 /// What those objects say about this server.
 pub(super) struct Settings {
     pub(super) advertised: SocketAddr,
@@ -232,7 +235,7 @@ fn local_api_services(registry: &Registry) -> impl Iterator<Item = SystemObject>
                 "kind": "APIService",
                 "metadata": {
                     "name": format!("{version}.{group}"),
-                    "labels": {"kube-aggregator.kubernetes.io/automanaged": "onstart"},
+                    "labels": {AUTOMANAGED: "onstart"},
                 },
                 "spec": {
                     "group": group,

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use skiff_meta::Status;
+use skiff_release::Gate;
 use skiff_value::{Value, json};
 
 use super::aggregated::AggregatedDiscovery;
@@ -100,7 +101,13 @@ impl Discovery {
             .source
         {
             Source::Local(listed) if !listed.is_empty() => {
-                listed.iter().flat_map(catalog::entries).collect()
+                let mut entries: Vec<_> = listed.iter().flat_map(catalog::entries).collect();
+                if !self.catalog.registry.release.on(Gate::StorageVersionHash) {
+                    for entry in &mut entries {
+                        entry["storageVersionHash"] = Value::Null;
+                    }
+                }
+                entries
             }
             Source::Metrics => crate::kubelets::metrics::resources(),
             _ => return None,

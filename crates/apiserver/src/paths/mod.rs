@@ -5,6 +5,7 @@ mod catalog;
 mod discovery;
 mod health;
 mod openapi;
+mod zpages;
 
 use std::sync::Arc;
 
@@ -22,11 +23,13 @@ pub(crate) use self::catalog::Catalog;
 pub(crate) use self::discovery::{Discovery, unknown_version};
 pub(crate) use self::health::Health;
 pub(crate) use self::openapi::OpenApiRoute;
+pub(crate) use self::zpages::ZPages;
 
 pub(crate) struct Paths {
     pub(crate) discovery: Discovery,
     pub(crate) openapi: Arc<OpenApiRoute>,
     pub(crate) health: Health,
+    pub(crate) zpages: ZPages,
     pub(crate) metrics: Metrics,
     pub(crate) tokens: Option<Arc<ServiceAccountTokens>>,
     /// Where the OpenID discovery document says that the tokens' keys are.
@@ -37,9 +40,12 @@ impl Paths {
     pub(crate) async fn serve(&self, request: &Request<'_>) -> Result<Response, Status> {
         let segments: Vec<_> = request.path.trim_matches('/').splitn(4, '/').collect();
         let response = match &segments[..] {
-            [""] => plain_json(&json!({"paths": listed_paths(&self.discovery.catalog)})),
-            ["metrics"] => metrics(&self.metrics),
-            ["metrics", "slis"] => metrics(&self.health.metrics),
+            [""] => {
+                plain_json(&json!({"paths": listed_paths(&self.discovery.catalog, &self.zpages)}))
+            }
+            ["metrics"] => metrics(&self.metrics, &self.zpages.gate_metrics()),
+            ["metrics", "slis"] => metrics(&self.health.metrics, ""),
+            [page @ ("flagz" | "statusz")] => self.zpages.serve(request, page)?,
             ["version"] => plain_json(&version(self.discovery.catalog.registry.release.version())),
             [probe @ ("healthz" | "livez" | "readyz"), check @ ..] if check.len() < 2 => {
                 return Ok(self
@@ -77,18 +83,16 @@ impl Paths {
     }
 }
 
-fn metrics(metrics: &Metrics) -> Response {
-    gzip::allow_above(
-        0,
-        reply::bytes(200, skiff_metrics::CONTENT_TYPE, metrics.render()),
-    )
+fn metrics(metrics: &Metrics, more: &str) -> Response {
+    let body = [metrics.render().as_ref(), more.as_bytes()].concat();
+    gzip::allow_above(0, reply::bytes(200, skiff_metrics::CONTENT_TYPE, body))
 }
 
 fn plain_json(value: &Value) -> Response {
     reply::bytes(200, "application/json", format!("{value:#}"))
 }
 
-fn listed_paths(catalog: &Catalog) -> Vec<String> {
+fn listed_paths(catalog: &Catalog, zpages: &ZPages) -> Vec<String> {
     let fixed = [
         "/api",
         "/api/v1",
@@ -104,6 +108,7 @@ fn listed_paths(catalog: &Catalog) -> Vec<String> {
     ];
 
     let mut paths = Vec::from(fixed.map(String::from));
+    paths.extend(zpages.paths().map(String::from));
     for group in catalog
         .groups(None)
         .iter()

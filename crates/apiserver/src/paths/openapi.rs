@@ -21,7 +21,7 @@ impl OpenApiRoute {
     pub(crate) fn new(registry: &Registry, extensions: Arc<Extensions>) -> Self {
         let builtin = registry.served().map(|served| served.resource.clone());
         Self {
-            documents: OpenApi::new(builtin.collect(), registry.release.version().git_version()),
+            documents: OpenApi::new(builtin.collect(), registry.release),
             extensions,
         }
     }

@@ -20,7 +20,7 @@ use crate::faults::{Fault, FaultRoute};
 use crate::journal::{Journal, JournalRoute};
 use crate::kubelets::{KubeletClient, Kubelets};
 use crate::observers::{Observers, RequestMetrics};
-use crate::paths::{Catalog, Discovery, Health, OpenApiRoute, Paths};
+use crate::paths::{Catalog, Discovery, Health, OpenApiRoute, Paths, ZPages};
 use crate::routes::Routes;
 use crate::snapshots::SnapshotRoute;
 use crate::storage::{self, Entry, ObjectCodec};
@@ -162,6 +162,11 @@ impl Components {
                 discovery: Discovery::new(catalog, advertised),
                 openapi: Arc::new(OpenApiRoute::new(&cache.registry, rest.extensions.clone())),
                 health: Health::new(cache.clone(), shutdown.leaving.clone()),
+                zpages: ZPages {
+                    release: cache.registry.release,
+                    started: skiff_meta::time::Timestamp::now(),
+                    flags: config.flags.clone(),
+                },
                 metrics: config.metrics.clone(),
                 tokens: security.tokens,
                 key_set_url: key_set_url(config, advertised),

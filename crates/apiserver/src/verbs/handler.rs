@@ -7,6 +7,7 @@ use http::Method;
 use skiff_auth::User;
 use skiff_kinds::{Backing, Handler, Subresource};
 use skiff_meta::{GroupResource, Status, names};
+use skiff_release::{Gate, Release};
 use tokio_util::sync::CancellationToken;
 
 use super::action::{self, Identities};
@@ -16,7 +17,7 @@ use super::deletion::DeleteOptions;
 use super::options::WriteOptions;
 use super::patch::Patch;
 use super::update::{self, Change};
-use super::{RequestScope, RestStorage, connect, create, delete, read, watch};
+use super::{RequestScope, RestStorage, connect, create, delete, read, unsafe_delete, watch};
 use crate::kubelets::Kubelets;
 use crate::observers::{Checkpoint, RequestRecord, Step, WatchObserver};
 use crate::present::{Answer, Presenter};
@@ -105,7 +106,15 @@ impl ResourceHandler {
                     .await?
             }
         };
-        Ok(gzip::allow_above(gzip::LARGE_REPLY_BYTES, response))
+
+        Ok(match self.release().on(Gate::APIResponseCompression) {
+            true => gzip::allow_above(gzip::LARGE_REPLY_BYTES, response),
+            false => response,
+        })
+    }
+
+    fn release(&self) -> Release {
+        self.rest.cache.registry.release
     }
 
     async fn watch(
@@ -141,7 +150,8 @@ impl ResourceHandler {
     ) -> Result<Response, Status> {
         let (code, answer) = match verb {
             Verb::Delete | Verb::DeleteCollection => {
-                let options = DeleteOptions::read(request, &bytes)?;
+                let mut options = DeleteOptions::read(request, &bytes)?;
+                let is_unsafe = unsafe_delete::is_wanted(&mut options, verb, self.release())?;
                 scope.options.dry_run = options.dry_run();
                 scope.report(Step::Decoded(&options.0));
 
@@ -151,7 +161,11 @@ impl ResourceHandler {
                     ))
                     .await;
                 }
-                delete::delete(&scope, &options).await?
+                if is_unsafe {
+                    Box::pin(unsafe_delete::delete(&scope)).await?
+                } else {
+                    delete::delete(&scope, &options).await?
+                }
             }
             _ => {
                 let scope = RequestScope {

@@ -22,6 +22,7 @@ mod read;
 mod rest;
 mod scope;
 mod selection;
+mod unsafe_delete;
 mod update;
 mod validation;
 mod versions;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::StreamExt;
 use skiff_meta::Status;
+use skiff_release::{Gate, Release};
 use skiff_store::{Error, Event, EventKind, Start, Watch, WatchEnd};
 use tokio::time::{Instant, Sleep};
 use tokio_util::sync::CancellationToken;
@@ -35,7 +36,7 @@ pub(super) async fn watch(
     stopping: &CancellationToken,
     observe: impl FnOnce() -> WatchObserver,
 ) -> Result<Response, Status> {
-    check_options(request)?;
+    check_options(request, rest.cache.registry.release)?;
     let deadline = deadline(request)?;
     let bookmarks = request.query.flag("allowWatchBookmarks") == Some(true);
     let selection = Arc::new(Selection::read(scope, request, &presenter.served)?);
@@ -97,11 +98,15 @@ pub(super) async fn watch(
     ))
 }
 
-fn check_options(request: &Request) -> Result<(), Status> {
+fn check_options(request: &Request, release: Release) -> Result<(), Status> {
     let has_initial_events = request.query.flag("sendInitialEvents").is_some();
     let matching = request.query.text("resourceVersionMatch");
 
     let forbidden = [
+        (
+            has_initial_events && !release.on(Gate::WatchList),
+            "sendInitialEvents is forbidden for watch unless the WatchList feature gate is enabled",
+        ),
         (
             has_initial_events && matching != "NotOlderThan",
             "sendInitialEvents requires setting resourceVersionMatch to NotOlderThan",

@@ -17,7 +17,8 @@ use crate::model::Namespace;
 use crate::{Manager, writes};
 
 const FINALIZER: &str = "kubernetes";
-/// Lets creates that were admitted just before the deletion reach the store.
+/// Kubernetes waits five seconds. That lets creates which were admitted just before the deletion reach the store, and
+/// tests rely on it to see even an empty namespace Terminating.
 const DELETION_DELAY: Duration = Duration::from_secs(1);
 /// Objects that leave together share one check.
 const RECHECK_DELAY: Duration = Duration::from_millis(250);

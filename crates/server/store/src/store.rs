@@ -204,6 +204,17 @@ impl<C: Codec> Store<C> {
         .await
     }
 
+    /// Removes `key` if all `guards` hold. It is for a value that cannot be decoded, whose revision is not known.
+    pub async fn remove(&self, key: &str, guards: Vec<Guard>) -> Result<Revision, Error> {
+        self.write(Write {
+            key: key.into(),
+            expected: Expected::Anything,
+            value: None,
+            guards,
+        })
+        .await
+    }
+
     /// Puts distinct keys, with values from [`Codec::seal`], in place of all there is. They get new revisions, in order.
     ///
     /// In a file or in memory this is atomic, the revisions also lie `above` the one given, and every watch expires.

@@ -1,5 +1,6 @@
 //! `skiff apiserver`.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -39,6 +40,9 @@ pub(crate) struct Flags {
     kubelets: Kubelets,
     #[command(flatten)]
     routes: Routes,
+    /// All of the above as text.
+    #[arg(skip)]
+    pub(crate) values: BTreeMap<String, String>,
 }
 
 #[derive(clap::Args)]
@@ -189,6 +193,7 @@ impl Flags {
             cluster,
             kubelets,
             routes,
+            values,
         } = self;
         ensure!(
             !serving.request_timeout.is_zero(),
@@ -198,6 +203,7 @@ impl Flags {
 
         let bind = (serving.bind_address, serving.secure_port).into();
         let mut config = Config::new(bind, storage.backend()?, serving.certificate(&storage)?);
+        config.flags = values;
         config.advertise_address = serving.advertise_address;
         config.publish_endpoints = serving.endpoint_reconciler_type != "none";
         config.request_timeout = serving.request_timeout;

@@ -56,7 +56,8 @@ const INERT: &[Inert] = &[
                 concurrent-cron-job-syncs concurrent-ttl-after-finished-syncs concurrent-endpoint-syncs \
                 concurrent-service-endpoint-syncs mirroring-concurrent-service-endpoint-syncs \
                 concurrent-horizontal-pod-autoscaler-syncs concurrent-ephemeralvolume-syncs \
-                concurrent-resource-quota-syncs concurrent-serviceaccount-token-syncs min-resync-period \
+                concurrent-device-taint-eviction-syncs concurrent-disruption-syncs concurrent-resourceclaim-syncs \
+                controller-shutdown-timeout concurrent-resource-quota-syncs concurrent-serviceaccount-token-syncs min-resync-period \
                 namespace-sync-period pvclaimbinder-sync-period resource-quota-sync-period",
     },
     Inert {

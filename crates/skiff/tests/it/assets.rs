@@ -132,7 +132,7 @@ async fn envtest_starts_it_installs_its_things_and_starts_it_again() {
         &[ENVTEST_ETCD, "--listen-peer-urls=http://localhost:0"],
         &[],
     );
-    let more = "--advertise-address=127.0.0.1 --feature-gates=SidecarContainers=true,AllAlpha=false --runtime-config=api/all=true
+    let more = "--advertise-address=127.0.0.1 --feature-gates=ImageVolume=true,AllAlpha=false --runtime-config=api/all=true
         --enable-admission-plugins=MutatingAdmissionWebhook --enable-admission-plugins=ValidatingAdmissionWebhook --profiling
         --audit-log-format=json --vmodule=httplog=3";
     let _apiserver = launcher.start("kube-apiserver", &[ENVTEST_APISERVER, more], &[]);
@@ -163,7 +163,7 @@ async fn kwokctl_starts_all_four_with_and_without_its_options() {
         let start = if entry == "etcd" {
             "etcd Version: 3.6.0\n"
         } else {
-            "Kubernetes v1.34.3\n"
+            "Kubernetes v1.37.2\n"
         };
         for probe in ["--version", "version"] {
             assert!(
@@ -334,27 +334,27 @@ async fn what_would_not_work_as_asked_stops_the_start() {
         ("etcd", "--data-dir=$D/real", "", "a real etcd's data"),
         (
             "kube-apiserver",
-            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--feature-gates=CBORServingAndStorage=true",
             "",
-            "only as with MutatingAdmissionPolicy=false",
+            "lacks the behaviour of CBORServingAndStorage=true",
         ),
         (
             "kube-apiserver",
             "--feature-gates=Nonesuch=true",
             "",
-            "no feature gate Nonesuch",
+            "unrecognized feature gate: Nonesuch",
         ),
         (
             "kube-apiserver",
-            "--runtime-config=apps/v1=false",
+            "--emulated-version=1.33",
             "",
-            "cannot switch apps/v1 off",
+            "1.34, 1.35, 1.36, 1.37",
         ),
         (
             "kube-apiserver",
             "--runtime-config=batch/v2alpha1",
             "",
-            "does not serve batch/v2alpha1",
+            "names batch/v2alpha1",
         ),
         (
             "kube-apiserver",

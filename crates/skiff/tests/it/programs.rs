@@ -21,6 +21,7 @@ pub(crate) fn skiff(folder: &Path, arguments: &[&str]) -> Command {
         .args(arguments)
         .current_dir(folder)
         .env("HOME", folder)
+        .env_remove("SKIFF_KUBERNETES_VERSION")
         .kill_on_drop(true);
     // Copies of a component run side by side, and nothing listens beyond loopback.
     if matches!(
