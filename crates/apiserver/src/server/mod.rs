@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use futures::TryFutureExt;
 use skiff_meta::Status;
-use skiff_release::Release;
+use skiff_release::{Release, Settings, Version};
 use skiff_serving::{Listener, Stop};
 use skiff_store::Backend;
 use tokio::task::{JoinHandle, JoinSet};
@@ -63,10 +63,7 @@ impl Server {
         let wanted = Wanted::Resolved(config.release.clone(), snapshot);
 
         // Only the store can tell its release, but a mistake in the flags should not wait for it.
-        let likely = match config.release.resolve(snapshot) {
-            Err(error) if config.release.version.is_some() => return Err(error.into()),
-            likely => likely.unwrap_or_default(),
-        };
+        let likely = likely_release(&config.release, snapshot)?;
         let security = Security::new(&config, likely)?;
         let codec = ObjectCodec::new(wanted, config.encryption_file.as_deref(), &config.store)?;
 
@@ -165,6 +162,18 @@ impl Server {
         drop(self.stop);
         let _ = self.task.await;
     }
+}
+
+/// Fails if the settings fit no store at all.
+fn likely_release(settings: &Settings, snapshot: Option<Version>) -> Result<Release, StartError> {
+    let error = match settings.resolve(snapshot) {
+        Ok(release) => return Ok(release),
+        Err(error) => error,
+    };
+
+    let mut stored = Version::ALL.iter().rev().filter(|_| snapshot.is_none());
+    let fitting = stored.find_map(|version| settings.resolve(Some(*version)).ok());
+    Ok(fitting.ok_or(error)?)
 }
 
 /// The release is recorded before them.

@@ -9,7 +9,6 @@ use crate::client::{JSON, names};
 use crate::programs::{Apiserver, Site, Store, skiff};
 
 const SETS: &str = "/apis/apps/v1/namespaces/default/statefulsets";
-const OLD_SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/format-1.snapshot");
 
 async fn minor(server: &Apiserver) -> Value {
     server.admin.get("/version").await["minor"].clone()
@@ -71,14 +70,16 @@ fn stateful_set() -> Value {
 #[tokio::test]
 async fn a_flag_comes_before_the_variable_and_that_before_the_snapshot() {
     let folder = tempfile::tempdir().unwrap();
-    let snapshot = format!("--snapshot={OLD_SNAPSHOT}");
+    let save = format!("-- {} snapshot save old", env!("CARGO_BIN_EXE_skiff"));
+    run(folder.path(), "1.34", &save).await.unwrap();
+
     let cases = [
         ("", "--nodes=0", "1.37"),
         ("1.35", "--nodes=0", "1.35"),
         ("1.35", "--kubernetes-version=1.36", "1.36"),
         ("1.37", "--emulated-version=kube=1.34", "1.34"),
-        ("", &snapshot, "1.34"),
-        ("1.36", &snapshot, "1.36"),
+        ("", "--snapshot=old", "1.34"),
+        ("1.36", "--snapshot=old", "1.36"),
     ];
 
     for (variable, flag, version) in cases {
@@ -288,7 +289,7 @@ async fn the_gates_of_serving_work_in_both_states() {
 
         let accept = "application/json;g=config.k8s.io;v=v1beta1;as=Statusz";
         let response = admin.raw("GET /statusz", JSON, accept, Vec::new()).await;
-        assert_eq!(response.0 == 200, is_on);
+        assert_eq!(response.status() == 200, is_on);
     }
 }
 
