@@ -11,7 +11,7 @@ use kube::{Client, Resource};
 use serde_json::Value;
 use skiff_files::Manifest;
 
-use crate::Error;
+use crate::error::Error;
 
 const OPTIONS: &str = "fieldManager=skiff&fieldValidation=Strict";
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::Error;
+use crate::error::Error;
 
 /// A stored webhook that nothing serves can keep a cluster from getting ready, and its owner needs
 /// a running cluster to remove it.

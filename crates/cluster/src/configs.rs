@@ -11,7 +11,8 @@ use skiff_release::Release;
 use skiff_runtime::Connection;
 
 use crate::data_dir::{DataDir, key_pair};
-use crate::{Error, Options};
+use crate::error::Error;
+use crate::options::Options;
 
 pub(crate) fn apiserver(options: &Options, data_dir: &DataDir) -> Result<Config, Error> {
     let advertised = options.specific_address().or(options.node_ip());
@@ -23,7 +24,7 @@ pub(crate) fn apiserver(options: &Options, data_dir: &DataDir) -> Result<Config,
     );
     config.advertise_address = advertised;
     config.release = skiff_release::Settings {
-        version: crate::version_or_variable(options.kubernetes_version)?,
+        version: crate::options::version_or_variable(options.kubernetes_version)?,
         feature_gates: options.feature_gates.clone(),
         runtime_config: options.runtime_config.clone(),
     };

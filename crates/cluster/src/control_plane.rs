@@ -14,7 +14,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::components::{Components, READY_TIMEOUT_IF_EMPTY, READY_TIMEOUT_IF_STORED};
 use crate::data_dir::DataDir;
-use crate::{Error, Options, apply, configs};
+use crate::error::Error;
+use crate::options::Options;
+use crate::{apply, configs};
 
 pub(crate) struct ControlPlane {
     server: Server,

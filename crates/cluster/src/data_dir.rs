@@ -9,7 +9,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use skiff_apiserver::{Backend, KeyPair};
 use skiff_pki::{Authority, Credential, Folder, Identity, Purpose};
 
-use crate::Error;
+use crate::error::Error;
 
 pub(crate) struct DataDir {
     pub(crate) authority: Authority,

@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
-use crate::{Error, KubernetesVersion, Profile, RealNode, Snapshot};
+use skiff_apiserver::Snapshot;
+use skiff_kubelet_stub::{Profile, RealNode};
+use skiff_release::Version as KubernetesVersion;
+
+use crate::error::Error;
 
 const VERSION_VARIABLE: &str = "SKIFF_KUBERNETES_VERSION";
 

@@ -9,7 +9,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::control_plane::{Access, ControlPlane};
-use crate::{Error, Options};
+use crate::error::Error;
+use crate::options::Options;
 
 /// Deep objects are walked recursively. Only the part of a stack that is used takes memory.
 const STACK_BYTES: usize = 8 << 20;

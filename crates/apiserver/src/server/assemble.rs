@@ -115,24 +115,12 @@ impl Components {
 
         // The route that clears faults must answer while delayed requests fill the queues, and authorizes by itself.
         let exempt_path = config.enable_faults.then_some(Fault::PATH);
-        let flow_control = Arc::new(FlowControl::new(
-            config.flow,
-            config.request_timeout,
-            exempt_path,
-            &config.metrics,
-        ));
+        let flow_control = flow_control(config, exempt_path);
         follow_policies(&rest, &flow_control);
         rest.extensions.follow(cache);
         kubelets.follow_nodes(cache, &rest.extensions);
 
-        let observers = Observers {
-            registry: cache.registry.clone(),
-            metrics: RequestMetrics::new(&config.metrics),
-            audit: security.audit,
-            journal: config.journal.then(|| Arc::new(Journal::new())),
-            faults: config.enable_faults.then(Arc::default),
-        };
-
+        let observers = observers(config, cache, security.audit);
         let bootstrap = Arc::new(Bootstrap::new(rest.clone(), config, advertised));
         let controllers = Controllers {
             rest: rest.clone(),
@@ -143,34 +131,25 @@ impl Components {
             leaving: shutdown.leaving.clone(),
         };
 
-        let catalog = Catalog {
-            registry: cache.registry.clone(),
-            extensions: rest.extensions.clone(),
-            kubelets: kubelets.clone(),
-        };
+        let paths = paths(
+            config,
+            &rest,
+            &kubelets,
+            security.tokens.clone(),
+            advertised,
+            shutdown,
+        );
         let routes = Routes {
             resources: ResourceHandler {
                 rest: rest.clone(),
                 identities: Identities {
                     authenticator: security.authenticator.clone(),
-                    tokens: security.tokens.clone(),
+                    tokens: security.tokens,
                 },
                 kubelets,
                 stopping: shutdown.stopping.clone(),
             },
-            paths: Paths {
-                discovery: Discovery::new(catalog, advertised),
-                openapi: Arc::new(OpenApiRoute::new(&cache.registry, rest.extensions.clone())),
-                health: Health::new(cache.clone(), shutdown.leaving.clone()),
-                zpages: ZPages {
-                    release: cache.registry.release,
-                    started: skiff_meta::time::Timestamp::now(),
-                    flags: config.flags.clone(),
-                },
-                metrics: config.metrics.clone(),
-                tokens: security.tokens,
-                key_set_url: key_set_url(config, advertised),
-            },
+            paths,
             snapshots: Arc::new(SnapshotRoute {
                 rest: rest.clone(),
                 codec,
@@ -209,6 +188,55 @@ impl Components {
             stopping: shutdown.stopping.clone(),
         };
         Self { chain, controllers }
+    }
+}
+
+fn paths(
+    config: &Config,
+    rest: &RestStorage,
+    kubelets: &Arc<Kubelets>,
+    tokens: Option<Arc<ServiceAccountTokens>>,
+    advertised: SocketAddr,
+    shutdown: &Shutdown,
+) -> Paths {
+    let cache = &rest.cache;
+    let catalog = Catalog {
+        registry: cache.registry.clone(),
+        extensions: rest.extensions.clone(),
+        kubelets: kubelets.clone(),
+    };
+
+    Paths {
+        discovery: Discovery::new(catalog, advertised),
+        openapi: Arc::new(OpenApiRoute::new(&cache.registry, rest.extensions.clone())),
+        health: Health::new(cache.clone(), shutdown.leaving.clone()),
+        zpages: ZPages {
+            release: cache.registry.release,
+            started: skiff_meta::time::Timestamp::now(),
+            flags: config.flags.clone(),
+        },
+        metrics: config.metrics.clone(),
+        tokens,
+        key_set_url: key_set_url(config, advertised),
+    }
+}
+
+fn flow_control(config: &Config, exempt_path: Option<&'static str>) -> Arc<FlowControl> {
+    Arc::new(FlowControl::new(
+        config.flow,
+        config.request_timeout,
+        exempt_path,
+        &config.metrics,
+    ))
+}
+
+fn observers(config: &Config, cache: &Cache, audit: Option<skiff_audit::Log>) -> Observers {
+    Observers {
+        registry: cache.registry.clone(),
+        metrics: RequestMetrics::new(&config.metrics),
+        audit,
+        journal: config.journal.then(|| Arc::new(Journal::new())),
+        faults: config.enable_faults.then(Arc::default),
     }
 }
 

@@ -10,10 +10,10 @@ use skiff_value::{Value, json};
 
 use super::decode::Document;
 use super::options::{dry_run_error, invalid_options};
-use super::unsafe_delete;
 use crate::web::Request;
 use crate::web::reply::meta_type;
 
+pub(super) const UNSAFE_OPTION: &str = "ignoreStoreReadErrorWithClusterBreakingPotential";
 const ORPHAN: &str = "orphan";
 const FOREGROUND: &str = "foregroundDeletion";
 const DEADLINE: &str = "metadata.deletionTimestamp";
@@ -50,7 +50,7 @@ impl DeleteOptions {
             "gracePeriodSeconds": query.integer("gracePeriodSeconds")?,
             "propagationPolicy": text("propagationPolicy"),
             "orphanDependents": query.flag("orphanDependents"),
-            (unsafe_delete::OPTION): query.flag(unsafe_delete::OPTION),
+            (UNSAFE_OPTION): query.flag(UNSAFE_OPTION),
             "dryRun": query.all("dryRun").collect::<Vec<_>>(),
             "preconditions": text("uid").or(text("resourceVersion")).map(|_| preconditions),
         }))

@@ -7,14 +7,12 @@ use skiff_store::Guard;
 use skiff_value::json;
 
 use super::RequestScope;
-use super::deletion::DeleteOptions;
+use super::deletion::{DeleteOptions, UNSAFE_OPTION};
 use super::options::invalid_options;
 use crate::changes;
 use crate::present::Answer;
 use crate::storage::store_error_to_status;
 use crate::web::Verb;
-
-pub(super) const OPTION: &str = "ignoreStoreReadErrorWithClusterBreakingPotential";
 
 /// Whether a delete asks for it. Without the gate, the option is dropped.
 pub(super) fn is_wanted(
@@ -23,9 +21,12 @@ pub(super) fn is_wanted(
     release: Release,
 ) -> Result<bool, Status> {
     if !release.on(Gate::AllowUnsafeMalformedObjectDeletion) {
-        options.0.as_object_mut().map(|all| all.remove(OPTION));
+        options
+            .0
+            .as_object_mut()
+            .map(|all| all.remove(UNSAFE_OPTION));
     }
-    if options.0[OPTION] != true {
+    if options.0[UNSAFE_OPTION] != true {
         return Ok(false);
     }
 
@@ -97,12 +98,12 @@ fn readable(scope: &RequestScope) -> Status {
         .release
         .has(changes::UNSAFE_DELETE_DRY_RUN)
     {
-        Status::conflict(resource, scope.name, format!("{OPTION} {why}"))
+        Status::conflict(resource, scope.name, format!("{UNSAFE_OPTION} {why}"))
     } else {
         Status::invalid(resource, scope.name, &[invalid(why.into())])
     }
 }
 
 fn invalid(why: String) -> FieldError {
-    FieldError::new(OPTION, Problem::Invalid(true.into()), why)
+    FieldError::new(UNSAFE_OPTION, Problem::Invalid(true.into()), why)
 }
