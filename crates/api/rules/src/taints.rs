@@ -60,6 +60,50 @@ impl Toleration {
     pub fn tolerates(&self, taint: &Taint) -> bool {
         (self.effect.is_empty() || self.effect == taint.effect)
             && (self.key.is_empty() || self.key == taint.key)
-            && (&*self.operator == "Exists" || self.value == taint.value)
+            && self.accepts(&taint.value)
+    }
+
+    /// `Lt` and `Gt` say how the taint's number must compare with the toleration's.
+    fn accepts(&self, value: &str) -> bool {
+        let numbers = || decimal(value).zip(decimal(&self.value));
+        match &*self.operator {
+            "Exists" => true,
+            "Lt" => numbers().is_some_and(|(taint, own)| taint < own),
+            "Gt" => numbers().is_some_and(|(taint, own)| taint > own),
+            _ => *self.value == *value,
+        }
+    }
+}
+
+/// A number that tolerations compare, which must be written in the shortest way.
+pub fn decimal(text: &str) -> Option<i64> {
+    text.parse()
+        .ok()
+        .filter(|number: &i64| number.to_string() == text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_plain_numbers_are_compared() {
+        for (operator, value, expected) in [
+            ("Gt", "6", true),
+            ("Gt", "5", false),
+            ("Lt", "-1", true),
+            ("Lt", "04", false),
+        ] {
+            let toleration = Toleration {
+                operator: operator.into(),
+                value: "5".into(),
+                ..Default::default()
+            };
+            let taint = Taint {
+                value: value.into(),
+                ..Default::default()
+            };
+            assert_eq!(toleration.tolerates(&taint), expected, "{operator} {value}");
+        }
     }
 }

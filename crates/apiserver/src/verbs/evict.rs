@@ -58,6 +58,7 @@ async fn spend_budget(
             pod: Cursor::new(&pod, &scope.served.kind.ty),
             budgets: &cursors,
             now: Timestamp::now(),
+            release: scope.cache().registry.release,
         })?
     };
 

@@ -1,7 +1,9 @@
 //! RoleBinding and ClusterRoleBinding.
 
 use skiff_meta::names;
+use skiff_release::Release;
 
+use super::changes;
 use super::role::rbac;
 use crate::engine::column::join;
 use crate::engine::defaults::Defaulter;
@@ -20,8 +22,8 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
 
 pub(super) fn resources() -> [Resource; 2] {
     [
-        rbac("RoleBinding", "rolebindings", |new, old| {
-            validate(new, old, &["Role", "ClusterRole"])
+        rbac("RoleBinding", "rolebindings", |new, old, release| {
+            validate(new, old, &["Role", "ClusterRole"], release)
         }),
         rbac(
             "ClusterRoleBinding",
@@ -78,8 +80,8 @@ fn subjects(binding: Cursor, kind: &str) -> String {
     )
 }
 
-fn validate_cluster_binding(new: Cursor, old: Option<Cursor>) {
-    validate(new, old, &["ClusterRole"]);
+fn validate_cluster_binding(new: Cursor, old: Option<Cursor>, release: Release) {
+    validate(new, old, &["ClusterRole"], release);
     let accounts = new
         .get("subjects")
         .items()
@@ -87,13 +89,17 @@ fn validate_cluster_binding(new: Cursor, old: Option<Cursor>) {
     accounts.for_each(|account| _ = account.get("namespace").require());
 }
 
-fn validate(new: Cursor, old: Option<Cursor>, role_kinds: &[&str]) {
+fn validate(new: Cursor, old: Option<Cursor>, role_kinds: &[&str], release: Release) {
     let role = new.get("roleRef");
     role.get("apiGroup").one_of(&[GROUP]);
     role.get("kind").one_of(role_kinds);
     role.get("name").require_valid(names::path_segment);
     if old.is_some_and(|old| !role.same(old.get("roleRef"))) {
-        role.invalid("cannot change roleRef");
+        role.invalid(if release.has(changes::ROLE_IMMUTABLE) {
+            "field is immutable"
+        } else {
+            "cannot change roleRef"
+        });
     }
 
     for subject in new.get("subjects").items() {

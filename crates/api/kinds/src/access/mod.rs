@@ -2,6 +2,7 @@
 
 mod binding;
 mod certificate_request;
+mod changes;
 mod review;
 mod role;
 

@@ -1,9 +1,14 @@
 //! The reviews: questions about identity and access, which are answered and not stored.
 
 use skiff_meta::names;
+use skiff_release::Release;
 
-use crate::engine::strategy::Validate;
+use super::changes;
+use crate::engine::strategy::ValidateIn;
 use crate::{Action, Backing, Cursor, Resource};
+
+const EXACTLY_ONE: &str =
+    "exactly one of nonResourceAttributes or resourceAttributes must be specified";
 
 pub(super) fn resources() -> [Resource; 6] {
     let review = |group: &str, kind: &str, action, validate| {
@@ -12,7 +17,7 @@ pub(super) fn resources() -> [Resource; 6] {
             &format!("{group}.k8s.io/v1"),
             kind,
             &plural,
-            Validate(validate),
+            ValidateIn(validate),
         )
         .backed_by(Backing::Action(action))
     };
@@ -22,21 +27,21 @@ pub(super) fn resources() -> [Resource; 6] {
             "authentication",
             "TokenReview",
             Action::ReviewToken,
-            |_, _| {},
+            |_, _, _| {},
         )
         .cluster_scoped(),
         review(
             "authentication",
             "SelfSubjectReview",
             Action::ReviewSelf,
-            |_, _| {},
+            |_, _, _| {},
         )
         .cluster_scoped(),
         review(
             "authorization",
             "SelfSubjectRulesReview",
             Action::ReviewSelfRules,
-            |_, _| {},
+            |_, _, _| {},
         )
         .cluster_scoped(),
         review(
@@ -62,8 +67,8 @@ pub(super) fn resources() -> [Resource; 6] {
     ]
 }
 
-fn validate_local(review: Cursor, _: Option<Cursor>) {
-    validate_with_subject(review, None);
+fn validate_local(review: Cursor, _: Option<Cursor>, release: Release) {
+    validate_with_subject(review, None, release);
     let resource = review.at("spec.resourceAttributes");
     let path = review.at("spec.nonResourceAttributes");
     if resource.is_set()
@@ -80,8 +85,8 @@ fn validate_local(review: Cursor, _: Option<Cursor>) {
     }
 }
 
-fn validate_with_subject(review: Cursor, _: Option<Cursor>) {
-    validate_attributes(review, None);
+fn validate_with_subject(review: Cursor, _: Option<Cursor>, release: Release) {
+    validate_attributes(review, None, release);
     if !review.at("spec.user").is_set() && !review.at("spec.groups").is_set() {
         review
             .at("spec.user")
@@ -89,15 +94,16 @@ fn validate_with_subject(review: Cursor, _: Option<Cursor>) {
     }
 }
 
-fn validate_attributes(review: Cursor, _: Option<Cursor>) {
+fn validate_attributes(review: Cursor, _: Option<Cursor>, release: Release) {
     let resource = review.at("spec.resourceAttributes");
     let path = review.at("spec.nonResourceAttributes");
     match (resource.is_set(), path.is_set()) {
+        (true, false) | (false, true) => {}
+        _ if release.has(changes::ATTRIBUTES_CAUSE_AT_SPEC) => {
+            review.get("spec").invalid(EXACTLY_ONE)
+        }
         (true, true) => path.invalid("cannot be specified in combination with resourceAttributes"),
-        (false, false) => resource.invalid(
-            "exactly one of nonResourceAttributes or resourceAttributes must be specified",
-        ),
-        _ => {}
+        (false, false) => resource.invalid(EXACTLY_ONE),
     }
 
     if review
@@ -177,7 +183,11 @@ mod tests {
             skiff_merge::merge_patch(&mut review, &patch);
             let ty = crate::builtin("authorization.v1.LocalSubjectAccessReview");
             let report = Report::default();
-            validate_local(Cursor::reporting(&review, ty, &report), None);
+            validate_local(
+                Cursor::reporting(&review, ty, &report),
+                None,
+                Release::default(),
+            );
             assert_eq!(
                 report
                     .into_findings()

@@ -1,9 +1,10 @@
 //! Role and ClusterRole.
 
 use skiff_meta::names;
+use skiff_release::Release;
 
 use crate::engine::metadata::validate_selector;
-use crate::engine::strategy::Validate;
+use crate::engine::strategy::ValidateIn;
 use crate::{Cursor, Property, Resource};
 
 pub(super) fn resources() -> [Resource; 2] {
@@ -14,18 +15,22 @@ pub(super) fn resources() -> [Resource; 2] {
 }
 
 /// What the four kinds of the RBAC group share.
-pub(super) fn rbac(kind: &str, plural: &str, validate: fn(Cursor, Option<Cursor>)) -> Resource {
+pub(super) fn rbac(
+    kind: &str,
+    plural: &str,
+    validate: fn(Cursor, Option<Cursor>, Release),
+) -> Resource {
     Resource::new(
         "rbac.authorization.k8s.io/v1",
         kind,
         plural,
-        Validate(validate),
+        ValidateIn(validate),
     )
     .named_by(names::path_segment)
     .properties(&[Property::CreateOnUpdate])
 }
 
-fn validate_role(role: Cursor, _: Option<Cursor>) {
+fn validate_role(role: Cursor, _: Option<Cursor>, _: Release) {
     for rule in role.get("rules").items() {
         validate_rule(rule);
         if rule.get("nonResourceURLs").is_set() {
@@ -35,7 +40,7 @@ fn validate_role(role: Cursor, _: Option<Cursor>) {
     }
 }
 
-fn validate_cluster_role(role: Cursor, _: Option<Cursor>) {
+fn validate_cluster_role(role: Cursor, _: Option<Cursor>, _: Release) {
     role.get("rules").items().for_each(validate_rule);
     let selectors = role.at("aggregationRule.clusterRoleSelectors");
     if role.get("aggregationRule").is_set() {

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 
 use skiff_cel::{AdmissionCompiler, Purpose};
 use skiff_meta::names;
+use skiff_release::Release;
 
 use super::matching::{self, validate_expression};
 use super::{FAILURE_POLICIES, resource};
 use crate::engine::column;
 use crate::engine::defaults::Defaulter;
 use crate::engine::metadata::{validate_conditions, validate_selector};
-use crate::engine::strategy::Validate;
+use crate::engine::strategy::{Validate, ValidateIn};
 use crate::{Column, Cursor, Resource};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Value(
@@ -31,7 +32,7 @@ pub(super) fn resources() -> [Resource; 2] {
         "validatingadmissionpolicies",
         Validate(validate_policy),
     )
-    .status(Validate(validate_status), &["spec", "metadata"])
+    .status(ValidateIn(validate_status), &["spec", "metadata"])
     .columns([
         Column::name(),
         Column::new("Validations", "The number of validations.", |policy| {
@@ -220,8 +221,8 @@ fn validate_audit_annotations(
     }
 }
 
-fn validate_status(policy: Cursor, _: Option<Cursor>) {
-    validate_conditions(policy.at("status.conditions"));
+fn validate_status(policy: Cursor, _: Option<Cursor>, release: Release) {
+    validate_conditions(policy.at("status.conditions"), release);
     for warning in policy.at("status.typeChecking.expressionWarnings").items() {
         warning.get("warning").require();
         if warning.get("fieldRef").str().trim().is_empty() {

@@ -109,4 +109,9 @@ fn infer_target_type(source: &str, target: &mut Value) {
         "AverageValue"
     };
     target["type"] = ty.into();
+
+    // v1 cannot leave this value out, so a zero stands for none.
+    if is_average_object && target["value"] == "0" {
+        target["value"] = Value::Null;
+    }
 }

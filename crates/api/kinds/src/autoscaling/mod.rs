@@ -1,21 +1,25 @@
 //! HorizontalPodAutoscaler: stored as v2, and served as v1 too.
 
+mod changes;
 mod flat_metrics;
 mod metrics;
 mod table;
 mod v1;
 mod v2;
 
+use skiff_release::{Gate, Release};
+
 use crate::{Column, Family, Property, Resource, Strategy};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: |_| vec![v1::resource(), v2::resource()],
+    resources: |release| vec![v1::resource(release), v2::resource(release)],
     defaults: &[v1::DEFAULTS, v2::DEFAULTS],
     gated: &[],
 };
 
 /// What the two versions share.
 fn resource(
+    release: Release,
     api_version: &str,
     strategy: impl Strategy + 'static,
     targets: fn(crate::Cursor) -> String,
@@ -27,6 +31,11 @@ fn resource(
         strategy,
     )
     .short_names(&["hpa"])
+    .generation(if release.on(Gate::HPAGeneration) {
+        &["spec"]
+    } else {
+        &[]
+    })
     .categories(&["all"])
     .properties(&[Property::NameUncheckedOnUpdate])
     .columns([

@@ -2,12 +2,12 @@
 
 use std::sync::LazyLock;
 
-use skiff_release::Release;
+use skiff_release::{Gate, Release};
 use skiff_schema::Type;
 use skiff_value::{Value, json};
 
 use super::flat_metrics::{MEASURED, Metrics, WANTED};
-use super::{table, v2};
+use super::{changes, table, v2};
 use crate::engine::column::join;
 use crate::engine::defaults::{Defaulter, Defaults};
 use crate::{Backing, Context, Cursor, Editor, Resource, Strategy, View, builtin};
@@ -28,8 +28,12 @@ const CURRENT_METRICS: &str = "autoscaling.alpha.kubernetes.io/current-metrics";
 const CONDITIONS: &str = "autoscaling.alpha.kubernetes.io/conditions";
 const BEHAVIOR: &str = "autoscaling.alpha.kubernetes.io/behavior";
 pub(super) const ANNOTATIONS: [&str; 4] = [METRICS, CURRENT_METRICS, CONDITIONS, BEHAVIOR];
+const TOLERANCES: [&str; 2] = [
+    "spec.behavior.scaleUp.tolerance",
+    "spec.behavior.scaleDown.tolerance",
+];
 
-pub(super) fn resource() -> Resource {
+pub(super) fn resource(release: Release) -> Resource {
     let view = View {
         of: "autoscaling/v2",
         to_stored,
@@ -37,7 +41,7 @@ pub(super) fn resource() -> Resource {
     };
     let targets =
         |autoscaler: Cursor| table::targets(Cursor::new(&to_v2(autoscaler.value()), builtin(V2)));
-    super::resource("autoscaling/v1", Autoscaler, targets)
+    super::resource(release, "autoscaling/v1", Autoscaler, targets)
         .backed_by(Backing::View(view))
         .status(Status, &["spec"])
 }
@@ -46,23 +50,43 @@ pub(super) fn resource() -> Resource {
 struct Autoscaler;
 
 impl Strategy for Autoscaler {
-    fn prepare_create(&self, new: &mut Editor, _: &Context) {
+    fn prepare_create(&self, new: &mut Editor, context: &Context) {
         edit_as_v2(new, |new| {
             new.clear("status");
-            v2::drop_disabled_fields(new, None);
+            drop_tolerances(new, None, context.release);
         });
     }
 
-    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
         let old = to_v2(old.value());
+        let old = Cursor::new(&old, builtin(V2));
+
+        let mut is_changed = false;
         edit_as_v2(new, |new| {
-            new.copy("status", Cursor::new(&old, builtin(V2)));
-            v2::drop_disabled_fields(new, Some(Cursor::new(&old, builtin(V2))));
+            new.copy("status", old);
+            drop_tolerances(new, Some(old), context.release);
+            is_changed = !new.at("spec").same(old.get("spec"));
         });
+
+        // Part of the spec is in annotations, where the usual comparison does not look.
+        if is_changed && context.release.on(Gate::HPAGeneration) {
+            let generation = old.at("metadata.generation").int();
+            new.set("metadata.generation", generation.saturating_add(1));
+        }
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
-        let converted = to_v2(new.value());
+        let mut converted = to_v2(new.value());
+        if !context.release.has(changes::OBJECT_TARGET_NEEDS_NO_VALUE) {
+            let mut autoscaler = Editor::new(&mut converted, builtin(V2));
+            for mut metric in autoscaler
+                .items("spec.metrics")
+                .filter(|it| it.at("object").is_set())
+            {
+                metric.default("object.target.value", "0");
+            }
+        }
+
         let old = old.map(|old| to_v2(old.value()));
         let old = old.as_ref().map(|old| Cursor::new(old, builtin(V2)));
         v2::Autoscaler.validate(
@@ -77,6 +101,14 @@ impl Strategy for Autoscaler {
     }
 }
 
+/// They are in an annotation here, so they are not dropped as other gated fields are.
+fn drop_tolerances(new: &mut Editor, old: Option<Cursor>, release: Release) {
+    let was_used = old.is_some_and(|old| TOLERANCES.iter().any(|path| old.at(path).is_set()));
+    if !release.on(Gate::HPAConfigurableTolerance) && !was_used {
+        TOLERANCES.iter().for_each(|path| new.clear(path));
+    }
+}
+
 struct Status;
 
 impl Strategy for Status {
@@ -86,8 +118,9 @@ impl Strategy for Status {
         });
     }
 
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
-        v2::validate_status(new, old);
+    fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
+        let converted = to_v2(new.value());
+        v2::validate_status(Cursor::new(&converted, builtin(V2)).placed(new), None);
     }
 }
 
@@ -405,7 +438,7 @@ mod tests {
             (json!({"metadata": {"annotations": {METRICS: "[7"}}}), &[]),
             (
                 json!({"metadata": {"annotations": {METRICS: AVERAGE_OF_AN_OBJECT}}}),
-                &["spec.metrics[0].object.target.value: Invalid"],
+                &[],
             ),
         ]);
     }

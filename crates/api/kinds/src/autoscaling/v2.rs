@@ -1,8 +1,9 @@
 //! HorizontalPodAutoscaler in autoscaling/v2: defaults, bounds and scaling behaviour.
 
+use skiff_release::{Gate, Release};
 use skiff_value::{Value, json};
 
-use super::{metrics, table, v1};
+use super::{changes, metrics, table, v1};
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
 use crate::{Context, Cursor, Editor, Resource, Strategy};
@@ -21,13 +22,8 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Value("autoscaling.v2.HPAScalingRules", "selectPolicy", r#""Max""#),
 ];
 
-const TOLERANCES: [&str; 2] = [
-    "spec.behavior.scaleUp.tolerance",
-    "spec.behavior.scaleDown.tolerance",
-];
-
-pub(super) fn resource() -> Resource {
-    super::resource("autoscaling/v2", Autoscaler, table::targets)
+pub(super) fn resource(release: Release) -> Resource {
+    super::resource(release, "autoscaling/v2", Autoscaler, table::targets)
         .status(Validate(validate_status), &["spec"])
 }
 
@@ -55,35 +51,23 @@ fn default_behavior(behavior: &mut Editor) {
     behavior.default("scaleDown.policies", [policy("Percent", 100)]);
 }
 
-pub(super) fn drop_disabled_fields(new: &mut Editor, old: Option<Cursor>) {
-    if !old.is_some_and(|old| TOLERANCES.iter().any(|path| old.at(path).is_set())) {
-        TOLERANCES.iter().for_each(|path| new.clear(path));
-    }
-}
-
 pub(super) struct Autoscaler;
 
 impl Strategy for Autoscaler {
-    fn prepare_create(&self, new: &mut Editor, _: &Context) {
-        drop_disabled_fields(new, None);
-    }
-
-    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
-        drop_disabled_fields(new, Some(old));
-    }
-
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         let spec = new.get("spec");
         let least = spec.get("minReplicas");
         let target = spec.get("scaleTargetRef");
 
-        // The feature gate for scaling to zero is off, but a stored minimum of zero may stay.
-        least.between(
-            old.map_or(1, |old| old.at("spec.minReplicas").int().min(1)),
-            i32::MAX.into(),
-        );
+        // Without the gate, a stored minimum of zero may still stay.
+        let may_be_zero = context.release.on(Gate::HPAScaleToZero)
+            || old.is_some_and(|old| old.at("spec.minReplicas").opt_int() == Some(0));
+        least.between(if may_be_zero { 0 } else { 1 }, i32::MAX.into());
+
         let most = spec.get("maxReplicas");
-        if most.int() < 1 {
+        if most.is_zero() && context.release.has(changes::MAX_REPLICAS_REQUIRED) {
+            most.required("must be set and greater than 0");
+        } else if most.int() < 1 {
             most.invalid("must be greater than 0");
         }
         if most.int() < least.int() {
@@ -142,6 +126,9 @@ fn validate_rules(rules: Cursor) {
 pub(super) fn validate_status(new: Cursor, _: Option<Cursor>) {
     new.at("status.currentReplicas").non_negative();
     new.at("status.desiredReplicas").non_negative();
+    for condition in new.at("status.conditions").items() {
+        condition.get("observedGeneration").non_negative();
+    }
 }
 
 #[cfg(test)]
@@ -170,13 +157,13 @@ pub(super) mod tests {
                 spec["behavior"]["scaleUp"]["tolerance"],
                 spec["behavior"]["scaleDown"]["selectPolicy"]
             ]),
-            json!([null, "Max"])
+            json!(["1", "Max"])
         );
         let pods = json!({"metric": {"name": "a"}, "target": {"type": "Value", "value": "0"}});
         sample.check_creates(&[
             (
                 json!({"spec": {"minReplicas": 0}}),
-                &["spec.minReplicas: Invalid", "spec.metrics: Forbidden"],
+                &["spec.metrics: Forbidden"],
             ),
             (
                 json!({"spec": {"behavior": {"scaleUp": {"policies": []}}}}),

@@ -49,7 +49,7 @@ impl Strategy for Status {
 
         let is_sound = new.passes(|| {
             require_whole(new);
-            validate_outcomes(status.get("conditions"));
+            validate_outcomes(status.get("conditions"), context);
         });
         if !is_sound || status.same(old.get("status")) {
             return;
@@ -69,8 +69,8 @@ impl Strategy for Status {
     }
 }
 
-fn validate_outcomes(conditions: Cursor) {
-    validate_conditions(conditions);
+fn validate_outcomes(conditions: Cursor, context: &Context) {
+    validate_conditions(conditions, context.release);
 
     let mut has_outcome = false;
     for (index, condition) in conditions.items().enumerate() {

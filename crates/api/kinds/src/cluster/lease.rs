@@ -1,45 +1,53 @@
 //! Lease.
 
-use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
+use skiff_meta::names;
+
+use crate::engine::strategy::Validate;
+use crate::{Column, Cursor, Property, Resource};
 
 pub(super) fn resource() -> Resource {
-    Resource::new("coordination.k8s.io/v1", "Lease", "leases", Lease)
-        .properties(&[
-            Property::CreateOnUpdate,
-            Property::UpdateNeedsVersion,
-            Property::AnyFinalizerName,
-            Property::NameUncheckedOnUpdate,
-        ])
-        .columns([
-            Column::name(),
-            Column::text("Holder", "Who holds it.", "spec.holderIdentity", ""),
-            Column::age(),
-        ])
+    Resource::new(
+        "coordination.k8s.io/v1",
+        "Lease",
+        "leases",
+        Validate(validate),
+    )
+    .properties(&[
+        Property::CreateOnUpdate,
+        Property::UpdateNeedsVersion,
+        Property::AnyFinalizerName,
+        Property::NameUncheckedOnUpdate,
+    ])
+    .columns([
+        Column::name(),
+        Column::text("Holder", "Who holds it.", "spec.holderIdentity", ""),
+        Column::age(),
+    ])
 }
 
-/// The fields of coordinated leader election, which is off.
-const DISABLED: [&str; 2] = ["spec.strategy", "spec.preferredHolder"];
-
-struct Lease;
-
-impl Strategy for Lease {
-    fn prepare_create(&self, new: &mut Editor, _: &Context) {
-        DISABLED.into_iter().for_each(|path| new.clear(path));
+fn validate(new: Cursor, _: Option<Cursor>) {
+    let duration = new.at("spec.leaseDurationSeconds");
+    if duration.opt_int().is_some_and(|seconds| seconds <= 0) {
+        duration.invalid("must be greater than 0");
     }
+    new.at("spec.leaseTransitions").non_negative();
 
-    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
-        DISABLED
-            .into_iter()
-            .filter(|path| !old.at(path).is_set())
-            .for_each(|path| new.clear(path));
+    let strategy = new.at("spec.strategy");
+    let preferred = new.at("spec.preferredHolder");
+    validate_lease_strategy(strategy);
+    if !preferred.is_zero() && strategy.is_zero() {
+        preferred.forbidden("may only be specified if `strategy` is defined");
     }
+}
 
-    fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
-        let duration = new.at("spec.leaseDurationSeconds");
-        if duration.opt_int().is_some_and(|seconds| seconds <= 0) {
-            duration.invalid("must be greater than 0");
-        }
-        new.at("spec.leaseTransitions").non_negative();
+/// How a leader is chosen: in Kubernetes' own way, or in one that is named with a domain.
+pub(crate) fn validate_lease_strategy(strategy: Cursor) {
+    // Kubernetes doubles the last step of this path.
+    let strategy = strategy.child("strategy");
+    if strategy.str().contains('/') {
+        strategy.check(names::qualified_name);
+    } else {
+        strategy.one_of_if_set(&["OldestEmulationVersion"]);
     }
 }
 

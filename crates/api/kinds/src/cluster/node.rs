@@ -3,10 +3,13 @@
 use std::collections::{BTreeSet, HashSet};
 
 use skiff_meta::{Problem, names};
+use skiff_release::{Gate, Release};
 use skiff_value::Value;
 
+use super::changes;
 use crate::engine::column::{join, or};
 use crate::engine::defaults::Defaulter;
+use crate::engine::gated::drop_unless_used;
 use crate::network::formats;
 use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy, Subresource, pod};
 
@@ -21,7 +24,7 @@ const AVOIDED_PODS: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";
 /// What is left of dynamic kubelet configuration.
 const DISABLED: [&str; 2] = ["spec.configSource", "status.config"];
 
-pub(super) fn resource() -> Resource {
+pub(super) fn resource(release: Release) -> Resource {
     let info = |name, description, path| Column::text(name, description, path, "<unknown>").wide();
 
     Resource::new("v1", "Node", "nodes", Node::Whole)
@@ -56,11 +59,10 @@ pub(super) fn resource() -> Resource {
                 "Its operating system.",
                 "status.nodeInfo.osImage",
             ),
-            info(
-                "Kernel-Version",
-                "Its kernel.",
-                "status.nodeInfo.kernelVersion",
-            ),
+            Column::timed("Kernel-Version", "Its kernel.", move |node, _| {
+                kernel(node, release)
+            })
+            .wide(),
             info(
                 "Container-Runtime",
                 "Its runtime and version.",
@@ -89,7 +91,7 @@ fn default_amounts(status: &mut Editor) {
     }
 }
 
-/// The two endpoints differ only in their warnings.
+/// The two endpoints differ in little but their warnings.
 enum Node {
     Whole,
     Status,
@@ -100,14 +102,17 @@ impl Strategy for Node {
         DISABLED.into_iter().for_each(|path| new.clear(path));
     }
 
-    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
-        DISABLED
-            .into_iter()
-            .filter(|path| !old.at(path).is_set())
-            .for_each(|path| new.clear(path));
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
+        for path in DISABLED {
+            drop_unless_used(new, Some(old), path);
+        }
+
+        if !context.release.on(Gate::KubeletInUserNamespace) {
+            drop_unless_used(new, Some(old), "status.nodeInfo.runningInUserNamespace");
+        }
     }
 
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         // Kubernetes reports taints under `metadata`, where they were once an annotation.
         validate_taints(new.at("spec.taints").rooted("metadata.taints"));
         validate_annotations(new);
@@ -125,9 +130,10 @@ impl Strategy for Node {
             swap.invalid("must be greater than 0");
         }
 
-        validate_pod_ranges(new.at("spec.podCIDRs"));
+        validate_declared_features(new.at("status.declaredFeatures"));
+        validate_pod_ranges(new.at("spec.podCIDRs"), old, context.release);
         if let Some(old) = old {
-            validate_update(new, old);
+            validate_update(new, old, context.release);
         }
     }
 
@@ -213,13 +219,41 @@ fn validate_avoided_pods(annotations: Cursor) {
     }
 }
 
-fn validate_pod_ranges(ranges: Cursor) {
-    let well_formed = ranges.passes(|| {
-        ranges
-            .items()
-            .for_each(|range| _ = range.check(formats::cidr))
-    });
-    if ranges.len() > 1 && !well_formed {
+fn validate_declared_features(features: Cursor) {
+    let is_word = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_alphabetic())
+            && part.chars().all(|c| c.is_ascii_alphanumeric())
+    };
+
+    for feature in features.items() {
+        let name = feature.str();
+        let is_capitalized = name.starts_with(|c: char| c.is_ascii_uppercase());
+        if name.len() > 253 || !is_capitalized || !name.split('/').all(is_word) {
+            feature
+                .invalid("must look like MyFeature or MyFeature/myPart, in at most 253 characters");
+        }
+    }
+
+    for (previous, feature) in features.strings().zip(features.items().skip(1)) {
+        if feature.str() == previous {
+            feature.duplicate();
+        } else if feature.str() < previous {
+            feature.invalid("list must be sorted alphabetically");
+        }
+    }
+}
+
+fn validate_pod_ranges(ranges: Cursor, old: Option<Cursor>, release: Release) {
+    let stored = old
+        .into_iter()
+        .flat_map(|old| old.at("spec.podCIDRs").strings());
+    formats::check_new(ranges.items(), stored, formats::legacy_cidr(release));
+
+    if ranges.len() > 1
+        && ranges
+            .strings()
+            .any(|range| formats::parse_cidr(range).is_none())
+    {
         ranges.report(
             || Problem::Internal,
             "the IP families of malformed ranges cannot be compared",
@@ -236,7 +270,7 @@ fn validate_pod_ranges(ranges: Cursor) {
     }
 }
 
-fn validate_update(new: Cursor, old: Cursor) {
+fn validate_update(new: Cursor, old: Cursor, release: Release) {
     let mut seen = HashSet::new();
     for address in new.at("status.addresses").items() {
         if !seen.insert((address.get("type").str(), address.get("address").str())) {
@@ -244,16 +278,24 @@ fn validate_update(new: Cursor, old: Cursor) {
         }
     }
 
-    for (path, name) in [
-        ("spec.podCIDRs", "podCIDR"),
-        ("spec.providerID", "providerID"),
-    ] {
-        if old.at(path).is_set() && !new.at(path).same(old.at(path)) {
-            new.at(path).forbidden(format_args!(
-                "node updates may not change {name} except from \"\" to valid"
-            ));
-        }
+    let is_changed = |path| old.at(path).is_set() && !new.at(path).same(old.at(path));
+    if is_changed("spec.podCIDRs") {
+        new.at("spec.podCIDRs")
+            .forbidden(r#"node updates may not change podCIDR except from "" to valid"#);
     }
+
+    let provider = new.at("spec.providerID");
+    if is_changed("spec.providerID") && release.has(changes::PROVIDER_CHANGE_INVALID) {
+        let change = if provider.is_set() {
+            "modified"
+        } else {
+            "cleared"
+        };
+        provider.invalid(format_args!("field cannot be {change} once set"));
+    } else if is_changed("spec.providerID") {
+        provider.forbidden(r#"node updates may not change providerID except from "" to valid"#);
+    }
+
     if !new.at("spec.externalID").same(old.at("spec.externalID")) {
         new.at("spec.externalID").forbidden("may not be updated");
     }
@@ -280,6 +322,15 @@ fn readiness(node: Cursor) -> String {
         },
     ]
     .concat()
+}
+
+fn kernel(node: Cursor, release: Release) -> String {
+    let version = or(node.at("status.nodeInfo.kernelVersion").str(), "<unknown>");
+    let architecture = node.at("status.nodeInfo.architecture").str();
+    if architecture.is_empty() || !release.has(changes::KERNEL_SHOWS_ARCHITECTURE) {
+        return version;
+    }
+    format!("{version} ({architecture})")
 }
 
 fn roles(node: Cursor) -> String {

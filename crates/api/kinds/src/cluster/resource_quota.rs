@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use skiff_meta::names::Flaws;
 
+use super::changes;
 use crate::engine::column::join;
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
-use crate::{Column, Cursor, Property, Resource, pod};
+use crate::{Column, Context, Cursor, Property, Resource, Strategy, pod};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Rule("core.v1.ResourceQuota", |quota| {
     ["spec.hard", "status.hard", "status.used"]
@@ -46,7 +47,7 @@ pub(super) fn resource() -> Resource {
             .into_iter()
             .for_each(|list| validate_amounts(new.at(list)))
     });
-    Resource::new("v1", "ResourceQuota", "resourcequotas", Validate(validate))
+    Resource::new("v1", "ResourceQuota", "resourcequotas", ResourceQuota)
         .short_names(&["quota"])
         .properties(&[
             Property::ReturnsDeleted,
@@ -75,6 +76,44 @@ fn usage(quota: Cursor, is_shown: fn(&str) -> bool) -> String {
         format!("{name}: {}/{}", used.key(name).quantity(), hard.str())
     };
     join(hard.filter(|(name, _)| is_shown(name)).map(cell), ", ")
+}
+
+struct ResourceQuota;
+
+impl Strategy for ResourceQuota {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+        validate(new, old);
+    }
+
+    fn warnings(
+        &self,
+        new: Cursor,
+        old: Option<Cursor>,
+        context: &Context,
+        warnings: &mut Vec<String>,
+    ) {
+        if old.is_some() || !context.release.has(changes::QUOTA_WARNS_OF_REQUESTS) {
+            return;
+        }
+
+        let hard = new.at("spec.hard");
+        for resource in ["cpu", "memory", "storage", "ephemeral-storage"] {
+            let mut name = format!("requests.{resource}");
+            if !hard.key(&name).is_set() && matches!(resource, "cpu" | "memory") {
+                name = resource.into();
+            }
+
+            let request = hard.key(&name);
+            let limit = hard.key(&format!("limits.{resource}"));
+            if limit.is_set() && request.compare_quantity(limit).is_gt() {
+                warnings.push(format!(
+                    "ResourceQuota {name} ({}) should be less than limits.{resource} ({})",
+                    request.str(),
+                    limit.str()
+                ));
+            }
+        }
+    }
 }
 
 fn validate(new: Cursor, old: Option<Cursor>) {

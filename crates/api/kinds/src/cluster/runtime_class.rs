@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use skiff_meta::names;
 
+use super::changes;
 use crate::engine::metadata::validate_labels;
 use crate::{Column, Context, Cursor, Property, Resource, Strategy, pod};
 
@@ -31,17 +32,26 @@ pub(super) fn resource() -> Resource {
 struct RuntimeClass;
 
 impl Strategy for RuntimeClass {
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
-        new.get("handler").check(names::dns_label);
-        if let Some(old) = old {
-            new.get("handler").immutable(old.get("handler"));
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
+        let handler = new.get("handler");
+        if !context.release.has(changes::HANDLER_REQUIRED) || handler.require() {
+            handler.check(names::dns_label);
         }
+        if let Some(old) = old {
+            handler.immutable(old.get("handler"));
+        }
+
         pod::validate_overhead(new.at("overhead.podFixed").rooted("overhead"));
         validate_labels(new.at("scheduling.nodeSelector"));
 
         let tolerations = new.at("scheduling.tolerations");
+        if context.release.has(changes::RUNTIME_TOLERATIONS_AT_FIELD) {
+            pod::validate_tolerations(tolerations);
+        } else {
+            pod::validate_tolerations(tolerations.child("tolerations"));
+        }
+
         let mut seen = HashSet::new();
-        pod::validate_tolerations(tolerations.child("tolerations"));
         for toleration in tolerations.items() {
             if !seen.insert(
                 ["key", "operator", "value", "effect"].map(|field| toleration.get(field).str()),

@@ -1,9 +1,11 @@
 //! What pods are configured with: ConfigMaps, Secrets and ServiceAccounts.
 
+mod changes;
 mod config_map;
 pub(crate) mod pem;
 mod secret;
 mod service_account;
+pub(crate) mod signer;
 
 use skiff_meta::names::Flaws;
 
@@ -14,11 +16,11 @@ const BAD_KEY: &str = "a valid config key must consist of alphanumeric character
     (e.g. 'key.name',  or 'KEY_NAME',  or 'key-name', regex used for validation is '[-._a-zA-Z0-9]+')";
 
 pub(crate) const FAMILY: Family = Family {
-    resources: |_| {
+    resources: |release| {
         vec![
             config_map::resource(),
             secret::resource(),
-            service_account::resource(),
+            service_account::resource(release),
         ]
     },
     defaults: &[secret::DEFAULTS, service_account::DEFAULTS],

@@ -1,7 +1,9 @@
 //! ServiceAccount, and the TokenRequest that asks for its tokens.
 
+use skiff_release::Release;
 use skiff_value::json;
 
+use super::changes;
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
 use crate::{
@@ -14,22 +16,26 @@ pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Value(
     "3600",
 )];
 
-pub(super) fn resource() -> Resource {
+pub(super) fn resource(release: Release) -> Resource {
     let token = Handler::Action(
         Action::IssueToken,
         Box::new(Validate(validate_token_request)),
     );
+    let secrets = Column::new("Secrets", "The number of Secrets listed.", |account| {
+        account.get("secrets").len()
+    });
+    let secrets = (!release.has(changes::SECRETS_COLUMN_GONE)).then_some(secrets);
+
     Resource::new("v1", "ServiceAccount", "serviceaccounts", ServiceAccount)
         .short_names(&["sa"])
         .properties(&[Property::ReturnsDeleted, Property::KeptParsed])
         .with(Subresource::new("token", token).of_kind("authentication.k8s.io/v1", "TokenRequest"))
-        .columns([
-            Column::name(),
-            Column::new("Secrets", "The number of Secrets listed.", |account| {
-                account.get("secrets").len()
-            }),
-            Column::age(),
-        ])
+        .columns(
+            [Column::name()]
+                .into_iter()
+                .chain(secrets)
+                .chain([Column::age()]),
+        )
 }
 
 struct ServiceAccount;
@@ -65,5 +71,15 @@ fn validate_token_request(request: Cursor, _: Option<Cursor>) {
         seconds.invalid("may not specify a duration less than 10 minutes");
     } else if seconds.int() > 1 << 32 {
         seconds.invalid("may not specify a duration larger than 2^32 seconds");
+    }
+
+    let attestations = request.at("spec.attestations");
+    let is_for_webhook = request
+        .at("spec.boundObjectRef.kind")
+        .str()
+        .ends_with("WebhookConfiguration");
+    if attestations.is_set() && !is_for_webhook {
+        attestations
+            .invalid("attestations may only be specified with a webhook bound object reference");
     }
 }

@@ -1,8 +1,8 @@
 //! LeaseCandidate, by which a component stands for a Lease in a coordinated leader election.
 
 use semver::Version;
-use skiff_meta::names;
 
+use crate::cluster::validate_lease_strategy;
 use crate::config::data_key;
 use crate::engine::strategy::Validate;
 use crate::versions::in_versions;
@@ -76,12 +76,8 @@ fn validate(new: Cursor, old: Option<Cursor>) {
         emulation.required("must be given with this strategy");
     }
 
-    // Kubernetes repeats the field's name in the path. A strategy with a domain is someone else's to carry out.
-    let named = strategy.child("strategy");
-    if strategy.str().contains('/') {
-        named.check(names::qualified_name);
-    } else if strategy.require() {
-        named.one_of(&[OLDEST_FIRST]);
+    if strategy.require() {
+        validate_lease_strategy(strategy);
     }
 }
 

@@ -123,8 +123,8 @@ fn validate_device_statuses(claim: Cursor, release: Release) {
     }
 }
 
-fn validate_identity(device: Cursor) {
-    validate_driver_name(device.get("driver"));
+fn validate_identity(device: Cursor, release: Release) {
+    validate_driver_name(device.get("driver"), release);
     formats::validate_pool_name(device.get("pool"));
     device.get("device").check(names::dns_label);
 
@@ -142,7 +142,7 @@ fn validate_identity(device: Cursor) {
 fn validate_allocation(allocation: Cursor, requests: &Requests, release: Release) {
     for result in bounded(allocation.at("devices.results"), MAX_ITEMS, release) {
         requests.validate_reference(result.get("request"));
-        validate_identity(result);
+        validate_identity(result, release);
         formats::validate_binding_conditions(result, release);
         taints::validate_tolerations(result.get("tolerations"), release);
     }
@@ -161,9 +161,9 @@ fn validate_allocation(allocation: Cursor, requests: &Requests, release: Release
 }
 
 fn validate_device_status(device: Cursor, release: Release) {
-    validate_identity(device);
+    validate_identity(device, release);
     device.get("conditions").at_most(8);
-    validate_conditions(device.get("conditions"));
+    validate_conditions(device.get("conditions"), release);
     if device.get("data").is_set() {
         formats::validate_opaque(device.get("data"));
     }

@@ -7,6 +7,7 @@ use super::formats::{validate_configuration, validate_selectors};
 use super::lists::{MAX_ITEMS, bounded};
 use super::v1beta1::with_older_versions;
 use super::{api, changes};
+use crate::pod::is_extended;
 use crate::{Column, Context, Cursor, Resource, Strategy};
 
 pub(super) fn resources(release: Release) -> Vec<Resource> {
@@ -44,19 +45,12 @@ impl Strategy for Class {
             validate_selectors(selectors, release);
         }
 
-        bounded(new.at("spec.config"), MAX_ITEMS, release).for_each(validate_configuration);
+        bounded(new.at("spec.config"), MAX_ITEMS, release)
+            .for_each(|it| validate_configuration(it, release));
 
         let resource = new.at("spec.extendedResourceName");
         if resource.is_set() && !is_extended(resource.str()) {
             resource.invalid("must be a valid extended resource name");
         }
     }
-}
-
-/// A quota must be able to name it, behind `requests.`.
-fn is_extended(name: &str) -> bool {
-    name.contains('/')
-        && !name.contains("kubernetes.io/")
-        && !name.starts_with("requests.")
-        && names::qualified_name(&format!("requests.{name}")).is_empty()
 }

@@ -35,10 +35,10 @@ pub(super) fn validate_selectors(selectors: Cursor, release: Release) {
     }
 }
 
-pub(super) fn validate_configuration(configuration: Cursor) {
+pub(super) fn validate_configuration(configuration: Cursor, release: Release) {
     let opaque = configuration.get("opaque");
     if opaque.require() {
-        validate_driver_name(opaque.get("driver"));
+        validate_driver_name(opaque.get("driver"), release);
         validate_opaque(opaque.get("parameters"));
     }
 }
@@ -87,6 +87,7 @@ pub(super) fn validate_attribute_name(place: Cursor, name: &str, release: Releas
         Some("") => report_empty("the domain must not be empty"),
         Some(domain) => validate_driver_name(
             Cursor::new(&domain.into(), &Type::Scalar(Scalar::String)).placed(place),
+            release,
         ),
         None => {}
     }

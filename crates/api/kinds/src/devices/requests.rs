@@ -52,6 +52,6 @@ impl<'a> Requests<'a> {
 
     pub(super) fn validate_configuration(&self, configuration: Cursor, release: Release) {
         self.validate_references(configuration.get("requests"), release);
-        formats::validate_configuration(configuration);
+        formats::validate_configuration(configuration, release);
     }
 }

@@ -65,7 +65,7 @@ impl Strategy for Slice {
         let release = context.release;
         let spec = new.get("spec");
 
-        validate_driver_name(spec.get("driver"));
+        validate_driver_name(spec.get("driver"), release);
         formats::validate_pool_name(spec.at("pool.name"));
         spec.at("pool.generation").non_negative();
         spec.at("pool.resourceSliceCount").between(1, i64::MAX);

@@ -68,7 +68,7 @@ impl Strategy for TaintRule {
         let selector = new.at("spec.deviceSelector");
         let given = |field| selector.get(field).if_set();
         if let Some(driver) = given("driver") {
-            validate_driver_name(driver);
+            validate_driver_name(driver, context.release);
         }
         if let Some(pool) = given("pool") {
             formats::validate_pool_name(pool);
@@ -90,9 +90,9 @@ impl Strategy for TaintRule {
 struct Status;
 
 impl Strategy for Status {
-    fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
+    fn validate(&self, new: Cursor, _: Option<Cursor>, context: &Context) {
         let conditions = new.at("status.conditions");
         conditions.at_most(8);
-        validate_conditions(conditions);
+        validate_conditions(conditions, context.release);
     }
 }

@@ -98,6 +98,18 @@ impl Column {
         Self::text("Name", "The name of the object.", "metadata.name", "").formatted("name")
     }
 
+    /// The name of a class, marked as the default if one of these annotations is `true`.
+    pub(crate) fn name_marked_by(keys: &'static [&'static str]) -> Self {
+        let description = "The name of the class, and whether it is the default.";
+        let column = Self::timed("Name", description, move |class, _| {
+            let annotations = class.at("metadata.annotations");
+            let is_default = keys.iter().any(|key| annotations.key(key).str() == "true");
+            let mark = if is_default { " (default)" } else { "" };
+            format!("{}{mark}", class.at("metadata.name").str())
+        });
+        column.formatted("name")
+    }
+
     pub(crate) fn age() -> Self {
         Self::timed(
             "Age",

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use skiff_release::{Gate, Release};
-use skiff_schema::{Field, Struct, Type};
+use skiff_schema::{Cursor, Editor, Field, Struct, Type};
 use skiff_value::Value;
 
 /// A struct of the facts table, one of its fields, and all the gates that the field needs.
@@ -80,6 +80,13 @@ impl GatedFields {
         corrections
             .find(|GatedField(owner, name, _)| *name == field.name && *owner == def.name)
             .map_or(&field.gates, |GatedField(.., gates)| gates)
+    }
+}
+
+/// For a field that Kubernetes drops only in some of the places where its type occurs.
+pub(crate) fn drop_unless_used(new: &mut Editor, old: Option<Cursor>, path: &'static str) {
+    if !old.is_some_and(|old| old.at(path).is_set()) {
+        new.clear(path);
     }
 }
 

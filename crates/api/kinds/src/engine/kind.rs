@@ -43,6 +43,11 @@ impl Kind {
         self.defaults = Some((defaults, release));
     }
 
+    /// The release that a built-in kind was bound to.
+    pub(super) fn release(&self) -> Option<Release> {
+        self.defaults.map(|(_, release)| release)
+    }
+
     /// Another built-in kind of the same API version and release.
     pub fn sibling(&self, name: &str) -> Self {
         let mut kind = Self::builtin(&self.api_version, name);

@@ -3,25 +3,37 @@
 use std::collections::HashSet;
 
 use skiff_meta::names::{self, Flaws, Rule};
+use skiff_release::Release;
 use skiff_schema::{Cursor, Editor};
 
+use super::changes;
 use super::resource::{Property, Resource};
 
 const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDeletion"];
 
-pub(super) fn validate(resource: &Resource, new: Cursor, old: Option<Cursor>, is_main: bool) {
+pub(super) fn validate(
+    resource: &Resource,
+    new: Cursor,
+    old: Option<Cursor>,
+    is_main: bool,
+    release: Release,
+) {
     // A stored name that a stricter rule would refuse must not block later writes.
     let strict_name = old.is_none() || is_main && !resource.has(Property::NameUncheckedOnUpdate);
-    validate_common(
-        new,
-        resource.namespaced,
-        if strict_name {
-            resource.name_rule
-        } else {
-            names::path_segment
-        },
-    );
+    let name_rule = if strict_name {
+        resource.name_rule
+    } else {
+        names::path_segment
+    };
+    let prefix_rule = if resource.has(Property::GenerateNameUnchecked) {
+        names::path_segment
+    } else {
+        name_rule
+    };
+    validate_names(new, name_rule, prefix_rule);
+    validate_common(new, resource.namespaced, release);
+
     // Whatever a kind allows, its name is one segment of a key.
     if (resource.name_rule)(new.get("name").str()).is_empty() {
         new.get("name").check(names::path_segment);
@@ -67,18 +79,19 @@ fn validate_update(new: Cursor, old: Cursor) {
     }
 }
 
-pub(crate) fn validate_common(metadata: Cursor, namespaced: bool, name_rule: Rule) {
-    let name = metadata.get("name");
-    let namespace = metadata.get("namespace");
+pub(super) fn validate_names(metadata: Cursor, name_rule: Rule, prefix_rule: Rule) {
     metadata
         .get("generateName")
-        .check_if_given(|prefix| as_prefix(prefix, name_rule));
-    if name.is_zero() {
-        name.required("name or generateName is required");
-    } else {
+        .check_if_given(|prefix| as_prefix(prefix, prefix_rule));
+
+    let name = metadata.get("name");
+    if name.require_because("name or generateName is required") {
         name.check(name_rule);
     }
+}
 
+pub(super) fn validate_common(metadata: Cursor, namespaced: bool, release: Release) {
+    let namespace = metadata.get("namespace");
     if namespaced {
         namespace.require_valid(names::dns_label);
     } else if namespace.is_set() {
@@ -88,7 +101,7 @@ pub(crate) fn validate_common(metadata: Cursor, namespaced: bool, name_rule: Rul
     metadata.get("generation").non_negative();
     validate_labels(metadata.get("labels"));
     validate_annotations(metadata.get("annotations"));
-    validate_owners(metadata.get("ownerReferences"));
+    validate_owners(metadata.get("ownerReferences"), release);
 
     let finalizers = metadata.get("finalizers");
     finalizers
@@ -102,11 +115,13 @@ pub(crate) fn validate_common(metadata: Cursor, namespaced: bool, name_rule: Rul
     }
 
     for entry in metadata.get("managedFields").items() {
-        if !matches!(entry.get("operation").str(), "Apply" | "Update") {
-            entry
-                .get("operation")
-                .invalid("must be `Apply` or `Update`");
+        let operation = entry.get("operation");
+        if release.has(changes::PRECISE_METADATA_CAUSES) {
+            operation.require_one_of(&["Apply", "Update"]);
+        } else if !matches!(operation.str(), "Apply" | "Update") {
+            operation.invalid("must be `Apply` or `Update`");
         }
+
         entry.get("manager").at_most(128);
         entry.get("subresource").at_most(256);
     }
@@ -172,24 +187,36 @@ pub(crate) fn validate_finalizer_domain(finalizer: Cursor) {
     }
 }
 
-fn validate_owners(owners: Cursor) {
-    for owner in owners.items().map(|owner| owner.placed(owners)) {
-        let api_version = owner.get("apiVersion");
-        if api_version.str().matches('/').count() > 1
-            || api_version.str().rsplit('/').next() == Some("")
-        {
-            api_version.invalid("version must not be empty");
-        }
-        for field in ["kind", "name", "uid"]
-            .map(|name| owner.get(name))
-            .into_iter()
-            .filter(|field| field.is_zero())
-        {
+fn validate_owner(owner: Cursor, is_precise: bool) {
+    let api_version = owner.get("apiVersion");
+    let text = api_version.str();
+    let is_malformed = text.matches('/').count() > 1 || text.ends_with('/');
+    if is_malformed && is_precise {
+        api_version.invalid("must be <group>/<version> or <version>");
+    } else if text.is_empty() && is_precise {
+        api_version.required("must not be empty");
+    } else if is_malformed || text.is_empty() {
+        api_version.invalid("version must not be empty");
+    }
+
+    for field in ["kind", "name", "uid"].map(|name| owner.get(name)) {
+        if is_precise {
+            field.require_because("must not be empty");
+        } else if field.is_zero() {
             field.invalid("must not be empty");
         }
-        if (api_version.str(), owner.get("kind").str()) == ("v1", "Event") {
-            owner.invalid("/v1, Kind=Event is disallowed from being an owner");
-        }
+    }
+
+    if text == "v1" && owner.get("kind").str() == "Event" {
+        owner.invalid("/v1, Kind=Event is disallowed from being an owner");
+    }
+}
+
+fn validate_owners(owners: Cursor, release: Release) {
+    let is_precise = release.has(changes::PRECISE_METADATA_CAUSES);
+    for owner in owners.items() {
+        let place = if is_precise { owner } else { owners };
+        validate_owner(owner.placed(place), is_precise);
     }
 
     let controllers = owners
@@ -231,14 +258,22 @@ pub(crate) fn validate_selector(selector: Cursor) {
 }
 
 /// A list of `meta.v1.Condition`.
-pub(crate) fn validate_conditions(conditions: Cursor) {
+pub(crate) fn validate_conditions(conditions: Cursor, release: Release) {
+    let is_precise = release.has(changes::PRECISE_CONDITION_CAUSES);
     let mut types = HashSet::new();
     for condition in conditions.items() {
-        condition.get("type").unique(&mut types);
-        condition.get("type").check(names::qualified_name);
-        condition
-            .get("status")
-            .one_of(&["False", "True", "Unknown"]);
+        let ty = condition.get("type");
+        let place = if is_precise { condition } else { ty };
+        ty.placed(place).unique(&mut types);
+        if !is_precise || ty.require() {
+            ty.check(names::qualified_name);
+        }
+
+        let status = condition.get("status");
+        if !is_precise || status.require() {
+            status.one_of(&["False", "True", "Unknown"]);
+        }
+
         condition.get("observedGeneration").non_negative();
         condition.get("lastTransitionTime").require();
 

@@ -1,5 +1,6 @@
 //! What every kind is built from. Knows no kind.
 
+mod changes;
 pub(crate) mod column;
 pub(crate) mod defaults;
 pub(crate) mod expressions;

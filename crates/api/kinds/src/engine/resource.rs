@@ -79,7 +79,7 @@ pub struct View {
 
 impl View {
     /// For a version that differs from the stored one only in its name.
-    pub(super) fn with_same_fields(of: &'static str) -> Self {
+    pub(crate) fn with_same_fields(of: &'static str) -> Self {
         Self {
             of,
             to_stored: std::convert::identity,
@@ -121,6 +121,8 @@ pub enum Property {
     AnyFinalizerNameInStatus,
     /// An update checks `name` and `generateName` only as path segments.
     NameUncheckedOnUpdate,
+    /// Even a create checks `generateName` only as a path segment.
+    GenerateNameUnchecked,
 }
 
 /// A field that selectors may name.
@@ -304,6 +306,11 @@ impl Resource {
     pub(crate) fn properties(mut self, properties: &[Property]) -> Self {
         self.properties.extend_from_slice(properties);
         self
+    }
+
+    /// For properties that only some releases give it.
+    pub(crate) fn properties_if(self, applies: bool, properties: &[Property]) -> Self {
+        self.properties(if applies { properties } else { &[] })
     }
 
     /// For a resource that needs a gate.

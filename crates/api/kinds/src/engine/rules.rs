@@ -89,7 +89,13 @@ impl Rules {
         let ((), findings) = Report::gather(|report| {
             let new = Cursor::reporting(new, &resource.kind.ty, report);
             let old_metadata = old.map(|old| old.get("metadata"));
-            metadata::validate(resource, new.get("metadata"), old_metadata, is_main);
+            metadata::validate(
+                resource,
+                new.get("metadata"),
+                old_metadata,
+                is_main,
+                context.release,
+            );
             self.strategy.validate(new, old, context);
         });
 

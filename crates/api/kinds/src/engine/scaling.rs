@@ -8,6 +8,7 @@ use skiff_value::{Map, Value};
 
 use super::column::Column;
 use super::kind::Kind;
+use super::{changes, metadata};
 
 /// How a kind maps to a `Scale`. Paths are dotted, with a leading dot.
 #[derive(Clone)]
@@ -135,11 +136,12 @@ impl Scaling {
         let report = Report::default();
         if let Selector::Printed(_) = self.selector {
             let scale = Cursor::reporting(scale, &kind.ty, &report);
-            super::metadata::validate_common(
-                scale.get("metadata"),
-                true,
-                skiff_meta::names::dns_subdomain,
-            );
+            let release = kind.release().unwrap_or_default();
+            if !release.has(changes::SCALE_METADATA_UNCHECKED) {
+                let rule = skiff_meta::names::dns_subdomain;
+                metadata::validate_names(scale.get("metadata"), rule, rule);
+                metadata::validate_common(scale.get("metadata"), true, release);
+            }
             scale.at("spec.replicas").non_negative();
         }
         report.into_findings()

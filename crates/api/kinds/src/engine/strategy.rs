@@ -112,6 +112,15 @@ impl Strategy for Validate {
     }
 }
 
+/// The same for rules that differ between releases.
+pub(crate) struct ValidateIn(pub(crate) fn(Cursor, Option<Cursor>, Release));
+
+impl Strategy for ValidateIn {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
+        self.0(new, old, context.release);
+    }
+}
+
 /// What a strategy knows of the request and the server.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {

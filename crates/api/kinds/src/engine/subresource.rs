@@ -65,6 +65,8 @@ pub struct EvictionFacts<'a> {
     pub budgets: &'a [Cursor<'a>],
     /// The time.
     pub now: skiff_meta::time::Timestamp,
+    /// The release that the server plays.
+    pub release: skiff_release::Release,
 }
 
 /// The writes that an allowed eviction makes before it deletes the pod.

@@ -1,9 +1,11 @@
 //! Runs objects through defaults and rules as the server would, for table tests.
 
-use skiff_release::Release;
+use std::collections::BTreeSet;
+
+use skiff_release::{Gate, Release, Version};
 use skiff_value::{Value, json};
 
-use crate::{Context, Handler, Resource};
+use crate::{Context, Cursor, Handler, Resource};
 
 /// A valid object of one resource, to be varied by merge patches.
 pub(crate) struct Sample {
@@ -138,6 +140,111 @@ impl Sample {
             .admit(&self.resource, &mut object, old, &context)
             .map_err(|errors| errors.into_iter().map(line).collect::<Vec<_>>())?;
         Ok((object, warnings))
+    }
+}
+
+/// A write whose outcome depends on the release or on a gate.
+pub(crate) struct Change {
+    path: &'static str,
+    /// The stored object of an update, which passes no rules, so that it may be anything that an older release left.
+    old: Option<Value>,
+    patch: Value,
+}
+
+impl Change {
+    pub(crate) fn create(path: &'static str, body: Value) -> Self {
+        Self {
+            path,
+            old: None,
+            patch: body,
+        }
+    }
+
+    pub(crate) fn update(path: &'static str, old: Value, patch: Value) -> Self {
+        Self {
+            path,
+            old: Some(old),
+            patch,
+        }
+    }
+
+    /// Expects one set of findings in the version before `version`, and another in that.
+    #[track_caller]
+    pub(crate) fn differs_since(&self, version: Version, before: &[&str], after: &[&str]) {
+        let previous = Version::ALL
+            .iter()
+            .copied()
+            .rfind(|it| *it < version)
+            .unwrap();
+        self.finds(Release::of(previous), before);
+        self.finds(Release::of(version), after);
+    }
+
+    #[track_caller]
+    pub(crate) fn differs_with(&self, gate: Gate, off: &[&str], on: &[&str]) {
+        self.finds(Release::default().with(gate, false), off);
+        self.finds(Release::default().with(gate, true), on);
+    }
+
+    /// Expects what is stored at a JSON pointer with the gate off, and with it on.
+    #[track_caller]
+    pub(crate) fn stores(&self, gate: Gate, pointer: &str, expected: [Value; 2]) {
+        let found =
+            [false, true].map(|is_on| self.stored(Release::default().with(gate, is_on), pointer));
+        assert_eq!(found, expected, "{gate:?} {pointer}");
+    }
+
+    #[track_caller]
+    pub(crate) fn finds(&self, release: Release, expected: &[&str]) {
+        let found = self.run(release).err().unwrap_or_default();
+        let found: BTreeSet<_> = found.iter().map(String::as_str).collect();
+        assert_eq!(
+            found,
+            expected.iter().copied().collect(),
+            "{} {}",
+            release.version(),
+            self.patch
+        );
+    }
+
+    #[track_caller]
+    pub(crate) fn stored(&self, release: Release, pointer: &str) -> Value {
+        let (object, _) = self.run(release).unwrap();
+        object.pointer(pointer).cloned().unwrap_or_default()
+    }
+
+    /// How many warnings it gets in each version, oldest first.
+    pub(crate) fn warnings(&self) -> Vec<usize> {
+        Version::ALL
+            .iter()
+            .map(|&version| self.run(Release::of(version)).unwrap().1.len())
+            .collect()
+    }
+
+    /// The cell that the stored object has in the column of this name, if there is one.
+    pub(crate) fn cell(&self, version: Version, name: &str) -> Option<Value> {
+        let release = Release::of(version);
+        let resource = Sample::in_release(release, self.path, json!({})).resource;
+        let object = self.stored(release, "");
+
+        let column = resource
+            .columns
+            .iter()
+            .find(|it| it.definition()["name"] == name)?;
+        Some(column.cell(Cursor::new(&object, &resource.kind.ty), context().now))
+    }
+
+    fn run(&self, release: Release) -> Result<(Value, Vec<String>), Vec<String>> {
+        let sample = Sample::in_release(release, self.path, self.old.clone().unwrap_or(json!({})));
+        let mut base = sample.object.clone();
+        if self.old.is_some() {
+            sample.resource.kind.stamp(&mut base);
+            sample.resource.kind.settle(&mut base).unwrap();
+        }
+        sample.admit(
+            patched(base.clone(), &self.patch),
+            self.old.as_ref().and(Some(&base)),
+        )
     }
 }
 

@@ -1,5 +1,6 @@
 //! Flow schemas and priority levels.
 
+mod changes;
 mod initial;
 mod priority_level;
 mod schema;
@@ -7,7 +8,9 @@ mod schema;
 use std::collections::HashSet;
 
 pub use self::initial::default_flow_control;
-use crate::engine::strategy::Validate;
+use skiff_release::Release;
+
+use crate::engine::strategy::{Validate, ValidateIn};
 use crate::{Cursor, Family, Resource};
 
 pub(crate) const FAMILY: Family = Family {
@@ -19,8 +22,8 @@ pub(crate) const FAMILY: Family = Family {
 const API_VERSION: &str = "flowcontrol.apiserver.k8s.io/v1";
 
 /// What the two kinds share.
-fn resource(kind: &str, plural: &str, validate: fn(Cursor, Option<Cursor>)) -> Resource {
-    Resource::new(API_VERSION, kind, plural, Validate(validate))
+fn resource(kind: &str, plural: &str, validate: fn(Cursor, Option<Cursor>, Release)) -> Resource {
+    Resource::new(API_VERSION, kind, plural, ValidateIn(validate))
         .cluster_scoped()
         .generation(&["spec"])
         .status(

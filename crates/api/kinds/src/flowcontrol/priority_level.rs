@@ -1,5 +1,8 @@
 //! PriorityLevelConfiguration.
 
+use skiff_release::Release;
+
+use super::changes;
 use crate::engine::defaults::Defaulter::{self, Value};
 use crate::{Column, Cursor, Resource};
 
@@ -76,7 +79,7 @@ pub(super) fn resource() -> Resource {
     ])
 }
 
-fn validate(new: Cursor, _: Option<Cursor>) {
+fn validate(new: Cursor, _: Option<Cursor>, release: Release) {
     let spec = new.get("spec");
     let annotations = new.at("metadata.annotations");
     if annotations.key(RESERVED_ANNOTATION).is_set() {
@@ -102,7 +105,7 @@ fn validate(new: Cursor, _: Option<Cursor>) {
         },
     );
 
-    if !ty.one_of(&["Exempt", "Limited"]) {
+    if !validate_type(ty, &["Exempt", "Limited"], release) {
         return;
     }
     let (chosen, other) = if ty.str() == "Exempt" {
@@ -122,11 +125,15 @@ fn validate(new: Cursor, _: Option<Cursor>) {
 
     if ty.str() == "Limited" && limited.require() {
         limited.get("borrowingLimitPercent").non_negative();
-        validate_response(limited.get("limitResponse"));
+        validate_response(limited.get("limitResponse"), release);
     }
 }
 
-fn validate_response(response: Cursor) {
+fn validate_type(ty: Cursor, types: &[&str], release: Release) -> bool {
+    (!release.has(changes::TYPES_REQUIRED) || ty.require()) && ty.one_of(types)
+}
+
+fn validate_response(response: Cursor, release: Release) {
     let queuing = response.get("queuing");
     match response.get("type").str() {
         "Reject" if queuing.is_set() => queuing.forbidden("may be set only when the type is Queue"),
@@ -144,7 +151,7 @@ fn validate_response(response: Cursor) {
                 ));
             }
         }
-        _ => _ = response.get("type").one_of(&["Queue", "Reject"]),
+        _ => _ = validate_type(response.get("type"), &["Queue", "Reject"], release),
     }
 }
 

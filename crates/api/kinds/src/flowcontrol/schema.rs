@@ -1,6 +1,7 @@
 //! FlowSchema.
 
 use skiff_meta::names::{self, Flaws};
+use skiff_release::Release;
 
 use crate::engine::defaults::Defaulter;
 use crate::{Column, Cursor, Resource};
@@ -66,7 +67,7 @@ pub(super) fn resource() -> Resource {
     ])
 }
 
-fn validate(new: Cursor, _: Option<Cursor>) {
+fn validate(new: Cursor, _: Option<Cursor>, _: Release) {
     let spec = new.get("spec");
     spec.get("matchingPrecedence").between(
         if new.at("metadata.name").str() == "exempt" {

@@ -81,7 +81,7 @@ impl Strategy for Status {
         }
 
         let conditions = new.at("status.conditions");
-        validate_conditions(conditions);
+        validate_conditions(conditions, context.release);
 
         let has = |migration, ty| true_conditions(migration).any(|it| it == ty);
         for outcome in ["Succeeded", "Failed"] {

@@ -1,37 +1,46 @@
 //! ServiceCIDR and IPAddress: the ranges that cluster IPs come from, and the record of each one taken.
 
+use skiff_merge::Ownable;
 use skiff_meta::names;
+use skiff_release::{Gate, Release};
 
-use super::formats;
+use super::{changes, formats};
 use crate::engine::column::join;
 use crate::engine::metadata::restore_for_status;
 use crate::engine::strategy::Validate;
 use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
 
-pub(super) fn service_cidr() -> Resource {
-    Resource::new(
-        "networking.k8s.io/v1",
+pub(super) fn service_cidr(api_version: &str, release: Release) -> Resource {
+    let kept: &[_] = if release.has(changes::RANGE_STATUS_OWNS_NO_METADATA) {
+        &["spec", "metadata"]
+    } else {
+        &["spec"]
+    };
+
+    let mut resource = Resource::new(
+        api_version,
         "ServiceCIDR",
         "servicecidrs",
         Validate(validate_ranges),
     )
     .cluster_scoped()
-    .properties(&[
-        Property::KeptParsed,
-        Property::KeepsStatusOnCreate,
-        Property::NameUncheckedOnUpdate,
-    ])
-    .status(RangeStatus, &["spec"])
+    .properties(&[Property::KeptParsed, Property::NameUncheckedOnUpdate])
+    .status(RangeStatus, kept)
     .columns([
         Column::name(),
         Column::new("CIDRs", "Its ranges.", |object| {
             join(object.at("spec.cidrs").strings(), ",")
         }),
         Column::age(),
-    ])
+    ]);
+
+    if !release.on(Gate::ServiceCIDRStatusFieldWiping) {
+        resource.rules.ownable = Ownable::All;
+    }
+    resource
 }
 
-/// Changes to the metadata are undone, yet their writer is recorded as owning them.
+/// Changes to the metadata are undone, even in releases that record their writer as owning them.
 struct RangeStatus;
 
 impl Strategy for RangeStatus {
@@ -40,9 +49,9 @@ impl Strategy for RangeStatus {
     }
 }
 
-pub(super) fn ip_address() -> Resource {
+pub(super) fn ip_address(api_version: &str) -> Resource {
     Resource::new(
-        "networking.k8s.io/v1",
+        api_version,
         "IPAddress",
         "ipaddresses",
         Validate(validate_parent),

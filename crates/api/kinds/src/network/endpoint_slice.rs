@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use skiff_meta::names::{self, Rule};
+use skiff_release::Release;
 
 use super::endpoints::abridged;
 use super::formats::{self, PROTOCOLS};
@@ -72,7 +73,7 @@ impl Strategy for EndpointSlice {
         }
     }
 
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         let ty = new.get("addressType");
         ty.require_one_of(&["FQDN", "IPv4", "IPv6"]);
         if let Some(old) = old {
@@ -83,7 +84,7 @@ impl Strategy for EndpointSlice {
         if is_changed && new.get("endpoints").at_most(1000) {
             new.get("endpoints")
                 .items()
-                .for_each(|endpoint| validate_endpoint(endpoint, ty.str()));
+                .for_each(|endpoint| validate_endpoint(endpoint, ty.str(), context.release));
         }
 
         if new.get("ports").at_most(20_000) {
@@ -112,12 +113,12 @@ fn check_if_set(field: Cursor, rule: Rule) {
     }
 }
 
-fn validate_endpoint(endpoint: Cursor, ty: &str) {
+fn validate_endpoint(endpoint: Cursor, ty: &str, release: Release) {
     let addresses = endpoint.get("addresses");
     _ = addresses.require() && addresses.at_most(100);
     addresses
         .items()
-        .for_each(|address| validate_address(address, addresses, ty));
+        .for_each(|address| validate_address(address, addresses, ty, release));
     check_if_set(endpoint.get("nodeName"), names::dns_subdomain);
     check_if_set(endpoint.get("hostname"), names::dns_label);
 
@@ -136,13 +137,13 @@ fn validate_endpoint(endpoint: Cursor, ty: &str) {
     }
 }
 
-fn validate_address(address: Cursor, list: Cursor, ty: &str) {
+fn validate_address(address: Cursor, list: Cursor, ty: &str, release: Release) {
     match ty {
         "IPv4" | "IPv6"
             if address.check(if ty == "IPv6" {
                 formats::canonical_ip
             } else {
-                formats::ip
+                formats::legacy_ip(release)
             }) =>
         {
             if formats::parse_ip(address.str()).is_some_and(|ip| ip.is_ipv6() != (ty == "IPv6")) {

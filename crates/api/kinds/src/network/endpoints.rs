@@ -29,13 +29,19 @@ pub(super) fn resource() -> Resource {
 struct Endpoints;
 
 impl Strategy for Endpoints {
-    fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
+        // Stored subsets may stay, even if a laxer rule let them in.
+        if old.is_some_and(|old| new.get("subsets").same(old.get("subsets"))) {
+            return;
+        }
+
         for subset in new.get("subsets").items() {
             if addresses(subset).next().is_none() {
                 subset.required("must specify `addresses` or `notReadyAddresses`");
             }
             for address in addresses(subset) {
-                address.get("ip").check(formats::routable_ip);
+                let ip = address.get("ip");
+                _ = ip.check(formats::legacy_ip(context.release)) && ip.check(formats::routable_ip);
                 address.get("hostname").check_if_given(names::dns_label);
                 if address.get("nodeName").is_set() {
                     address.get("nodeName").check(names::dns_subdomain);

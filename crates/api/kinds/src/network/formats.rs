@@ -1,9 +1,11 @@
 //! Addresses, ranges, ports and host names as text.
 
+use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
-use skiff_meta::names::{self, Flaws};
+use skiff_meta::names::{self, Flaws, Rule};
+use skiff_release::{Gate, Release};
 
 use crate::Cursor;
 use crate::engine::flaws::flaws_of;
@@ -85,6 +87,73 @@ pub(crate) fn cidr(text: &str) -> Flaws {
         parse_cidr(text).is_some(),
         "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)",
     )
+}
+
+/// The rule for an address in a field that is older than strict parsing.
+pub(crate) fn legacy_ip(release: Release) -> Rule {
+    if release.on(Gate::StrictIPCIDRValidation) {
+        strict_ip
+    } else {
+        ip
+    }
+}
+
+/// The same for a range.
+pub(crate) fn legacy_cidr(release: Release) -> Rule {
+    if release.on(Gate::StrictIPCIDRValidation) {
+        strict_cidr
+    } else {
+        cidr
+    }
+}
+
+/// Refuses the spellings that programs read in different ways.
+fn strict_ip(text: &str) -> Flaws {
+    match text.parse::<IpAddr>() {
+        Ok(address) => unless(
+            address == address.to_canonical(),
+            "must not be an IPv4-mapped IPv6 address",
+        ),
+        Err(_) if parse_ip(text).is_some() => vec!["must not have leading 0s".into()],
+        Err(_) => ip(text),
+    }
+}
+
+fn strict_cidr(text: &str) -> Flaws {
+    let Some((range, (address, length))) = parse_cidr(text).zip(text.split_once('/')) else {
+        return cidr(text);
+    };
+
+    let is_padded = length.len() > 1 && length.starts_with('0');
+    match address.parse::<IpAddr>().ok().filter(|_| !is_padded) {
+        None => vec!["must not have leading 0s in IP or prefix length".into()],
+        Some(address) if address != address.to_canonical() => {
+            vec!["must not have an IPv4-mapped IPv6 address".into()]
+        }
+        Some(_) => unless(
+            range == range.trunc(),
+            "must not have bits set beyond the prefix length",
+        ),
+    }
+}
+
+/// Checks the fields whose text is not among the `old` ones, which a laxer rule may have let in.
+pub(crate) fn check_new<'a, 'o>(
+    fields: impl Iterator<Item = Cursor<'a>>,
+    old: impl Iterator<Item = &'o str>,
+    rule: impl Fn(&str) -> Flaws,
+) {
+    let mut flawed = fields
+        .filter(|field| !rule(field.str()).is_empty())
+        .peekable();
+    if flawed.peek().is_none() {
+        return;
+    }
+
+    let old: HashSet<_> = old.collect();
+    for field in flawed.filter(|field| !old.contains(field.str())) {
+        field.check(&rule);
+    }
 }
 
 /// An address in the one way that newer fields accept.
@@ -237,7 +306,22 @@ mod tests {
 
     #[test]
     fn old_fields_are_lenient_and_new_ones_are_not() {
-        let cases: [(names::Rule, &[&str], &[&str]); 6] = [
+        let cases: [(Rule, &[&str], &[&str]); 8] = [
+            (
+                strict_ip,
+                &["10.0.0.1", "FD00:0::1"],
+                &["", "010.0.0.1", "::ffff:1.2.3.4"],
+            ),
+            (
+                strict_cidr,
+                &["10.0.0.0/8", "::/0", "FD00::/8"],
+                &[
+                    "10.0.0.1/8",
+                    "10.0.0.0/08",
+                    "010.0.0.0/8",
+                    "::ffff:10.0.0.0/104",
+                ],
+            ),
             (
                 ip,
                 &["010.0.0.1", "::ffff:1.2.3.04", "00001::"],

@@ -1,11 +1,12 @@
 //! Ingress.
 
-use skiff_meta::names::{self, Flaws};
+use skiff_meta::names::{self, Flaws, Rule};
+use skiff_release::{Gate, Release};
 
-use super::formats;
-use super::service::balancer_addresses;
+use super::service::{balancer_addresses, validate_balancer_addresses};
+use super::{changes, formats};
 use crate::engine::column::{join, or};
-use crate::engine::strategy::Validate;
+use crate::engine::strategy::ValidateIn;
 use crate::{Column, Context, Cursor, Resource, Strategy};
 
 const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
@@ -15,7 +16,7 @@ pub(super) fn resource() -> Resource {
         .short_names(&["ing"])
         .stored_under("ingress")
         .generation(&["spec"])
-        .status(Validate(validate_status), &["spec"])
+        .status(ValidateIn(validate_balancer_addresses), &["spec"])
         .columns([
             Column::name(),
             Column::text(
@@ -65,10 +66,12 @@ fn hosts(ingress: Cursor) -> String {
 struct Ingress;
 
 impl Strategy for Ingress {
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         let spec = new.get("spec");
+        let name_rule = service_name_rule(old, context.release);
+
         if spec.get("defaultBackend").is_set() {
-            validate_backend(spec.get("defaultBackend"));
+            validate_backend(spec.get("defaultBackend"), name_rule);
         } else if !spec.get("rules").is_set() {
             spec.invalid("either `defaultBackend` or `rules` must be specified");
         }
@@ -82,7 +85,9 @@ impl Strategy for Ingress {
                 }
             });
             if rule.get("http").is_set() && rule.at("http.paths").require() {
-                rule.at("http.paths").items().for_each(validate_path);
+                rule.at("http.paths")
+                    .items()
+                    .for_each(|route| validate_path(route, name_rule));
             }
         }
 
@@ -121,6 +126,34 @@ impl Strategy for Ingress {
     }
 }
 
+/// Names that start with a digit need a gate, unless the stored Ingress has one.
+fn service_name_rule(old: Option<Cursor>, release: Release) -> Rule {
+    let has_relaxed_name = |old: Cursor| {
+        let default = old.at("spec.defaultBackend");
+        let rules = old.at("spec.rules").items();
+        rules
+            .flat_map(|rule| rule.at("http.paths").items())
+            .map(|route| route.get("backend"))
+            .chain(
+                release
+                    .has(changes::STORED_DEFAULT_BACKEND_MAY_STAY)
+                    .then_some(default),
+            )
+            .any(|backend| {
+                backend
+                    .at("service.name")
+                    .str()
+                    .starts_with(|c: char| c.is_ascii_digit())
+            })
+    };
+
+    if release.on(Gate::RelaxedServiceNameValidation) || old.is_some_and(has_relaxed_name) {
+        names::dns_label
+    } else {
+        names::dns_1035_label
+    }
+}
+
 /// A DNS name whose first label may be `*`.
 fn host_pattern(host: &str) -> Flaws {
     host.strip_prefix("*.").map_or_else(
@@ -129,7 +162,7 @@ fn host_pattern(host: &str) -> Flaws {
     )
 }
 
-fn validate_path(route: Cursor) {
+fn validate_path(route: Cursor, name_rule: Rule) {
     let path = route.get("path");
     let ty = route.get("pathType");
     if !ty.is_set() {
@@ -154,10 +187,10 @@ fn validate_path(route: Cursor) {
             .filter(|part| path.str().ends_with(part));
         at_end.for_each(|part| path.invalid(format_args!("cannot end with '{part}'")));
     }
-    validate_backend(route.get("backend"));
+    validate_backend(route.get("backend"), name_rule);
 }
 
-fn validate_backend(backend: Cursor) {
+fn validate_backend(backend: Cursor, name_rule: Rule) {
     let service = backend.get("service");
     let resource = backend.get("resource");
     match (service.is_set(), resource.is_set()) {
@@ -171,7 +204,7 @@ fn validate_backend(backend: Cursor) {
         return validate_reference(resource);
     }
 
-    service.get("name").require_valid(names::dns_1035_label);
+    service.get("name").require_valid(name_rule);
     let name = service.at("port.name");
     let number = service.at("port.number");
     match (name.is_set(), number.is_set()) {
@@ -189,13 +222,6 @@ pub(super) fn validate_reference(reference: Cursor) {
     }
     reference.get("kind").require_valid(names::path_segment);
     reference.get("name").require_valid(names::path_segment);
-}
-
-fn validate_status(ingress: Cursor, _: Option<Cursor>) {
-    for point in ingress.at("status.loadBalancer.ingress").items() {
-        point.get("ip").check_if_given(formats::ip);
-        point.get("hostname").check_if_given(formats::host_name);
-    }
 }
 
 #[cfg(test)]

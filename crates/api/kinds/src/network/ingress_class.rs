@@ -1,7 +1,9 @@
 //! IngressClass.
 
 use skiff_meta::names;
+use skiff_release::Release;
 
+use super::changes;
 use super::formats::domain_prefixed_path;
 use super::ingress::validate_reference;
 use crate::engine::defaults::Defaulter;
@@ -14,7 +16,13 @@ pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Value(
     r#""Cluster""#,
 )];
 
-pub(super) fn resource() -> Resource {
+pub(super) fn resource(release: Release) -> Resource {
+    let name = if release.has(changes::DEFAULT_INGRESS_CLASS_MARKED) {
+        Column::name_marked_by(&["ingressclass.kubernetes.io/is-default-class"])
+    } else {
+        Column::name()
+    };
+
     Resource::new(
         "networking.k8s.io/v1",
         "IngressClass",
@@ -25,7 +33,7 @@ pub(super) fn resource() -> Resource {
     .generation(&["spec"])
     .properties(&[Property::KeptParsed])
     .columns([
-        Column::name(),
+        name,
         Column::text(
             "Controller",
             "What serves its Ingresses.",

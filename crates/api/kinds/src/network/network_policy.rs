@@ -1,10 +1,13 @@
 //! NetworkPolicy.
 
+use skiff_release::Release;
+
+use super::changes;
 use super::formats::{self, PROTOCOLS};
 use crate::engine::column;
 use crate::engine::defaults::Defaulter;
 use crate::engine::metadata::validate_selector;
-use crate::{Column, Context, Cursor, Resource, Strategy};
+use crate::{Column, Context, Cursor, Property, Resource, Strategy};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Value("networking.v1.NetworkPolicyPort", "protocol", r#""TCP""#),
@@ -20,7 +23,7 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
 
 const TYPES: [&str; 2] = ["Ingress", "Egress"];
 
-pub(super) fn resource() -> Resource {
+pub(super) fn resource(release: Release) -> Resource {
     Resource::new(
         "networking.k8s.io/v1",
         "NetworkPolicy",
@@ -28,6 +31,10 @@ pub(super) fn resource() -> Resource {
         NetworkPolicy,
     )
     .short_names(&["netpol"])
+    .properties_if(
+        release.has(changes::POLICY_NAME_CHECKED_ONCE),
+        &[Property::NameUncheckedOnUpdate],
+    )
     .generation(&["spec"])
     .columns([
         Column::name(),
@@ -41,7 +48,7 @@ pub(super) fn resource() -> Resource {
 struct NetworkPolicy;
 
 impl Strategy for NetworkPolicy {
-    fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         let spec = new.get("spec");
         validate_selector(spec.get("podSelector"));
 
@@ -54,6 +61,13 @@ impl Strategy for NetworkPolicy {
             .for_each(validate_port);
         peers(spec).for_each(validate_peer);
 
+        let stored = old.into_iter().flat_map(|old| ranges(old.get("spec")));
+        formats::check_new(
+            ranges(spec),
+            stored.map(Cursor::str),
+            formats::legacy_cidr(context.release),
+        );
+
         let types = spec.get("policyTypes");
         if types.len() > TYPES.len() {
             return types.invalid("may not specify more than two policyTypes");
@@ -62,12 +76,7 @@ impl Strategy for NetworkPolicy {
     }
 
     fn warnings(&self, new: Cursor, _: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
-        for block in peers(new.get("spec")).map(|peer| peer.get("ipBlock")) {
-            let ranges = [block.get("cidr")]
-                .into_iter()
-                .chain(block.get("except").items());
-            ranges.for_each(|range| formats::cidr_warnings(range, warnings));
-        }
+        ranges(new.get("spec")).for_each(|range| formats::cidr_warnings(range, warnings));
     }
 }
 
@@ -76,6 +85,19 @@ fn peers(spec: Cursor<'_>) -> impl Iterator<Item = Cursor<'_>> {
     sources
         .chain(spec.get("egress").items().map(|rule| rule.get("to")))
         .flat_map(Cursor::items)
+}
+
+/// Those of every block. Exceptions count only beside a range that can be read.
+fn ranges(spec: Cursor<'_>) -> impl Iterator<Item = Cursor<'_>> {
+    let blocks = peers(spec).map(|peer| peer.get("ipBlock"));
+    blocks
+        .filter(|block| !block.get("cidr").is_zero())
+        .flat_map(|block| {
+            let outer = block.get("cidr");
+            let is_readable = formats::parse_cidr(outer.str()).is_some();
+            let exceptions = block.get("except").items().filter(move |_| is_readable);
+            [outer].into_iter().chain(exceptions)
+        })
 }
 
 fn validate_port(port: Cursor) {
@@ -106,12 +128,14 @@ fn validate_peer(peer: Cursor) {
         _ => {}
     }
 
-    if !block.is_set() || !block.get("cidr").require_valid(formats::cidr) {
+    if !block.is_set() || !block.get("cidr").require() {
         return;
     }
-    let outer = formats::parse_cidr(block.get("cidr").str()).unwrap_or_default();
+    let Some(outer) = formats::parse_cidr(block.get("cidr").str()) else {
+        return;
+    };
+
     for except in block.get("except").items() {
-        except.check(formats::cidr);
         if formats::parse_cidr(except.str()).is_some_and(|inner| {
             !outer.contains(&inner) || inner.prefix_len() == outer.prefix_len()
         }) {

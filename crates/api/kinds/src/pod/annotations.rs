@@ -3,10 +3,13 @@
 use std::collections::HashSet;
 
 pub(super) use skiff_meta::well_known::MIRROR_POD_ANNOTATION;
+use skiff_release::{Gate, Release};
 use skiff_value::{Map, Text, Value, json};
 
+use super::common::Allowances;
+use super::scheduling::validate_pod_tolerations;
 use super::security::MAX_PROFILE_NAME;
-use super::{CONTAINER_LISTS, containers, is_windows, validate_tolerations};
+use super::{CONTAINER_LISTS, containers, is_windows};
 use crate::storage::paths;
 use crate::{Cursor, Editor};
 
@@ -16,7 +19,14 @@ pub(super) const APP_ARMOR_PREFIX: &str = "container.apparmor.security.beta.kube
 const TOLERATIONS: &str = "scheduler.alpha.kubernetes.io/tolerations";
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
-pub(super) fn validate(annotations: Cursor, spec: Cursor) {
+/// `old` is the stored pod or template.
+pub(super) fn validate(annotations: Cursor, spec: Cursor, old: Option<Cursor>, release: Release) {
+    let checks_cost = || {
+        let stored =
+            old.and_then(|old| old.at("metadata.annotations").key(DELETION_COST).opt_str());
+        release.on(Gate::PodDeletionCost) && stored.is_none_or(is_cost)
+    };
+
     let mut names = None;
     for key in annotations.keys() {
         let value = || annotations.key(key);
@@ -25,9 +35,15 @@ pub(super) fn validate(annotations: Cursor, spec: Cursor) {
                 value().invalid("must set spec.nodeName if mirror pod annotation is set")
             }
             TOLERATIONS if !value().is_zero() => {
-                validate_encoded_tolerations(value().placed(annotations))
+                let old_spec = old.map(|old| old.get("spec"));
+                validate_encoded_tolerations(
+                    value().placed(annotations),
+                    Allowances { release, old_spec },
+                )
             }
-            DELETION_COST if !is_cost(value().str()) => value().invalid("must be a 32bit integer"),
+            DELETION_COST if !is_cost(value().str()) && checks_cost() => {
+                value().invalid("must be a 32bit integer")
+            }
             _ if key == POD_SECCOMP || key.starts_with(SECCOMP_PREFIX) => {
                 let value = value().placed(annotations).child(key);
                 match value.str().strip_prefix("localhost/") {
@@ -60,7 +76,7 @@ fn is_cost(text: &str) -> bool {
     (text == "0" || !text.starts_with(['0', '+'])) && text.parse::<i32>().is_ok()
 }
 
-fn validate_encoded_tolerations(annotation: Cursor) {
+fn validate_encoded_tolerations(annotation: Cursor, allowances: Allowances) {
     let ty = crate::builtin("core.v1.PodSpec");
     // Field names in here may be in any case.
     let respell = |(name, value): (Text, Value)| {
@@ -83,10 +99,11 @@ fn validate_encoded_tolerations(annotation: Cursor) {
     });
 
     match &spec {
-        Some(spec) => validate_tolerations(
+        Some(spec) => validate_pod_tolerations(
             Cursor::new(spec, ty)
                 .get("tolerations")
                 .placed(annotation.child(TOLERATIONS)),
+            allowances,
         ),
         None => annotation.invalid("must be a JSON list of tolerations"),
     }

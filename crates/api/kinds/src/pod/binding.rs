@@ -1,8 +1,11 @@
 //! Assigns a pod to a node.
 
-use skiff_meta::{GroupResource, Status};
+use skiff_meta::{GroupResource, Status, names};
+use skiff_release::Gate;
 use skiff_value::json;
 
+use super::changes;
+use super::defaults::drop_init_container_annotations;
 use super::status::set_condition;
 use crate::{Context, Cursor, Editor};
 
@@ -14,6 +17,12 @@ pub(super) fn bind(binding: Cursor, pod: &mut Editor, context: &Context) -> Resu
     match binding.at("target.kind").str() {
         "" | "Node" if node.is_empty() => {
             return Err(Status::new(500, "", "target.name: Required value"));
+        }
+        "" | "Node" if context.release.has(changes::BINDING_CHECKS_NODE_NAME) => {
+            if let Some(flaw) = names::dns_subdomain(node).first() {
+                let why = format_args!("target.name: Invalid value: {node:?}: {flaw}");
+                return Err(Status::new(500, "", why));
+            }
         }
         "" | "Node" => {}
         kind => {
@@ -57,13 +66,17 @@ pub(super) fn bind(binding: Cursor, pod: &mut Editor, context: &Context) -> Resu
     }
 
     pod.set("spec.nodeName", node);
-    let added = binding.at("metadata.annotations");
-    if added.is_set() {
-        pod.change("metadata.annotations", |all| {
-            added
-                .entries()
-                .for_each(|(key, value)| all[key] = value.value().clone())
-        });
+    if context
+        .release
+        .on(Gate::ClearingNominatedNodeNameAfterBinding)
+    {
+        pod.clear("status.nominatedNodeName");
+    }
+
+    add_entries(pod, binding, "metadata.annotations");
+    drop_init_container_annotations(pod);
+    if context.release.on(Gate::PodTopologyLabelsAdmission) {
+        add_entries(pod, binding, "metadata.labels");
     }
 
     set_condition(
@@ -72,4 +85,15 @@ pub(super) fn bind(binding: Cursor, pod: &mut Editor, context: &Context) -> Resu
         context.now,
     );
     Ok(())
+}
+
+fn add_entries(pod: &mut Editor, binding: Cursor, path: &'static str) {
+    let added = binding.at(path);
+    if added.is_set() {
+        pod.change(path, |all| {
+            added
+                .entries()
+                .for_each(|(key, value)| all[key] = value.value().clone())
+        });
+    }
 }

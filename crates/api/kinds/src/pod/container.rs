@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use skiff_meta::Problem;
+use skiff_release::Gate;
 
 use super::common::{PodContext, forbid};
-use super::{environment, is_sidecar, mount, probe, resources, security};
+use super::{changes, environment, is_sidecar, mount, probe, resources, restart, security};
 use crate::Cursor;
 use crate::network::formats;
 
@@ -28,11 +29,14 @@ pub(super) fn validate_all(pod: &PodContext) {
         validate(container, pod);
         container.get("name").unique(&mut names);
         probe::validate_all(container, pod.spec);
+        restart::validate_container(container, pod.allowances);
         validate_host_ports(container, &mut host_ports);
     }
 
     for container in init.items() {
         validate(container, pod);
+        restart::validate_init_container(container, pod.allowances);
+        validate_init_resize_policies(container, pod);
         if !container.get("name").is_zero() || names.contains("") {
             container.get("name").unique(&mut names);
         }
@@ -69,7 +73,16 @@ fn validate_ephemeral<'a>(pod: &PodContext<'a>, targets: &HashSet<&'a str>) {
         }
 
         forbid(container, &LONG_RUNNING_FIELDS, WHY);
-        forbid(container, &["ports", "resizePolicy"], WHY);
+        forbid(
+            container,
+            &[
+                "ports",
+                "resizePolicy",
+                "restartPolicy",
+                "restartPolicyRules",
+            ],
+            WHY,
+        );
         if container.get("resources").len() > 0 {
             container.get("resources").forbidden(WHY);
         }
@@ -103,7 +116,7 @@ fn validate(container: Cursor, pod: &PodContext) {
     validate_ports(container.get("ports"));
     validate_resize_policies(container.get("resizePolicy"), pod.spec);
 
-    environment::validate(container);
+    environment::validate(container, pod);
     mount::validate(container, &pod.volumes);
     resources::validate_container(container.get("resources"), &pod.claims);
     security::validate_container(container.get("securityContext"), pod);
@@ -153,6 +166,38 @@ fn validate_resize_policies(policies: Cursor, spec: Cursor) {
         restart.require_one_of(&["NotRequired", "RestartContainer"]);
         if spec.get("restartPolicy").str() == "Never" && restart.str() != "NotRequired" {
             restart.invalid("must be 'NotRequired' when `restartPolicy` is 'Never'");
+        }
+    }
+}
+
+fn validate_init_resize_policies(container: Cursor, pod: &PodContext) {
+    fn restarting(container: Cursor) -> impl Iterator<Item = Cursor> {
+        let policies = container.get("resizePolicy").items();
+        policies
+            .map(|policy| policy.get("restartPolicy"))
+            .filter(move |restart| restart.str() == "RestartContainer" && !is_sidecar(container))
+    }
+
+    let policies = container.get("resizePolicy");
+    if !policies.is_set() {
+        return;
+    }
+
+    let allowances = pod.allowances;
+    let had = |uses: fn(Cursor) -> bool| {
+        allowances.was_used(|old| old.get("initContainers").items().any(uses))
+    };
+    if !allowances.release.on(Gate::InPlacePodVerticalScaling)
+        && !had(|old| is_sidecar(old) && old.get("resizePolicy").is_set())
+    {
+        policies.invalid("must not be set for init containers");
+    }
+
+    if allowances.release.has(changes::INIT_RESIZE_NEVER_RESTARTS)
+        && !had(|old| restarting(old).next().is_some())
+    {
+        for restart in restarting(container) {
+            restart.invalid("must not be set to 'RestartContainer' for non-sidecar initContainers");
         }
     }
 }

@@ -1,14 +1,16 @@
 //! The defaults of pod specs wherever they occur, and those that only a Pod gets.
 
+use skiff_release::{Gate, Release};
 use skiff_value::{Map, json};
 
 use super::image::uses_latest_tag;
-use super::resources::{is_huge_pages, is_pod_level, round_resource_list, total};
+use super::pod_level;
+use super::resources::{request_limits, round_resource_list};
 use crate::Editor;
 use crate::engine::defaults::Defaulter;
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
-    Defaulter::Rule("core.v1.Pod", pod),
+    Defaulter::ByRelease("core.v1.Pod", pod),
     Defaulter::Rule("core.v1.PodTemplateSpec", drop_init_container_annotations),
     Defaulter::Rule("core.v1.PodSpec", spec),
     Defaulter::Value("core.v1.PodSpec", "dnsPolicy", r#""ClusterFirst""#),
@@ -30,7 +32,7 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Value("core.v1.HTTPGetAction", "path", r#""/""#),
     Defaulter::Value("core.v1.HTTPGetAction", "scheme", r#""HTTP""#),
     Defaulter::Value("core.v1.ObjectFieldSelector", "apiVersion", r#""v1""#),
-    Defaulter::Rule("core.v1.Volume", volume),
+    Defaulter::ByRelease("core.v1.Volume", volume),
     Defaulter::Value("core.v1.HostPathVolumeSource", "type", r#""""#),
     Defaulter::Value("core.v1.SecretVolumeSource", "defaultMode", "420"),
     Defaulter::Value("core.v1.ConfigMapVolumeSource", "defaultMode", "420"),
@@ -43,7 +45,7 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
     ),
 ];
 
-fn pod(pod: &mut Editor) {
+fn pod(pod: &mut Editor, release: Release) {
     drop_init_container_annotations(pod);
     let mut spec = pod.ensure("spec");
     spec.default("enableServiceLinks", true);
@@ -62,65 +64,11 @@ fn pod(pod: &mut Editor) {
         }
     }
 
-    default_pod_level_resources(&mut spec);
-}
-
-/// Completes `spec.resources` from the totals of the containers.
-fn default_pod_level_resources(spec: &mut Editor) {
-    if spec.at("resources.limits").is_set() || spec.at("resources.requests").is_set() {
-        let huge_pages = total(spec.view(), "limits")
-            .into_iter()
-            .filter(|(name, _)| is_huge_pages(name));
-        let unrequested =
-            huge_pages.filter(|(name, _)| !spec.at("resources.requests").key(name).is_set());
-        let limits = unrequested
-            .map(|(name, amount)| (name.into(), amount.to_string().into()))
-            .collect();
-        fill(spec, "resources.limits", limits);
-    }
-
-    if spec.at("resources.limits").is_set() {
-        let shared = total(spec.view(), "requests")
-            .into_iter()
-            .filter(|(name, _)| matches!(*name, "cpu" | "memory"));
-        let requests = shared
-            .map(|(name, amount)| (name.into(), amount.to_string().into()))
-            .collect();
-        fill(spec, "resources.requests", requests);
-        request_limits(spec, is_pod_level);
-    }
-}
-
-/// What is limited but not requested is requested in full.
-fn request_limits(owner: &mut Editor, applies: fn(&str) -> bool) {
-    let limits = owner.at("resources.limits");
-    let requests = owner.at("resources.requests");
-    let missing = limits
-        .entries()
-        .filter(|(name, _)| applies(name) && !requests.key(name).is_set());
-    let missing = missing
-        .map(|(name, amount)| (name.into(), amount.value().clone()))
-        .collect();
-    fill(owner, "resources.requests", missing);
-}
-
-/// Adds the entries that a map lacks.
-fn fill(owner: &mut Editor, path: &'static str, mut entries: Map) {
-    if !entries.is_empty() {
-        entries.extend(
-            owner
-                .at(path)
-                .value()
-                .as_object()
-                .cloned()
-                .unwrap_or_default(),
-        );
-        owner.set(path, entries);
-    }
+    pod_level::default_early(&mut spec, release);
 }
 
 /// Old kubelets would run what these name, unchecked by admission.
-fn drop_init_container_annotations(owner: &mut Editor) {
+pub(super) fn drop_init_container_annotations(owner: &mut Editor) {
     if owner.at("metadata.annotations").is_set() {
         for key in [
             "pod.alpha.kubernetes.io/init-containers",
@@ -166,14 +114,7 @@ fn align_addresses(status: &mut Editor) {
 
 fn container(container: &mut Editor) {
     if container.at("imagePullPolicy").is_zero() {
-        container.set(
-            "imagePullPolicy",
-            if uses_latest_tag(container.at("image").str()) {
-                "Always"
-            } else {
-                "IfNotPresent"
-            },
-        );
+        container.set("imagePullPolicy", pull_policy(container.at("image").str()));
     }
 
     for (field, default) in [
@@ -184,9 +125,24 @@ fn container(container: &mut Editor) {
     }
 }
 
+fn pull_policy(reference: &str) -> &'static str {
+    if uses_latest_tag(reference) {
+        "Always"
+    } else {
+        "IfNotPresent"
+    }
+}
+
 /// A volume without a source is an `emptyDir`.
-fn volume(volume: &mut Editor) {
+fn volume(volume: &mut Editor, release: Release) {
     if volume.view().keys().all(|field| field == "name") {
         volume.set("emptyDir", Map::new());
+    }
+
+    if let Some(mut image) = volume
+        .edit("image")
+        .filter(|_| release.on(Gate::ImageVolume))
+    {
+        image.default("pullPolicy", pull_policy(image.at("reference").str()));
     }
 }

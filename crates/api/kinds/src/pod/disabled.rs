@@ -1,66 +1,120 @@
-//! Drops the pod fields of features that are off by default.
+//! The pod fields that need a gate, and those whose dropping takes more than clearing them.
 
 use std::collections::HashSet;
 
-use skiff_value::Value;
+use skiff_release::Gate::{self, *};
+use skiff_release::Release;
 
-use super::{CONTAINER_LISTS, is_sidecar};
+use super::common::{Allowances, CONTAINER_LISTS, containers, is_sidecar};
+use super::restart;
+use crate::engine::gated::GatedField;
 use crate::{Cursor, Editor};
 
-/// Each field as the lists that lead to it, then its path in an item.
-type NestedField = &'static [&'static str];
+const CONTAINER: &str = "core.v1.Container";
+const EPHEMERAL: &str = "core.v1.EphemeralContainer";
+const NONE: &[Gate] = &[];
 
-const IN_SPEC: &[NestedField] = &[
-    &["hostnameOverride"],
-    &["volumes", "projected.sources", "clusterTrustBundle"],
-    &["volumes", "projected.sources", "podCertificate"],
-];
-const IN_CONTAINER: &[NestedField] = &[
-    &["restartPolicyRules"],
-    &["lifecycle.stopSignal"],
-    &["env", "valueFrom.fileKeyRef"],
-];
-const IMAGE_VOLUMES: NestedField = &["volumes", "image"];
-pub(super) const STATUS_LISTS: [&str; 3] = [
-    "initContainerStatuses",
-    "containerStatuses",
-    "ephemeralContainerStatuses",
+pub(super) const GATED: &[GatedField] = &[
+    GatedField(
+        "core.v1.ContainerStatus",
+        "allocatedResources",
+        &[InPlacePodVerticalScaling],
+    ),
+    GatedField("core.v1.PodSpec", "hostUsers", &[UserNamespacesSupport]),
+    GatedField(
+        "core.v1.PodStatus",
+        "nodeAllocatableResourceClaimStatuses",
+        &[DRANodeAllocatableResources],
+    ),
+    GatedField(
+        "core.v1.TopologySpreadConstraint",
+        "matchLabelKeys",
+        &[MatchLabelKeysInPodTopologySpread],
+    ),
+    GatedField(
+        "core.v1.VolumeMountStatus",
+        "volumeStatus",
+        &[ImageVolumeWithDigest],
+    ),
+    GatedField(
+        "core.v1.VolumeProjection",
+        "podCertificate",
+        &[PodCertificateRequest],
+    ),
+    // Never dropped.
+    GatedField("core.v1.ContainerStatus", "stopSignal", NONE),
+    GatedField("core.v1.PodStatus", "resize", NONE),
+    // Left to `drop_disabled_fields`.
+    GatedField(CONTAINER, "restartPolicyRules", NONE),
+    GatedField(EPHEMERAL, "restartPolicyRules", NONE),
+    GatedField("core.v1.Lifecycle", "stopSignal", NONE),
+    GatedField("core.v1.Volume", "image", NONE),
 ];
 
 /// A feature that the old spec already uses is kept.
-pub(crate) fn drop_disabled_fields(spec: &mut Editor, old_spec: Option<Cursor>) {
-    IN_SPEC
-        .iter()
-        .for_each(|nested| drop_unused(spec, old_spec, nested));
-    IN_CONTAINER
-        .iter()
-        .for_each(|nested| drop_from_lists(spec, old_spec, CONTAINER_LISTS, nested));
+pub(crate) fn drop_disabled_fields(spec: &mut Editor, old_spec: Option<Cursor>, release: Release) {
+    let allowances = Allowances { release, old_spec };
+    let is_unwanted = |spec: &Editor, gate, uses: fn(Cursor) -> bool| {
+        !release.on(gate) && uses(spec.view()) && !allowances.was_used(uses)
+    };
 
-    if uses_own_restart_policy(spec.view()) && !old_spec.is_some_and(uses_own_restart_policy) {
-        for list in CONTAINER_LISTS {
-            let containers = spec
-                .items(list)
-                .filter(|container| has_own_restart_policy(list, container.view()));
-            containers.for_each(|mut container| container.clear("restartPolicy"));
-        }
+    if is_unwanted(spec, ContainerRestartRules, restart::uses_own_policy) {
+        edit_containers(spec, drop_restart_rules);
     }
-
-    if uses(spec.view(), IMAGE_VOLUMES) && !old_spec.is_some_and(|old| uses(old, IMAGE_VOLUMES)) {
+    if is_unwanted(spec, ContainerStopSignals, uses_stop_signal) {
+        edit_containers(spec, drop_stop_signal);
+    }
+    if is_unwanted(spec, ProcMountType, uses_proc_mount) {
+        edit_containers(spec, reset_proc_mount);
+    }
+    if is_unwanted(spec, ImageVolume, uses_image_volume) {
         drop_image_volumes(spec);
     }
 }
 
-fn uses_own_restart_policy(spec: Cursor) -> bool {
-    CONTAINER_LISTS.iter().any(|list| {
-        spec.get(list)
-            .items()
-            .any(|container| has_own_restart_policy(list, container))
-    })
+/// `edit` is also told the list that the container is in.
+fn edit_containers(spec: &mut Editor, edit: fn(&mut Editor, &str)) {
+    for list in CONTAINER_LISTS {
+        spec.items(list)
+            .for_each(|mut container| edit(&mut container, list));
+    }
 }
 
-/// Any policy but the one that makes an init container a sidecar.
-fn has_own_restart_policy(list: &str, container: Cursor) -> bool {
-    container.get("restartPolicy").is_set() && !(list == "initContainers" && is_sidecar(container))
+fn drop_restart_rules(container: &mut Editor, list: &str) {
+    container.clear("restartPolicyRules");
+    if list != "initContainers" || !is_sidecar(container.view()) {
+        container.clear("restartPolicy");
+    }
+}
+
+fn uses_stop_signal(spec: Cursor) -> bool {
+    containers(spec).any(|container| container.at("lifecycle.stopSignal").is_set())
+}
+
+fn drop_stop_signal(container: &mut Editor, _: &str) {
+    if container.at("lifecycle").keys().eq(["stopSignal"]) {
+        container.clear("lifecycle");
+    }
+    container.clear("lifecycle.stopSignal");
+}
+
+const PROC_MOUNT: &str = "securityContext.procMount";
+
+fn uses_proc_mount(spec: Cursor) -> bool {
+    let mut mounts = containers(spec).filter_map(|container| container.at(PROC_MOUNT).opt_str());
+    mounts.any(|mount| mount != "Default")
+}
+
+fn reset_proc_mount(container: &mut Editor, _: &str) {
+    if container.at(PROC_MOUNT).is_set() {
+        container.set(PROC_MOUNT, "Default");
+    }
+}
+
+fn uses_image_volume(spec: Cursor) -> bool {
+    spec.get("volumes")
+        .items()
+        .any(|volume| volume.get("image").is_set())
 }
 
 /// The whole volume goes, and its mounts with it.
@@ -91,64 +145,4 @@ fn retain(owner: &mut Editor, list: &'static str, keep: impl Fn(&Cursor) -> bool
         .map(|item| item.value().clone())
         .collect();
     owner.set(list, kept);
-}
-
-pub(super) fn drop_disabled_status(status: &mut Editor, old: Cursor) {
-    drop_unused(status, Some(old), &["extendedResourceClaimStatus"]);
-    drop_from_lists(
-        status,
-        Some(old),
-        STATUS_LISTS,
-        &["allocatedResourcesStatus"],
-    );
-}
-
-fn drop_unused(new: &mut Editor, old: Option<Cursor>, nested: NestedField) {
-    if uses(new.view(), nested) && !old.is_some_and(|old| uses(old, nested)) {
-        clear(new, nested);
-    }
-}
-
-fn drop_from_lists(
-    new: &mut Editor,
-    old: Option<Cursor>,
-    lists: [&'static str; 3],
-    nested: NestedField,
-) {
-    let any_uses = |owner: Cursor| {
-        lists
-            .iter()
-            .any(|list| owner.get(list).items().any(|item| uses(item, nested)))
-    };
-    if any_uses(new.view()) && !old.is_some_and(any_uses) {
-        for list in lists {
-            new.items(list)
-                .for_each(|mut item| clear(&mut item, nested));
-        }
-    }
-}
-
-fn uses(owner: Cursor, nested: NestedField) -> bool {
-    match nested {
-        [] => false,
-        [path] => owner.at(path).is_set(),
-        [list, rest @ ..] => owner.at(list).items().any(|item| uses(item, rest)),
-    }
-}
-
-fn clear(owner: &mut Editor, nested: NestedField) {
-    match nested {
-        [] => {}
-        [path]
-            if *path == "lifecycle.stopSignal"
-                && owner.at(path).is_set()
-                && owner.at("lifecycle").len() == 1 =>
-        {
-            owner.set("lifecycle", Value::Null);
-        }
-        [path] => owner.clear(path),
-        [list, rest @ ..] => owner
-            .items(list)
-            .for_each(|mut item| clear(&mut item, rest)),
-    }
 }

@@ -2,9 +2,11 @@
 
 use skiff_meta::names::{self, Flaws};
 
+use super::common::PodContext;
 use crate::Cursor;
 use crate::config::data_key;
 use crate::engine::metadata::as_prefix;
+use crate::storage::paths;
 
 const SEVERAL_SOURCES: &str = "may not have more than one field specified at a time";
 const VARIABLE_FIELDS: &[&str] = &[
@@ -40,11 +42,12 @@ const BYTE_DIVISORS: &[&str] = &[
     "1", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei",
 ];
 
-pub(super) fn validate(container: Cursor) {
+pub(super) fn validate(container: Cursor, pod: &PodContext) {
     for variable in container.get("env").items() {
         variable.get("name").require_valid(variable_name);
         if variable.get("valueFrom").is_set() {
             validate_source(variable);
+            validate_file_reference(variable.at("valueFrom.fileKeyRef"), pod);
         }
     }
 
@@ -100,6 +103,30 @@ fn validate_source(variable: Cursor) {
     {
         source.get("name").check(names::dns_subdomain);
         source.get("key").require_valid(data_key);
+    }
+}
+
+fn validate_file_reference(reference: Cursor, pod: &PodContext) {
+    if !reference.is_set() {
+        return;
+    }
+
+    let name = reference.get("volumeName");
+    name.require_valid(names::dns_label);
+    reference.get("key").require_valid(variable_name);
+    reference.get("path").require_valid(paths::no_backsteps);
+
+    // Unlike a mount, this also finds a volume that is itself invalid.
+    let volumes = pod.all_volumes.get_or_init(|| {
+        let volumes = pod.spec.get("volumes").items();
+        volumes
+            .map(|volume| (volume.get("name").str(), volume))
+            .collect()
+    });
+    match volumes.get(name.str()) {
+        None => name.not_found(),
+        Some(volume) if volume.get("emptyDir").is_set() => {}
+        Some(_) => name.invalid("referenced volume must be of type emptyDir"),
     }
 }
 

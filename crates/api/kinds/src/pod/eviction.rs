@@ -2,19 +2,27 @@
 
 use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{GroupResource, Status};
+use skiff_release::Release;
 use skiff_value::{Value, json};
 
-use super::status::{has_true_condition, is_finished, set_condition};
+use super::changes;
+use super::status::{condition, has_true_condition, is_finished, set_condition};
 use crate::{Cursor, Editor, EvictionFacts, EvictionPlan};
 
 /// Evictions that a budget remembers until its controller confirms them.
 const MAX_DISRUPTED_PODS: usize = 2000;
+const NO_EVICTIONS: &str = "does not allow evicting pods currently";
 
 pub(super) fn plan(
-    EvictionFacts { pod, budgets, now }: EvictionFacts,
+    EvictionFacts {
+        pod,
+        budgets,
+        now,
+        release,
+    }: EvictionFacts,
 ) -> Result<EvictionPlan, Status> {
     let budget = budget_to_spend(pod, budgets)?
-        .map(|budget| spend(budget, pod, now))
+        .map(|budget| spend(budget, pod, now, release))
         .transpose()?;
 
     let mut pod = pod.value().clone();
@@ -60,7 +68,7 @@ fn budget_to_spend<'a>(pod: Cursor, budgets: &[Cursor<'a>]) -> Result<Option<Cur
     Ok(Some(budget).filter(|_| has_true_condition(pod, "Ready") || !frees_unready))
 }
 
-fn spend(budget: Cursor, pod: Cursor, now: Timestamp) -> Result<Value, Status> {
+fn spend(budget: Cursor, pod: Cursor, now: Timestamp, release: Release) -> Result<Value, Status> {
     let name = budget.at("metadata.name").str();
     let status = budget.get("status");
     let allowed = status.get("disruptionsAllowed").int();
@@ -78,8 +86,17 @@ fn spend(budget: Cursor, pod: Cursor, now: Timestamp) -> Result<Value, Status> {
             "",
         )
     };
-    let forbidden =
-        |why| Status::forbidden(GroupResource("policy", "poddisruptionbudget"), name, why);
+    let forbidden = |why: &str| {
+        let status = Status::forbidden(GroupResource("policy", "poddisruptionbudget"), name, why);
+        if !release.has(changes::FORBIDDEN_EVICTION_HAS_CAUSE) {
+            return status;
+        }
+        status.with_cause(
+            "DisruptionBudget",
+            format_args!("The disruption budget {name} {NO_EVICTIONS}: {why}"),
+            "",
+        )
+    };
 
     if observed < budget.at("metadata.generation").int() {
         return Err(violated("is still being processed by the server.").retry_after(10));
@@ -90,11 +107,7 @@ fn spend(budget: Cursor, pod: Cursor, now: Timestamp) -> Result<Value, Status> {
             "too many evictions are not yet confirmed by the disruption controller",
         ));
     } else if allowed == 0 {
-        let needed = status.get("desiredHealthy").int();
-        let healthy = status.get("currentHealthy").int();
-        return Err(violated(&format!(
-            "needs {needed} healthy pods and has {healthy} currently"
-        )));
+        return Err(violated(&why_exhausted(budget, release)));
     }
 
     let mut spent = budget.value().clone();
@@ -110,4 +123,25 @@ fn spend(budget: Cursor, pod: Cursor, now: Timestamp) -> Result<Value, Status> {
         set_condition(&mut editor, condition, now);
     }
     Ok(spent)
+}
+
+fn why_exhausted(budget: Cursor, release: Release) -> String {
+    let needed = budget.at("status.desiredHealthy").int();
+    let healthy = budget.at("status.currentHealthy").int();
+    let shortage = format!("needs {needed} healthy pods and has {healthy} currently");
+    if !release.has(changes::BUDGET_SAYS_WHY) {
+        return shortage;
+    }
+
+    let explained = condition(budget, "DisruptionAllowed")
+        .filter(|it| it.get("status").str() == "False" && !it.get("message").is_zero())
+        .map(|it| (it.get("reason").str(), it.get("message").str()));
+    match explained {
+        Some(("SyncFailed", message)) => {
+            format!("{NO_EVICTIONS} because it failed sync: {message}")
+        }
+        _ if healthy <= needed => shortage,
+        Some((reason, message)) => format!("{NO_EVICTIONS} ({reason}): {message}"),
+        None => NO_EVICTIONS.into(),
+    }
 }

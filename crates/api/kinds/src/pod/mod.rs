@@ -2,19 +2,27 @@
 
 mod annotations;
 mod binding;
+mod changes;
 mod common;
 mod container;
 mod defaults;
+mod device_status;
 mod disabled;
 mod environment;
+mod ephemeral;
 mod eviction;
 mod image;
-mod in_place;
 mod mount;
 mod node_labels;
 mod operating_system;
+mod pod_level;
 mod probe;
+mod projection;
+#[cfg(test)]
+mod release_tests;
+mod resize;
 mod resources;
+mod restart;
 mod scheduling;
 mod security;
 mod spec;
@@ -29,6 +37,7 @@ mod volume;
 mod warnings;
 
 use skiff_merge::Ownable;
+use skiff_release::{Gate, Release};
 
 use self::common::{CONTAINER_LISTS, containers, is_sidecar, is_windows};
 pub(crate) use self::disabled::drop_disabled_fields;
@@ -36,7 +45,7 @@ pub(crate) use self::node_labels::{
     deprecated_node_label, node_label_warnings, node_term_warnings,
 };
 pub(crate) use self::resources::{
-    container_resource_name, fractional_bytes_warning, is_native, resource_name,
+    container_resource_name, fractional_bytes_warning, is_extended, is_native, resource_name,
     round_requirements, round_resource_list, validate_overhead, validate_resource_quantity,
 };
 pub(crate) use self::scheduling::{validate_node_selector, validate_tolerations};
@@ -46,14 +55,14 @@ use crate::engine::strategy::Plain;
 use crate::{Action, Backing, Family, Handler, Property, Resource, Rules, Source, Subresource};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: |_| vec![pods(), bindings(), template::resource()],
+    resources: |release| vec![pods(release), bindings(), template::resource()],
     defaults: &[defaults::DEFAULTS],
-    gated: &[],
+    gated: disabled::GATED,
 };
 
 const BIND: Action = Action::Amend("pods", binding::bind);
 
-fn pods() -> Resource {
+fn pods(release: Release) -> Resource {
     let connect = |name, options| Subresource::new(name, Handler::Connect).of_kind("v1", options);
     let rules = |strategy| {
         Handler::Update(Rules {
@@ -63,12 +72,12 @@ fn pods() -> Resource {
     };
     let evict = Handler::Action(Action::Evict(eviction::plan), Box::new(Plain));
 
-    Resource::new("v1", "Pod", "pods", strategy::Pod)
+    let pods = Resource::new("v1", "Pod", "pods", strategy::Pod)
         .short_names(&["po"])
         .categories(&["all"])
         .generation(&["spec"])
         .properties(&[Property::ReturnsDeleted])
-        .columns(table::columns())
+        .columns(table::columns(release))
         .indexed("spec.nodeName")
         .selectable(&[
             "spec.restartPolicy",
@@ -92,11 +101,7 @@ fn pods() -> Resource {
         )
         .with(Subresource::new(
             "ephemeralcontainers",
-            rules(Box::new(in_place::EphemeralContainers)),
-        ))
-        .with(Subresource::new(
-            "resize",
-            rules(Box::new(in_place::Resize)),
+            rules(Box::new(ephemeral::EphemeralContainers)),
         ))
         .with(
             Subresource::new("binding", Handler::Action(BIND, Box::new(Plain)))
@@ -107,7 +112,12 @@ fn pods() -> Resource {
         .with(connect("exec", "PodExecOptions"))
         .with(connect("portforward", "PodPortForwardOptions"))
         .with(Subresource::new("log", Handler::Connect).verbs(&["get"]))
-        .with(Subresource::proxy("PodProxyOptions"))
+        .with(Subresource::proxy("PodProxyOptions"));
+
+    if !release.on(Gate::InPlacePodVerticalScaling) {
+        return pods;
+    }
+    pods.with(Subresource::new("resize", rules(Box::new(resize::Resize))))
 }
 
 fn bindings() -> Resource {

@@ -43,7 +43,34 @@ pub(super) fn validate_all(container: Cursor, spec: Cursor) {
             .into_iter()
             .filter(|hook| hook.is_set())
             .for_each(|hook| validate_handler(hook, "sleep", spec));
+        validate_stop_signal(lifecycle.get("stopSignal"), spec.get("os"));
     }
+}
+
+fn validate_stop_signal(signal: Cursor, os: Cursor) {
+    if !signal.is_set() {
+        return;
+    }
+
+    match os.get("name").str() {
+        _ if !os.is_set() => {
+            signal.forbidden("may not be set for containers with empty `spec.os.name`")
+        }
+        "windows" => _ = signal.one_of(&["SIGKILL", "SIGTERM"]),
+        "linux" => _ = signal.one_of(&linux_signals()),
+        _ => {}
+    }
+}
+
+/// Linux has every signal that the field's type lists.
+fn linux_signals() -> Vec<&'static str> {
+    let lifecycle = crate::builtin("core.v1.Lifecycle").as_struct();
+    let field = lifecycle.and_then(|def| def.field("stopSignal"));
+    field
+        .into_iter()
+        .flat_map(|field| &field.enumeration)
+        .map(String::as_str)
+        .collect()
 }
 
 /// `own` is the action that only probes, or only hooks, have.

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use skiff_meta::names::{self, Flaws};
 use skiff_meta::{BigQuantity, Quantity};
+use skiff_release::{Gate, Release};
 use skiff_rules::requests::{self, Lifetime};
+use skiff_value::Map;
 
-use super::common::{is_windows, warn};
+use super::common::warn;
 use crate::{Cursor, Editor};
 
 const CONTAINER_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
@@ -85,14 +87,7 @@ pub(crate) fn round_resource_list(object: &mut Editor, path: &'static str) {
                 },
             )
         };
-        object.set(
-            path,
-            object
-                .at(path)
-                .entries()
-                .map(round)
-                .collect::<skiff_value::Map>(),
-        );
+        object.set(path, object.at(path).entries().map(round).collect::<Map>());
     }
 }
 
@@ -113,7 +108,8 @@ pub(crate) fn is_native(name: &str) -> bool {
     !name.contains('/') || name.contains("kubernetes.io/")
 }
 
-fn is_extended(name: &str) -> bool {
+/// A quota must be able to name it, behind `requests.`.
+pub(crate) fn is_extended(name: &str) -> bool {
     !is_native(name)
         && !name.starts_with("requests.")
         && names::qualified_name(&format!("requests.{name}")).is_empty()
@@ -170,7 +166,11 @@ fn validate_amounts<'a>(
     }
 }
 
-fn validate_requirements(resources: Cursor, claims: &HashSet<&str>, check_name: fn(&str, Cursor)) {
+pub(super) fn validate_requirements(
+    resources: Cursor,
+    claims: &HashSet<&str>,
+    check_name: fn(&str, Cursor),
+) {
     let limits = resources.get("limits");
     let requests = resources.get("requests");
     validate_amounts(
@@ -229,57 +229,6 @@ fn validate_claims(claims: Cursor, declared: &HashSet<&str>) {
     }
 }
 
-/// `spec.resources`, which must cover the containers.
-pub(super) fn validate_pod_level(spec: Cursor, claims: &HashSet<&str>) {
-    let resources = spec.get("resources");
-    if !resources.is_set() {
-        return;
-    }
-    if is_windows(spec) {
-        return resources.forbidden("may not be set for a windows pod");
-    }
-    if resources.get("claims").is_set() {
-        resources
-            .get("claims")
-            .forbidden("claims may not be set for Resources at pod-level");
-    }
-
-    let limits = resources.get("limits");
-    let requests = resources.get("requests");
-    validate_requirements(resources, claims, |name, amount| {
-        if amount.check_text(name, resource_name) && !is_pod_level(name) {
-            amount.unsupported(&["cpu", "hugepages-", "memory"]);
-        }
-    });
-
-    for (list, field) in [(requests, "requests"), (limits, "limits")] {
-        for (name, needed) in total(spec, field)
-            .into_iter()
-            .filter(|(name, _)| field == "requests" || is_huge_pages(name))
-        {
-            if list.key(name).is_set() && needed > list.key(name).big_quantity() {
-                list.key(name).invalid(format_args!(
-                    "must be greater than or equal to aggregate container {field} of {needed}"
-                ));
-            }
-        }
-    }
-
-    for (index, container) in spec.get("containers").items().enumerate() {
-        for (name, limit) in container.at("resources.limits").entries() {
-            if limits.key(name).is_set() && limit.compare_quantity(limits.key(name)).is_gt() {
-                let limit = limit
-                    .placed(resources)
-                    .child(&format!("containers[{index}][{name}].limits"));
-                limit.invalid(format_args!(
-                    "must be less than or equal to pod limits of {}",
-                    limits.key(name).str()
-                ));
-            }
-        }
-    }
-}
-
 /// The most that the containers need at one time: sidecars run beside all that starts after them.
 pub(super) fn total<'a>(spec: Cursor<'a>, field: &'static str) -> BTreeMap<&'a str, BigQuantity> {
     let amounts = |container: Cursor<'a>| {
@@ -309,8 +258,17 @@ fn summand(amount: Cursor) -> BigQuantity {
     }
 }
 
-pub(super) fn qos_class(spec: Cursor) -> &'static str {
-    let pod_level = spec.get("resources").is_set();
+pub(super) fn qos_class(spec: Cursor, release: Release) -> &'static str {
+    let resources = spec.get("resources");
+    let gives_amounts = || {
+        ["requests", "limits"]
+            .iter()
+            .any(|list| resources.get(list).keys().any(is_pod_level))
+    };
+    let pod_level = resources.is_set()
+        && release.on(Gate::PodLevelResources)
+        && (!release.on(Gate::PodLevelResourcesFixKubeletQOSClass) || gives_amounts());
+
     let containers = spec
         .get("containers")
         .items()
@@ -357,5 +315,33 @@ pub(crate) fn fractional_bytes_warning(amount: Cursor, warnings: &mut Vec<String
                 amount.str()
             ),
         );
+    }
+}
+
+/// What is limited but not requested is requested in full.
+pub(super) fn request_limits(owner: &mut Editor, applies: fn(&str) -> bool) {
+    let limits = owner.at("resources.limits");
+    let requests = owner.at("resources.requests");
+    let missing = limits
+        .entries()
+        .filter(|(name, _)| applies(name) && !requests.key(name).is_set());
+    let missing = missing
+        .map(|(name, amount)| (name.into(), amount.value().clone()))
+        .collect();
+    fill(owner, "resources.requests", missing);
+}
+
+/// Adds the entries that a map lacks.
+pub(super) fn fill(owner: &mut Editor, path: &'static str, mut entries: Map) {
+    if !entries.is_empty() {
+        entries.extend(
+            owner
+                .at(path)
+                .value()
+                .as_object()
+                .cloned()
+                .unwrap_or_default(),
+        );
+        owner.set(path, entries);
     }
 }

@@ -3,16 +3,20 @@
 use std::collections::{HashMap, HashSet};
 
 use skiff_meta::names;
+use skiff_release::{Gate, Release};
 use skiff_value::json;
 
+use super::common::Allowances;
 use crate::engine::metadata::{validate_labels, validate_selector};
 use crate::{Cursor, Editor};
 
 pub(super) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub(super) const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+const PLAIN_OPERATORS: &[&str] = &["Equal", "Exists"];
+const KEY_CLASH: &str = "exists in both matchLabelKeys and labelSelector";
 const BETWEEN_PODS: [&str; 2] = ["affinity.podAffinity", "affinity.podAntiAffinity"];
 
-pub(super) fn validate(spec: Cursor) {
+pub(super) fn validate(spec: Cursor, allowances: Allowances) {
     validate_node_name(spec);
     spec.get("priorityClassName")
         .check_if_given(names::dns_subdomain);
@@ -22,8 +26,9 @@ pub(super) fn validate(spec: Cursor) {
     }
 
     validate_labels(spec.get("nodeSelector"));
-    validate_tolerations(spec.get("tolerations"));
-    validate_topology_spread(spec.get("topologySpreadConstraints"));
+    validate_pod_tolerations(spec.get("tolerations"), allowances);
+    validate_topology_spread(spec.get("topologySpreadConstraints"), allowances);
+    validate_group(spec);
 
     let mut gates = HashSet::new();
     for name in spec
@@ -42,6 +47,25 @@ pub(super) fn validate(spec: Cursor) {
 
 pub(super) fn validate_node_name(spec: Cursor) {
     spec.get("nodeName").check_if_given(names::dns_subdomain);
+}
+
+/// The group of pods that it is scheduled with. `workloadRef` is the older form.
+fn validate_group(spec: Cursor) {
+    let group = spec.get("schedulingGroup");
+    let name = group.get("podGroupName");
+    if name.is_set() {
+        name.check(names::dns_subdomain);
+    } else if group.is_set() {
+        name.invalid("must specify one of: `podGroupName`");
+    }
+
+    if let Some(workload) = spec.get("workloadRef").if_set() {
+        workload.get("name").check(names::dns_subdomain);
+        workload.get("podGroup").check(names::dns_label);
+        workload
+            .get("podGroupReplicaKey")
+            .check_if_given(names::dns_label);
+    }
 }
 
 fn validate_affinity(spec: Cursor) {
@@ -165,7 +189,28 @@ fn validate_term(term: Cursor, value_rule: names::Rule) {
     }
 }
 
+pub(super) fn validate_pod_tolerations(tolerations: Cursor, allowances: Allowances) {
+    let compares = |list: Cursor| {
+        list.items()
+            .any(|it| matches!(it.get("operator").str(), "Lt" | "Gt"))
+    };
+    let may_compare = allowances.allows(Gate::TaintTolerationComparisonOperators, |old| {
+        compares(old.get("tolerations"))
+    });
+    let operators: &[_] = if may_compare {
+        &["Equal", "Exists", "Lt", "Gt"]
+    } else {
+        PLAIN_OPERATORS
+    };
+    validate_tolerations_with(tolerations, operators);
+}
+
+/// Those of a runtime class, which never compare numbers.
 pub(crate) fn validate_tolerations(tolerations: Cursor) {
+    validate_tolerations_with(tolerations, PLAIN_OPERATORS);
+}
+
+fn validate_tolerations_with(tolerations: Cursor, operators: &[&str]) {
     for toleration in tolerations.items() {
         let [key, operator, value, effect] =
             ["key", "operator", "value", "effect"].map(|field| toleration.get(field));
@@ -184,19 +229,37 @@ pub(crate) fn validate_tolerations(tolerations: Cursor) {
             "Exists" if value.is_set() => {
                 operator.invalid("value must be empty when `operator` is 'Exists'")
             }
-            _ => _ = operator.one_of(&["Equal", "Exists"]),
+            comparison @ ("Lt" | "Gt") if operators.contains(&comparison) => {
+                if skiff_rules::taints::decimal(value.str()).is_none() {
+                    value.invalid(
+                        "must be a decimal integer of at most 64 bits, without leading zeros",
+                    );
+                }
+            }
+            _ => _ = operator.one_of(operators),
         }
         effect.one_of_if_set(&["NoSchedule", "PreferNoSchedule", "NoExecute"]);
     }
 }
 
-fn validate_topology_spread(constraints: Cursor) {
+fn validate_topology_spread(constraints: Cursor, allowances: Allowances) {
     fn identity(constraint: Cursor<'_>) -> (&str, &str) {
         (
             constraint.get("topologyKey").str(),
             constraint.get("whenUnsatisfiable").str(),
         )
     }
+
+    // A stored spec that breaks the rule in force is held to the other one.
+    let merges = merges_spread_keys(allowances.release);
+    let old_breaks_rule = allowances
+        .release
+        .on(Gate::MatchLabelKeysInPodTopologySpread)
+        && allowances.was_used(|old| {
+            let mut constraints = old.get("topologySpreadConstraints").items();
+            constraints.any(|it| clashing_keys(it, merges).next().is_some())
+        });
+
     let last: HashMap<_, _> = constraints.items().map(identity).zip(0..).collect();
     for (index, constraint) in constraints.items().enumerate() {
         let action = constraint.get("whenUnsatisfiable");
@@ -229,7 +292,12 @@ fn validate_topology_spread(constraints: Cursor) {
             .get("nodeTaintsPolicy")
             .one_of_if_set(&["Honor", "Ignore"]);
         validate_selector(constraint.get("labelSelector"));
-        validate_label_keys(constraint);
+        if merges != old_breaks_rule {
+            validate_label_keys(constraint);
+        } else {
+            validate_key_list(constraint, "matchLabelKeys");
+            clashing_keys(constraint, false).for_each(|key| key.invalid(KEY_CLASH));
+        }
     }
 }
 
@@ -242,7 +310,11 @@ fn validate_key_list(term: Cursor, field: &'static str) {
         .for_each(|key| _ = key.check(names::qualified_name));
 }
 
-/// A pod's selector already holds each of its `matchLabelKeys` once, so only a second mention is a clash.
+fn merges_spread_keys(release: Release) -> bool {
+    release.on(Gate::MatchLabelKeysInPodTopologySpread)
+        && release.on(Gate::MatchLabelKeysInPodTopologySpreadSelectorMerge)
+}
+
 fn validate_label_keys(term: Cursor) {
     validate_key_list(term, "matchLabelKeys");
     if !term.get("matchLabelKeys").is_set() {
@@ -250,21 +322,28 @@ fn validate_label_keys(term: Cursor) {
     }
 
     let positions: HashMap<_, usize> = term.get("matchLabelKeys").strings().zip(0..).collect();
-    let mut selected: HashSet<_> = term.at("labelSelector.matchLabels").keys().collect();
-    for key in term
-        .at("labelSelector.matchExpressions")
-        .items()
-        .map(|expression| expression.get("key"))
-    {
-        if let (false, Some(position)) = (selected.insert(key.str()), positions.get(key.str())) {
-            key.rooted(&format!("{}[{position}]", term.path()))
-                .invalid("exists in both matchLabelKeys and labelSelector");
-        }
+    for key in clashing_keys(term, true) {
+        let position = positions[key.str()];
+        key.rooted(&format!("{}[{position}]", term.path()))
+            .invalid(KEY_CLASH);
     }
 }
 
+/// The `matchLabelKeys` that the selector names too. One that they were merged into names each once already.
+fn clashing_keys(term: Cursor, is_merged: bool) -> impl Iterator<Item = Cursor> {
+    let mut mentions = HashMap::<_, usize>::new();
+    let expressions = term.at("labelSelector.matchExpressions").items();
+    let selected = expressions.map(|expression| expression.get("key").str());
+    for key in selected.chain(term.at("labelSelector.matchLabels").keys()) {
+        *mentions.entry(key).or_default() += 1;
+    }
+
+    let keys = term.get("matchLabelKeys").items();
+    keys.filter(move |key| mentions.get(key.str()) > Some(&is_merged.into()))
+}
+
 /// Writes the new pod's own values for `matchLabelKeys` and `mismatchLabelKeys` into the selectors beside them.
-pub(super) fn merge_label_keys(pod: &mut Editor) {
+pub(super) fn merge_label_keys(pod: &mut Editor, release: Release) {
     if !pod.at("spec.affinity").is_set() && !pod.at("spec.topologySpreadConstraints").is_set() {
         return;
     }
@@ -290,8 +369,11 @@ pub(super) fn merge_label_keys(pod: &mut Editor) {
 
     let both = [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")];
     let mut spec = pod.ensure("spec");
-    spec.items("topologySpreadConstraints")
-        .for_each(|constraint| merge(constraint, &both[..1]));
+    if merges_spread_keys(release) {
+        spec.items("topologySpreadConstraints")
+            .for_each(|constraint| merge(constraint, &both[..1]));
+    }
+
     for path in BETWEEN_PODS {
         let Some(mut affinity) = spec.edit(path) else {
             continue;

@@ -2,15 +2,20 @@
 
 use std::collections::HashSet;
 
-use super::common::PodContext;
-use super::{containers, operating_system};
+use skiff_release::Gate;
+
+use super::common::{Allowances, PodContext};
+use super::{changes, containers, operating_system};
 use crate::Cursor;
 use crate::storage::paths;
 
-pub(super) fn validate_pod(spec: Cursor) {
+pub(super) fn validate_pod(spec: Cursor, allowances: Allowances) {
     let context = spec.get("securityContext");
     if spec.get("hostPID").bool() && spec.get("shareProcessNamespace").bool() {
-        spec.placed(context)
+        let is_at_field = allowances
+            .release
+            .has(changes::SHARED_PROCESSES_CAUSE_AT_FIELD);
+        spec.placed(if is_at_field { spec } else { context })
             .get("shareProcessNamespace")
             .invalid("ShareProcessNamespace and HostPID cannot both be enabled");
     }
@@ -23,7 +28,9 @@ pub(super) fn validate_pod(spec: Cursor) {
             ("hostPID", "HostPID"),
             ("hostIPC", "HostIPC"),
         ] {
-            if spec.get(field).bool() {
+            let is_stored = field == "hostNetwork"
+                && allowances.was_used(|old| uses_user_namespace(old) && old.get(field).bool());
+            if spec.get(field).bool() && !is_stored {
                 spec.child(shown).forbidden(WHY);
             }
         }
@@ -48,10 +55,16 @@ pub(super) fn validate_pod(spec: Cursor) {
     context
         .get("supplementalGroupsPolicy")
         .one_of_if_set(&["Merge", "Strict"]);
-    // `MountOption` needs the SELinuxMount feature.
-    context
-        .get("seLinuxChangePolicy")
-        .one_of_if_set(&["Recursive"]);
+
+    let may_mount = allowances.allows(Gate::SELinuxMount, |old| {
+        old.at("securityContext.seLinuxChangePolicy").is_set()
+    });
+    let policies: &[_] = if may_mount {
+        &["MountOption", "Recursive"]
+    } else {
+        &["Recursive"]
+    };
+    context.get("seLinuxChangePolicy").one_of_if_set(policies);
 
     validate_sysctls(context.get("sysctls"), spec);
 }
@@ -78,14 +91,26 @@ pub(super) fn validate_container(context: Cursor, pod: &PodContext) {
             context
                 .invalid("cannot set `allowPrivilegeEscalation` to false and `privileged` to true");
         }
-        if context
-            .at("capabilities.add")
-            .strings()
-            .any(|capability| capability == "CAP_SYS_ADMIN")
-        {
+
+        let is_stored = || {
+            pod.allowances
+                .release
+                .has(changes::STORED_SYS_ADMIN_MAY_STAY)
+                && pod.allowances.was_used(|old| {
+                    containers(old)
+                        .any(|it| adds_sys_admin_without_escalation(it.get("securityContext")))
+                })
+        };
+        if adds_sys_admin_without_escalation(context) && !is_stored() {
             context.invalid("cannot set `allowPrivilegeEscalation` to false and `capabilities.Add` CAP_SYS_ADMIN");
         }
     }
+}
+
+fn adds_sys_admin_without_escalation(context: Cursor) -> bool {
+    let mut added = context.at("capabilities.add").strings();
+    added.any(|capability| capability == "CAP_SYS_ADMIN")
+        && !context.get("allowPrivilegeEscalation").bool()
 }
 
 fn uses_user_namespace(spec: Cursor) -> bool {

@@ -3,9 +3,12 @@
 use std::collections::HashSet;
 
 use skiff_meta::names;
+use skiff_release::Release;
 
-use super::common::PodContext;
-use super::{annotations, container, operating_system, resources, scheduling, security, volume};
+use super::common::{Allowances, PodContext};
+use super::{
+    annotations, container, operating_system, pod_level, resources, scheduling, security, volume,
+};
 use crate::engine::metadata::{validate_annotations, validate_labels};
 use crate::network::formats;
 use crate::{Context, Cursor};
@@ -16,7 +19,7 @@ pub(crate) fn validate_template(template: Cursor, old: Option<Cursor>, context: 
     let spec = template.get("spec");
     validate_labels(metadata.get("labels"));
     validate_annotations(metadata.get("annotations"));
-    annotations::validate(metadata.get("annotations"), spec);
+    annotations::validate(metadata.get("annotations"), spec, old, context.release);
     annotations::validate_profiles_agree(metadata.get("annotations"), spec);
     validate(spec, old.map(|old| old.get("spec")), None, context);
 
@@ -29,29 +32,34 @@ pub(crate) fn validate_template(template: Cursor, old: Option<Cursor>, context: 
 /// `pod` is the metadata of the Pod, if the spec is not in a template.
 pub(super) fn validate(spec: Cursor, old: Option<Cursor>, pod: Option<Cursor>, context: &Context) {
     // A stored spec has passed these checks, under laxer rules if an older release wrote it. Only two things can have
-    // spoilt it since: the server's flag, and a binding, which takes any name for a node.
+    // spoilt it since: the server's flag, and a binding, which may take any name for a node.
     if context.allow_privileged && old.is_some_and(|old| old.value() == spec.value()) {
         return scheduling::validate_node_name(spec);
     }
 
+    let allowances = Allowances {
+        release: context.release,
+        old_spec: old,
+    };
+    let name = pod.map(|pod| pod.get("name").str());
     let pod_context = PodContext {
         spec,
-        volumes: volume::validate(
-            spec.get("volumes"),
-            pod.map_or("", |pod| pod.get("name").str()),
-        ),
+        allowances,
+        volumes: volume::validate(spec.get("volumes"), name, allowances),
+        all_volumes: Default::default(),
         claims: validate_claims(spec.get("resourceClaims"), pod),
         allow_privileged: context.allow_privileged,
     };
 
     container::validate_all(&pod_context);
-    resources::validate_pod_level(spec, &pod_context.claims);
+    pod_level::validate(spec, &pod_context.claims);
     resources::validate_overhead(spec.get("overhead"));
-    security::validate_pod(spec);
+    security::validate_pod(spec, allowances);
     operating_system::validate(spec, context);
-    scheduling::validate(spec);
-    validate_network(spec, pod.is_some());
-    validate_dns(spec);
+    scheduling::validate(spec, allowances);
+    validate_network(spec, pod.is_some(), context.release);
+    validate_hostname_override(spec);
+    validate_dns(spec, context.release);
 
     spec.get("restartPolicy")
         .require_one_of(&["Always", "OnFailure", "Never"]);
@@ -106,11 +114,11 @@ fn validate_claims<'a>(claims: Cursor<'a>, pod: Option<Cursor>) -> HashSet<&'a s
     seen
 }
 
-fn validate_network(spec: Cursor, is_pod: bool) {
+fn validate_network(spec: Cursor, is_pod: bool, release: Release) {
     spec.get("hostname").check_if_given(names::dns_label);
     spec.get("subdomain").check_if_given(names::dns_label);
     for alias in spec.get("hostAliases").items() {
-        alias.get("ip").check(formats::ip);
+        alias.get("ip").check(formats::legacy_ip(release));
         alias
             .get("hostnames")
             .items()
@@ -133,7 +141,22 @@ fn validate_network(spec: Cursor, is_pod: bool) {
     }
 }
 
-fn validate_dns(spec: Cursor) {
+fn validate_hostname_override(spec: Cursor) {
+    let Some(name) = spec.get("hostnameOverride").if_set() else {
+        return;
+    };
+
+    name.at_most(64);
+    name.check(names::dns_subdomain);
+
+    for rival in ["setHostnameAsFQDN", "hostNetwork"] {
+        if spec.get(rival).bool() {
+            name.forbidden(format_args!("may not be specified when {rival} is true"));
+        }
+    }
+}
+
+fn validate_dns(spec: Cursor, release: Release) {
     let policy = spec.get("dnsPolicy");
     let config = spec.get("dnsConfig");
     policy.require_one_of(&["ClusterFirstWithHostNet", "ClusterFirst", "Default", "None"]);
@@ -155,7 +178,7 @@ fn validate_dns(spec: Cursor) {
     }
     servers
         .items()
-        .for_each(|server| _ = server.check(formats::ip));
+        .for_each(|server| _ = server.check(formats::legacy_ip(release)));
 
     if searches.len() > 32 {
         searches.invalid("must not have more than 32 search paths");

@@ -1,26 +1,37 @@
 //! A Pod's `status` subresource, and its conditions.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 
 use skiff_meta::names;
 use skiff_meta::time::{self, Timestamp};
+use skiff_release::{Gate, Release};
 use skiff_value::Value;
 
-use super::disabled::{STATUS_LISTS, drop_disabled_status};
+use super::common::{Allowances, STATUS_LISTS};
 use super::security::validate_id;
-use super::{annotations, is_sidecar, is_windows};
+use super::{annotations, changes, device_status, is_windows, restart};
 use crate::network::formats;
 use crate::{Context, Cursor, Editor, Strategy};
 
 pub(super) struct PodStatus;
 
 impl Strategy for PodStatus {
-    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
         let old = old.get("status");
         let mut status = new.ensure("status");
-        drop_disabled_status(&mut status, old);
+
         // Clients that do not know these fields must not clear them.
-        for field in ["qosClass", "observedGeneration"] {
+        let kept: &[_] = if context.release.has(changes::STATUS_KEEPS_CLAIMS) {
+            &[
+                "qosClass",
+                "observedGeneration",
+                "resourceClaimStatuses",
+                "extendedResourceClaimStatus",
+            ]
+        } else {
+            &["qosClass", "observedGeneration"]
+        };
+        for field in kept {
             if status.at(field).is_zero() {
                 status.copy(field, old);
             }
@@ -49,18 +60,19 @@ impl Strategy for PodStatus {
         }
     }
 
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         let Some(old) = old else { return };
+        let release = context.release;
         let spec = new.get("spec");
         let status = new.get("status");
+        let old_status = old.get("status");
 
-        annotations::validate(new.at("metadata.annotations"), spec);
+        annotations::validate(new.at("metadata.annotations"), spec, Some(old), release);
         annotations::validate_update(
             new.at("metadata.annotations"),
             old.at("metadata.annotations"),
         );
 
-        let old = old.get("status");
         for condition in status.get("conditions").items() {
             condition
                 .get("type")
@@ -70,25 +82,25 @@ impl Strategy for PodStatus {
             condition.get("observedGeneration").non_negative();
         }
         status.get("observedGeneration").non_negative();
-        status
-            .get("nominatedNodeName")
-            .check_if_given(names::dns_subdomain);
-        status.get("qosClass").immutable(old.get("qosClass"));
+        status.get("qosClass").immutable(old_status.get("qosClass"));
+        validate_nomination(status.get("nominatedNodeName"), old, release);
 
+        let allowances = Allowances {
+            release,
+            old_spec: Some(old.get("spec")),
+        };
         for list in STATUS_LISTS {
-            validate_restarts(list, status, old, spec);
-            status
-                .get(list)
-                .items()
-                .for_each(|container| validate_user(container.at("user.linux"), spec));
+            restart::validate_transitions(list, new, old, allowances);
+            for container in status.get(list).items() {
+                validate_user(container.at("user.linux"), spec, release);
+            }
         }
 
-        validate_claims(
-            status.get("resourceClaimStatuses"),
-            spec.get("resourceClaims"),
-        );
-        validate_addresses(status.get("podIPs"));
-        validate_addresses(status.get("hostIPs"));
+        device_status::validate(status, spec, release);
+
+        for list in ["podIPs", "hostIPs"] {
+            validate_addresses(status.get(list), old_status.get(list), release);
+        }
         let first = status.get("hostIPs").index(0).get("ip");
         if status.get("hostIPs").is_set() && first.str() != status.get("hostIP").str() {
             first.invalid("must be equal to `hostIP`");
@@ -106,99 +118,52 @@ impl Strategy for PodStatus {
     }
 }
 
-/// A container that has ended for good stays ended.
-fn validate_restarts(list: &'static str, status: Cursor, old: Cursor, spec: Cursor) {
-    let policy = if list == "ephemeralContainerStatuses" {
-        "Never"
+fn validate_nomination(node: Cursor, old: Cursor, release: Release) {
+    if node.is_zero() || node.same(old.at("status.nominatedNodeName")) {
+        return;
+    }
+
+    node.check(names::dns_subdomain);
+    if release.on(Gate::ClearingNominatedNodeNameAfterBinding) && old.at("spec.nodeName").is_set() {
+        node.forbidden("may not be set on pods that are already bound to a node");
+    }
+}
+
+fn validate_user(user: Cursor, spec: Cursor, release: Release) {
+    if !user.is_set() {
+        return;
+    }
+    if is_windows(spec) {
+        return user.forbidden("cannot be set for a windows pod");
+    }
+
+    if release.has(changes::STATUS_UID_HAS_32_BITS) {
+        user.get("uid").between(0, u32::MAX.into());
     } else {
-        spec.get("restartPolicy").str()
-    };
-    let is_final = |container: &Cursor| {
-        let ended = container.at("state.terminated");
-        ended.is_set()
-            && (policy == "Never" || policy == "OnFailure" && ended.get("exitCode").int() == 0)
-    };
-
-    let mut ended: HashSet<_> = old
-        .get(list)
-        .items()
-        .filter(is_final)
-        .map(|container| container.get("name").str())
-        .collect();
-    if list == "initContainerStatuses" {
-        for sidecar in spec
-            .get("initContainers")
-            .items()
-            .filter(|container| is_sidecar(*container))
-        {
-            ended.remove(sidecar.get("name").str());
-        }
+        validate_id(user.get("uid"));
     }
 
-    for container in status
-        .get(list)
-        .items()
-        .filter(|container| ended.contains(container.get("name").str()))
-    {
-        if !container.at("state.terminated").is_set() {
-            container
-                .get("state")
-                .forbidden("may not be transitioned to non-terminated state");
-        }
-    }
+    let groups = user.get("supplementalGroups").items();
+    groups.chain([user.get("gid")]).for_each(validate_id);
 }
 
-fn validate_user(user: Cursor, spec: Cursor) {
-    if user.is_set() && is_windows(spec) {
-        user.forbidden("cannot be set for a windows pod");
-    } else if user.is_set() {
-        user.get("supplementalGroups")
-            .items()
-            .chain([user.get("uid"), user.get("gid")])
-            .for_each(validate_id);
+fn validate_addresses(list: Cursor, old: Cursor, release: Release) {
+    let addresses = list.items().map(|entry| entry.get("ip").placed(entry));
+    let old = old.items().map(|entry| entry.get("ip").str());
+    formats::check_new(addresses.clone(), old, formats::legacy_ip(release));
+    if list.len() < 2 {
+        return;
     }
-}
 
-fn validate_claims(statuses: Cursor, claims: Cursor) {
-    let declared: HashSet<_> = claims
-        .items()
-        .map(|claim| claim.get("name").str())
-        .collect();
-    let mut seen = HashSet::new();
-    for status in statuses.items() {
-        let name = status.get("name");
-        let claim = status.get("resourceClaimName");
-        if !declared.contains(name.str()) {
-            name.invalid("must match the name of an entry in `spec.resourceClaims`");
-        }
-        name.unique(&mut seen);
-        if claim.is_set() {
-            claim.placed(name).check(names::dns_subdomain);
-        }
+    let parsed = addresses.map(|address| formats::parse_ip(address.str()));
+    if parsed.clone().any(|address| address.is_none()) {
+        list.report(
+            || skiff_meta::Problem::Internal,
+            "failed to check for dual stack",
+        );
     }
-}
-
-fn validate_addresses(list: Cursor) {
-    let well_formed = list.passes(|| {
-        list.items()
-            .for_each(|entry| _ = entry.get("ip").placed(entry).check(formats::ip))
-    });
-
-    if list.len() > 1 {
-        let families: HashSet<_> = list
-            .items()
-            .filter_map(|entry| formats::parse_ip(entry.get("ip").str()))
-            .map(|ip| ip.is_ipv4())
-            .collect();
-        if !well_formed {
-            list.report(
-                || skiff_meta::Problem::Internal,
-                "failed to check for dual stack",
-            );
-        }
-        if !well_formed || families.len() != list.len() {
-            list.invalid("may specify no more than one IP for each IP family");
-        }
+    if !formats::one_of_each_family(parsed) {
+        list.invalid("may specify no more than one IP for each IP family");
     }
 }
 

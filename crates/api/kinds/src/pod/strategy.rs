@@ -5,9 +5,10 @@ use skiff_value::{Value, json};
 
 use super::container::validate_image_is_trimmed;
 use super::{
-    annotations, drop_disabled_fields, resources, scheduling, spec, status, table,
+    annotations, drop_disabled_fields, pod_level, resources, scheduling, spec, status, table,
     template_warnings, update,
 };
+use crate::engine::metadata::restore_for_status;
 use crate::{Context, Cursor, Editor, Strategy};
 
 pub(super) struct Pod;
@@ -18,27 +19,32 @@ impl Strategy for Pod {
     }
 
     fn prepare_create(&self, new: &mut Editor, context: &Context) {
-        new.set(
-            "status",
-            json!({"phase": "Pending", "qosClass": resources::qos_class(new.at("spec"))}),
-        );
-        drop_disabled_fields(&mut new.ensure("spec"), None);
+        let release = context.release;
+        let mut spec = new.ensure("spec");
+        drop_disabled_fields(&mut spec, None, release);
+        pod_level::default_late(&mut spec, release);
+
+        let class = resources::qos_class(new.at("spec"), release);
+        new.set("status", json!({"phase": "Pending", "qosClass": class}));
         if new.at("spec.schedulingGates").is_set() {
             let gated = json!({"type": "PodScheduled", "status": "False", "reason": "SchedulingGated",
                 "message": "Scheduling is blocked due to non-empty scheduling gates"});
             status::set_condition(new, gated, context.now);
         }
 
-        scheduling::merge_label_keys(new);
+        scheduling::merge_label_keys(new, release);
         annotations::adopt_app_armor(new);
     }
 
-    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
         // An empty overhead differs from none only to admission, and only on a create.
         if new.at("spec.overhead").len() == 0 {
             new.clear("spec.overhead");
         }
-        drop_disabled_fields(&mut new.ensure("spec"), Some(old.get("spec")));
+
+        let mut spec = new.ensure("spec");
+        pod_level::keep_if_omitted(&mut spec, old.get("spec"), context.release);
+        drop_disabled_fields(&mut spec, Some(old.get("spec")), context.release);
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
@@ -94,7 +100,7 @@ impl Strategy for Pod {
 pub(super) fn validate_pod(new: Cursor, old: Option<Cursor>, context: &Context) {
     let metadata = new.get("metadata");
     let spec = new.get("spec");
-    annotations::validate(metadata.get("annotations"), spec);
+    annotations::validate(metadata.get("annotations"), spec, old, context.release);
     spec::validate(
         spec,
         old.map(|old| old.get("spec")),
@@ -118,4 +124,18 @@ pub(super) fn validate_pod(new: Cursor, old: Option<Cursor>, context: &Context) 
             token.forbidden("must not be specified when serviceAccountName is not set");
         }
     }
+}
+
+pub(super) fn is_static(pod: Cursor) -> bool {
+    pod.at("metadata.annotations")
+        .key(annotations::MIRROR_POD_ANNOTATION)
+        .is_set()
+}
+
+/// Undoes every change that a client can make.
+pub(super) fn restore(new: &mut Editor, old: Cursor) {
+    restore_for_status(new, old);
+    ["spec", "status"]
+        .into_iter()
+        .for_each(|path| new.copy(path, old));
 }

@@ -3,36 +3,37 @@
 use std::collections::{HashMap, HashSet};
 
 use skiff_meta::time::{self, Timestamp};
+use skiff_release::Release;
 use skiff_value::{Value, json};
 
-use super::is_sidecar;
 use super::status::{condition, has_true_condition, is_finished};
+use super::{changes, is_sidecar};
 use crate::engine::column::or;
 use crate::{Column, Cursor};
 
-pub(super) fn columns() -> [Column; 9] {
+pub(super) fn columns(release: Release) -> [Column; 9] {
     [
         Column::name(),
-        Column::new(
+        Column::timed(
             "Ready",
             "The containers that are ready, out of all.",
-            |pod| {
+            move |pod, _| {
                 format!(
                     "{}/{}",
-                    Summary::of(pod).ready,
+                    Summary::of(pod, release).ready,
                     pod.at("spec.containers").len() + sidecars(pod).len()
                 )
             },
         ),
-        Column::new(
+        Column::timed(
             "Status",
             "The state of the pod and its containers, in a word.",
-            |pod| Summary::of(pod).status,
+            move |pod, _| Summary::of(pod, release).status,
         ),
         Column::timed(
             "Restarts",
             "How often containers were restarted, and when last.",
-            |pod, now| Summary::of(pod).restarts.cell(now),
+            move |pod, now| Summary::of(pod, release).restarts.cell(now),
         ),
         Column::age(),
         Column::text("IP", "The pod's first address.", "status.podIP", "<none>").wide(),
@@ -129,7 +130,7 @@ struct Summary {
 }
 
 impl Summary {
-    fn of(pod: Cursor) -> Self {
+    fn of(pod: Cursor, release: Release) -> Self {
         let reason = pod.at("status.reason").str();
         let mut summary = Self {
             status: or(reason, pod.at("status.phase").str()),
@@ -147,7 +148,7 @@ impl Summary {
             || has_true_condition(pod, "Initialized")
         {
             summary.restarts = sidecar_restarts;
-            summary.read_containers(pod);
+            summary.read_containers(pod, release);
         }
 
         if pod.at("metadata.deletionTimestamp").is_set() && reason == "NodeLost" {
@@ -158,7 +159,7 @@ impl Summary {
         summary
     }
 
-    /// Stops at the first that holds the pod up, and says whether there is none. `lasting` counts for sidecars.
+    /// Stops at the first that holds the pod up, and says whether there is none.
     fn read_init_containers(&mut self, pod: Cursor, sidecar_restarts: &mut Restarts) -> bool {
         let sidecars = sidecars(pod);
         for (index, container) in pod.at("status.initContainerStatuses").items().enumerate() {
@@ -190,7 +191,8 @@ impl Summary {
     }
 
     /// The first container with something to say gives the status.
-    fn read_containers(&mut self, pod: Cursor) {
+    fn read_containers(&mut self, pod: Cursor, release: Release) {
+        let mut failure = None;
         let mut any_running = false;
         for container in pod.at("status.containerStatuses").items().rev() {
             let ended = container.at("state.terminated");
@@ -200,19 +202,25 @@ impl Summary {
                 self.status = waiting.str().into();
             } else if ended.is_set() {
                 self.status = termination_reason(ended);
+                if ended.get("exitCode").int() != 0 && release.has(changes::ERROR_BEATS_COMPLETED) {
+                    failure = Some(self.status.clone());
+                }
             } else if container.get("ready").bool() && container.at("state.running").is_set() {
                 any_running = true;
                 self.ready += 1;
             }
         }
 
-        if self.status == "Completed" && any_running {
-            self.status = if has_true_condition(pod, "Ready") {
-                "Running"
-            } else {
-                "NotReady"
-            }
-            .into();
+        if self.status != "Completed" {
+            return;
+        }
+
+        if any_running && has_true_condition(pod, "Ready") {
+            self.status = "Running".into();
+        } else if let Some(failure) = failure {
+            self.status = failure;
+        } else if any_running {
+            self.status = "NotReady".into();
         }
     }
 }

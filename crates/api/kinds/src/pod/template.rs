@@ -34,14 +34,15 @@ pub(super) fn resource() -> Resource {
 struct PodTemplate;
 
 impl Strategy for PodTemplate {
-    fn prepare_create(&self, new: &mut Editor, _: &Context) {
-        drop_disabled_fields(&mut new.ensure("template.spec"), None);
+    fn prepare_create(&self, new: &mut Editor, context: &Context) {
+        drop_disabled_fields(&mut new.ensure("template.spec"), None, context.release);
     }
 
-    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
         drop_disabled_fields(
             &mut new.ensure("template.spec"),
             Some(old.at("template.spec")),
+            context.release,
         );
     }
 

@@ -1,5 +1,6 @@
 //! Pods through their defaults, rules and subresources.
 
+use skiff_release::{Release, Version};
 use skiff_value::{Value, json};
 
 use super::{binding, eviction, table};
@@ -33,7 +34,8 @@ fn a_new_pod_is_completed_and_loses_disabled_features() {
         "volumeMounts": [{"name": "image", "mountPath": "/image"}]});
     let spec = json!({"serviceAccount": "old", "containers": [container], "topologySpreadConstraints": [spread],
         "schedulingGates": [{"name": "wait"}], "volumes": [{"name": "image", "image": {}}, {"name": "scratch"}]});
-    let created = Sample::new(
+    let created = Sample::in_release(
+        Release::of(Version::V1_34),
         "v1 pods",
         json!({"metadata": {"labels": {"app": "a"}}, "spec": spec}),
     )
@@ -165,7 +167,13 @@ fn each_endpoint_changes_only_its_own_part() {
 
 #[test]
 fn a_resize_refuses_renamed_containers_and_those_with_claims() {
-    let resize = |spec| Sample::new("v1 pods resize", json!({"spec": spec}));
+    let resize = |spec| {
+        Sample::in_release(
+            Release::of(Version::V1_34),
+            "v1 pods resize",
+            json!({"spec": spec}),
+        )
+    };
     let claims = json!([{"name": "gpu", "resourceClaimName": "gpu"}]);
     let with_claim = |cpu| {
         with_container(json!({"resources": {"limits": {"cpu": cpu}, "claims": [{"name": "gpu"}]}}))
@@ -231,6 +239,7 @@ fn eviction_honours_disruption_budgets() {
             pod: Cursor::new(&pod, builtin("core.v1.Pod")),
             budgets: &budgets,
             now: Default::default(),
+            release: Release::default(),
         });
         let left = plan.map(|plan| {
             plan.budget
@@ -258,7 +267,7 @@ fn the_table_says_what_holds_a_pod_up() {
         ),
     ] {
         let pod = pod(&json!({"status": status}));
-        let cells = table::columns().map(|column| {
+        let cells = table::columns(Release::default()).map(|column| {
             column.cell(
                 Cursor::new(&pod, builtin("core.v1.Pod")),
                 Default::default(),

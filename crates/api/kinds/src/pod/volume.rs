@@ -3,10 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use skiff_meta::names;
+use skiff_release::Release;
 
+use super::common::Allowances;
 use super::environment::{
     FILE_FIELDS, validate_divisor, validate_field_reference, validate_resource_reference,
 };
+use super::{changes, projection};
 use crate::Cursor;
 use crate::engine::metadata::{validate_annotations, validate_labels};
 use crate::storage::{paths, source, validate_claim_spec};
@@ -46,7 +49,21 @@ const SOURCES: &[&str] = &[
 ];
 
 /// Returns the valid volumes by name. `pod` is the pod's name, which a template lacks.
-pub(super) fn validate<'a>(volumes: Cursor<'a>, pod: &str) -> HashMap<&'a str, Cursor<'a>> {
+pub(super) fn validate<'a>(
+    volumes: Cursor<'a>,
+    pod: Option<&str>,
+    allowances: Allowances,
+) -> HashMap<&'a str, Cursor<'a>> {
+    let needs_reference = if allowances
+        .release
+        .has(changes::TEMPLATE_NEEDS_IMAGE_REFERENCE)
+    {
+        !allowances.was_used(|old| old.get("volumes").items().any(lacks_image_reference))
+    } else {
+        pod.is_some()
+    };
+
+    let pod = pod.unwrap_or_default();
     let claim_for = |volume: Cursor| {
         let name = volume.get("name").str();
         (volume.get("ephemeral").is_set() && !pod.is_empty() && !name.is_empty())
@@ -63,7 +80,10 @@ pub(super) fn validate<'a>(volumes: Cursor<'a>, pod: &str) -> HashMap<&'a str, C
                 name.duplicate();
             }
             if let Some((field, source)) = source::choose(volume, SOURCES) {
-                validate_source(field, source);
+                validate_source(field, source, allowances.release);
+                if field == "image" && needs_reference {
+                    source.get("reference").require();
+                }
             }
             source::validate_iscsi_name(volume.get("iscsi"), name.str(), name);
             if let Some(claim) = claim_for(volume) {
@@ -83,7 +103,11 @@ pub(super) fn validate<'a>(volumes: Cursor<'a>, pod: &str) -> HashMap<&'a str, C
     valid
 }
 
-fn validate_source(field: &str, source: Cursor) {
+fn lacks_image_reference(volume: Cursor) -> bool {
+    volume.get("image").is_set() && volume.at("image.reference").is_zero()
+}
+
+fn validate_source(field: &str, source: Cursor, release: Release) {
     match field {
         "emptyDir" if source.get("sizeLimit").str().starts_with('-') => {
             source
@@ -115,7 +139,7 @@ fn validate_source(field: &str, source: Cursor) {
         "projected" => validate_projected(source),
         "persistentVolumeClaim" => _ = source.get("claimName").require(),
         "csi" => {
-            source::validate_driver_name(source.get("driver"));
+            source::validate_driver_name(source.get("driver"), release);
             let secret = source.get("nodePublishSecretRef");
             if secret.is_set() && secret.get("name").require() {
                 secret
@@ -124,12 +148,17 @@ fn validate_source(field: &str, source: Cursor) {
                     .check(names::dns_subdomain);
             }
         }
-        "ephemeral" => validate_claim_template(source.get("volumeClaimTemplate")),
+        "ephemeral" => validate_claim_template(source.get("volumeClaimTemplate"), release),
+        "image" => {
+            _ = source
+                .get("pullPolicy")
+                .require_one_of(&["Always", "IfNotPresent", "Never"])
+        }
         _ => source::validate_inline(field, source),
     }
 }
 
-fn validate_claim_template(template: Cursor) {
+fn validate_claim_template(template: Cursor, release: Release) {
     if !template.require() {
         return;
     }
@@ -143,7 +172,7 @@ fn validate_claim_template(template: Cursor) {
     {
         metadata.child(field).forbidden("cannot be set");
     }
-    validate_claim_spec(template.get("spec"));
+    validate_claim_spec(template.get("spec"), release);
 }
 
 fn validate_projected(projected: Cursor) {
@@ -174,6 +203,13 @@ fn validate_projected(projected: Cursor) {
                         .invalid("conflicting duplicate paths");
                 }
             }
+        }
+
+        projection::validate_trust_bundle(source.get("clusterTrustBundle"));
+        projection::validate_certificate(source.get("podCertificate"));
+        for path in projection::paths(source).filter(|path| !taken.insert(path.str())) {
+            path.placed(projected)
+                .invalid("conflicting duplicate paths");
         }
 
         let token = source.get("serviceAccountToken");

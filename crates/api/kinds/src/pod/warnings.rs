@@ -276,7 +276,14 @@ fn warn_about_overlapping_files(volume: Cursor, warnings: &mut Vec<String>) {
         .chain(tokens.filter(|token| token.is_set()));
 
     let mut paths: Vec<_> = files
-        .map(|file| file.get("path").str().trim_end_matches('/'))
+        .map(|file| file.get("path"))
+        .chain(
+            volume
+                .at("projected.sources")
+                .items()
+                .flat_map(super::projection::paths),
+        )
+        .map(|path| path.str().trim_end_matches('/'))
         .collect();
     paths.sort_unstable_by(|a, b| a.split('/').cmp(b.split('/')));
     let name = volume.get("name").str();

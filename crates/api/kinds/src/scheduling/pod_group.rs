@@ -70,8 +70,8 @@ fn validate(new: Cursor, old: Option<Cursor>) {
 struct Status;
 
 impl Strategy for Status {
-    fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
-        validate_conditions(new.at("status.conditions"));
+    fn validate(&self, new: Cursor, _: Option<Cursor>, context: &Context) {
+        validate_conditions(new.at("status.conditions"), context.release);
 
         let statuses = new.at("status.resourceClaimStatuses");
         for status in named_items(statuses, MAX_CLAIMS) {

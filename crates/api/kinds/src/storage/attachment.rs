@@ -1,10 +1,11 @@
 //! VolumeAttachment.
 
 use skiff_meta::names;
+use skiff_release::Release;
 
-use super::{source, volume};
+use super::{changes, source, volume};
 use crate::engine::metadata::validate_name_prefix;
-use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
+use crate::{Column, Context, Cursor, Property, Resource, Strategy};
 
 const ERRORS: [&str; 2] = ["status.attachError", "status.detachError"];
 
@@ -45,7 +46,7 @@ pub(super) fn resource() -> Resource {
 struct Attachment;
 
 impl Strategy for Attachment {
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         let from = new.at("spec.source");
         let spec = new.get("spec");
         let name = from.get("persistentVolumeName");
@@ -58,24 +59,29 @@ impl Strategy for Attachment {
             (true, true) => from
                 .forbidden("must specify exactly one of inlineVolumeSpec and persistentVolumeName"),
             (true, false) => _ = name.require(),
-            (false, true) => validate_inline(inline),
+            (false, true) => validate_inline(inline, context.release),
         }
 
-        match old {
-            Some(old) => _ = spec.immutable(old.get("spec")),
-            None => {
-                source::validate_driver_name(spec.get("attacher"));
-                if name.is_set() {
-                    name.check(names::dns_subdomain);
-                }
+        if old.is_none()
+            || context
+                .release
+                .has(changes::ATTACHMENT_NAMES_ALWAYS_CHECKED)
+        {
+            source::validate_driver_name(spec.get("attacher"), context.release);
+            if name.is_set() {
+                name.check(names::dns_subdomain);
             }
+        }
+
+        if let Some(old) = old {
+            spec.immutable(old.get("spec"));
         }
     }
 }
 
 /// The spec of a pod's own volume, translated for a CSI driver.
-fn validate_inline(spec: Cursor) {
-    volume::validate_spec(spec, "");
+fn validate_inline(spec: Cursor, release: Release) {
+    volume::validate_spec(spec, "", release);
     spec.get("csi").require();
 
     for field in
@@ -101,20 +107,6 @@ fn validate_inline(spec: Cursor) {
 struct AttachmentStatus;
 
 impl Strategy for AttachmentStatus {
-    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
-        // Error codes belong to a feature that is off by default.
-        if ERRORS
-            .iter()
-            .all(|path| !old.at(path).get("errorCode").is_set())
-        {
-            for path in ERRORS {
-                new.edit(path)
-                    .into_iter()
-                    .for_each(|mut error| error.clear("errorCode"));
-            }
-        }
-    }
-
     fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
         validate_name_prefix(new);
         let metadata = new.at("status.attachmentMetadata");

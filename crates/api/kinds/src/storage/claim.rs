@@ -1,6 +1,7 @@
 //! PersistentVolumeClaim, and the claim spec that templates embed.
 
 use skiff_meta::names;
+use skiff_release::{Gate, Release};
 use skiff_value::{Value, json};
 
 use super::{
@@ -8,6 +9,7 @@ use super::{
     validate_positive,
 };
 use crate::engine::defaults::Defaulter;
+use crate::engine::gated::drop_unless_used;
 use crate::engine::metadata::validate_selector;
 use crate::pod::{fractional_bytes_warning, is_native, round_requirements, round_resource_list};
 use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
@@ -94,18 +96,20 @@ pub(super) fn resource() -> Resource {
 struct Claim;
 
 impl Strategy for Claim {
-    fn prepare_create(&self, new: &mut Editor, _: &Context) {
+    fn prepare_create(&self, new: &mut Editor, context: &Context) {
         align_data_sources(&mut new.ensure("spec"), None);
+        super::drop_attributes_class(new, None, context.release);
     }
 
-    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
         align_data_sources(&mut new.ensure("spec"), Some(old.get("spec")));
+        super::drop_attributes_class(new, Some(old), context.release);
     }
 
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         match old {
-            None => validate_claim_spec(new.get("spec")),
-            Some(old) => validate_update(new, old),
+            None => validate_claim_spec(new.get("spec"), context.release),
+            Some(old) => validate_update(new, old, context.release),
         }
     }
 
@@ -147,15 +151,15 @@ fn align_data_sources(spec: &mut Editor, old: Option<Cursor>) {
 
 const SOURCE_GROUPS: [&str; 2] = ["dataSource.apiGroup", "dataSourceRef.apiGroup"];
 
-pub(crate) fn validate_claim_spec(spec: Cursor) {
-    validate_stored_spec(spec);
+pub(crate) fn validate_claim_spec(spec: Cursor, release: Release) {
+    validate_stored_spec(spec, release);
     for path in SOURCE_GROUPS {
         spec.at(path).check_if_given(names::dns_subdomain);
     }
 }
 
 /// The rules that a claim is still held to once it exists.
-fn validate_stored_spec(spec: Cursor) {
+fn validate_stored_spec(spec: Cursor, release: Release) {
     validate_access_modes(spec.get("accessModes"));
     validate_selector(spec.get("selector"));
     let size = spec
@@ -168,8 +172,10 @@ fn validate_stored_spec(spec: Cursor) {
 
     spec.get("storageClassName")
         .check_if_given(names::dns_subdomain);
-    spec.get("volumeAttributesClassName")
-        .check_if_given(names::dns_subdomain);
+    if release.on(Gate::VolumeAttributesClass) {
+        spec.get("volumeAttributesClassName")
+            .check_if_given(names::dns_subdomain);
+    }
     spec.get("volumeMode")
         .one_of_if_set(&["Block", "Filesystem"]);
 
@@ -209,14 +215,14 @@ pub(crate) fn claim_spec_warnings(spec: Cursor, warnings: &mut Vec<String>) {
     }
 }
 
-fn validate_update(new: Cursor, old: Cursor) {
+fn validate_update(new: Cursor, old: Cursor, release: Release) {
     let old_spec = old.get("spec");
     let spec = new.get("spec");
     // Groups were once unchecked, so a claim that has one may keep it.
     if SOURCE_GROUPS.iter().any(|path| old_spec.at(path).is_set()) {
-        validate_stored_spec(spec)
+        validate_stored_spec(spec, release)
     } else {
-        validate_claim_spec(spec)
+        validate_claim_spec(spec, release)
     }
 
     let [annotation, old_annotation] =
@@ -266,6 +272,8 @@ fn validate_update(new: Cursor, old: Cursor) {
     spec.get("volumeMode")
         .rooted("volumeMode")
         .immutable(old_spec.get("volumeMode"));
+
+    super::validate_attributes_class_kept(new, old, release);
     let attributes = spec.get("volumeAttributesClassName");
     if attributes.is_zero()
         && !attributes.same(old_spec.get("volumeAttributesClassName"))
@@ -285,6 +293,21 @@ fn without_size(spec: Cursor) -> Value {
 struct ClaimStatus;
 
 impl Strategy for ClaimStatus {
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
+        for (path, gate) in [
+            (
+                "status.currentVolumeAttributesClassName",
+                Gate::VolumeAttributesClass,
+            ),
+            ("status.modifyVolumeStatus", Gate::VolumeAttributesClass),
+            ("status.healthStatus", Gate::CSIVolumeHealth),
+        ] {
+            if !context.release.on(gate) {
+                drop_unless_used(new, Some(old), path);
+            }
+        }
+    }
+
     fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
         let status = new.get("status");
         status

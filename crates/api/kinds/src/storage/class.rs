@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use skiff_meta::names;
 
-use super::{MAX_MAP_BYTES, bytes};
+use super::{MAX_MAP_BYTES, bytes, changes};
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
 use crate::{Column, Context, Cursor, Property, Resource, Strategy};
@@ -31,12 +31,10 @@ pub(super) fn storage_classes() -> Resource {
     .short_names(&["sc"])
     .properties(&[Property::ReturnsDeleted, Property::KeptParsed])
     .columns([
-        Column::new(
-            "Name",
-            "The name of the class, and whether it is the default.",
-            marked_name,
-        )
-        .formatted("name"),
+        Column::name_marked_by(&[
+            "storageclass.kubernetes.io/is-default-class",
+            "storageclass.beta.kubernetes.io/is-default-class",
+        ]),
         Column::text("Provisioner", "What makes the volumes.", "provisioner", ""),
         Column::text(
             "ReclaimPolicy",
@@ -59,9 +57,9 @@ pub(super) fn storage_classes() -> Resource {
     ])
 }
 
-pub(super) fn attributes_classes() -> Resource {
+pub(super) fn attributes_classes(api_version: &str) -> Resource {
     Resource::new(
-        "storage.k8s.io/v1",
+        api_version,
         "VolumeAttributesClass",
         "volumeattributesclasses",
         Validate(validate_attributes),
@@ -76,25 +74,10 @@ pub(super) fn attributes_classes() -> Resource {
     ])
 }
 
-fn marked_name(class: Cursor) -> String {
-    let keys = [
-        "storageclass.kubernetes.io/is-default-class",
-        "storageclass.beta.kubernetes.io/is-default-class",
-    ];
-    let is_default = keys
-        .iter()
-        .any(|key| class.at("metadata.annotations").key(key).str() == "true");
-    format!(
-        "{}{}",
-        class.at("metadata.name").str(),
-        if is_default { " (default)" } else { "" }
-    )
-}
-
 struct StorageClass;
 
 impl Strategy for StorageClass {
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         validate_provisioner(new.get("provisioner"));
         validate_parameters(new.get("parameters"));
         if !new.get("reclaimPolicy").is_zero() {
@@ -105,7 +88,15 @@ impl Strategy for StorageClass {
         validate_topologies(new.get("allowedTopologies"));
 
         if let Some(old) = old {
-            forbid_changes(new, old, &["parameters", "provisioner", "reclaimPolicy"]);
+            let fixed = ["parameters", "provisioner", "reclaimPolicy"];
+            if context.release.has(changes::CLASS_CHANGES_INVALID) {
+                for field in fixed {
+                    new.get(field).immutable(old.get(field));
+                }
+            } else {
+                forbid_changes(new, old, &fixed);
+            }
+
             new.get("volumeBindingMode")
                 .immutable(old.get("volumeBindingMode"));
         }

@@ -3,11 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use skiff_meta::names;
+use skiff_release::{Gate, Release};
 
+use super::changes;
 use super::source::validate_driver_name;
 use crate::engine::column::{join, or};
 use crate::engine::defaults::Defaulter;
 use crate::engine::metadata::validate_selector;
+use crate::engine::strategy::{Plain, ValidateIn};
 use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
 
 const API_VERSION: &str = "storage.k8s.io/v1";
@@ -27,7 +30,14 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
         r#"["Persistent"]"#,
     ),
     Defaulter::Value("storage.v1.CSIDriverSpec", "requiresRepublish", "false"),
-    Defaulter::Value("storage.v1.CSIDriverSpec", "seLinuxMount", "false"),
+    Defaulter::ByRelease("storage.v1.CSIDriverSpec", |spec, release| {
+        if release.on(Gate::SELinuxMountReadWriteOncePod) {
+            spec.default("seLinuxMount", false);
+        }
+        if release.on(Gate::VolumeLimitScaling) {
+            spec.default("preventPodSchedulingIfMissing", false);
+        }
+    }),
 ];
 
 pub(super) fn drivers() -> Resource {
@@ -87,12 +97,12 @@ pub(super) fn drivers() -> Resource {
         ])
 }
 
-pub(super) fn nodes() -> Resource {
-    Resource::new(
+pub(super) fn nodes(release: Release) -> Resource {
+    let nodes = Resource::new(
         API_VERSION,
         "CSINode",
         "csinodes",
-        crate::engine::strategy::Validate(validate_node),
+        ValidateIn(validate_node),
     )
     .cluster_scoped()
     .properties(&[Property::ReturnsDeleted, Property::UpdateNeedsVersion])
@@ -103,7 +113,12 @@ pub(super) fn nodes() -> Resource {
         })
         .typed("integer"),
         Column::age(),
-    ])
+    ]);
+
+    if !release.has(changes::CSI_NODE_STATUS) {
+        return nodes;
+    }
+    nodes.status(Plain, &["metadata", "spec"])
 }
 
 pub(super) fn capacities() -> Resource {
@@ -118,18 +133,8 @@ pub(super) fn capacities() -> Resource {
 
 struct Driver;
 
-/// Belongs to a feature that is off by default.
-const UPDATE_PERIOD: &str = "spec.nodeAllocatableUpdatePeriodSeconds";
-
 impl Strategy for Driver {
-    fn prepare_create(&self, new: &mut Editor, _: &Context) {
-        new.clear(UPDATE_PERIOD);
-    }
-
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
-        if !old.at(UPDATE_PERIOD).is_set() {
-            new.clear(UPDATE_PERIOD);
-        }
         // Unlike other kinds, a driver has no generation until its spec first changes.
         if !new.at("spec").same(old.get("spec")) {
             new.set(
@@ -157,6 +162,17 @@ impl Strategy for Driver {
             }
         }
 
+        let in_secrets = spec.get("serviceAccountTokenInSecrets");
+        if in_secrets.is_set() && !spec.get("tokenRequests").is_set() {
+            in_secrets
+                .invalid("serviceAccountTokenInSecrets is set but no tokenRequests are specified");
+        }
+
+        let period = spec.get("nodeAllocatableUpdatePeriodSeconds");
+        if period.is_set() && period.int() < 10 {
+            period.invalid("must be greater than or equal to 10 seconds");
+        }
+
         if let Some(old) = old {
             // The typo in this path is Kubernetes'.
             spec.get("attachRequired")
@@ -166,14 +182,31 @@ impl Strategy for Driver {
             modes.immutable(old.at("spec.volumeLifecycleModes"));
         }
     }
+
+    fn warnings(
+        &self,
+        new: Cursor,
+        old: Option<Cursor>,
+        context: &Context,
+        warnings: &mut Vec<String>,
+    ) {
+        let requests = new.at("spec.tokenRequests");
+        let are_new =
+            requests.is_set() && old.is_none_or(|old| !requests.same(old.at("spec.tokenRequests")));
+        let is_undecided = !new.at("spec.serviceAccountTokenInSecrets").is_set();
+
+        if are_new && is_undecided && context.release.on(Gate::CSIServiceAccountTokenSecrets) {
+            warnings.push("spec.serviceAccountTokenInSecrets is unset; set it to true if the driver supports that, so that tokens stay out of logs".into());
+        }
+    }
 }
 
-fn validate_node(new: Cursor, old: Option<Cursor>) {
+fn validate_node(new: Cursor, old: Option<Cursor>, release: Release) {
     let drivers = new.at("spec.drivers");
     let mut seen = HashSet::new();
     for driver in drivers.items() {
         let id = driver.get("nodeID");
-        validate_driver_name(driver.get("name"));
+        validate_driver_name(driver.get("name"), release);
         driver.get("name").unique(&mut seen);
         if id.require() && id.len() > 256 {
             id.invalid("must be 256 characters or less");
@@ -198,9 +231,17 @@ fn validate_node(new: Cursor, old: Option<Cursor>) {
         .items()
         .map(|driver| (driver.get("name").str(), driver))
         .collect();
+
+    let may_change =
+        |field| field == "allocatable" && release.on(Gate::MutableCSINodeAllocatableCount);
     for driver in drivers.items() {
-        if let Some(before) = before.get(driver.get("name").str()) {
-            driver.placed(drivers).immutable(*before);
+        let Some(&before) = before.get(driver.get("name").str()) else {
+            continue;
+        };
+
+        let mut fields = driver.keys().chain(before.keys());
+        if fields.any(|field| !driver.same_field(before, field) && !may_change(field)) {
+            driver.placed(drivers).invalid("field is immutable");
         }
     }
 }

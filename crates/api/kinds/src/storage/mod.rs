@@ -1,29 +1,37 @@
 //! Volumes, their claims and classes, and what CSI drivers publish.
 
 mod attachment;
+mod changes;
 mod claim;
 mod class;
 mod csi;
 pub(crate) mod paths;
+#[cfg(test)]
+mod release_tests;
 pub(crate) mod source;
 #[cfg(test)]
 mod tests;
 mod volume;
 
 pub(crate) use self::claim::{claim_spec_warnings, validate_claim_spec};
+use skiff_release::{Gate, Release};
+
 use crate::engine::column::join;
-use crate::{Cursor, Family};
+use crate::engine::gated::{GatedField, drop_unless_used};
+use crate::{Cursor, Editor, Family};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: |_| {
+    resources: |release| {
         vec![
             volume::resource(),
             claim::resource(),
             class::storage_classes(),
-            class::attributes_classes(),
+            class::attributes_classes("storage.k8s.io/v1"),
+            class::attributes_classes("storage.k8s.io/v1beta1"),
+            class::attributes_classes("storage.k8s.io/v1alpha1"),
             attachment::resource(),
             csi::drivers(),
-            csi::nodes(),
+            csi::nodes(release),
             csi::capacities(),
         ]
     },
@@ -33,7 +41,32 @@ pub(crate) const FAMILY: Family = Family {
         class::DEFAULTS,
         csi::DEFAULTS,
     ],
-    gated: &[],
+    gated: &[
+        // Dropped from volumes and claims themselves, but not from the templates of either.
+        GatedField(
+            "core.v1.PersistentVolumeSpec",
+            "volumeAttributesClassName",
+            &[],
+        ),
+        GatedField(
+            "core.v1.PersistentVolumeClaimSpec",
+            "volumeAttributesClassName",
+            &[],
+        ),
+        GatedField(
+            "core.v1.PersistentVolumeClaimStatus",
+            "currentVolumeAttributesClassName",
+            &[],
+        ),
+        GatedField(
+            "core.v1.PersistentVolumeClaimStatus",
+            "modifyVolumeStatus",
+            &[],
+        ),
+        GatedField("core.v1.PersistentVolumeClaimStatus", "healthStatus", &[]),
+        // The whole reference goes with it.
+        GatedField("core.v1.TypedObjectReference", "namespace", &[]),
+    ],
 };
 
 /// The older form of `spec.storageClassName`, which wins over it.
@@ -61,6 +94,25 @@ fn validate_access_modes(modes: Cursor) {
         .filter(|known| modes.strings().any(|mode| mode == **known));
     if given.next_back() == Some(&"ReadWriteOncePod") && given.next().is_some() {
         modes.forbidden("may not use ReadWriteOncePod with other access modes");
+    }
+}
+
+const ATTRIBUTES_CLASS: &str = "spec.volumeAttributesClassName";
+
+/// For a volume or a claim.
+fn drop_attributes_class(new: &mut Editor, old: Option<Cursor>, release: Release) {
+    if !release.on(Gate::VolumeAttributesClass) {
+        drop_unless_used(new, old, ATTRIBUTES_CLASS);
+    }
+}
+
+/// Without the gate, the class that a volume or a claim has cannot change.
+fn validate_attributes_class_kept(new: Cursor, old: Cursor, release: Release) {
+    let class = new.at(ATTRIBUTES_CLASS);
+    if !release.on(Gate::VolumeAttributesClass) && !class.same(old.at(ATTRIBUTES_CLASS)) {
+        class.forbidden(
+            "update is forbidden when the VolumeAttributesClass feature gate is disabled",
+        );
     }
 }
 

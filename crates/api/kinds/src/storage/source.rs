@@ -1,8 +1,9 @@
 //! Validates the volume sources that pods and PersistentVolumes both have.
 
 use skiff_meta::names;
+use skiff_release::Release;
 
-use super::paths;
+use super::{changes, paths};
 use crate::Cursor;
 
 /// The fields that each source cannot do without.
@@ -271,8 +272,11 @@ pub(crate) fn validate_iscsi_name(disk: Cursor, volume: &str, place: Cursor) {
 }
 
 /// The name of a CSI driver.
-pub(crate) fn validate_driver_name(name: Cursor) {
-    name.require();
+pub(crate) fn validate_driver_name(name: Cursor, release: Release) {
+    if !name.require() && release.has(changes::MISSING_DRIVER_ONLY_REQUIRED) {
+        return;
+    }
+
     name.at_most(63);
     name.check(|name| names::dns_subdomain(&name.to_lowercase()));
 }

@@ -71,7 +71,7 @@ fn classes_and_what_drivers_publish_are_mostly_immutable() {
             "storage.k8s.io/v1 storageclasses",
             json!({"provisioner": "a"}),
             json!({"reclaimPolicy": "Retain"}),
-            "reclaimPolicy: Forbidden",
+            "reclaimPolicy: Invalid",
         ),
         (
             "storage.k8s.io/v1 volumeattributesclasses",

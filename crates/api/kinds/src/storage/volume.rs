@@ -1,6 +1,7 @@
 //! PersistentVolume.
 
 use skiff_meta::{names, time};
+use skiff_release::Release;
 use skiff_value::json;
 
 use super::{
@@ -139,11 +140,16 @@ impl Strategy for Volume {
             "status",
             json!({"phase": "Pending", "lastPhaseTransitionTime": time::format(context.now)}),
         );
+        super::drop_attributes_class(new, None, context.release);
     }
 
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
+        super::drop_attributes_class(new, Some(old), context.release);
+    }
+
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         let spec = new.get("spec");
-        validate_spec(spec, new.at("metadata.name").str());
+        validate_spec(spec, new.at("metadata.name").str(), context.release);
         validate_attributes_class(spec);
 
         let capacity = spec.get("capacity");
@@ -170,6 +176,7 @@ impl Strategy for Volume {
         validate_mount_options(new);
         if let Some(old) = old {
             validate_update(spec, old.get("spec"));
+            super::validate_attributes_class_kept(new, old, context.release);
         }
     }
 
@@ -202,7 +209,7 @@ impl Strategy for Volume {
 }
 
 /// What holds for the spec of a volume of this name, and for one inside a VolumeAttachment.
-pub(super) fn validate_spec(spec: Cursor, name: &str) {
+pub(super) fn validate_spec(spec: Cursor, name: &str, release: Release) {
     validate_access_modes(spec.get("accessModes"));
 
     // Kubernetes lets `flexVolume` stand beside a source that comes before it.
@@ -217,7 +224,7 @@ pub(super) fn validate_spec(spec: Cursor, name: &str) {
         .filter(|field| !is_beside || *field != "flexVolume")
         .collect();
     if let Some((field, source)) = source::choose(spec, &exclusive) {
-        validate_source(field, source, name);
+        validate_source(field, source, name, release);
         if field == "local" && !spec.get("nodeAffinity").is_set() {
             spec.get("nodeAffinity")
                 .required("Local volume requires node affinity");
@@ -246,7 +253,7 @@ fn validate_attributes_class(spec: Cursor) {
     }
 }
 
-fn validate_source(field: &str, source: Cursor, volume: &str) {
+fn validate_source(field: &str, source: Cursor, volume: &str, release: Release) {
     source::validate(field, source);
     let require_secret = |secret: Cursor| {
         ["name", "namespace"]
@@ -272,7 +279,7 @@ fn validate_source(field: &str, source: Cursor, volume: &str) {
         }
         "local" => _ = source.get("path").require_valid(paths::no_backsteps),
         "csi" => {
-            source::validate_driver_name(source.get("driver"));
+            source::validate_driver_name(source.get("driver"), release);
             source.get("volumeHandle").require();
             let secrets = [
                 "controllerPublishSecretRef",

@@ -1,5 +1,7 @@
 //! DaemonSet.
 
+use skiff_release::Release;
+
 use super::owner::{self, WorkloadStrategy};
 use crate::engine::column;
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
@@ -100,7 +102,7 @@ fn template_generation(set: Cursor) -> Option<i64> {
         .ok()
 }
 
-fn prepare(new: &mut Editor, old: Option<Cursor>) {
+fn prepare(new: &mut Editor, old: Option<Cursor>, _: Release) {
     let Some(sent) = template_generation(new.view()) else {
         return;
     };

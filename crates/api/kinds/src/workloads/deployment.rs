@@ -170,7 +170,10 @@ mod tests {
             ),
             (
                 json!({"status": {"collisionCount": -1, "terminatingReplicas": -1}}),
-                &["status.collisionCount: Invalid"],
+                &[
+                    "status.collisionCount: Invalid",
+                    "status.terminatingReplicas: Invalid",
+                ],
             ),
         ]);
     }

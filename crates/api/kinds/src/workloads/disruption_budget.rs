@@ -1,10 +1,11 @@
 //! PodDisruptionBudget.
 
+use skiff_release::Release;
 use skiff_value::Value;
 
 use super::owner;
 use crate::engine::metadata::{validate_conditions, validate_selector};
-use crate::engine::strategy::Validate;
+use crate::engine::strategy::{Validate, ValidateIn};
 use crate::{Column, Cursor, Property, Resource};
 
 pub(super) fn resource() -> Resource {
@@ -18,7 +19,7 @@ pub(super) fn resource() -> Resource {
     .named_by(skiff_meta::names::path_segment)
     .properties(&[Property::UpdateNeedsVersion, Property::AnyFinalizerName])
     .generation(&["spec"])
-    .status(Validate(validate_status), &["spec"])
+    .status(ValidateIn(validate_status), &["spec"])
     .columns([
         Column::name(),
         Column::new("Min Available", "The pods that must stay.", |budget| {
@@ -58,8 +59,8 @@ fn validate(new: Cursor, _: Option<Cursor>) {
         .one_of_if_set(&["AlwaysAllow", "IfHealthyBudget"]);
 }
 
-fn validate_status(new: Cursor, _: Option<Cursor>) {
-    validate_conditions(new.at("status.conditions"));
+fn validate_status(new: Cursor, _: Option<Cursor>, release: Release) {
+    validate_conditions(new.at("status.conditions"), release);
     owner::non_negative(
         new.get("status"),
         &[

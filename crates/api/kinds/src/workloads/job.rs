@@ -2,12 +2,13 @@
 
 use skiff_meta::names;
 use skiff_meta::time::{self, Timestamp};
+use skiff_release::{Gate, Release};
 use skiff_value::{Value, json};
 
 use super::owner::{self, WorkloadStrategy};
-use super::{job_spec, job_status};
+use super::{changes, job_spec, job_status, job_update};
 use crate::engine::defaults::Defaulter;
-use crate::engine::strategy::Validate;
+use crate::engine::strategy::ValidateIn;
 use crate::{Column, Context, Cursor, Editor, Property, Resource, Source};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
@@ -30,7 +31,7 @@ const GENERATED_LABELS: [(&str, &str); 4] = [
 ];
 const POD_LABELS: &str = "spec.template.metadata.labels";
 
-pub(super) fn resource() -> Resource {
+pub(super) fn resource(release: Release) -> Resource {
     let columns = [
         Column::name(),
         Column::new("Status", "How far the job has come.", phase),
@@ -56,8 +57,12 @@ pub(super) fn resource() -> Resource {
     )
     .categories(&["all"])
     .properties(&[Property::OrphansByDefault])
+    .properties_if(
+        release.has(changes::JOB_IDENTITY_CHECKED_ONCE),
+        &[Property::NameUncheckedOnUpdate],
+    )
     .generation(&["spec"])
-    .status(Validate(job_status::validate), &["spec"])
+    .status(ValidateIn(job_status::validate), &["spec"])
     .selectable_as("status.successful", Source::Path("status.succeeded"))
     .columns(
         columns
@@ -124,7 +129,12 @@ fn inherit_and_own_labels(job: &mut Editor) {
     job.change("metadata.managedFields", own_inherited_labels);
 }
 
-fn prepare(job: &mut Editor, old: Option<Cursor>) {
+fn prepare(job: &mut Editor, old: Option<Cursor>, release: Release) {
+    // Kubernetes drops this only here: not from an update, nor from a CronJob.
+    if old.is_none() && !release.on(Gate::JobManagedBy) {
+        job.clear("spec.managedBy");
+    }
+
     if old.is_some() || job.at("spec.manualSelector").bool() {
         return;
     }
@@ -169,7 +179,8 @@ fn warn(new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
 
 fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     let spec = new.get("spec");
-    if !spec.get("manualSelector").bool() && spec.get("selector").is_set() {
+    let checks_labels = old.is_none() || !context.release.has(changes::JOB_IDENTITY_CHECKED_ONCE);
+    if checks_labels && !spec.get("manualSelector").bool() && spec.get("selector").is_set() {
         validate_generated_selector(new, old);
     }
 
@@ -192,7 +203,7 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     }
 
     if let Some(old) = old {
-        validate_change(spec, old);
+        job_update::validate(spec, old, context.release);
     }
 }
 
@@ -226,59 +237,6 @@ fn validate_generated_selector(new: Cursor, old: Option<Cursor>) {
     {
         selector.invalid("`selector` not auto-generated");
     }
-}
-
-fn validate_change(spec: Cursor, old: Cursor) {
-    let before = old.get("spec");
-    let completions = spec.get("completions");
-    if !job_spec::is_indexed(spec) {
-        completions.immutable(before.get("completions"));
-    } else if completions.is_set()
-        && !completions.same(before.get("completions"))
-        && !completions.same(spec.get("parallelism"))
-    {
-        completions.invalid("can only be modified in tandem with spec.parallelism");
-    }
-
-    for field in [
-        "selector",
-        "completionMode",
-        "podFailurePolicy",
-        "backoffLimitPerIndex",
-        "managedBy",
-        "successPolicy",
-    ] {
-        spec.get(field).immutable(before.get(field));
-    }
-
-    let template = spec.get("template");
-    let ty = crate::builtin("core.v1.PodTemplateSpec");
-    if before.get("suspend").bool() && !old.at("status.startTime").is_set() {
-        let new = without_placement(template);
-        let old = without_placement(before.get("template"));
-        Cursor::new(&new, ty)
-            .placed(template)
-            .immutable(Cursor::new(&old, ty));
-    } else {
-        template.immutable(before.get("template"));
-    }
-}
-
-/// A template without the fields that a queue may change while the Job has never started.
-fn without_placement(template: Cursor) -> Value {
-    let mut rest = template.value().clone();
-    let mut editor = Editor::new(&mut rest, crate::builtin("core.v1.PodTemplateSpec"));
-    editor.ensure("spec.affinity").clear("nodeAffinity");
-    for path in [
-        "metadata.labels",
-        "metadata.annotations",
-        "spec.nodeSelector",
-        "spec.tolerations",
-        "spec.schedulingGates",
-    ] {
-        editor.clear(path);
-    }
-    rest
 }
 
 fn phase(job: Cursor) -> &'static str {
@@ -373,7 +331,7 @@ pub(super) mod tests {
             (placed, &[]),
             (
                 json!({"spec": {"template": {"spec": {"hostPID": true}}}}),
-                &["spec.template: Invalid"],
+                &["spec.template.spec: Invalid"],
             ),
             (json!({"spec": {"completions": 2, "parallelism": 2}}), &[]),
         ]);

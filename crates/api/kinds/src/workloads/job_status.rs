@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{job_spec, owner};
+use skiff_release::{Gate, Release};
+
+use super::{changes, job_spec, owner};
 use crate::Cursor;
 
 /// The conditions that are true for good once they are true.
@@ -72,7 +74,7 @@ impl TerminalConditions {
 }
 
 /// Most rules apply only when a field that they read changes, so that an odd status does not block every write.
-pub(super) fn validate(new: Cursor, old: Option<Cursor>) {
+pub(super) fn validate(new: Cursor, old: Option<Cursor>, release: Release) {
     let Some(old) = old else { return };
     let status = new.get("status");
     let spec = new.get("spec");
@@ -88,6 +90,11 @@ pub(super) fn validate(new: Cursor, old: Option<Cursor>) {
         } else {
             uid.unique(&mut seen);
         }
+    }
+
+    validate_success_is_final(new, old);
+    if !release.on(Gate::JobManagedBy) {
+        return validate_success_criteria(new);
     }
 
     let is_elastic =
@@ -107,7 +114,7 @@ pub(super) fn validate(new: Cursor, old: Option<Cursor>) {
         }
     }
 
-    if changes(new, old, &["ready", "active"])
+    if differs(new, old, &["ready", "active"])
         && status.get("ready").opt_int() > Some(status.get("active").int())
     {
         status
@@ -116,7 +123,7 @@ pub(super) fn validate(new: Cursor, old: Option<Cursor>) {
     }
 
     validate_terminal_conditions(new, old);
-    validate_times(new, old);
+    validate_times(new, old, release);
     validate_indexes(new, old);
 }
 
@@ -127,12 +134,43 @@ pub(super) fn has_condition(job: Cursor, ty: &str, status: &str) -> bool {
     job.at("status.conditions").items().any(is_it)
 }
 
-fn changes(new: Cursor, old: Cursor, fields: &[&'static str]) -> bool {
+fn differs(new: Cursor, old: Cursor, fields: &[&'static str]) -> bool {
     fields.iter().any(|field| {
         !new.get("status")
             .get(field)
             .same(old.get("status").get(field))
     })
+}
+
+fn validate_success_is_final(new: Cursor, old: Cursor) {
+    let conditions = new.at("status.conditions");
+    let before = TerminalConditions::of(old);
+
+    match (
+        before.will_complete,
+        TerminalConditions::of(new).will_complete,
+    ) {
+        (true, false) => conditions.invalid("cannot disable the SuccessCriteriaMet=True condition"),
+        (false, true) if before.complete => conditions.invalid(
+            "cannot set SuccessCriteriaMet=True for Job already has Complete=true conditions",
+        ),
+        _ => {}
+    }
+}
+
+/// The few contradictions that are refused even where Jobs cannot be managed from outside.
+fn validate_success_criteria(job: Cursor) {
+    let conditions = job.at("status.conditions");
+    let state = TerminalConditions::of(job);
+
+    if state.will_complete && (state.failed || state.will_fail) {
+        conditions.invalid("cannot set SuccessCriteriaMet=True beside Failed or FailureTarget");
+    }
+    if state.complete && !state.will_complete && job.at("spec.successPolicy").is_set() {
+        conditions.invalid(
+            "cannot set Complete=True for Job with SuccessPolicy unless SuccessCriteriaMet=True",
+        );
+    }
 }
 
 fn validate_terminal_conditions(new: Cursor, old: Cursor) {
@@ -149,11 +187,6 @@ fn validate_terminal_conditions(new: Cursor, old: Cursor) {
         (before.complete, now.complete, "terminal Complete"),
         (before.failed, now.failed, "terminal Failed"),
         (before.will_fail, now.will_fail, "terminal FailureTarget"),
-        (
-            before.will_complete,
-            now.will_complete,
-            "SuccessCriteriaMet",
-        ),
     ] {
         if was_true && !is_true {
             conditions.invalid(format_args!(
@@ -161,17 +194,12 @@ fn validate_terminal_conditions(new: Cursor, old: Cursor) {
             ));
         }
     }
-    if before.complete && !before.will_complete && now.will_complete {
-        conditions.invalid(
-            "cannot set SuccessCriteriaMet=True for Job already has Complete=true conditions",
-        );
-    }
 
     if !now.is_finished() {
         return;
     }
 
-    let is_due = |field| !before.is_finished() || changes(new, old, &[field]);
+    let is_due = |field| !before.is_finished() || differs(new, old, &[field]);
     let uncounted = status.get("uncountedTerminatedPods");
     for field in ["active", "terminating"] {
         if status.get(field).int() > 0 && is_due(field) {
@@ -195,11 +223,11 @@ fn validate_terminal_conditions(new: Cursor, old: Cursor) {
     }
 }
 
-fn validate_times(new: Cursor, old: Cursor) {
+fn validate_times(new: Cursor, old: Cursor, release: Release) {
     let start = new.at("status.startTime");
     let end = new.at("status.completionTime");
     let complete = TerminalConditions::of(new).complete;
-    let end_changes = changes(new, old, &["completionTime"]);
+    let end_changes = differs(new, old, &["completionTime"]);
 
     if end_changes || complete != TerminalConditions::of(old).complete {
         match (end.is_set(), complete) {
@@ -214,7 +242,7 @@ fn validate_times(new: Cursor, old: Cursor) {
         end.invalid("field is immutable");
     }
 
-    let start_changes = changes(new, old, &["startTime"]);
+    let start_changes = differs(new, old, &["startTime"]);
     if (start_changes || end_changes) && end.is_set() && end.time() < start.time() {
         end.invalid("must be equal to or after `startTime`");
     }
@@ -226,7 +254,11 @@ fn validate_times(new: Cursor, old: Cursor) {
         && !resumes
         && !new.at("spec.suspend").bool()
     {
-        start.required("startTime cannot be removed for unsuspended job");
+        if release.has(changes::JOB_START_TIME_IMMUTABLE) {
+            start.invalid("field is immutable for unsuspended job once set");
+        } else {
+            start.required("startTime cannot be removed for unsuspended job");
+        }
     }
 }
 
@@ -250,7 +282,7 @@ fn validate_indexes(new: Cursor, old: Cursor) {
     ] {
         let indexes = new.get("status").get(field);
         match completions {
-            _ if !indexes.is_set() || !changes(new, old, &[field]) => {}
+            _ if !indexes.is_set() || !differs(new, old, &[field]) => {}
             Some(completions) if is_allowed => {
                 _ = job_spec::validate_indexes(indexes, field, completions)
             }
@@ -259,7 +291,7 @@ fn validate_indexes(new: Cursor, old: Cursor) {
     }
 
     let Some(completions) =
-        completions.filter(|_| changes(new, old, &["completedIndexes", "failedIndexes"]))
+        completions.filter(|_| differs(new, old, &["completedIndexes", "failedIndexes"]))
     else {
         return;
     };

@@ -1,5 +1,6 @@
 //! The kinds that own pods, and their disruption budgets.
 
+mod changes;
 mod controller_revision;
 mod cron_job;
 mod daemon_set;
@@ -8,23 +9,29 @@ mod disruption_budget;
 mod job;
 mod job_spec;
 mod job_status;
+mod job_update;
 mod owner;
+#[cfg(test)]
+mod release_tests;
 mod replica_set;
 mod stateful_set;
 
+use skiff_release::Gate;
+
 use crate::Family;
+use crate::engine::gated::GatedField;
 
 pub(crate) const FAMILY: Family = Family {
-    resources: |_| {
+    resources: |release| {
         vec![
             controller_revision::resource(),
             cron_job::resource(),
             daemon_set::resource(),
             deployment::resource(),
             disruption_budget::resource(),
-            job::resource(),
+            job::resource(release),
             replica_set::resource(),
-            replica_set::replication_controller(),
+            replica_set::replication_controller(release),
             stateful_set::resource(),
         ]
     },
@@ -36,5 +43,16 @@ pub(crate) const FAMILY: Family = Family {
         replica_set::DEFAULTS,
         stateful_set::DEFAULTS,
     ],
-    gated: &[],
+    gated: &[
+        GatedField(
+            "apps.v1.DeploymentStatus",
+            "terminatingReplicas",
+            &[Gate::DeploymentReplicaSetTerminatingReplicas],
+        ),
+        GatedField(
+            "apps.v1.ReplicaSetStatus",
+            "terminatingReplicas",
+            &[Gate::DeploymentReplicaSetTerminatingReplicas],
+        ),
+    ],
 };

@@ -1,6 +1,7 @@
 //! What the kinds that hold a pod template share: their strategy, selectors, counts and wide columns.
 
 use skiff_meta::{LabelSelector, names};
+use skiff_release::Release;
 use skiff_value::Value;
 
 use crate::engine::column::{self, Column};
@@ -11,7 +12,7 @@ use crate::{Context, Cursor, Editor, Strategy, pod};
 pub(super) struct WorkloadStrategy {
     /// The path of the template.
     pub(super) template: &'static str,
-    pub(super) prepare: fn(&mut Editor, Option<Cursor>),
+    pub(super) prepare: fn(&mut Editor, Option<Cursor>, Release),
     pub(super) validate: fn(Cursor, Option<Cursor>, &Context),
     pub(super) with_deferred_defaults: fn(&Value) -> Option<Value>,
     pub(super) warn: fn(Cursor, Option<Cursor>, &mut Vec<String>),
@@ -21,22 +22,26 @@ impl WorkloadStrategy {
     pub(super) fn new(validate: fn(Cursor, Option<Cursor>, &Context)) -> Self {
         Self {
             template: "spec.template",
-            prepare: |_, _| {},
+            prepare: |_, _, _| {},
             validate,
             with_deferred_defaults: |_| None,
             warn: warn_of_name,
         }
     }
 
-    fn prepare(&self, new: &mut Editor, old: Option<Cursor>) {
+    fn prepare(&self, new: &mut Editor, old: Option<Cursor>, release: Release) {
         if let Some(mut spec) = new
             .edit(self.template)
             .as_mut()
             .and_then(|template| template.edit("spec"))
         {
-            pod::drop_disabled_fields(&mut spec, old.map(|old| old.at(self.template).get("spec")));
+            pod::drop_disabled_fields(
+                &mut spec,
+                old.map(|old| old.at(self.template).get("spec")),
+                release,
+            );
         }
-        (self.prepare)(new, old);
+        (self.prepare)(new, old, release);
     }
 }
 
@@ -45,12 +50,12 @@ impl Strategy for WorkloadStrategy {
         (self.with_deferred_defaults)(new)
     }
 
-    fn prepare_create(&self, new: &mut Editor, _: &Context) {
-        self.prepare(new, None);
+    fn prepare_create(&self, new: &mut Editor, context: &Context) {
+        self.prepare(new, None, context.release);
     }
 
-    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
-        self.prepare(new, Some(old));
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
+        self.prepare(new, Some(old), context.release);
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
@@ -217,16 +222,10 @@ pub(super) fn validate_replica_counts(new: Cursor, old: Option<Cursor>, parts: &
     within("availableReplicas", "readyReplicas");
 }
 
-/// The status of a Deployment or ReplicaSet, whose `terminatingReplicas` is switched off.
+/// A status that counts replicas, with the names of its further subsets.
 pub(super) struct ReplicaStatus(pub(super) &'static [&'static str]);
 
 impl Strategy for ReplicaStatus {
-    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
-        if !old.at("status.terminatingReplicas").is_set() {
-            new.clear("status.terminatingReplicas");
-        }
-    }
-
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
         validate_replica_counts(new, old, self.0);
     }

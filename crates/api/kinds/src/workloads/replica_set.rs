@@ -1,9 +1,11 @@
 //! ReplicaSet, and the ReplicationController that it succeeded.
 
+use skiff_release::Release;
+
+use super::changes;
 use super::owner::{self, ReplicaStatus, WorkloadStrategy};
 use crate::engine::column;
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
-use crate::engine::strategy::Validate;
 use crate::{Column, Context, Cursor, Editor, Property, Resource, Subresource};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
@@ -25,10 +27,8 @@ pub(super) fn resource() -> Resource {
     .columns(count_columns().chain(owner::wide_columns("spec", "spec.template")))
 }
 
-pub(super) fn replication_controller() -> Resource {
+pub(super) fn replication_controller(release: Release) -> Resource {
     let selector = |controller: Cursor| column::labels(controller.at("spec.selector"));
-    let status =
-        Validate(|new, old| owner::validate_replica_counts(new, old, &["fullyLabeledReplicas"]));
     replicated(
         "v1",
         "ReplicationController",
@@ -39,7 +39,14 @@ pub(super) fn replication_controller() -> Resource {
     .stored_under("controllers")
     .selectable(&["status.replicas"])
     .properties(&[Property::OrphansByDefault])
-    .status(status, &["spec"])
+    .properties_if(
+        release.has(changes::CONTROLLER_NAME_CHECKED_ONCE),
+        &[
+            Property::NameUncheckedOnUpdate,
+            Property::GenerateNameUnchecked,
+        ],
+    )
+    .status(ReplicaStatus(&["fullyLabeledReplicas"]), &["spec"])
     .with(Subresource::scale(selector))
     .columns(
         count_columns()

@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
+use skiff_release::{Gate, Release};
 use skiff_value::json;
 
+use super::changes;
 use super::owner::{self, WorkloadStrategy};
-use crate::engine::defaults::Defaulter::{self, Rule, Value};
+use crate::engine::defaults::Defaulter::{self, ByRelease, Value};
 use crate::engine::strategy::Validate;
 use crate::{Column, Context, Cursor, Editor, Property, Resource, Subresource, pod, storage};
 
@@ -33,7 +35,7 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
         r#""Retain""#,
     ),
     Value("apps.v1.RollingUpdateStatefulSetStrategy", "partition", "0"),
-    Rule("apps.v1.StatefulSetSpec", default_spec),
+    ByRelease("apps.v1.StatefulSetSpec", default_spec),
 ];
 
 const IMMUTABLE: [&str; 4] = [
@@ -42,7 +44,6 @@ const IMMUTABLE: [&str; 4] = [
     "serviceName",
     "podManagementPolicy",
 ];
-const MAX_UNAVAILABLE: &str = "spec.updateStrategy.rollingUpdate.maxUnavailable";
 
 pub(super) fn resource() -> Resource {
     let status = Validate(|new, old| {
@@ -54,7 +55,6 @@ pub(super) fn resource() -> Resource {
         "StatefulSet",
         "statefulsets",
         WorkloadStrategy {
-            prepare,
             warn,
             ..WorkloadStrategy::new(validate)
         },
@@ -73,21 +73,22 @@ pub(super) fn resource() -> Resource {
     )
 }
 
-fn default_spec(spec: &mut Editor) {
+fn default_spec(spec: &mut Editor, release: Release) {
     if spec.at("updateStrategy.type").is_zero() {
         spec.set("updateStrategy.type", "RollingUpdate");
         spec.ensure("updateStrategy.rollingUpdate");
     }
 
+    if release.on(Gate::MaxUnavailableStatefulSet)
+        && spec.at("updateStrategy.type").str() == "RollingUpdate"
+        && let Some(mut rolling) = spec.edit("updateStrategy.rollingUpdate")
+    {
+        rolling.default("maxUnavailable", 1);
+    }
+
     for mut claim in spec.items("volumeClaimTemplates") {
         claim.set("apiVersion", "v1");
         claim.set("kind", "PersistentVolumeClaim");
-    }
-}
-
-fn prepare(new: &mut Editor, old: Option<Cursor>) {
-    if !old.is_some_and(|old| old.at(MAX_UNAVAILABLE).is_set()) {
-        new.clear(MAX_UNAVAILABLE);
     }
 }
 
@@ -131,7 +132,12 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
                 .check_if_given(skiff_meta::names::dns_label);
             spec.get("volumeClaimTemplates")
                 .items()
-                .for_each(|claim| storage::validate_claim_spec(claim.get("spec")));
+                .for_each(|claim| storage::validate_claim_spec(claim.get("spec"), context.release));
+        }
+        Some(old) if context.release.has(changes::STATEFUL_SET_CAUSES_BY_FIELD) => {
+            for field in IMMUTABLE {
+                spec.get(field).immutable(old.get("spec").get(field));
+            }
         }
         Some(old)
             if IMMUTABLE
@@ -217,7 +223,7 @@ mod tests {
         let sample = sample("apps/v1 statefulsets");
         assert_eq!(
             sample.created()["spec"]["updateStrategy"]["rollingUpdate"],
-            json!({"partition": 0})
+            json!({"partition": 0, "maxUnavailable": 1})
         );
         let mounts = json!([{"name": "data", "mountPath": "/data"}]);
         let template =
@@ -245,7 +251,7 @@ mod tests {
             ),
             (
                 json!({"spec": {"serviceName": "other"}}),
-                &["spec: Forbidden"],
+                &["spec.serviceName: Invalid"],
             ),
         ]);
     }

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use skiff_release::Release;
+
 use super::allocation::{AllocationError, refuse_if_invalid};
 use super::is_headless;
 use crate::network::formats;
@@ -39,7 +41,7 @@ pub(super) fn complete(
             "SingleStack"
         }),
     );
-    refuse_if_invalid(spec, |spec| validate(spec, old))?;
+    refuse_if_invalid(spec, |spec| validate(spec, old, context.release))?;
 
     let is_single = spec.at(POLICY).str() == "SingleStack";
     for list in LISTS {
@@ -130,7 +132,7 @@ fn validate_configured(spec: Cursor, configured: &[&str]) {
 }
 
 /// What holds whatever the cluster's families are.
-pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
+pub(super) fn validate(spec: Cursor, old: Option<Cursor>, release: Release) {
     let primary = spec.get("clusterIP");
     let addresses = spec.get("clusterIPs");
     let families = spec.get("ipFamilies");
@@ -166,7 +168,9 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
         .items()
         .skip(starts_with_none.into())
         .filter(is_new);
-    let malformed = given.filter(|address| !address.check(formats::ip)).count();
+    let malformed = given
+        .filter(|address| !address.check(formats::legacy_ip(release)))
+        .count();
 
     if addresses.len() > 2 {
         addresses.invalid("may only hold up to 2 values");

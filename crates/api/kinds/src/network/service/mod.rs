@@ -8,12 +8,14 @@ mod validation;
 
 use std::collections::{BTreeSet, HashSet};
 
-use skiff_meta::Status;
+use skiff_meta::{Status, names};
+use skiff_release::{Gate, Release};
 
+pub(super) use self::validation::validate_balancer_addresses;
 use super::formats;
 use crate::engine::column::{self, join, or};
 use crate::engine::defaults::Defaulter;
-use crate::engine::strategy::Validate;
+use crate::engine::strategy::ValidateIn;
 use crate::{
     Allocation, Allocator, Column, Context, Cursor, Editor, Property, Resource, Strategy,
     Subresource,
@@ -32,19 +34,25 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
     }),
 ];
 
-pub(super) fn resource() -> Resource {
+pub(super) fn resource(release: Release) -> Resource {
+    let name_rule = if release.on(Gate::RelaxedServiceNameValidation) {
+        names::dns_label
+    } else {
+        names::dns_1035_label
+    };
+
     Resource::new("v1", "Service", "services", Service)
         .short_names(&["svc"])
         .categories(&["all"])
         .stored_under("services/specs")
-        .named_by(skiff_meta::names::dns_1035_label)
+        .named_by(name_rule)
         .properties(&[
             Property::Allocates,
             Property::CreateOnUpdate,
             Property::ReturnsDeleted,
             Property::NameUncheckedOnUpdate,
         ])
-        .status(Validate(validation::validate_status), &["spec"])
+        .status(ValidateIn(validation::validate_status), &["spec"])
         .with(Subresource::proxy("ServiceProxyOptions"))
         .selectable(&["spec.clusterIP", "spec.type"])
         .columns([
@@ -202,12 +210,18 @@ impl Strategy for Service {
         }
     }
 
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
-        validation::validate(new, old);
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
+        validation::validate(new, old, context.release);
     }
 
-    fn warnings(&self, new: Cursor, _: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
-        validation::warnings(new, warnings);
+    fn warnings(
+        &self,
+        new: Cursor,
+        _: Option<Cursor>,
+        context: &Context,
+        warnings: &mut Vec<String>,
+    ) {
+        validation::warnings(new, context.release, warnings);
     }
 
     fn finish(&self, new: &mut Editor) {

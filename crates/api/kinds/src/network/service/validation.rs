@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use skiff_meta::names;
+use skiff_release::{Gate, Release};
 
 use super::{
     families, has_external_traffic, has_health_check, is_external_name, is_headless,
@@ -11,13 +12,14 @@ use super::{
 use crate::Cursor;
 use crate::engine::metadata::validate_labels;
 use crate::network::endpoints::validate_port;
-use crate::network::formats;
+use crate::network::{changes, formats};
 
 const TOPOLOGY_MODE: &str = "service.kubernetes.io/topology-mode";
 const TOPOLOGY_HINTS: &str = "service.kubernetes.io/topology-aware-hints";
+const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
 const TRAFFIC_POLICIES: &[&str] = &["Cluster", "Local"];
 
-pub(super) fn validate(service: Cursor, old: Option<Cursor>) {
+pub(super) fn validate(service: Cursor, old: Option<Cursor>, release: Release) {
     let spec = service.get("spec");
     let annotations = service.at("metadata.annotations");
     let mode = annotations.key(TOPOLOGY_MODE);
@@ -33,7 +35,7 @@ pub(super) fn validate(service: Cursor, old: Option<Cursor>) {
     if is_external_name(spec) {
         validate_external_name(spec);
     } else {
-        families::validate(spec, old.map(|old| old.get("spec")));
+        families::validate(spec, old.map(|old| old.get("spec")), release);
     }
     if is_headless(spec) && super::has_node_ports(spec) {
         spec.get("clusterIPs").index(0).invalid(format_args!(
@@ -51,11 +53,17 @@ pub(super) fn validate(service: Cursor, old: Option<Cursor>) {
             .between(1, 24 * 60 * 60);
     }
 
-    spec.get("externalIPs")
-        .items()
-        .for_each(|address| _ = address.check(formats::routable_ip));
-    validate_load_balancer(spec, annotations);
-    validate_traffic(spec);
+    let external = spec.get("externalIPs").items();
+    let stored = old
+        .into_iter()
+        .flat_map(|old| old.at("spec.externalIPs").strings());
+    formats::check_new(external.clone(), stored, formats::legacy_ip(release));
+    for address in external.filter(|address| formats::parse_ip(address.str()).is_some()) {
+        address.check(formats::routable_ip);
+    }
+
+    validate_load_balancer(service, old, release);
+    validate_traffic(spec, release);
 
     if let Some(old) = old {
         validate_update(spec, old.get("spec"));
@@ -109,20 +117,26 @@ fn validate_ports(spec: Cursor) {
     }
 }
 
-fn validate_load_balancer(spec: Cursor, annotations: Cursor) {
+fn validate_load_balancer(service: Cursor, old: Option<Cursor>, release: Release) {
+    let spec = service.get("spec");
+    let rule = |range: &str| formats::legacy_cidr(release)(range.trim());
+
     let ranges = spec
         .get("loadBalancerSourceRanges")
         .placed(spec)
         .child("LoadBalancerSourceRanges");
-    let annotated = annotations.key("service.beta.kubernetes.io/load-balancer-source-ranges");
-    ranges
-        .items()
-        .for_each(|range| _ = range.check_text(range.str().trim(), formats::cidr));
-    if !ranges.is_set() && !annotated.str().trim().is_empty() {
-        annotated
-            .str()
-            .split(',')
-            .for_each(|range| _ = annotated.check_text(range.trim(), formats::cidr));
+    let stored = old
+        .into_iter()
+        .flat_map(|old| old.at("spec.loadBalancerSourceRanges").strings());
+    formats::check_new(ranges.items(), stored, rule);
+
+    let annotated = service.at("metadata.annotations").key(SOURCE_RANGES);
+    let is_stored =
+        old.is_some_and(|old| annotated.same(old.at("metadata.annotations").key(SOURCE_RANGES)));
+    if !ranges.is_set() && !is_stored && !annotated.str().trim().is_empty() {
+        for range in annotated.str().split(',') {
+            annotated.check_text(range, rule);
+        }
     }
 
     let class = spec.get("loadBalancerClass");
@@ -141,7 +155,7 @@ fn validate_load_balancer(spec: Cursor, annotations: Cursor) {
     }
 }
 
-fn validate_traffic(spec: Cursor) {
+fn validate_traffic(spec: Cursor, release: Release) {
     let external = spec.get("externalTrafficPolicy");
     let health_check = spec.get("healthCheckNodePort");
     if has_external_traffic(spec) {
@@ -160,11 +174,13 @@ fn validate_traffic(spec: Cursor) {
 
     spec.get("internalTrafficPolicy")
         .one_of_if_set(TRAFFIC_POLICIES);
-    spec.get("trafficDistribution").one_of_if_set(&[
-        "PreferClose",
-        "PreferSameZone",
-        "PreferSameNode",
-    ]);
+
+    let distributions: &[_] = if release.on(Gate::PreferSameTrafficDistribution) {
+        &["PreferClose", "PreferSameZone", "PreferSameNode"]
+    } else {
+        &["PreferClose"]
+    };
+    spec.get("trafficDistribution").one_of_if_set(distributions);
 }
 
 fn validate_update(spec: Cursor, old: Cursor) {
@@ -186,15 +202,14 @@ fn validate_update(spec: Cursor, old: Cursor) {
     }
 }
 
-pub(super) fn validate_status(service: Cursor, _: Option<Cursor>) {
+pub(super) fn validate_status(service: Cursor, old: Option<Cursor>, release: Release) {
     let points = service.at("status.loadBalancer.ingress");
     if points.is_set() && !is_load_balancer(service.get("spec")) {
         return points.forbidden("may only be used when `spec.type` is 'LoadBalancer'");
     }
 
+    validate_balancer_addresses(service, old, release);
     for point in points.items() {
-        point.get("ip").check_if_given(formats::ip);
-        point.get("hostname").check_if_given(formats::host_name);
         if point.get("ip").is_set() {
             point.get("ipMode").one_of(&["Proxy", "VIP"]);
         } else if point.get("ipMode").is_set() {
@@ -205,7 +220,22 @@ pub(super) fn validate_status(service: Cursor, _: Option<Cursor>) {
     }
 }
 
-pub(super) fn warnings(service: Cursor, warnings: &mut Vec<String>) {
+/// For the status of a Service or an Ingress.
+pub(crate) fn validate_balancer_addresses(new: Cursor, old: Option<Cursor>, release: Release) {
+    fn addresses(object: Cursor) -> impl Iterator<Item = Cursor> {
+        let points = object.at("status.loadBalancer.ingress").items();
+        points.filter_map(|point| point.get("ip").if_set())
+    }
+
+    let stored = old.into_iter().flat_map(addresses).map(Cursor::str);
+    formats::check_new(addresses(new), stored, formats::legacy_ip(release));
+
+    for point in new.at("status.loadBalancer.ingress").items() {
+        point.get("hostname").check_if_given(formats::host_name);
+    }
+}
+
+pub(super) fn warnings(service: Cursor, release: Release, warnings: &mut Vec<String>) {
     let spec = service.get("spec");
     if service
         .at("metadata.annotations")
@@ -226,6 +256,22 @@ pub(super) fn warnings(service: Cursor, warnings: &mut Vec<String>) {
     spec.get("loadBalancerSourceRanges")
         .items()
         .for_each(|range| formats::cidr_warnings(range, warnings));
+
+    let uses_external =
+        spec.get("externalIPs").is_set() && !is_headless(spec) && !is_external_name(spec);
+    if uses_external && release.has(changes::EXTERNAL_IPS_DEPRECATED) {
+        warnings.push(
+            "spec.externalIPs is deprecated and may no longer be implemented in some clusters"
+                .into(),
+        );
+    }
+    if spec.get("trafficDistribution").str() == "PreferClose"
+        && release.has(changes::PREFER_CLOSE_DEPRECATED)
+    {
+        warnings.push(
+            r#"spec.trafficDistribution: "PreferClose" is deprecated; use "PreferSameZone""#.into(),
+        );
+    }
 
     let ignored = [
         ("loadBalancerIP", is_headless(spec), "for headless services"),
