@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use skiff_cel::{AdmissionCompiler, PublishedSchema, Purpose};
+use skiff_cel::{AdmissionCompiler, Dialect, PublishedSchema, Purpose};
 use skiff_runtime::{ApiError, Connection, Informer, Key, Meta, NoAnnotations, Resource, if_found};
 use skiff_value::Value;
 
@@ -196,7 +196,9 @@ fn type_check(
     params: Option<&PublishedSchema>,
 ) -> Vec<ExpressionWarning> {
     let compiler_for = |schema| {
-        let mut compiler = AdmissionCompiler::new(params.is_some()).with_types(schema, params);
+        // The apiserver has already refused the functions that its release lacks.
+        let mut compiler =
+            AdmissionCompiler::new(Dialect::default(), params.is_some()).with_types(schema, params);
         for variable in items(&spec["variables"]) {
             // Kubernetes reports nothing about variables. One that does not compile has no known
             // type.

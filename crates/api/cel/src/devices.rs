@@ -1,7 +1,11 @@
 //! The selectors of DeviceClasses and ResourceClaims: their variable, and what they may cost.
 
-use crate::error::{CompileError, Flaw};
-use crate::program::{Environment, Macro, Node, Program, Step};
+use skiff_release::Gate;
+
+use crate::dialect::{Dialect, Library};
+use crate::environment::Environment;
+use crate::error::CompileError;
+use crate::program::Program;
 use crate::schema::{Reading, Schema};
 use crate::types::Type;
 
@@ -12,57 +16,29 @@ pub struct DeviceSelector(Program);
 
 impl DeviceSelector {
     /// Parses and checks a selector.
-    pub fn compile(source: &str) -> Result<Self, CompileError> {
+    pub fn compile(source: &str, dialect: Dialect) -> Result<Self, CompileError> {
         let by_domain = |ty| Type::map(Type::STRING, Type::map(Type::STRING, ty));
-        let fields = [
+        let mut fields = vec![
             ("driver", Type::STRING),
-            ("attributes", by_domain(Type::Dyn)),
+            ("attributes", by_domain(Type::Any)),
             ("capacity", by_domain(Type::Named("Quantity"))),
         ];
+        if dialect.has_feature(Gate::DRAConsumableCapacity) {
+            fields.push(("allowMultipleAllocations", Type::BOOL));
+        }
 
-        let mut environment = Environment {
-            has_bind: true,
-            ..Environment::default()
-        };
+        let mut environment = Environment::new(dialect);
+        environment.own_library = Some(Library::Bindings);
         environment.declare("device", Type::object("kubernetes.DRADevice", fields));
-        let program = environment.compile(source, &[Type::BOOL, Type::Dyn])?;
-
-        // An attribute's type is unknown but, unlike `dyn`, it may be the result and may not be looped over.
-        if program.root.ty == Type::Dyn && !is_attribute(&program.root) {
-            return Err(CompileError::WrongResult {
-                wanted: "bool or an attribute".into(),
-                found: "dyn".into(),
-            });
-        }
-        if loops_over_an_attribute(&program.root) {
-            let flaw = Flaw::at(0, "an attribute cannot be range of a comprehension");
-            return Err(CompileError::malformed(vec![flaw], source));
-        }
-        Ok(Self(program))
+        environment
+            .compile(source, &[Type::BOOL, Type::Any])
+            .map(Self)
     }
 
     /// Whether it could cost too much on the largest device that a ResourceSlice may hold.
     pub fn is_too_costly(&self) -> bool {
         crate::estimate::cost(&self.0, &Part::Device) > MAX_COST
     }
-}
-
-fn is_attribute(node: &Node) -> bool {
-    let Some(operand) = node.children.first() else {
-        return node.ty == Type::Dyn;
-    };
-    match node.step {
-        _ if node.ty != Type::Dyn => false,
-        Step::Macro(..) | Step::Conditional => node.children.iter().skip(1).any(is_attribute),
-        _ => matches!(operand.ty.parts().0, "map" | "optional"),
-    }
-}
-
-fn loops_over_an_attribute(node: &Node) -> bool {
-    let is_loop = matches!(node.step, Step::Macro(kind, _) if kind != Macro::Bind);
-    let is_selected = |range: &Node| !range.children.is_empty() && is_attribute(range);
-    is_loop && node.children.first().is_some_and(is_selected)
-        || node.children.iter().any(loops_over_an_attribute)
 }
 
 /// The parts of a device, for their largest sizes.

@@ -2,9 +2,12 @@
 
 use std::sync::LazyLock;
 
+use crate::dialect::{Dialect, Library};
+use crate::environment::{Environment, VARIABLES_TYPE};
 use crate::error::CompileError;
+use crate::mutation;
 use crate::openapi::PublishedSchema;
-use crate::program::{Environment, Program};
+use crate::program::Program;
 use crate::schema::Schema;
 use crate::types::Type;
 
@@ -16,6 +19,8 @@ pub enum Purpose {
     Validation,
     Message,
     AuditAnnotation,
+    ApplyConfiguration,
+    JsonPatch,
 }
 
 /// Compiles the expressions of one policy or webhook.
@@ -23,15 +28,17 @@ pub struct AdmissionCompiler {
     conditions: Environment,
     validations: Environment,
     messages: Environment,
+    mutations: Environment,
     /// Has a property for each variable with a known type.
     schema: Option<PublishedSchema>,
 }
 
 impl AdmissionCompiler {
     /// Only a policy with a `paramKind` has `params`.
-    pub fn new(has_params: bool) -> Self {
+    pub fn new(dialect: Dialect, has_params: bool) -> Self {
         static SHARED: LazyLock<Environment> = LazyLock::new(admission);
         let mut messages = SHARED.clone();
+        messages.dialect = dialect;
         if has_params {
             messages.declare("params", Type::Dyn);
         }
@@ -42,11 +49,15 @@ impl AdmissionCompiler {
 
         let mut compiler = AdmissionCompiler {
             validations: conditions.clone(),
+            mutations: Environment {
+                own_library: Some(Library::Patches),
+                ..conditions.clone()
+            },
             conditions,
             messages,
             schema: None,
         };
-        compiler.declare("variables", Type::object("kubernetes.variables", []));
+        compiler.declare("variables", Type::object(VARIABLES_TYPE, []));
         compiler
     }
 
@@ -78,6 +89,14 @@ impl AdmissionCompiler {
         }
     }
 
+    /// For what is compiled from now on. An update may keep some expressions and add others.
+    pub fn set_dialect(&mut self, dialect: Dialect) {
+        self.conditions.dialect = dialect;
+        self.validations.dialect = dialect;
+        self.messages.dialect = dialect;
+        self.mutations.dialect = dialect;
+    }
+
     /// Compiles a variable, and declares it as `variables.NAME` for what is compiled after it.
     pub fn variable(&mut self, name: &str, source: &str) -> Result<Program, CompileError> {
         let program = self
@@ -96,6 +115,8 @@ impl AdmissionCompiler {
             Purpose::MatchCondition | Purpose::Validation => &[Type::BOOL],
             Purpose::Message => &[Type::STRING],
             Purpose::AuditAnnotation => &[Type::STRING, Type::NULL],
+            Purpose::ApplyConfiguration => &[Type::Struct(mutation::OBJECT.into())],
+            Purpose::JsonPatch => &[Type::list(mutation::json_patch_type())],
         };
         self.environment(purpose)
             .compile_for(self.schema(), source.trim(), results)
@@ -117,6 +138,7 @@ impl AdmissionCompiler {
             Purpose::MatchCondition => &self.conditions,
             Purpose::Validation | Purpose::AuditAnnotation => &self.validations,
             Purpose::Message => &self.messages,
+            Purpose::ApplyConfiguration | Purpose::JsonPatch => &self.mutations,
         }
     }
 
@@ -126,6 +148,7 @@ impl AdmissionCompiler {
 
     fn declare(&mut self, name: &str, ty: Type) {
         self.messages.declare(name, ty.clone());
+        self.mutations.declare(name, ty.clone());
         self.validations.declare(name, ty);
     }
 }
@@ -246,13 +269,14 @@ pub struct SchemaRule {
 impl SchemaRule {
     /// Compiles an expression that stands at `schema` and must have the type `result`.
     pub fn compile(
+        dialect: Dialect,
         schema: &dyn Schema,
         source: &str,
         result: Type,
         optional_old: bool,
     ) -> Result<Self, CompileError> {
         let ty = schema.ty(format_args!("selfType"));
-        let mut environment = Environment::default();
+        let mut environment = Environment::new(dialect);
 
         environment.declare(
             "oldSelf",

@@ -1,9 +1,10 @@
 //! When two values are equal, and how lists join: in a set or a keyed list, order does not count.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use crate::changes::UNORDERED_LISTS_BY_VALUE;
 use crate::error::{EvalError, Outcome, failure, invalid_data};
 use crate::meter::Meter;
 use crate::schema::{Reading, Schema, escape};
@@ -21,6 +22,17 @@ impl<'a> Value<'a> {
                 ours.equals(theirs, meter)?
             }
             (Data::Optional(_, None), Data::Optional(_, None)) => true,
+            (Data::Struct(_, ours), Data::Struct(_, theirs)) => {
+                ours.type_name == theirs.type_name
+                    && ours.fields.keys().eq(theirs.fields.keys())
+                    && all(
+                        ours.fields.values().zip(theirs.fields.values()),
+                        |(ours, theirs)| {
+                            meter.work(1)?;
+                            ours.equals(theirs, meter)
+                        },
+                    )?
+            }
             _ if !matches!(self.kind(), "list" | "map") => {
                 meter.work(self.bytes().len().min(other.bytes().len()) / 100)?;
                 self.compare(other) == Some(Ordering::Equal)
@@ -44,13 +56,7 @@ impl<'a> Value<'a> {
                 })?
             }
             _ => match self.unordered() {
-                Some((schema, keys)) => {
-                    let index = Index::new(self, schema, keys, meter)?;
-                    all(other.items(), |theirs| match index.find(&theirs)? {
-                        Some(at) if !keys.is_empty() => index.items[at].equals(&theirs, meter),
-                        found => Ok(found.is_some()),
-                    })?
-                }
+                Some((schema, keys)) => Index::new(self, schema, keys, meter)?.equals(other)?,
                 None => all(self.entries()?, |(key, ours)| {
                     meter.work(1 + key.bytes().len() / 100)?;
                     other
@@ -63,10 +69,11 @@ impl<'a> Value<'a> {
 
     /// `+` on lists. A set gains the items it lacks; in a keyed list, an item replaces the one with its keys.
     pub(crate) fn concatenate(&self, other: &Self, meter: &Meter) -> Outcome<Self> {
-        meter.work((self.len() + other.len()) * 2)?;
         let Some((schema, keys)) = self.unordered() else {
-            return Value::list(self.items().chain(other.items()));
+            return self.chain(other, meter);
         };
+
+        meter.build_items(self.len().saturating_add(other.len()))?;
         let mut index = Index::new(self, schema, keys, meter)?;
         for item in other.items() {
             match index.find(&item)? {
@@ -154,6 +161,27 @@ impl<'a, 'm> Index<'a, 'm> {
             .map(|()| index)
     }
 
+    /// Whether a list of the same length has the same items, in any order.
+    fn equals(&self, other: &Value) -> Outcome<bool> {
+        let mut met = BTreeSet::new();
+        let has_all = all(other.items(), |theirs| {
+            let Some(at) = self.find(&theirs)? else {
+                return Ok(false);
+            };
+
+            met.insert(at);
+            Ok(self.keys.is_empty() || self.items[at].equals(&theirs, self.meter)?)
+        })?;
+        if !has_all || !self.meter.has(UNORDERED_LISTS_BY_VALUE) {
+            return Ok(has_all);
+        }
+
+        // The other list may have one item twice in place of another.
+        all(&self.items, |ours| {
+            Ok(self.find(ours)?.is_some_and(|at| met.contains(&at)))
+        })
+    }
+
     fn identity<'v>(&self, item: &Value<'v>) -> Outcome<Vec<Value<'v>>> {
         let parts = match &item.0 {
             Data::Object(fields, _) if !self.keys.is_empty() => {
@@ -183,11 +211,11 @@ impl<'a, 'm> Index<'a, 'm> {
     }
 
     fn find(&self, item: &Value) -> Outcome<Option<usize>> {
-        // Kubernetes files a set's items as their JSON, and looks them up as their CEL values. Some never match.
         match self.reading {
-            Some(Reading::Bytes | Reading::List(..) | Reading::Map(_) | Reading::Object) => {
-                return Err(unhashable());
-            }
+            Some(Reading::List(..) | Reading::Map(_) | Reading::Object) => return Err(unhashable()),
+            _ if self.meter.has(UNORDERED_LISTS_BY_VALUE) => {}
+            // Older releases file a set's items as their JSON, and look them up as their CEL values. Some never match.
+            Some(Reading::Bytes) => return Err(unhashable()),
             Some(Reading::Date | Reading::DateTime | Reading::Duration) => return Ok(None),
             Some(Reading::Double) if item.whole().is_some() => return Ok(None),
             _ => {}

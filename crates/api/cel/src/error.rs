@@ -31,6 +31,12 @@ pub enum EvalError {
         "validation failed due to running out of cost budget, no further validation rules will be run"
     )]
     Budget,
+    /// What Kubernetes charges little for has taken until the request's time-out.
+    #[error("operation interrupted: context deadline exceeded")]
+    Deadline,
+    /// The values that the expressions have built, and still need, are too large.
+    #[error("operation cancelled: the expression needs more than 256 MiB of memory")]
+    Memory,
 }
 
 impl EvalError {

@@ -17,16 +17,20 @@
 //! assert_eq!(scope.evaluate(&program).unwrap().as_bool(), Some(true));
 //! ```
 //!
-//! Start reading at `program.rs`, which takes the source through `parser`, `checker`, `cost` and `constants`.
+//! Start reading at `compile.rs`, which takes the source through `parser`, `checker`, `cost` and `constants`.
 //! `evaluator` runs the result, and calls the functions in `library`. `estimate` works out the worst-case cost
-//! of a rule without running it.
+//! of a rule without running it. A [`Dialect`] says which libraries a release has, and `changes.rs` names the rest.
 
 mod amount;
 mod authorization;
+mod changes;
 mod checker;
+mod compile;
 mod constants;
 mod cost;
 mod devices;
+mod dialect;
+mod environment;
 mod environments;
 mod equality;
 mod error;
@@ -36,6 +40,7 @@ mod lexer;
 mod library;
 mod messages;
 mod meter;
+mod mutation;
 mod openapi;
 mod parser;
 mod pattern;
@@ -50,12 +55,16 @@ mod value;
 
 pub use authorization::{Attributes, Authorizer, Decision};
 pub use devices::DeviceSelector;
+pub use dialect::Dialect;
+pub use environment::Environment;
 pub use environments::{AdmissionCompiler, Purpose, SchemaRule};
 pub use error::{CompileError, EvalError};
 pub use evaluator::Scope;
+pub use meter::set_blocking_runner;
+pub use mutation::PatchError;
 pub use openapi::PublishedSchema;
 pub use pattern::Pattern;
-pub use program::{Environment, Program};
+pub use program::Program;
 pub use schema::{Reading, Schema};
 pub use string_format::StringFormat;
 pub use types::Type;

@@ -1,70 +1,20 @@
-//! What an expression may refer to, and the checked form in which it runs.
+//! The checked form in which an expression runs.
 
-use std::collections::HashMap;
+use skiff_release::Release;
 
 use crate::Pattern;
-use crate::cost::{self, Cost};
-use crate::error::CompileError;
+use crate::cost::Cost;
 use crate::lexer::Literal;
 use crate::library::Overload;
 use crate::messages::Message;
-use crate::schema::Schema;
-use crate::types::{self, Type};
-use crate::{checker, constants, parser, stack};
-
-/// The variables that expressions may use.
-#[derive(Clone, Default)]
-pub struct Environment {
-    pub(crate) variables: HashMap<String, Type>,
-    /// Kubernetes offers `cel.bind` to device selectors only.
-    pub(crate) has_bind: bool,
-}
+use crate::types::Type;
 
 /// A compiled expression.
 pub struct Program {
     pub(crate) root: Node,
     /// At least the height of the tree, which sets how much stack it needs.
     pub(crate) height: usize,
-}
-
-impl Environment {
-    /// Adds a variable. Its name may contain one dot.
-    pub fn declare(&mut self, name: &str, ty: Type) {
-        self.variables.insert(name.to_owned(), ty);
-    }
-
-    /// Parses and checks an expression. Its type must be exactly one of `results`, unless there are none.
-    pub fn compile(&self, source: &str, results: &[Type]) -> Result<Program, CompileError> {
-        self.compile_for(None, source, results)
-    }
-
-    /// `schema` has the fields of the [`Type::Declared`] among the variables.
-    pub(crate) fn compile_for(
-        &self,
-        schema: Option<&dyn Schema>,
-        source: &str,
-        results: &[Type],
-    ) -> Result<Program, CompileError> {
-        let syntax =
-            parser::parse(source).map_err(|flaw| CompileError::malformed(vec![flaw], source))?;
-        let height = syntax.height;
-
-        stack::with_room(height, move || {
-            let checked = checker::check(self, schema, &syntax);
-            let mut root = checked.map_err(|flaws| CompileError::malformed(flaws, source))?;
-            if !results.is_empty() && !results.iter().any(|result| result.is_exactly(&root.ty)) {
-                let wanted = types::listed(results, " or ");
-                return Err(CompileError::WrongResult {
-                    wanted,
-                    found: root.ty.to_string(),
-                });
-            }
-
-            cost::assign(&mut root);
-            constants::check(&root).map_err(CompileError::Constant)?;
-            Ok(Program { root, height })
-        })
-    }
+    pub(crate) release: Release,
 }
 
 pub(crate) struct Node {
@@ -75,7 +25,7 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    /// The cost is left empty: [`cost::assign`] sets it once the whole expression is checked.
+    /// The cost is left empty: `cost::assign` sets it once the whole expression is checked.
     pub(crate) fn new(step: Step, children: Vec<Node>, ty: Type) -> Self {
         Node {
             step,
@@ -114,6 +64,10 @@ pub(crate) enum Step {
     Map,
     /// With the number of the field that each child sets.
     Message(&'static Message, Box<[usize]>),
+    /// An `Object` or a `JSONPatch` of this type name, with the field that each child sets.
+    Struct(Box<str>, Box<[Box<str>]>),
+    /// A literal of a variable's type, such as `kubernetes.UserInfo{}`. Kubernetes checks it, but cannot build it.
+    Unbuildable(Box<str>),
     IfPresent,
     /// The children are the range, a filter if there is one, and the body. The number is that of its variables.
     Macro(Macro, usize),

@@ -2,16 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::iter::zip;
 use std::sync::Arc;
 
 /// A part of a container with more types in it is `dyn`, so that no expression builds a type of exponential size.
 const MAX_SIZE: usize = 250;
+
+const NEVER_NULL: [&str; 9] = [
+    "bool", "bytes", "double", "int", "list", "map", "string", "type", "uint",
+];
 
 /// The type of an expression.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Type {
     /// Known only at run time.
     Dyn,
+    /// The same, but nothing may loop over it. A `google.protobuf.Any` and a device's attribute have this type.
+    Any,
     /// Not fixed yet, as for the elements of `[]`.
     Open,
     /// `A` or `B` in a function's signature.
@@ -24,6 +31,8 @@ pub enum Type {
     Container(&'static str, Arc<[Type]>),
     /// A named set of fields.
     Object(Arc<str>, Arc<BTreeMap<String, Type>>),
+    /// A part of an apply configuration, such as `Object.spec`. It has any field.
+    Struct(Arc<str>),
     /// The object at this path of the schema that the expression belongs to.
     Declared(Arc<str>),
 }
@@ -51,15 +60,8 @@ impl Type {
     }
 
     pub fn object<'n>(name: &str, fields: impl IntoIterator<Item = (&'n str, Type)>) -> Type {
-        Type::Object(
-            name.into(),
-            Arc::new(
-                fields
-                    .into_iter()
-                    .map(|(name, ty)| (name.to_owned(), ty))
-                    .collect(),
-            ),
-        )
+        let fields = fields.into_iter().map(|(name, ty)| (name.to_owned(), ty));
+        Type::Object(name.into(), Arc::new(fields.collect()))
     }
 }
 
@@ -82,24 +84,43 @@ impl Type {
     /// The name, `dyn` if it is not known, and the types that it holds.
     pub(crate) fn parts(&self) -> (&'static str, &[Type]) {
         match self {
-            Type::Dyn | Type::Open | Type::Parameter(_) => ("dyn", &[]),
+            Type::Dyn | Type::Any | Type::Open | Type::Parameter(_) => ("dyn", &[]),
             Type::Named(name) | Type::Wrapper(name) => (name, &[]),
             Type::Container(name, parts) => (name, parts),
-            Type::Object(..) | Type::Declared(_) => ("object", &[]),
+            Type::Object(..) | Type::Struct(_) | Type::Declared(_) => ("object", &[]),
         }
+    }
+
+    /// The name without what it holds.
+    pub(crate) fn name(&self) -> &'static str {
+        self.parts().0
+    }
+
+    pub(crate) fn is_dynamic(&self) -> bool {
+        matches!(self, Type::Dyn | Type::Any)
+    }
+
+    /// The object type of this name, here or further in.
+    pub(crate) fn find_object(&self, name: &str) -> Option<&Type> {
+        match self {
+            Type::Object(own, _) if **own == *name => Some(self),
+            Type::Object(_, fields) => fields.values().find_map(|ty| ty.find_object(name)),
+            _ => self.parts().1.iter().find_map(|ty| ty.find_object(name)),
+        }
+    }
+
+    fn is_nullable(&self) -> bool {
+        matches!(self, Type::Wrapper(_)) || !NEVER_NULL.contains(&self.name())
     }
 
     /// The type that covers both, if they are compatible.
     pub(crate) fn join(&self, other: &Type) -> Option<Type> {
         match (self, other) {
             (Type::Open, ty) | (ty, Type::Open) => Some(ty.clone()),
-            (Type::Dyn, _) | (_, Type::Dyn) => Some(Type::Dyn),
+            _ if self.is_dynamic() => Some(self.clone()),
+            _ if other.is_dynamic() => Some(other.clone()),
             (Type::Named("null_type"), ty) | (ty, Type::Named("null_type")) => {
-                let never_null = [
-                    "bool", "bytes", "double", "int", "list", "map", "string", "type", "uint",
-                ];
-                (matches!(ty, Type::Wrapper(_)) || !never_null.contains(&ty.parts().0))
-                    .then(|| ty.clone())
+                ty.is_nullable().then(|| ty.clone())
             }
             (Type::Wrapper(name), Type::Named(other))
             | (Type::Named(other), Type::Wrapper(name)) => {
@@ -108,10 +129,7 @@ impl Type {
             // Any two types can be compared, though they may not share a list.
             (Type::Container("type", _), Type::Container("type", _)) => Some(other.clone()),
             (Type::Container(name, ours), Type::Container(other, theirs)) if name == other => {
-                let parts = ours
-                    .iter()
-                    .zip(theirs.iter())
-                    .map(|(ours, theirs)| ours.join(theirs));
+                let parts = zip(&**ours, &**theirs).map(|(ours, theirs)| ours.join(theirs));
                 Some(Type::Container(name, parts.collect::<Option<_>>()?))
             }
             _ => (self == other).then(|| self.clone()),
@@ -123,11 +141,7 @@ impl Type {
         match (self, other) {
             (Type::Open, _) | (_, Type::Open) => true,
             (Type::Container(name, ours), Type::Container(other, theirs)) => {
-                name == other
-                    && ours
-                        .iter()
-                        .zip(theirs.iter())
-                        .all(|(ours, theirs)| ours.is_like(theirs))
+                name == other && zip(&**ours, &**theirs).all(|(ours, theirs)| ours.is_like(theirs))
             }
             _ => self.is_exactly(other),
         }
@@ -142,37 +156,34 @@ impl Type {
         }
     }
 
-    /// Whether a function's parameter of this type takes the argument.
+    /// Whether a function's parameter of this type takes the argument. What `A` and `B` stand for is noted on the way.
     pub(crate) fn takes(&self, argument: &Type, bindings: &mut Bindings) -> bool {
         match (self, argument) {
             (Type::Parameter(index), _) => {
-                let joined = bindings[*index]
-                    .as_ref()
-                    .unwrap_or(&Type::Open)
-                    .join(argument);
-                joined.map(|ty| bindings[*index] = Some(ty)).is_some()
+                let bound = bindings[*index].as_ref().unwrap_or(&Type::Open);
+                let Some(joined) = bound.join(argument) else {
+                    return false;
+                };
+
+                bindings[*index] = Some(joined);
+                true
             }
             (Type::Container(name, ours), Type::Container(other, theirs)) => {
                 name == other
-                    && ours
-                        .iter()
-                        .zip(theirs.iter())
-                        .all(|(ours, theirs)| ours.takes(theirs, bindings))
+                    && zip(&**ours, &**theirs).all(|(ours, theirs)| ours.takes(theirs, bindings))
             }
             _ => self.join(argument).is_some(),
         }
     }
 
+    /// Puts in what `A` and `B` stand for, or `unbound` where the arguments have not told.
     pub(crate) fn substitute(&self, bindings: &Bindings, unbound: &Type) -> Type {
         match self {
             Type::Parameter(index) => bindings[*index].as_ref().unwrap_or(unbound).clone(),
-            Type::Container(name, parts) => Type::container(
-                name,
-                &parts
-                    .iter()
-                    .map(|part| part.substitute(bindings, unbound))
-                    .collect::<Vec<_>>(),
-            ),
+            Type::Container(name, parts) => {
+                let parts = parts.iter().map(|part| part.substitute(bindings, unbound));
+                Type::container(name, &parts.collect::<Vec<_>>())
+            }
             _ => self.clone(),
         }
     }
@@ -181,7 +192,10 @@ impl Type {
 impl Display for Type {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match (self, self.parts()) {
-            (Type::Object(name, _) | Type::Declared(name), _) => out.write_str(name),
+            (Type::Object(name, _) | Type::Struct(name) | Type::Declared(name), _) => {
+                out.write_str(name)
+            }
+            (Type::Any, _) => out.write_str("any"),
             (Type::Wrapper(name), _) => write!(out, "wrapper({name})"),
             (_, ("null_type", _)) => out.write_str("null"),
             (_, (name @ ("duration" | "timestamp"), _)) => out.write_str(name),

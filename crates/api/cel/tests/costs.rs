@@ -1,9 +1,12 @@
 //! What expressions cost at run time.
 
+use std::time::{Duration, Instant};
+
 use skiff_cel::{
-    AdmissionCompiler, Attributes, Authorizer, Decision, Environment, EvalError, Program, Purpose,
-    Scope, Type,
+    AdmissionCompiler, Attributes, Authorizer, Decision, Dialect, Environment, EvalError, Program,
+    Purpose, Scope, Type,
 };
+use skiff_release::{Release, Version};
 use skiff_value::{Value, json};
 
 /// Each line has what Kubernetes 1.34.3 charges if `object` is `dyn`, as in a policy, what it charges if `object` is
@@ -20,6 +23,11 @@ impl Authorizer for Allow {
             ..Decision::default()
         }
     }
+}
+
+/// That in which the cases were put to Kubernetes.
+fn dialect() -> Dialect {
+    Dialect::of_new(Release::of(Version::V1_34))
 }
 
 fn object() -> Value {
@@ -60,7 +68,7 @@ fn object_type() -> Type {
 }
 
 fn compile(source: &str, ty: Type) -> Program {
-    let mut environment = Environment::default();
+    let mut environment = Environment::new(dialect());
     environment.declare("object", ty);
     environment.declare("authorizer", Type::Named("Authorizer"));
     environment
@@ -102,7 +110,7 @@ fn expressions_cost_what_they_do_in_kubernetes() {
 #[test]
 fn a_variable_is_paid_for_once_however_it_is_read() {
     let object = object();
-    let mut compiler = AdmissionCompiler::new(false);
+    let mut compiler = AdmissionCompiler::new(dialect(), false);
     let variable = compiler.variable("sum", "object.numbers.sum()").unwrap();
 
     let cases = [
@@ -122,33 +130,20 @@ fn a_variable_is_paid_for_once_however_it_is_read() {
 }
 
 #[test]
-fn cost_runs_out_before_work_unless_kubernetes_undercharges() {
+fn an_expression_that_costs_just_under_the_limit_passes() {
     let constants = format!("{:?}", (0..100).collect::<Vec<_>>());
-    let object = json!({"turns": vec![0; 1000], "list": vec![1; 100], "text": "a".repeat(100_000), "name": "a".repeat(63)});
+    let object = json!({"turns": vec![0; 1000], "list": vec![1; 100], "name": "a".repeat(63)});
     let cases = [
-        // Each of these costs just under the limit.
         (
             "object.list.all(j, j in CONSTANTS) && object.list.all(j, j in CONSTANTS)",
             1000,
-            true,
         ),
-        ("object.list.all(j, object.list == object.list)", 580, true),
-        (
-            "object.list.all(j, object.name + object.name != '')",
-            1000,
-            true,
-        ),
-        (
-            "object.list.all(j, object.name.matches('^[a-z]+$'))",
-            520,
-            true,
-        ),
-        // These cost a few units in Kubernetes.
-        ("object.text + object.text != ''", 1000, false),
-        ("object.list.all(j, object.text.contains(''))", 1000, false),
+        ("object.list.all(j, object.list == object.list)", 580),
+        ("object.list.all(j, object.name + object.name != '')", 1000),
+        ("object.list.all(j, object.name.matches('^[a-z]+$'))", 520),
     ];
 
-    for (body, turns, passes) in cases {
+    for (body, turns) in cases {
         let source = format!(
             "object.turns.all(i, {})",
             body.replace("CONSTANTS", &constants)
@@ -157,11 +152,37 @@ fn cost_runs_out_before_work_unless_kubernetes_undercharges() {
         object["turns"] = json!(vec![0; turns]);
 
         let found = cost(&compile(&source, Type::Dyn), &object);
-        let expected = if passes {
-            Ok(true)
-        } else {
-            Err(EvalError::CostLimit)
-        };
-        assert_eq!(found.map(|cost| cost > 800_000), expected, "{body}");
+        assert_eq!(found.map(|cost| cost > 800_000), Ok(true), "{body}");
     }
+}
+
+#[test]
+fn what_kubernetes_charges_little_for_is_bounded_by_time_and_not_by_cost() {
+    let object =
+        json!({"turns": vec![0; 2000], "long": vec![0; 100_000], "text": "a".repeat(100_000)});
+
+    // The first builds 400 MB in all, and the second would copy 400 million items.
+    for (body, per_turn) in [
+        ("size(object.text + object.text) > 0", 10),
+        ("size(object.long + object.long) > 0", 10),
+    ] {
+        let program = compile(&format!("object.turns.all(i, {body})"), Type::Dyn);
+        assert_eq!(cost(&program, &object), Ok(3 + 2000 * per_turn), "{body}");
+    }
+
+    let program = compile(
+        "object.turns.all(i, size(object.text + object.text) > 0)",
+        Type::Dyn,
+    );
+    let mut scope = Scope::new(BUDGET);
+    scope.bind("object", &object);
+    scope.count_time_from(Instant::now() - Duration::from_secs(61));
+    assert_eq!(scope.evaluate(&program).unwrap_err(), EvalError::Deadline);
+}
+
+#[test]
+fn what_is_held_at_one_time_is_bounded() {
+    let object = json!({"turns": vec![0; 2000], "text": "a".repeat(100_000)});
+    let program = compile("object.turns.map(i, object.text + object.text)", Type::Dyn);
+    assert_eq!(cost(&program, &object), Err(EvalError::Memory));
 }

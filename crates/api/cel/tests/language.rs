@@ -1,14 +1,20 @@
 //! The language and its libraries, through the environment of admission policies.
 
-use skiff_cel::{AdmissionCompiler, DeviceSelector, EvalError, Purpose, Scope};
+use skiff_cel::{AdmissionCompiler, DeviceSelector, Dialect, EvalError, Purpose, Scope};
+use skiff_release::{Release, Version};
 use skiff_value::json;
 
 /// Each line of the cases is `true`, `false`, `refused` or `fails`, and an expression.
 const CASES: &str = include_str!("cases.txt");
 
+/// That in which the cases were put to Kubernetes.
+fn dialect() -> Dialect {
+    Dialect::of_new(Release::of(Version::V1_34))
+}
+
 fn outcome(source: &str) -> Result<bool, String> {
     let object = json!({"data": {"n": 3, "text": "h\u{e9}llo", "list": [1, 2, 3], "map": {"a": "x", "b": "y"}}});
-    let program = AdmissionCompiler::new(false).compile(Purpose::Validation, source);
+    let program = AdmissionCompiler::new(dialect(), false).compile(Purpose::Validation, source);
     let program = program.map_err(|error| format!("refused: {error}"))?;
     let mut scope = Scope::new(10_000_000);
     scope.bind("object", &object);
@@ -108,7 +114,7 @@ fn size_depth_and_work_are_bounded_on_a_small_stack() {
 
 #[test]
 fn a_long_chain_of_variables_fits_a_small_stack() {
-    let mut compiler = AdmissionCompiler::new(false);
+    let mut compiler = AdmissionCompiler::new(dialect(), false);
     let mut variables = vec![(
         "variables.v0".to_owned(),
         compiler.variable("v0", "true").unwrap(),
@@ -133,7 +139,7 @@ fn a_long_chain_of_variables_fits_a_small_stack() {
 
 #[test]
 fn expressions_of_one_scope_share_its_budget() {
-    let program = AdmissionCompiler::new(false)
+    let program = AdmissionCompiler::new(dialect(), false)
         .compile(Purpose::Validation, "[1, 2, 3].all(x, x > 0)")
         .unwrap();
     let scope = Scope::new(20);
@@ -193,7 +199,7 @@ fn device_selectors_know_the_device() {
         ("device.driver", false),
     ] {
         assert_eq!(
-            DeviceSelector::compile(source).is_ok(),
+            DeviceSelector::compile(source, dialect()).is_ok(),
             compiles,
             "{source}"
         );
@@ -214,7 +220,7 @@ fn a_device_selector_is_estimated_on_the_largest_device() {
                 "device.attributes.all(a, device.capacity.all(b, {:?}.all(i, {body})))",
                 vec![0; turns]
             );
-            DeviceSelector::compile(&source)
+            DeviceSelector::compile(&source, dialect())
                 .ok()
                 .map(|selector| selector.is_too_costly())
         };
@@ -225,6 +231,6 @@ fn a_device_selector_is_estimated_on_the_largest_device() {
         );
     }
 
-    assert!(DeviceSelector::compile("device.attributes['a'].b").is_ok());
-    assert!(DeviceSelector::compile("device.attributes['a'].b.c").is_err());
+    assert!(DeviceSelector::compile("device.attributes['a'].b", dialect()).is_ok());
+    assert!(DeviceSelector::compile("device.attributes['a'].b.c", dialect()).is_err());
 }

@@ -1,10 +1,18 @@
 //! Regular expressions that an object supplies.
 
-use skiff_cel::{AdmissionCompiler, EvalError, Pattern, Purpose, Scope};
+use std::time::{Duration, Instant};
+
+use skiff_cel::{AdmissionCompiler, Dialect, EvalError, Pattern, Purpose, Scope};
+use skiff_release::{Release, Version};
 use skiff_value::{Value, json};
 
+/// That in which the cases were put to Kubernetes.
+fn dialect() -> Dialect {
+    Dialect::of_new(Release::of(Version::V1_34))
+}
+
 fn holds(expression: &str, object: &Value) -> Result<bool, EvalError> {
-    let program = AdmissionCompiler::new(false)
+    let program = AdmissionCompiler::new(dialect(), false)
         .compile(Purpose::Validation, expression)
         .unwrap();
     let mut scope = Scope::new(10_000_000);
@@ -110,12 +118,13 @@ fn a_rule_may_build_a_thousand_unicode_patterns() {
 }
 
 #[test]
-fn a_large_pattern_is_paid_for_before_it_is_compiled() {
-    let program = AdmissionCompiler::new(false)
+fn a_large_pattern_is_not_compiled_after_the_time_out() {
+    let program = AdmissionCompiler::new(dialect(), false)
         .compile(Purpose::Validation, "'a'.matches(object.pattern)")
         .unwrap();
     let object = json!({"pattern": "a{1000}".repeat(3000)});
     let mut scope = Scope::new(100_000);
     scope.bind("object", &object);
-    assert_eq!(scope.evaluate(&program).unwrap_err(), EvalError::Budget);
+    scope.count_time_from(Instant::now() - Duration::from_secs(61));
+    assert_eq!(scope.evaluate(&program).unwrap_err(), EvalError::Deadline);
 }

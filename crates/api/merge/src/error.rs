@@ -83,7 +83,7 @@ pub struct Conflict {
     pub field: String,
 }
 
-fn list_problems(problems: &[String]) -> String {
+pub(crate) fn list_problems(problems: &[String]) -> String {
     if let [problem] = problems {
         problem.clone()
     } else {

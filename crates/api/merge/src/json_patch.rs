@@ -44,20 +44,49 @@ pub fn json_patch(object: &mut Value, patch: &[u8]) -> Result<(), PatchError> {
         });
     }
 
+    json_patch_operations(object, operations)
+        .map_err(|error| PatchError::Rejected(error.to_string()))
+}
+
+/// The same for a patch that is already decoded, and may have any length.
+pub fn json_patch_operations(
+    object: &mut Value,
+    operations: Vec<Map>,
+) -> Result<(), OperationError> {
     let mut copied = 0;
     for (index, mut operation) in operations.into_iter().enumerate() {
         let value = operation.remove("value").unwrap_or_default();
         let text = |key| operation.get(key).and_then(Value::as_str);
         let name = text("op").unwrap_or_default();
         let path = text("path");
+
         run(object, name, path, text("from"), value, &mut copied).map_err(|failure| {
-            let path = path.unwrap_or_default();
-            PatchError::Rejected(format!(
-                "{name} operation does not apply: {failure}: {path:?} (operation {index})"
-            ))
+            OperationError {
+                name: name.into(),
+                path: path.unwrap_or_default().into(),
+                index,
+                failure,
+            }
         })?;
     }
     Ok(())
+}
+
+/// The operation of a JSON patch that does not fit the object.
+#[derive(Debug, thiserror::Error)]
+#[error("{name} operation does not apply: {failure}: {path:?} (operation {index})")]
+pub struct OperationError {
+    name: String,
+    path: String,
+    index: usize,
+    failure: Failure,
+}
+
+impl OperationError {
+    /// Whether it is a `test` that has found another value.
+    pub fn is_failed_test(&self) -> bool {
+        matches!(self.failure, Failure::Differs)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

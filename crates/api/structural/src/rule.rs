@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use skiff_cel::{CompileError, SchemaRule, Type};
+use skiff_cel::{CompileError, Dialect, SchemaRule, Type};
 use skiff_meta::Problem;
 use skiff_release::Release;
 use skiff_value::Value;
@@ -54,18 +54,33 @@ impl Rule {
         self.source.trim()
     }
 
-    /// `node` is where the rule stands.
+    /// As it runs. `node` is where the rule stands.
     pub(crate) fn compiled(&self, node: &dyn skiff_cel::Schema) -> &Compiled {
-        self.compiled.get_or_init(|| {
-            let compile =
-                |source, ty| SchemaRule::compile(node, source, ty, self.optional_old == Some(true));
-            let rule = compile(&self.source, Type::BOOL);
-            let has_message = rule.is_ok() && !self.message_source.is_empty();
-            Box::new(Compiled {
-                rule,
-                message: has_message.then(|| compile(&self.message_source, Type::STRING)),
-            })
-        })
+        self.compiled
+            .get_or_init(|| Box::new(self.compile(node, |_| true)))
+    }
+
+    /// An expression that is not stored yet gets fewer libraries.
+    pub(crate) fn compile(
+        &self,
+        node: &dyn skiff_cel::Schema,
+        is_stored: impl Fn(&str) -> bool,
+    ) -> Compiled {
+        let compile = |source, ty| {
+            let dialect = if is_stored(source) {
+                Dialect::of_stored(self.release)
+            } else {
+                Dialect::of_new(self.release)
+            };
+            SchemaRule::compile(dialect, node, source, ty, self.optional_old == Some(true))
+        };
+
+        let rule = compile(&self.source, Type::BOOL);
+        let has_message = rule.is_ok() && !self.message_source.is_empty();
+        Compiled {
+            rule,
+            message: has_message.then(|| compile(&self.message_source, Type::STRING)),
+        }
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -299,7 +299,7 @@ fn explain(error: &EvalError, rule: &str) -> String {
                 "'{why}': call arguments did not match a supported operator, function or macro signature for rule: {rule}"
             )
         }
-        EvalError::Failed(why) => format!("{why} evaluating rule: {rule}"),
+        _ => format!("{error} evaluating rule: {rule}"),
     }
 }
 

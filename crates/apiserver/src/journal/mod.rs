@@ -19,7 +19,7 @@ use self::ring::{Page, Ring};
 use crate::web::Request;
 
 pub(crate) use self::pending::PendingRecord;
-pub(crate) use self::record::Stage;
+pub(crate) use self::record::{Callee, Stage};
 pub(crate) use self::route::JournalRoute;
 
 /// The oldest records make way beyond this.

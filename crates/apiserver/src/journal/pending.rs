@@ -10,7 +10,7 @@ use skiff_auth::json::{items, text};
 use skiff_meta::{GroupResource, Status};
 use skiff_value::Value;
 
-use super::record::{Record, Span, Stage, Step, TextField, digest};
+use super::record::{Callee, Record, Span, Stage, Step, TextField, digest};
 use crate::web::{Request, Verb};
 
 const MAX_STEPS: usize = 256;
@@ -132,16 +132,20 @@ impl PendingRecord {
         self.record.steps[self.current].fields = fields;
     }
 
-    pub(crate) fn called(&mut self, webhook: &str, took: Duration, passed: bool) {
+    pub(crate) fn called(&mut self, callee: Callee, name: &str, took: Duration, passed: bool) {
         let now = self.elapsed();
         let stage = self.record.steps[self.current].stage;
         if self.push(stage, "", now.saturating_sub(micros(took))) {
-            let webhook = self.record.write(webhook);
-            self.amend_last(|step| (step.webhook, step.to, step.refused) = (webhook, now, !passed));
+            let name = self.record.write(name);
+            self.amend_last(|step| {
+                step.callee = Some((callee, name));
+                step.to = now;
+                step.refused = !passed;
+            });
         }
     }
 
-    /// The webhook that was last called has patched the object.
+    /// The webhook or the policy that was last called has patched the object.
     pub(crate) fn patched(&mut self, before: &Value, after: &Value) {
         let fields = self.differences(before, after);
         self.amend_last(|step| step.fields = fields);
@@ -293,7 +297,7 @@ impl PendingRecord {
             self.record.steps.push(Step {
                 stage,
                 name,
-                webhook: none,
+                callee: None,
                 fields: none,
                 from,
                 to: from,

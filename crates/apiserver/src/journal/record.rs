@@ -51,12 +51,20 @@ pub(super) struct Span {
     pub(super) end: u16,
 }
 
+/// What a plugin has called, which gets a step of its own.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Callee {
+    Webhook,
+    Policy,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Step {
     pub(super) stage: Stage,
     /// A built-in plugin's name.
     pub(super) name: &'static str,
-    pub(super) webhook: Span,
+    /// With the name that its configuration gives it.
+    pub(super) callee: Option<(Callee, Span)>,
     /// Each a mark, a path and a line feed.
     pub(super) fields: Span,
     /// Microseconds from the start of the request.
@@ -194,14 +202,17 @@ impl StoredRecord<'_> {
     /// `start` is in microseconds since 1970.
     pub(super) fn to_value(&self, number: u64, start: i64) -> Value {
         let fields = |span| self.read(span).lines().collect::<Vec<_>>();
-        // The step that stands for all webhooks is of interest only if it failed outside of any one.
-        let is_shown = |step: &&Step| !step.name.ends_with("AdmissionWebhook") || step.refused;
+        // The step that stands for all webhooks or mutating policies is of interest only if it failed outside of any one.
+        let is_summary =
+            |name: &str| name.ends_with("AdmissionWebhook") || name == "MutatingAdmissionPolicy";
+        let is_shown = |step: &&Step| !is_summary(step.name) || step.refused;
         let steps = self.steps.iter().filter(is_shown).map(|step| {
-            let webhook = self.read(step.webhook);
+            let callee = step.callee.map(|(callee, _)| callee);
             json!({
                 "stage": step.stage,
-                "name": if webhook.is_empty() { step.name } else { webhook },
-                "webhook": !webhook.is_empty(),
+                "name": step.callee.map_or(step.name, |(_, name)| self.read(name)),
+                "webhook": callee == Some(Callee::Webhook),
+                "policy": callee == Some(Callee::Policy),
                 "from": step.from,
                 "to": step.to,
                 "refused": step.refused,

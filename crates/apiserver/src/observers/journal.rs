@@ -9,7 +9,7 @@ use skiff_meta::Status;
 
 use super::Step;
 use super::step::Phase;
-use crate::journal::{Journal, PendingRecord, Stage};
+use crate::journal::{Callee, Journal, PendingRecord, Stage};
 use crate::web::reply::Response;
 use crate::web::{Request, RequestInfo, Verb};
 
@@ -73,9 +73,16 @@ impl<'a> JournalObserver<'a> {
             }
             Step::FieldSet(path) => pending.lock().changed(path),
             Step::WebhookCalled { webhook, outcome } => {
-                pending.lock().called(webhook, outcome.took, outcome.passed)
+                pending
+                    .lock()
+                    .called(Callee::Webhook, webhook, outcome.took, outcome.passed)
             }
-            Step::WebhookPatched { before, after } => pending.lock().patched(before, after),
+            Step::PolicyApplied {
+                policy,
+                took,
+                passed,
+            } => pending.lock().called(Callee::Policy, policy, took, passed),
+            Step::Patched { before, after } => pending.lock().patched(before, after),
             Step::AdmissionEnded(outcome) if outcome.passed => {
                 let next = match outcome.phase {
                     Phase::Mutating => Stage::Validation,

@@ -44,8 +44,14 @@ pub(crate) enum Step<'a> {
         webhook: &'a str,
         outcome: AdmissionOutcome,
     },
-    /// The webhook that was last called has changed the object.
-    WebhookPatched {
+    /// A mutating policy has run.
+    PolicyApplied {
+        policy: &'a str,
+        took: Duration,
+        passed: bool,
+    },
+    /// The webhook or the policy that ran last has changed the object.
+    Patched {
         before: &'a Value,
         after: &'a Value,
     },

@@ -311,6 +311,8 @@ fn follow_policies(rest: &RestStorage, flow_control: &Arc<FlowControl>) {
     }
 
     for plural in [
+        "mutatingadmissionpolicies",
+        "mutatingadmissionpolicybindings",
         "mutatingwebhookconfigurations",
         "validatingwebhookconfigurations",
         "validatingadmissionpolicies",

@@ -26,9 +26,14 @@ use crate::storage::{self, ObjectCodec, Store, Wanted};
 
 /// The server goes by what these say without looking them up, so it could not tell which requests one would concern.
 /// kube-apiserver does not become ready without them either.
-const NEEDED_TO_START: [(&str, &str); 6] = [
+const NEEDED_TO_START: [(&str, &str); 8] = [
     ("apiextensions.k8s.io", "customresourcedefinitions"),
     ("apiregistration.k8s.io", "apiservices"),
+    ("admissionregistration.k8s.io", "mutatingadmissionpolicies"),
+    (
+        "admissionregistration.k8s.io",
+        "mutatingadmissionpolicybindings",
+    ),
     (
         "admissionregistration.k8s.io",
         "mutatingwebhookconfigurations",

@@ -1,7 +1,7 @@
 //! Puts a write to the admission chain, and reports what happens there.
 
 use std::fmt;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use skiff_admission::Operation;
 use skiff_meta::{GroupResource, Status};
@@ -114,8 +114,11 @@ async fn run(
         passed,
     };
 
+    let chain = &scope.rest.admission;
     let plugin_steps = PluginSteps { record, phase };
     let request = skiff_admission::Request {
+        release: chain.release(),
+        started: Instant::now(),
         operation,
         names: admission_names(&scope.served.resource, scope.body_kind()),
         subresource: scope.subresource.map_or("", |subresource| subresource.name),
@@ -142,16 +145,14 @@ async fn run(
         },
     };
 
-    let chain = &scope.rest.admission;
     let mut warnings = Vec::new();
-    let start = Instant::now();
     let verdict = match subject {
         Subject::Mutable(object) => chain.mutate(&request, object, &mut warnings).await,
         Subject::Fixed(object) => chain.validate(&request, object, &mut warnings).await,
     };
 
     record.report(Step::AdmissionEnded(outcome(
-        start.elapsed(),
+        request.started.elapsed(),
         verdict.is_ok(),
     )));
     record.warn(warnings);
@@ -197,7 +198,15 @@ impl skiff_admission::Observer for PluginSteps<'_> {
         self.record.report(Step::FieldSet(path));
     }
 
+    fn applied(&self, policy: &str, took: Duration, passed: bool) {
+        self.record.report(Step::PolicyApplied {
+            policy,
+            took,
+            passed,
+        });
+    }
+
     fn patched(&self, before: &Value, after: &Value) {
-        self.record.report(Step::WebhookPatched { before, after });
+        self.record.report(Step::Patched { before, after });
     }
 }

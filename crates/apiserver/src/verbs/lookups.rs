@@ -86,6 +86,10 @@ impl Cluster for RestStorage {
         find_kind(self, api_version, kind).map(|served| served.namespaced)
     }
 
+    fn resource_of(&self, api_version: &str, kind: &str) -> Option<String> {
+        find_kind(self, api_version, kind).map(|served| served.plural.to_string())
+    }
+
     fn of_kind<'a>(
         &'a self,
         (api_version, kind): (&'a str, &'a str),

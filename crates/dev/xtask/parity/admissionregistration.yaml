@@ -57,3 +57,81 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: named}
 spec: {policyName: audited, validationActions: [Deny], paramRef: {name: limits, parameterNotFoundAction: Deny}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicy
+metadata: {name: labelling-v1, generateName: labelling-, finalizers: [example.com/keep]}
+spec:
+  failurePolicy: Ignore
+  reinvocationPolicy: IfNeeded
+  paramKind: {apiVersion: absent.example.com/v1, kind: Limits}
+  matchConstraints:
+    resourceRules: [{operations: [CREATE], apiGroups: [absent.example.com], apiVersions: [v1], resources: [gadgets], resourceNames: [a]}]
+    excludeResourceRules: [{operations: [DELETE], apiGroups: [absent.example.com], apiVersions: [v1], resources: [gadgets]}]
+  matchConditions: [{name: always, expression: "true"}]
+  variables: [{name: team, expression: "'web'"}]
+  mutations:
+  - {patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{spec: Object.spec{team: variables.team}}"}}
+  - {patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: 'remove', path: '/' + jsonpatch.escapeKey('a/b')}]"}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: labelling-v1, generateName: labelling-, finalizers: [example.com/keep]}
+spec:
+  policyName: labelling
+  paramRef: {namespace: limits, name: limits, parameterNotFoundAction: Allow}
+  matchResources:
+    objectSelector: {matchLabels: {a: b}}
+    resourceRules: [{operations: [UPDATE], apiGroups: [absent.example.com], apiVersions: [v1], resources: [gadgets]}]
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: labelling-v1beta1, generateName: labelling-, finalizers: [example.com/keep]}
+spec:
+  failurePolicy: Ignore
+  reinvocationPolicy: IfNeeded
+  paramKind: {apiVersion: absent.example.com/v1, kind: Limits}
+  matchConstraints:
+    resourceRules: [{operations: [CREATE], apiGroups: [absent.example.com], apiVersions: [v1], resources: [gadgets], resourceNames: [a]}]
+    excludeResourceRules: [{operations: [DELETE], apiGroups: [absent.example.com], apiVersions: [v1], resources: [gadgets]}]
+  matchConditions: [{name: always, expression: "true"}]
+  variables: [{name: team, expression: "'web'"}]
+  mutations:
+  - {patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{spec: Object.spec{team: variables.team}}"}}
+  - {patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: 'remove', path: '/' + jsonpatch.escapeKey('a/b')}]"}}
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: labelling-v1beta1, generateName: labelling-, finalizers: [example.com/keep]}
+spec:
+  policyName: labelling
+  paramRef: {namespace: limits, name: limits, parameterNotFoundAction: Allow}
+  matchResources:
+    objectSelector: {matchLabels: {a: b}}
+    resourceRules: [{operations: [UPDATE], apiGroups: [absent.example.com], apiVersions: [v1], resources: [gadgets]}]
+---
+apiVersion: admissionregistration.k8s.io/v1alpha1
+kind: MutatingAdmissionPolicy
+metadata: {name: labelling-v1alpha1, generateName: labelling-, finalizers: [example.com/keep]}
+spec:
+  failurePolicy: Ignore
+  reinvocationPolicy: IfNeeded
+  paramKind: {apiVersion: absent.example.com/v1, kind: Limits}
+  matchConstraints:
+    resourceRules: [{operations: [CREATE], apiGroups: [absent.example.com], apiVersions: [v1], resources: [gadgets], resourceNames: [a]}]
+    excludeResourceRules: [{operations: [DELETE], apiGroups: [absent.example.com], apiVersions: [v1], resources: [gadgets]}]
+  matchConditions: [{name: always, expression: "true"}]
+  variables: [{name: team, expression: "'web'"}]
+  mutations:
+  - {patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{spec: Object.spec{team: variables.team}}"}}
+  - {patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: 'remove', path: '/' + jsonpatch.escapeKey('a/b')}]"}}
+---
+apiVersion: admissionregistration.k8s.io/v1alpha1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: labelling-v1alpha1, generateName: labelling-, finalizers: [example.com/keep]}
+spec:
+  policyName: labelling
+  paramRef: {namespace: limits, name: limits, parameterNotFoundAction: Allow}
+  matchResources:
+    objectSelector: {matchLabels: {a: b}}
+    resourceRules: [{operations: [UPDATE], apiGroups: [absent.example.com], apiVersions: [v1], resources: [gadgets]}]

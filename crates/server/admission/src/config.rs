@@ -30,6 +30,11 @@ pub enum ConfigError {
     /// Kubernetes has no such plugin.
     #[error("admission plugin {0:?} is unknown: check its spelling")]
     Unknown(String),
+    /// Only other releases have it.
+    #[error(
+        "admission plugin {0:?} is unknown to Kubernetes {1}: remove it from --enable-admission-plugins"
+    )]
+    NotInRelease(String, skiff_release::Version),
     /// Kubernetes has it, and skiff does not.
     #[error("admission plugin {0:?} is not implemented: remove it from --enable-admission-plugins")]
     NotBuilt(String),

@@ -1,5 +1,7 @@
 //! What the CEL expressions of webhooks and policies see of a request, and their match conditions.
 
+use std::fmt;
+
 use skiff_auth::{Attributes, Decision, Selectors, Target, User};
 use skiff_cel::{AdmissionCompiler, Authorizer, CompileError, EvalError, Program, Purpose, Scope};
 use skiff_schema::Cursor;
@@ -16,6 +18,23 @@ pub(crate) enum ExpressionError {
     OutOfBudget(String),
     /// This expression alone has failed.
     Failed(String),
+}
+
+impl fmt::Display for ExpressionError {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::OutOfBudget(why) | Self::Failed(why)) = self;
+        out.write_str(why)
+    }
+}
+
+/// Lets the runtime hand this thread's other tasks to another while a slow expression runs.
+pub(crate) fn run_blocking(evaluate: &mut dyn FnMut()) {
+    use tokio::runtime::{Handle, RuntimeFlavor};
+
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(evaluate),
+        _ => evaluate(),
+    }
 }
 
 /// One that does not compile is kept, and fails when it is evaluated.
@@ -119,6 +138,7 @@ impl<'a> Inputs<'a> {
     ) -> Scope<'s> {
         let mut scope = Scope::new(budget);
         let request = self.request;
+        scope.count_time_from(request.started);
         scope.bind("object", &*self.view.object);
         scope.bind("oldObject", &*self.view.old);
         scope.bind("request", &self.described);

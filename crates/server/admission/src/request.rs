@@ -2,14 +2,25 @@
 
 use std::fmt::{Arguments, Display};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use skiff_auth::{Attributes, Decision, Selectors, User};
 use skiff_meta::{GroupResource, Status};
+use skiff_release::Release;
 use skiff_schema::{Cursor, DecodeError, Type};
 use skiff_value::Value;
 
 pub(crate) const NAMESPACES: GroupResource = GroupResource("", "namespaces");
+/// They store nothing, and a broken policy or webhook on them would lock everyone out.
+const REVIEWS: [GroupResource; 6] = [
+    GroupResource("authentication.k8s.io", "selfsubjectreviews"),
+    GroupResource("authentication.k8s.io", "tokenreviews"),
+    GroupResource("authorization.k8s.io", "localsubjectaccessreviews"),
+    GroupResource("authorization.k8s.io", "selfsubjectaccessreviews"),
+    GroupResource("authorization.k8s.io", "selfsubjectrulesreviews"),
+    GroupResource("authorization.k8s.io", "subjectaccessreviews"),
+];
 /// Further warnings from the webhooks and policies of one request are dropped.
 const MAX_WARNINGS: usize = 4096;
 
@@ -37,6 +48,10 @@ pub struct ResourceNames<'a> {
 /// One write, without the new object. Objects are canonical and carry their `apiVersion` and `kind`.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
+    /// The gates and the version that the server plays.
+    pub release: Release,
+    /// When this phase of admission began. Slow expressions are stopped by it.
+    pub started: Instant,
     /// What it does.
     pub operation: Operation,
     /// The API that it came through.
@@ -60,7 +75,7 @@ pub struct Request<'a> {
     /// Adds an annotation to the request's audit event, if it has one.
     pub annotate: &'a (dyn Fn(&str, String) + Sync),
     /// Told of each call to a webhook: its name, how long it took, and whether it let the request pass.
-    pub timed: &'a (dyn Fn(&str, std::time::Duration, bool) + Sync),
+    pub timed: &'a (dyn Fn(&str, Duration, bool) + Sync),
     /// Told the name of each ResourceQuota that the write has been charged to, and the revision of the charge.
     pub charged: &'a (dyn Fn(&str, u64) + Sync),
     /// Told of each step, if anyone is to be.
@@ -75,7 +90,9 @@ pub trait Observer: Sync {
     fn begins(&self, plugin: &'static str);
     /// The built-in plugin at work sets this field. Plugins say so themselves, so that nothing has to be compared.
     fn sets(&self, path: Arguments);
-    /// The webhook that was last called has changed the object.
+    /// A mutating policy has run, and has let the write pass or not.
+    fn applied(&self, policy: &str, took: Duration, passed: bool);
+    /// The webhook or the policy that ran last has changed the object.
     fn patched(&self, before: &Value, after: &Value);
 }
 
@@ -132,6 +149,10 @@ pub trait Cluster: Sync {
     fn is_namespaced(&self, _api_version: &str, _kind: &str) -> Option<bool> {
         None
     }
+    /// The plural of a kind, if it is served.
+    fn resource_of(&self, _api_version: &str, _kind: &str) -> Option<String> {
+        None
+    }
     /// The cached object of this API version, kind and name, or all in the namespace if the name is empty.
     fn of_kind<'a>(
         &'a self,
@@ -180,6 +201,10 @@ impl Request<'_> {
 
     pub(crate) fn is_for(&self, resource: GroupResource) -> bool {
         GroupResource(self.names.group, self.names.resource) == resource
+    }
+
+    pub(crate) fn is_review(&self) -> bool {
+        REVIEWS.into_iter().any(|review| self.is_for(review))
     }
 
     /// The stored object, or null.

@@ -5,9 +5,13 @@ use std::borrow::Cow;
 use serde::Serialize;
 use skiff_auth::User;
 use skiff_meta::Status;
+use skiff_schema::Cursor;
 use skiff_value::{Value, json};
 
-use crate::request::{Request, ResourceNames, namespace_of, operation_name};
+use crate::request::{Request, ResourceNames, add_warning, namespace_of, operation_name};
+
+const DAMAGED_MANAGED_FIELDS: &str = ".metadata.managedFields was in an invalid state after admission, and was put back \
+    as it was; a mutating webhook or policy damaged it";
 
 /// The objects of a request in the API that a webhook or a policy asked for.
 pub(crate) struct VersionedObjects<'a> {
@@ -36,6 +40,36 @@ impl<'a> VersionedObjects<'a> {
             }
         }
         Ok(view)
+    }
+
+    /// Whether a patch has left `apiVersion` and `kind` alone.
+    pub(crate) fn has_type_of(&self, patched: &Value) -> bool {
+        ["apiVersion", "kind"]
+            .iter()
+            .all(|key| patched[key] == self.object[key])
+    }
+
+    /// As in Kubernetes, damage to the record of field owners is undone, not refused.
+    pub(crate) fn undo_damage_to_managers(&self, patched: &mut Value, warnings: &mut Vec<String>) {
+        if skiff_merge::managers_are_valid(patched) {
+            return;
+        }
+
+        let before = Cursor::metadata(&self.object).get("managedFields").value();
+        skiff_merge::merge_patch(patched, &json!({"metadata": {"managedFields": before}}));
+        add_warning(warnings, DAMAGED_MANAGED_FIELDS.to_owned());
+    }
+
+    /// A patched object in the API of the request.
+    pub(crate) async fn convert_back(
+        &self,
+        request: &Request<'_>,
+        patched: Value,
+    ) -> Result<Value, Status> {
+        if self.names.kind == request.names.kind {
+            return Ok(patched);
+        }
+        request.versions.convert(&patched, request.names).await
     }
 }
 

@@ -24,6 +24,7 @@ mod late_writes;
 mod launchers;
 mod lifecycle;
 mod limits;
+mod mutating_policies;
 mod namesakes;
 mod nodes;
 mod operating;

@@ -60,7 +60,7 @@ pub(super) fn no_overload(at: &Syntax, name: &str, is_method: bool, types: &[Typ
         "[]" => "_[_]".into(),
         "[?]" => "_[?_]".into(),
         "in" => "@in".into(),
-        _ if name.starts_with(char::is_alphabetic) => name.into(),
+        _ if name.starts_with(|c: char| c.is_alphabetic() || c == '@') => name.into(),
         _ if types.len() == 1 => format!("{name}_"),
         _ => format!("_{name}_"),
     };

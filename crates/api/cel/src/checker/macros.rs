@@ -2,6 +2,8 @@
 
 use super::errors::Stage;
 use super::{Checked, Checker, inside, leaf, require_bool};
+use crate::changes::LIST_EXTENSIONS;
+use crate::dialect::Library;
 use crate::error::Flaw;
 use crate::lexer::Literal;
 use crate::parser::{Form, Syntax};
@@ -20,7 +22,7 @@ impl<'s> Checker<'_, 's> {
 
         let (kind, variables) = match (name, rest) {
             ("bind", [name, value, body])
-                if self.environment.has_bind && first.form == Form::Name("cel") =>
+                if self.environment.has(Library::Bindings) && first.form == Form::Name("cel") =>
             {
                 return Some(self.comprehension(
                     Macro::Bind,
@@ -29,6 +31,9 @@ impl<'s> Checker<'_, 's> {
                     None,
                     body,
                 ));
+            }
+            ("sortBy", [name, key]) if self.environment.has(Library::Added(LIST_EXTENSIONS)) => {
+                return Some(self.sort_by(syntax, first, name, key));
             }
             ("all", [_, _] | [_, _, _]) => (Macro::All, rest.len() - 1),
             ("exists", [_, _] | [_, _, _]) => (Macro::Exists, rest.len() - 1),
@@ -48,6 +53,46 @@ impl<'s> Checker<'_, 's> {
         let (names, rest) = rest.split_at(variables);
         let (body, filter) = rest.split_last()?;
         Some(self.comprehension(kind, first, names, filter.first(), body))
+    }
+
+    /// `list.sortBy(x, key)` names the list, and sorts it by `list.map(x, key)`.
+    fn sort_by(
+        &mut self,
+        at: &Syntax,
+        list: &Syntax<'s>,
+        name: &Syntax<'s>,
+        key: &Syntax<'s>,
+    ) -> Checked {
+        if matches!(list.form, Form::Literal(_) | Form::Map | Form::Message(_)) {
+            let why = "sortBy can only be applied to a list, identifier, comprehension, call or select expression";
+            self.flaws.add(Stage::Macros, Flaw::at(list.offset, why));
+        }
+
+        let checked = self.check(list);
+        let local = self.locals.len();
+        let named = || leaf(Step::Local(local), checked.ty.clone());
+
+        // No expression can spell this name.
+        self.locals.push(("@list", checked.ty.clone()));
+        let keys = self.loop_over(
+            Macro::ToList,
+            (list, named()),
+            std::slice::from_ref(name),
+            None,
+            key,
+        );
+        self.locals.pop();
+
+        let operands = vec![named(), keys?];
+        let types: Vec<_> = operands.iter().map(|operand| operand.ty.clone()).collect();
+        let (step, ty) = self.call(at, "@sortByAssociatedKeys", true, &operands, &types)?;
+
+        let sorted = Node::new(step, operands, ty.clone());
+        Ok(Node::new(
+            Step::Macro(Macro::Bind, 1),
+            vec![checked, sorted],
+            ty,
+        ))
     }
 
     fn presence(&mut self, call: &Syntax, argument: &Syntax<'s>) -> Checked {
@@ -86,7 +131,20 @@ impl<'s> Checker<'_, 's> {
         filter: Option<&Syntax<'s>>,
         body: &Syntax<'s>,
     ) -> Checked {
-        let mut children = vec![self.check(range)];
+        let checked = self.check(range);
+        self.loop_over(kind, (range, checked), names, filter, body)
+    }
+
+    /// The range comes both as it was written and checked.
+    fn loop_over(
+        &mut self,
+        kind: Macro,
+        (range, checked): (&Syntax<'s>, Node),
+        names: &[Syntax<'s>],
+        filter: Option<&Syntax<'s>>,
+        body: &Syntax<'s>,
+    ) -> Checked {
+        let mut children = vec![checked];
         let types =
             variable_types(kind, range, &children[0].ty, names.len()).unwrap_or_else(|flaw| {
                 self.flaws.add(Stage::Types, flaw);
@@ -137,7 +195,7 @@ fn variable_types(kind: Macro, at: &Syntax, range: &Type, count: usize) -> Resul
         (_, ("list", [element]), 1) => [element.clone(), Type::Dyn],
         (_, ("list", [element]), _) => [Type::INT, element.clone()],
         (_, ("map", [key, value]), _) => [key.clone(), value.clone()],
-        (_, ("dyn", _), _) => [Type::Dyn, Type::Dyn],
+        (_, ("dyn", _), _) if *range != Type::Any => [Type::Dyn, Type::Dyn],
         _ => {
             let why = "cannot be range of a comprehension (must be list, map, or dynamic)";
             return Err(Flaw::at(

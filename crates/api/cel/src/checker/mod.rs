@@ -1,19 +1,21 @@
 //! Resolves names, expands macros and checks types.
 
 mod errors;
+mod literals;
 mod macros;
 
 use self::errors::{Flaws, Stage, mismatch, no_overload, undeclared, undefined};
+use crate::Pattern;
+use crate::changes::LEADING_DOT;
+use crate::environment::{Environment, VARIABLES_TYPE};
 use crate::error::Flaw;
 use crate::lexer::Literal;
 use crate::library::{self, Overload};
-use crate::messages::Message;
 use crate::parser::{Form, Syntax};
-use crate::program::{Environment, Node, Step};
+use crate::program::{Node, Step};
 use crate::schema::Schema;
 use crate::types::{self, Bindings, Type};
 use crate::value::Value;
-use crate::{Pattern, constants};
 
 /// Each compiled pattern takes memory. Those beyond this number are compiled again when they run.
 const MAX_KEPT_PATTERNS: usize = 64;
@@ -116,7 +118,9 @@ impl<'s> Checker<'_, 's> {
         self.in_format = was_in_format;
 
         let node = self.combine(syntax, qualified.as_deref(), children, &types)?;
-        if let Err(flaw) = check_literal_arguments(syntax, &node) {
+        if let Err(flaw) =
+            literals::check_arguments(syntax, &node, self.environment.dialect.release)
+        {
             self.flaws.add(Stage::Literals, flaw);
         }
         Ok(node)
@@ -131,7 +135,7 @@ impl<'s> Checker<'_, 's> {
             ));
         }
         if let Form::Name(name) = syntax.form
-            && let Some(index) = self.locals.iter().rposition(|(local, _)| *local == name)
+            && let Some(index) = self.local(syntax, name)
         {
             return Some(leaf(Step::Local(index), self.locals[index].1.clone()));
         }
@@ -158,6 +162,20 @@ impl<'s> Checker<'_, 's> {
         ))
     }
 
+    /// The number of the macro's variable that a name stands for.
+    fn local(&self, syntax: &Syntax, name: &str) -> Option<usize> {
+        if syntax.has_leading_dot && self.environment.dialect.release.has(LEADING_DOT) {
+            return None;
+        }
+        self.locals.iter().rposition(|(local, _)| *local == name)
+    }
+
+    /// Those of this name that the environment's libraries have.
+    fn overloads(&self, name: &str) -> impl Iterator<Item = &'static Overload> {
+        let all = library::overloads(name).iter();
+        all.filter(|overload| self.environment.has(overload.library))
+    }
+
     /// The variable of a policy, if `operand` is `variables` and there is one of this name.
     fn policy_variable(&self, operand: &Syntax, name: &str) -> Option<Node> {
         let name = self
@@ -171,9 +189,7 @@ impl<'s> Checker<'_, 's> {
     /// `a.b.c`, unless a macro's variable hides `a`.
     fn dotted(&self, syntax: &Syntax, most_parts: usize) -> Option<String> {
         match syntax.form {
-            Form::Name(name) if self.locals.iter().all(|(local, _)| *local != name) => {
-                Some(name.to_owned())
-            }
+            Form::Name(name) if self.local(syntax, name).is_none() => Some(name.to_owned()),
             Form::Field(field) if most_parts > 1 => Some(format!(
                 "{}.{field}",
                 self.dotted(syntax.children.first()?, most_parts - 1)?
@@ -189,7 +205,7 @@ impl<'s> Checker<'_, 's> {
         else {
             return None;
         };
-        Some(format!("{prefix}.{name}")).filter(|name| !library::overloads(name).is_empty())
+        Some(format!("{prefix}.{name}")).filter(|name| self.overloads(name).next().is_some())
     }
 
     /// Types a node whose children have been checked.
@@ -236,7 +252,7 @@ impl<'s> Checker<'_, 's> {
                 )
             }
             (Form::Method(name @ "orValue"), [first, second]) => {
-                let held = if *first == Type::Dyn {
+                let held = if first.is_dynamic() {
                     Some(Type::Open)
                 } else {
                     held(first)
@@ -288,6 +304,12 @@ impl<'s> Checker<'_, 's> {
             _ => (operand, is_optional),
         };
         let ty = match (target, target.parts()) {
+            (Type::Object(type_name, _), _) if **type_name == *VARIABLES_TYPE => self
+                .environment
+                .variables
+                .get(&format!("variables.{name}"))
+                .cloned(),
+            (Type::Struct(_), _) => Some(Type::Dyn),
             (Type::Object(_, fields), _) => fields.get(name).cloned(),
             (Type::Declared(path), _) => {
                 self.schema.and_then(|schema| schema.field_type(path, name))
@@ -320,38 +342,6 @@ impl<'s> Checker<'_, 's> {
         shared
     }
 
-    fn message(&mut self, at: &Syntax<'s>, name: &str) -> Checked {
-        let message = Message::named(name).ok_or_else(|| undeclared(at, name))?;
-        let mut numbers = Vec::new();
-        let mut values = Vec::new();
-
-        for initializer in &at.children {
-            let Form::Initializer(name) = initializer.form else {
-                continue;
-            };
-            let value = self.check(&initializer.children[0]);
-            let number = message.fields.iter().position(|field| field.0 == name);
-            let number = number.ok_or_else(|| undefined(initializer, name))?;
-
-            let wanted = message.fields[number].1.ty();
-            if wanted.join(&value.ty).is_none() {
-                let why = format!(
-                    "expected type of field '{name}' is '{wanted}' but provided type is '{}'",
-                    value.ty
-                );
-                return Err(Flaw::at(initializer.offset, why));
-            }
-            numbers.push(number);
-            values.push(value);
-        }
-
-        Ok(Node::new(
-            Step::Message(message, numbers.into()),
-            values,
-            message.ty(),
-        ))
-    }
-
     fn call(
         &mut self,
         at: &Syntax,
@@ -360,12 +350,11 @@ impl<'s> Checker<'_, 's> {
         arguments: &[Node],
         types: &[Type],
     ) -> Result<(Step, Type), Flaw> {
-        let overloads = library::overloads(name);
-        if overloads.is_empty() {
+        if self.overloads(name).next().is_none() {
             return Err(undeclared(at, name));
         }
 
-        let unbound = if types.contains(&Type::Dyn) {
+        let unbound = if types.iter().any(Type::is_dynamic) {
             Type::Dyn
         } else {
             Type::Open
@@ -381,7 +370,7 @@ impl<'s> Checker<'_, 's> {
             fits.then(|| (overload, overload.result.substitute(&bindings, &unbound)))
         };
 
-        let (fitting, results): (Vec<_>, Vec<_>) = overloads.iter().filter_map(fit).unzip();
+        let (fitting, results): (Vec<_>, Vec<_>) = self.overloads(name).filter_map(fit).unzip();
         let result = results
             .into_iter()
             .reduce(|one, other| if one == other { one } else { Type::Dyn });
@@ -405,47 +394,4 @@ impl<'s> Checker<'_, 's> {
         self.patterns += 1;
         (self.patterns <= MAX_KEPT_PATTERNS).then(|| Box::new(pattern))
     }
-}
-
-/// Refuses a call whose first argument is a literal that it could only fail on at run time.
-fn check_literal_arguments(at: &Syntax, call: &Node) -> Result<(), Flaw> {
-    let (name, first) = match at.form {
-        Form::Function(name) => (name, 0),
-        Form::Method(name) => (name, 1),
-        _ => return Ok(()),
-    };
-
-    let why = match (
-        name,
-        call.children.as_slice(),
-        call.children.get(first).map(|argument| &argument.step),
-    ) {
-        ("duration" | "timestamp", _, Some(Step::Literal(_))) => {
-            constants::evaluate(call).err().map(|why| why.to_string())
-        }
-        ("matches", _, Some(Step::Literal(Literal::String(pattern)))) => {
-            Pattern::check(pattern).err().map(|why| why.to_string())
-        }
-        (
-            "format",
-            [
-                Node {
-                    step: Step::Literal(Literal::String(text)),
-                    ..
-                },
-                list,
-            ],
-            Some(Step::List),
-        ) => {
-            return library::printf::check(text, &list.children)
-                .map_err(|why| Flaw::at(at.offset, why));
-        }
-        _ => None,
-    };
-    why.map_or(Ok(()), |why| {
-        Err(Flaw::at(
-            at.children[first].offset,
-            format_args!("invalid {name} argument: {why}"),
-        ))
-    })
 }

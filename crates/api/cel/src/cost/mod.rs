@@ -2,101 +2,109 @@
 
 mod price;
 
-pub(crate) use self::price::Price;
+use skiff_release::Release;
+
+pub(crate) use self::price::{Cost, LIST_CALL, NEW_LIST, NEW_MAP, NEW_MESSAGE, Price};
 use crate::lexer::Literal;
 use crate::library::Overload;
 use crate::program::{Macro, Node, Step};
 
-const NEW_LIST: usize = 10;
-const NEW_MAP: usize = 30;
-const NEW_MESSAGE: usize = 40;
-
-/// The cost of a node, beside that of its children.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Cost {
-    /// Charged whenever the node is reached.
-    pub(crate) fixed: usize,
-    /// Charged once its operands are known.
-    pub(crate) price: Price,
-}
-
 /// Gives each node of a checked expression its cost.
-pub(crate) fn assign(root: &mut Node) {
-    assign_within(root, false, &mut Vec::new());
+pub(crate) fn assign(root: &mut Node, release: Release) {
+    let mut pricer = Pricer {
+        release,
+        locals: Vec::new(),
+    };
+    pricer.assign(root, Position::Alone);
 }
 
-/// A path such as `a.b[c.d]` costs one unit, and one for each step. A path that is its operand, its index or a branch
-/// of a conditional is `within` another, and pays for its steps only. `locals` has the macro of
-/// each variable in scope.
-fn assign_within(node: &mut Node, within: bool, locals: &mut Vec<Macro>) {
-    let first_within = match node.step {
-        Step::Conditional => 1,
-        Step::HasVariable | Step::OptionalVariable => 0,
-        _ if is_selection(node) => 0,
-        _ => usize::MAX,
-    };
-    let outer = locals.len();
-    for (index, child) in node.children.iter_mut().enumerate() {
-        if let (1, Step::Macro(kind, variables)) = (index, &node.step) {
-            locals.resize(outer + variables, *kind);
+/// A path such as `a.b[c.d]` costs one unit to start, and one for each step.
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
+    Alone,
+    /// The operand or the index of a step, or a branch of a conditional. A path pays for its steps only here.
+    InPath,
+}
+
+struct Pricer {
+    release: Release,
+    /// The macro of each variable in scope.
+    locals: Vec<Macro>,
+}
+
+impl Pricer {
+    fn assign(&mut self, node: &mut Node, position: Position) {
+        let outer = self.locals.len();
+        for index in 0..node.children.len() {
+            // A macro's variables are in scope after its range.
+            if let (1, Step::Macro(kind, variables)) = (index, &node.step) {
+                self.locals.resize(outer + variables, *kind);
+            }
+
+            let position = position_of_child(node, index);
+            self.assign(&mut node.children[index], position);
         }
-        assign_within(child, index >= first_within, locals);
+        self.locals.truncate(outer);
+
+        node.cost = self.own_cost(node, position);
     }
-    locals.truncate(outer);
 
-    let start = usize::from(!within && !starts_with_conditional(node));
-    let has_constant_operands = node.children.iter().all(is_constant);
-    let fixed = |fixed| Cost {
-        fixed,
-        price: Price::Free,
-    };
-    let constant = Cost {
-        fixed: 0,
-        price: Price::Constant,
-    };
-
-    node.cost = match &node.step {
-        Step::Literal(_) => constant,
-        Step::List | Step::Map if has_constant_operands => constant,
-        Step::List => fixed(NEW_LIST),
-        Step::Map => fixed(NEW_MAP),
-        Step::Message(..) => fixed(NEW_MESSAGE),
-
-        // To Kubernetes a policy's variable is a field of `variables`.
-        Step::Global(name) => fixed(start + usize::from(name.starts_with("variables."))),
-        Step::OptionalVariable => fixed(start),
-        Step::Local(index) if matches!(locals[*index], Macro::OptMap | Macro::OptFlatMap) => Cost {
+    fn own_cost(&self, node: &Node, position: Position) -> Cost {
+        let is_alone = position == Position::Alone;
+        let start = usize::from(is_alone && !starts_with_conditional(node));
+        let path = |price| Cost {
             fixed: start,
-            price: Price::Unwrapping,
-        },
-        Step::Local(_) => fixed(start),
-        // `has` gives one unit back.
-        Step::Has(_) if !within && start == 0 => fixed(0),
-        Step::Has(_) => Cost {
-            fixed: 0,
-            price: Price::Selection,
-        },
-        _ if is_selection(node) => Cost {
-            fixed: start,
-            price: Price::Selection,
-        },
+            price,
+        };
+        let has_constant_operands = node.children.iter().all(is_constant);
 
-        Step::Call(overloads, _)
-            if has_constant_operands && is_folded(overloads[0], &node.children) =>
-        {
-            constant
+        match &node.step {
+            Step::Literal(_) => Cost::priced(Price::Constant),
+            Step::List | Step::Map if has_constant_operands => Cost::priced(Price::Constant),
+            Step::List => Cost::fixed(NEW_LIST),
+            Step::Map => Cost::fixed(NEW_MAP),
+            Step::Message(..) | Step::Struct(..) | Step::Unbuildable(_) => Cost::fixed(NEW_MESSAGE),
+
+            // To Kubernetes a policy's variable is a field of `variables`.
+            Step::Global(name) if name.starts_with("variables.") => Cost::fixed(start + 1),
+            Step::Local(index)
+                if matches!(self.locals[*index], Macro::OptMap | Macro::OptFlatMap) =>
+            {
+                path(Price::Unwrapping)
+            }
+            Step::Global(_) | Step::Local(_) | Step::OptionalVariable => path(Price::Free),
+
+            // `has` gives one unit back.
+            Step::Has(_) if is_alone && start == 0 => Cost::fixed(0),
+            Step::Has(_) => Cost::priced(Price::Selection),
+            _ if is_selection(node) => path(Price::Selection),
+
+            Step::Call(overloads, _)
+                if has_constant_operands && is_folded(overloads[0], &node.children) =>
+            {
+                Cost::priced(Price::Constant)
+            }
+            Step::Call(overloads, _) if is_set_lookup(overloads, &node.children) => {
+                Cost::priced(Price::Lookup)
+            }
+            Step::Call(overloads, _) => Cost::priced(Price::of(overloads, self.release)),
+
+            _ => Cost::fixed(0),
         }
-        Step::Call(overloads, _) if is_set_lookup(overloads, &node.children) => Cost {
-            fixed: 0,
-            price: Price::Lookup,
-        },
-        Step::Call(overloads, _) => Cost {
-            fixed: 0,
-            price: Price::of(overloads),
-        },
+    }
+}
 
-        _ => fixed(0),
+fn position_of_child(parent: &Node, index: usize) -> Position {
+    let is_in_path = match parent.step {
+        Step::Conditional => index > 0,
+        Step::HasVariable | Step::OptionalVariable => true,
+        _ => is_selection(parent),
     };
+    if is_in_path {
+        Position::InPath
+    } else {
+        Position::Alone
+    }
 }
 
 /// The loop that a macro stands for ends by reading its accumulator, and `exists_one` compares that with 1.

@@ -1,6 +1,10 @@
 //! What one call costs at worst, and how large its result can be.
 
+use skiff_release::Release;
+
 use super::size::{Guess, Size, total};
+use crate::changes::MATCHES_FUNCTION_COST;
+use crate::cost::LIST_CALL;
 use crate::lexer::Literal;
 use crate::library::Overload;
 use crate::program::Step;
@@ -17,7 +21,12 @@ fn pass(size: u64) -> u64 {
 }
 
 /// The cost beside that of the operands. What is learnt of the result goes into `result`.
-pub(super) fn cost<'a>(overload: &Overload, operands: &[Guess<'a>], result: &mut Guess<'a>) -> u64 {
+pub(super) fn cost<'a>(
+    overload: &Overload,
+    operands: &[Guess<'a>],
+    result: &mut Guess<'a>,
+    release: Release,
+) -> u64 {
     let Some(first) = operands.first() else {
         return 1;
     };
@@ -85,7 +94,9 @@ pub(super) fn cost<'a>(overload: &Overload, operands: &[Guess<'a>], result: &mut
         ) => (pass(most(0)), None),
         ("startsWith" | "endsWith", _) => (pass(most(1)), None),
         ("contains", _) => (pass(most(0)).saturating_mul(pass(most(1))), None),
-        ("matches", _) if overload.is_method => (search(), None),
+        ("matches", _) if overload.is_method || release.has(MATCHES_FUNCTION_COST) => {
+            (search(), None)
+        }
         ("find" | "findAll", _) => (search(), Some(Size::up_to(most(0)))),
         ("validate", _) => (scaled(pass(most(1)), 32.0), None),
         ("ip.isCanonical", _) => (scaled(most(0), 0.2), None),
@@ -121,7 +132,24 @@ pub(super) fn cost<'a>(overload: &Overload, operands: &[Guess<'a>], result: &mut
             let size = total([texts, most(1).saturating_mul(most(0).saturating_sub(1))]);
             (pass(size), Some(Size::up_to(size)))
         }
-        ("isSorted" | "sum" | "min" | "max" | "indexOf" | "lastIndexOf", _) => {
+        (
+            "slice"
+            | "reverse"
+            | "flatten"
+            | "lists.range"
+            | "sort"
+            | "distinct"
+            | "@sortByAssociatedKeys",
+            _,
+        ) => {
+            let (size, factor) = list_result(overload, operands);
+            (
+                total([scaled(size.most, factor), LIST_CALL as u64]),
+                Some(size),
+            )
+        }
+        ("includes", _) if first.node.ty.parts().1.is_empty() => (most(0), None),
+        ("includes" | "isSorted" | "sum" | "min" | "max" | "indexOf" | "lastIndexOf", _) => {
             match first.node.ty.parts().1 {
                 [ty] if matches!(ty.parts().0, "string" | "bytes") => {
                     (most(0).saturating_mul(total([1, pass(item())])), None)
@@ -142,6 +170,42 @@ pub(super) fn cost<'a>(overload: &Overload, operands: &[Guess<'a>], result: &mut
 
     result.size = size.into_iter().chain(result.size).reduce(Size::union);
     cost
+}
+
+/// What Kubernetes takes for the size of a new list, and its cost for each item.
+fn list_result(overload: &Overload, operands: &[Guess]) -> (Size, f64) {
+    let exactly = |size| Size {
+        least: size,
+        most: size,
+    };
+    let literal = |index: usize, otherwise: u64| match operands[index].node.step {
+        Step::Literal(Literal::Int(number)) => number.try_into().unwrap_or(0),
+        _ => otherwise,
+    };
+    let list = operands[0].size();
+
+    match (overload.name, operands) {
+        ("slice", _) => (
+            exactly(literal(2, list.most).wrapping_sub(literal(1, 0))),
+            1.0,
+        ),
+        ("lists.range", _) => (exactly(literal(0, u64::MAX)), 1.0),
+        ("flatten", [_, _]) => (list, literal(1, u64::MAX) as f64),
+        ("flatten" | "reverse", _) => (list, 1.0),
+        // Sorting compares each key with each, and the number of those pairs passes for the size too.
+        _ => {
+            let last = operands.len() - 1;
+            let keys = operands[last].size();
+            let pairs = Size {
+                least: keys.least.saturating_mul(keys.least),
+                most: keys.most.saturating_mul(keys.most),
+            };
+
+            let mut key_types = overload.parameters[last].parts().1.iter();
+            let is_text = key_types.any(|ty| matches!(ty.name(), "string" | "bytes"));
+            (pairs, if is_text { 2.1 } else { 2.0 })
+        }
+    }
 }
 
 fn replaced(text: u64, shortest_old: u64, longest_new: u64) -> Size {

@@ -5,19 +5,22 @@
 mod functions;
 mod size;
 
+use skiff_release::Release;
+
 use self::size::{Guess, Path, Size, total};
 use crate::lexer::Literal;
 use crate::program::{Macro, Node, Program, Step};
 use crate::schema::{ELEMENT, Schema};
 use crate::stack;
 
-const NEW_LIST: u64 = 10;
-const NEW_MAP: u64 = 30;
-const NEW_MESSAGE: u64 = 40;
+const NEW_LIST: u64 = crate::cost::NEW_LIST as u64;
+const NEW_MAP: u64 = crate::cost::NEW_MAP as u64;
+const NEW_MESSAGE: u64 = crate::cost::NEW_MESSAGE as u64;
 
 pub(crate) fn cost(program: &Program, schema: &dyn Schema) -> u64 {
     stack::with_room(program.height, || {
         Estimator {
+            release: program.release,
             schema,
             locals: Vec::new(),
         }
@@ -27,6 +30,7 @@ pub(crate) fn cost(program: &Program, schema: &dyn Schema) -> u64 {
 }
 
 struct Estimator<'a> {
+    release: Release,
     schema: &'a dyn Schema,
     locals: Vec<Local<'a>>,
 }
@@ -140,7 +144,7 @@ impl<'a> Estimator<'a> {
         let sum = total(operands.iter().map(|operand| operand.cost));
         guess.cost = match (&guess.node.step, operands.as_slice()) {
             (Step::Logic(_), _) => sum,
-            (Step::Message(..), _) => total([sum, NEW_MESSAGE]),
+            (Step::Message(..) | Step::Unbuildable(_), _) => total([sum, NEW_MESSAGE]),
             (Step::Conditional, [condition, then, otherwise]) => {
                 guess.size = Some(then.size().union(otherwise.size()));
                 guess.entries = then.joint_entries(otherwise);
@@ -149,7 +153,7 @@ impl<'a> Estimator<'a> {
             (Step::Call(overloads, _), _) => {
                 let costs = overloads
                     .iter()
-                    .map(|overload| functions::cost(overload, &operands, guess));
+                    .map(|overload| functions::cost(overload, &operands, guess, self.release));
                 total([sum, costs.max().unwrap_or_default()])
             }
             _ => total([sum, 1]),

@@ -1,6 +1,6 @@
 //! Runs calls of functions and operators: evaluates the arguments, picks the overload and charges for it.
 
-use super::{Locals, Scope, absorb, decide, is_stored_optional};
+use super::{Locals, Scope, absorb, decide};
 use crate::Pattern;
 use crate::cost::{self, Price};
 use crate::error::{EvalError, Outcome, failure, no_overload};
@@ -27,11 +27,12 @@ impl<'a> Scope<'a> {
                 Ok(value @ Value(Data::Optional(..)))
                     if price == Price::Selection && values.is_empty() =>
                 {
-                    if is_stored_optional(&value, argument) && overloads[0].name == "[]" {
+                    let is_stored = self.is_stored_optional.replace(false);
+                    if is_stored && overloads[0].name == "[]" {
                         return Err(failure(
                             "no such key: an optional in a list or a map cannot be indexed in place",
                         ));
-                    } else if is_stored_optional(&value, argument) || value.is_empty_optional() {
+                    } else if is_stored || value.is_empty_optional() {
                         return Value::optional(None);
                     }
                     values.push(value);
@@ -42,6 +43,14 @@ impl<'a> Scope<'a> {
                 }
                 Err(limit) => return Err(limit),
             }
+        }
+
+        if price == Price::Selection {
+            if values[0].is_variables() {
+                values[0] = self.variables_with(values[1].as_str().ok_or_else(no_overload)?)?;
+            }
+            self.is_stored_optional
+                .set(overloads[0].name == "[]" && !values[0].is_optional());
         }
 
         let Scope {

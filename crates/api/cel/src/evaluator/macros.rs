@@ -65,7 +65,12 @@ impl<'a> Scope<'a> {
                 self.meter.charge(turn_cost)?;
             }
 
+            if is_test && result.as_ref().and_then(Value::as_bool) == Some(false) {
+                continue;
+            }
+
             let [first, _] = bound;
+            self.meter.build_items(2)?;
             results.extend(result.map(|result| (first, result)));
         }
         failed.map_or_else(|| self.gather(kind, results), Err)
@@ -91,13 +96,13 @@ impl<'a> Scope<'a> {
             Macro::ExistsOne => Ok((entries.len() == 1).into()),
             Macro::Filter => Value::list(entries.into_iter().map(|(first, _)| first)),
             Macro::ToMap | Macro::ToEntries => {
-                let count = entries.len();
-                let map = Value::map(entries, &self.meter)?;
-                if map.len() == count {
-                    Ok(map)
-                } else {
-                    Err(failure("insert failed: a key is repeated"))
-                }
+                Value::map_with(entries, &self.meter, |map, key| match map.get(key) {
+                    Some(_) => Err(failure(format_args!(
+                        "insert failed: key {} already exists",
+                        key.shown_as_key()
+                    ))),
+                    None => Ok(()),
+                })
             }
             _ => Value::list(entries.into_iter().map(|(_, result)| result)),
         }

@@ -2,18 +2,24 @@
 
 mod calls;
 mod macros;
+mod variables;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
+use std::time::Instant;
+
+use skiff_release::Release;
+use skiff_value::{Map, Value as Json};
 
 use crate::authorization::{Attributes, Authorizer};
 use crate::cost::Price;
 use crate::error::{EvalError, Outcome, failure, invalid_data, no_overload};
 use crate::meter::Meter;
+use crate::mutation::{self, PatchError};
 use crate::pattern::cache::Patterns;
 use crate::program::{Macro, Node, Program, Step};
 use crate::stack;
-use crate::value::{Data, Opaque, Value};
+use crate::value::{Data, Opaque, Struct, Value};
 
 /// How deeply evaluation may nest, counting an expression together with the lazy variables that it reads.
 const MAX_DEPTH: usize = 5000;
@@ -21,10 +27,14 @@ const MAX_DEPTH: usize = 5000;
 /// The values of an environment's variables, and the budget that the expressions evaluated with them share.
 pub struct Scope<'a> {
     variables: HashMap<&'a str, Variable<'a>>,
+    /// The names of those that are lazy, in the order in which they were bound.
+    lazy_names: Vec<&'a str>,
     authorizer: Option<&'a dyn Authorizer>,
     meter: Meter,
     patterns: Patterns,
     depth: Cell<usize>,
+    /// Whether the last optional lay in a list, a map or `variables`. Within one path, Kubernetes does not look into it.
+    is_stored_optional: Cell<bool>,
     /// The variable of each `optMap` or `optFlatMap` that is running, and what its first reading has yet to cost.
     unwrapping: RefCell<Vec<(usize, usize)>>,
 }
@@ -42,12 +52,19 @@ impl<'a> Scope<'a> {
     pub fn new(budget: usize) -> Self {
         Scope {
             variables: HashMap::new(),
+            lazy_names: Vec::new(),
             authorizer: None,
             meter: Meter::new(budget),
             patterns: Patterns::default(),
             depth: Cell::new(0),
+            is_stored_optional: Cell::new(false),
             unwrapping: RefCell::default(),
         }
+    }
+
+    /// Counts the time that its expressions may take from the start of their request.
+    pub fn count_time_from(&mut self, start: Instant) {
+        self.meter.count_time_from(start);
     }
 
     /// Gives a variable its value.
@@ -62,6 +79,7 @@ impl<'a> Scope<'a> {
 
     /// Gives a variable an expression, which runs once, and only if the variable is read.
     pub fn bind_lazily(&mut self, name: &'a str, program: &'a Program) {
+        self.lazy_names.push(name);
         self.variables
             .insert(name, Variable::Lazy(program, OnceCell::new()));
     }
@@ -78,11 +96,34 @@ impl<'a> Scope<'a> {
 
     /// The value of an expression.
     pub fn evaluate(&self, program: &'a Program) -> Result<Value<'a>, EvalError> {
-        stack::with_room(program.height, || self.evaluate_part(&program.root))
+        self.meter.release_to(0);
+        self.run_program(program)
     }
 
-    pub(crate) fn evaluate_part(&self, node: &'a Node) -> Outcome<Value<'a>> {
-        self.meter.apart(|| self.run(node, &mut Vec::new()))
+    /// The partial object that the value of an apply configuration stands for. The program must be the last evaluated.
+    pub fn to_apply_configuration(&self, value: &Value) -> Result<Json, PatchError> {
+        self.convert(|| mutation::apply_configuration(value, &self.meter))
+    }
+
+    /// The same for the operations of a JSON patch.
+    pub fn to_json_patch(&self, value: &Value) -> Result<Vec<Map>, PatchError> {
+        self.convert(|| mutation::json_patch(value, &self.meter))
+    }
+
+    /// A value may hold one part many times, so writing it out is bounded as an expression is.
+    fn convert<T>(&self, convert: impl Fn() -> Result<T, PatchError>) -> Result<T, PatchError> {
+        stack::with_room(0, || self.meter.expression(|| Ok(convert())))?
+    }
+
+    fn run_program(&self, program: &'a Program) -> Outcome<Value<'a>> {
+        stack::with_room(program.height, || {
+            self.evaluate_part(&program.root, program.release)
+        })
+    }
+
+    pub(crate) fn evaluate_part(&self, node: &'a Node, release: Release) -> Outcome<Value<'a>> {
+        self.meter.set_release(release);
+        self.meter.expression(|| self.run(node, &mut Vec::new()))
     }
 
     /// Whether this many more expressions fit the budget, whatever they cost.
@@ -106,6 +147,7 @@ impl<'a> Scope<'a> {
             self.meter.charge(node.cost.fixed)?;
         }
 
+        let held = self.meter.held_bytes();
         self.depth.set(depth + 1);
         let result = match (&node.step, node.children.as_slice()) {
             (Step::Literal(literal), _) => self.constant(literal.into()),
@@ -121,7 +163,14 @@ impl<'a> Scope<'a> {
                 *decisive,
                 operands.iter().map(|operand| self.test(operand, locals)),
             ),
-            (Step::List | Step::Map | Step::Message(..), _) => self.container(node, locals),
+            (
+                Step::List
+                | Step::Map
+                | Step::Message(..)
+                | Step::Struct(..)
+                | Step::Unbuildable(_),
+                _,
+            ) => self.container(node, locals),
             (Step::Has(_), [operand]) if node.cost.price == Price::Free => {
                 self.refunded_has(node, operand, locals)
             }
@@ -135,10 +184,24 @@ impl<'a> Scope<'a> {
         };
         self.depth.set(depth);
 
-        if let Ok(Value(Data::Invalid)) = result {
-            Err(invalid_data())
-        } else {
-            result
+        // What was built on the way to a plain value is gone.
+        match result.as_ref().map(|value| &value.0) {
+            Ok(Data::Bool(_) | Data::Int(_)) | Err(_) => self.meter.release_to(held),
+            Ok(Data::String(text)) => self.meter.release_to(held + text.len()),
+            Ok(Data::Optional(..)) => self.note_optional(node),
+            Ok(Data::Invalid) => return Err(invalid_data()),
+            Ok(_) => {}
+        }
+        result
+    }
+
+    /// A selection has said for itself whether its optional is a stored one, and a conditional goes by its branch.
+    fn note_optional(&self, node: &Node) {
+        match &node.step {
+            Step::Global(name) => self.is_stored_optional.set(name.starts_with("variables.")),
+            Step::Conditional => {}
+            _ if node.cost.price == Price::Selection => {}
+            _ => self.is_stored_optional.set(false),
         }
     }
 
@@ -194,6 +257,10 @@ impl<'a> Scope<'a> {
                 None => self.run(otherwise, locals),
             },
             (Step::Macro(Macro::Bind, _), [body]) => self.with(locals, [first], body),
+            (Step::Macro(kind, variables), _) if first.is_variables() => {
+                let range = self.variables_as_range(*variables)?;
+                self.comprehension(*kind, *variables, &range, rest, locals)
+            }
             (Step::Macro(kind, variables), _) => {
                 self.comprehension(*kind, *variables, &first, rest, locals)
             }
@@ -201,14 +268,22 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn select(&self, node: &'a Node, operand: Value<'a>, name: &str) -> Outcome<Value<'a>> {
-        let operand = if is_stored_optional(&operand, &node.children[0]) {
-            Value(Data::Null)
-        } else {
-            operand
-        };
+    fn select(&self, node: &'a Node, mut operand: Value<'a>, name: &str) -> Outcome<Value<'a>> {
+        if operand.is_optional() && self.is_stored_optional.get() {
+            operand = Value(Data::Null);
+        } else if operand.is_variables() {
+            operand = self.variables_with(name)?;
+        }
 
-        let result = field(&node.step, &operand, name);
+        let result = match (&node.step, &operand.0) {
+            (Step::Field(_), Data::Struct(_, built)) => {
+                mutation::field(built, name, &node.children[0].ty)
+            }
+            (step, _) => field(step, &operand, name),
+        };
+        self.is_stored_optional
+            .set(matches!(node.step, Step::Field(_)) && !operand.is_optional());
+
         if !operand.is_empty_optional() {
             node.cost
                 .price
@@ -235,25 +310,10 @@ impl<'a> Scope<'a> {
         result
     }
 
-    fn global(&self, name: &str) -> Outcome<Value<'a>> {
-        match self.variables.get(name) {
-            Some(Variable::Given(value)) => Ok(value.clone()),
-            Some(Variable::Lazy(program, known)) => known.get().cloned().unwrap_or_else(|| {
-                let result = self.evaluate(program).map_err(|error| match error {
-                    EvalError::Budget => error,
-                    _ => failure(format_args!(
-                        "composited variable {:?} fails to evaluate: {error}",
-                        name.trim_start_matches("variables.")
-                    )),
-                });
-                known.get_or_init(|| result).clone()
-            }),
-            None => Err(failure(format_args!("no such attribute(s): {name}"))),
-        }
-    }
-
     /// Builds a list, a map or a message.
     fn container(&self, node: &'a Node, locals: &mut Locals<'a>) -> Outcome<Value<'a>> {
+        self.meter.build_items(node.children.len())?;
+
         let mut values = Vec::new();
         for child in &node.children {
             let value = self.run(child, locals)?;
@@ -264,23 +324,33 @@ impl<'a> Scope<'a> {
             });
         }
 
-        if matches!(node.step, Step::List) {
-            return Value::list(values.into_iter().flatten());
+        match &node.step {
+            Step::List => Value::list(values.into_iter().flatten()),
+            Step::Message(message, numbers) => {
+                let given = numbers
+                    .iter()
+                    .zip(values)
+                    .filter_map(|(number, value)| Some((*number, value?)));
+                message.build(given.collect(), &self.meter)
+            }
+            Step::Struct(type_name, names) => {
+                let given = names
+                    .iter()
+                    .zip(values)
+                    .filter_map(|(name, value)| Some((&**name, value?)));
+                mutation::build(Struct {
+                    type_name,
+                    fields: given.collect(),
+                })
+            }
+            Step::Unbuildable(name) => Err(failure(format_args!("unknown type '{name}'"))),
+            _ => {
+                let entries = values
+                    .chunks_exact(2)
+                    .filter_map(|pair| pair[0].clone().zip(pair[1].clone()));
+                Value::map(entries.collect(), &self.meter)
+            }
         }
-        if let Step::Message(message, numbers) = &node.step {
-            let given = numbers
-                .iter()
-                .zip(values)
-                .filter_map(|(number, value)| Some((*number, value?)));
-            return message.build(given.collect(), &self.meter);
-        }
-        Value::map(
-            values
-                .chunks_exact(2)
-                .filter_map(|pair| pair[0].clone().zip(pair[1].clone()))
-                .collect(),
-            &self.meter,
-        )
     }
 }
 
@@ -291,19 +361,6 @@ fn field<'a>(step: &Step, operand: &Value<'a>, name: &str) -> Outcome<Value<'a>>
         Step::OptionalField(_) => Value::optional(operand.get(&key)?),
         _ => operand.select(&key),
     }
-}
-
-/// Within one path, Kubernetes does not look into an optional that a list or a map holds.
-fn is_stored_optional(value: &Value, origin: &Node) -> bool {
-    fn reads_a_container(node: &Node) -> bool {
-        let has_container = || matches!(node.children[0].ty.parts().0, "list" | "map");
-        match &node.step {
-            Step::Field(_) => has_container(),
-            Step::Call(overloads, _) => overloads[0].name == "[]" && has_container(),
-            _ => false,
-        }
-    }
-    matches!(value.0, Data::Optional(..)) && reads_a_container(origin)
 }
 
 fn truth(result: Outcome<Value>) -> Outcome<bool> {

@@ -2,6 +2,7 @@
 
 use crate::Pattern;
 use crate::authorization::Authorizer;
+use crate::dialect::Library;
 use crate::error::{Outcome, no_overload};
 use crate::meter::Meter;
 use crate::pattern::cache::Patterns;
@@ -22,6 +23,7 @@ pub(crate) struct Overload {
     pub(crate) is_method: bool,
     pub(crate) parameters: Vec<Type>,
     pub(crate) result: Type,
+    pub(crate) library: Library,
     pub(super) code: Code,
 }
 
@@ -113,7 +115,10 @@ impl<'a> Call<'a, '_> {
     pub(super) fn texts<'t>(&self, texts: impl Iterator<Item = &'t str>) -> Outcome<Value<'a>> {
         Value::list(
             texts
-                .map(|text| self.meter.build_items(1).map(|()| text))
+                .map(|text| {
+                    self.meter.build_items(1)?;
+                    self.meter.build_text(text.len()).map(|()| text)
+                })
                 .collect::<Outcome<Vec<_>>>()?,
         )
     }

@@ -42,8 +42,15 @@ pub(super) const TABLE: Table = &[
     }),
 ];
 
+/// For values that may be one thing or a list of them.
+pub(super) const INCLUDES: Table = &[("dyn::includes(dyn) bool", |c| match c.at(0).kind() {
+    "list" => ok(position(c.at(0).items(), c.at(1), c.meter)?.is_some()),
+    _ => ok(c.at(0).equals(c.at(1), c.meter)?),
+})];
+
 /// The receiver's elements.
-fn paid<'a>(call: &Call<'a, '_>) -> Outcome<std::vec::IntoIter<Value<'a>>> {
+pub(super) fn paid<'a>(call: &Call<'a, '_>) -> Outcome<std::vec::IntoIter<Value<'a>>> {
+    call.meter.build_items(call.at(0).len())?;
     call.meter.work(
         call.at(0)
             .items()

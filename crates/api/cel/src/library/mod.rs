@@ -3,6 +3,7 @@
 mod authorizer;
 mod call;
 mod formats;
+mod list_extensions;
 mod lists;
 mod network;
 mod ordered;
@@ -18,31 +19,38 @@ use std::sync::LazyLock;
 
 pub(crate) use self::call::{Call, Overload};
 use self::call::{Code, Table};
+use crate::changes;
+use crate::dialect::Library::{self, Added, Base, Patches};
 use crate::types::Type;
 
-const LIBRARIES: [Table; 11] = [
-    standard::TABLE,
-    time::TABLE,
-    strings::TABLE,
-    printf::TABLE,
-    patterns::TABLE,
-    lists::TABLE,
-    ordered::TABLE,
-    network::TABLE,
-    url::TABLE,
-    formats::TABLE,
-    authorizer::TABLE,
+const LIBRARIES: &[(Table, Library)] = &[
+    (standard::TABLE, Base),
+    (time::TABLE, Base),
+    (strings::TABLE, Base),
+    (printf::TABLE, Base),
+    (patterns::TABLE, Base),
+    (lists::TABLE, Base),
+    (ordered::TABLE, Base),
+    (network::TABLE, Base),
+    (url::TABLE, Base),
+    (formats::TABLE, Base),
+    (authorizer::TABLE, Base),
+    (list_extensions::TABLE, Added(changes::LIST_EXTENSIONS)),
+    (lists::INCLUDES, Added(changes::INCLUDES)),
+    (strings::JSON_PATCH, Patches),
 ];
 
+/// In all libraries, whichever an environment has.
 pub(crate) fn overloads(name: &str) -> &'static [Overload] {
     static ALL: LazyLock<HashMap<&str, Vec<Overload>>> = LazyLock::new(|| {
         let mut all = HashMap::<_, Vec<_>>::new();
-        for overload in LIBRARIES
-            .into_iter()
-            .flatten()
-            .flat_map(|(signature, code)| read(signature, *code))
-        {
-            all.entry(overload.name).or_default().push(overload);
+        for &(table, library) in LIBRARIES {
+            for overload in table
+                .iter()
+                .flat_map(|(signature, code)| read(signature, *code, library))
+            {
+                all.entry(overload.name).or_default().push(overload);
+            }
         }
         all
     });
@@ -50,7 +58,7 @@ pub(crate) fn overloads(name: &str) -> &'static [Overload] {
 }
 
 /// The overloads that one signature of a [`Table`] stands for.
-fn read(signature: &'static str, code: Code) -> impl Iterator<Item = Overload> {
+fn read(signature: &'static str, code: Code, library: Library) -> impl Iterator<Item = Overload> {
     let (signature, variants) = signature.split_once(" for ").unwrap_or((signature, "dyn"));
     let (receiver, signature) = signature.split_once("::").unwrap_or(("", signature));
     let (names, types) = signature.split_once('(').unwrap_or((signature, ""));
@@ -70,6 +78,7 @@ fn read(signature: &'static str, code: Code) -> impl Iterator<Item = Overload> {
             is_method: !receiver.is_empty(),
             parameters,
             result,
+            library,
             code,
         }
     };

@@ -7,9 +7,7 @@ use crate::value::{Data, Value};
 
 pub(super) const TABLE: Table = &[
     ("!(bool) bool", |c| ok(c.at(0).as_bool() == Some(false))),
-    ("==|!=(A, A) bool", |c| {
-        ok(c.at(0).equals(c.at(1), c.meter)? == (c.name() == "=="))
-    }),
+    ("==|!=(A, A) bool", equality),
     (
         "<|<=|>|>=(T, T) bool for bool string bytes timestamp duration",
         order,
@@ -100,6 +98,18 @@ pub(super) const TABLE: Table = &[
             .ok_or_else(|| failure("optional.none() dereference"))
     }),
 ];
+
+fn equality<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
+    let left = call.at(0);
+    let right = call.at(1);
+    let wants_equal = call.name() == "==";
+
+    // Kubernetes' `variables` refuses to be compared with anything else, which `!=` takes for a difference.
+    if wants_equal && left.is_variables() && !matches!(right.kind(), "Variables" | "null_type") {
+        return Err(no_overload());
+    }
+    ok(left.equals(right, call.meter)? == wants_equal)
+}
 
 fn order<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
     let order = call

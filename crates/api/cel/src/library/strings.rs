@@ -40,6 +40,10 @@ pub(super) const TABLE: Table = &[
     ("strings.quote(string) string", |c| ok(quote(c.text(0)))),
 ];
 
+pub(super) const JSON_PATCH: Table = &[("jsonpatch.escapeKey(string) string", |c| {
+    ok(c.text(0).replace('~', "~0").replace('/', "~1"))
+})];
+
 /// The byte offset in the receiver of the position that an argument gives.
 fn offset(call: &Call, argument: usize, default: usize) -> Outcome<usize> {
     let Some(position) = call.int(argument) else {

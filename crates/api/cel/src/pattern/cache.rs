@@ -5,12 +5,12 @@ use std::collections::HashMap;
 
 use super::{Checked, Compiled};
 use crate::error::{Outcome, failure};
-use crate::meter::{Meter, WORK_PER_COST};
+use crate::meter::Meter;
 
-/// Kubernetes charges nothing for compiling, so it counts as work: little enough for thousands of patterns in one
-/// expression, but it stops an object from keeping a thread busy with more.
+/// What compiling takes, beside what grows with the pattern. Kubernetes charges nothing for it, so it counts as work.
 const COMPILE_COST: usize = 50;
 const WEIGHT_PER_UNIT: usize = 10;
+const WORK_PER_COST: usize = 50;
 /// A scope forgets its patterns once they have cost this much.
 const MAX_REMEMBERED_COST: usize = 50_000;
 

@@ -1,31 +1,35 @@
-//! Which requests a webhook or a policy sees: rules, selectors and match conditions.
+//! Which requests a webhook or a policy sees: rules and selectors.
 
 use std::collections::HashSet;
 
-use skiff_cel::{AdmissionCompiler, CompileError, Program, Purpose};
 use skiff_meta::names;
 use skiff_value::Map;
 
 use crate::engine::defaults::Defaulter;
-use crate::engine::expressions::report_compile_error;
 use crate::engine::metadata::validate_selector;
 use crate::{Cursor, Editor};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Rule("admissionregistration.v1.MatchResources", default_criteria),
-    Defaulter::Value(
-        "admissionregistration.v1.RuleWithOperations",
-        "scope",
-        r#""*""#,
+    Defaulter::Rule(
+        "admissionregistration.v1beta1.MatchResources",
+        default_criteria,
     ),
-    Defaulter::Value(
-        "admissionregistration.v1.NamedRuleWithOperations",
-        "scope",
-        r#""*""#,
+    Defaulter::Rule(
+        "admissionregistration.v1alpha1.MatchResources",
+        default_criteria,
     ),
+    any_scope("admissionregistration.v1.RuleWithOperations"),
+    any_scope("admissionregistration.v1.NamedRuleWithOperations"),
+    any_scope("admissionregistration.v1beta1.NamedRuleWithOperations"),
+    any_scope("admissionregistration.v1alpha1.NamedRuleWithOperations"),
 ];
 
 const SELECTORS: [&str; 2] = ["namespaceSelector", "objectSelector"];
+
+const fn any_scope(rule: &'static str) -> Defaulter {
+    Defaulter::Value(rule, "scope", r#""*""#)
+}
 
 /// For the fields that a webhook and a `MatchResources` both have.
 pub(super) fn default_criteria(owner: &mut Editor) {
@@ -108,30 +112,5 @@ fn validate_resources(resources: Cursor) {
     if whole.clone().any(|entry| entry == "*") && whole.last() != Some("*") {
         resources
             .invalid("if '*' is present, must not specify other resources without subresources");
-    }
-}
-
-pub(super) fn validate_conditions(conditions: Cursor, compiler: &AdmissionCompiler) {
-    conditions.at_most(64);
-    let mut seen = HashSet::new();
-    for condition in conditions.items() {
-        validate_expression(condition.get("expression"), |source| {
-            compiler.compile(Purpose::MatchCondition, source)
-        });
-        if condition.get("name").require() {
-            condition.get("name").check(names::qualified_name);
-            condition.get("name").unique(&mut seen);
-        }
-    }
-}
-
-pub(super) fn validate_expression(
-    expression: Cursor,
-    compile: impl FnOnce(&str) -> Result<Program, CompileError>,
-) {
-    if expression.str().trim().is_empty() {
-        expression.required("expression is not specified");
-    } else if let Err(error) = compile(expression.str()) {
-        report_compile_error(expression, &error);
     }
 }

@@ -1,65 +1,43 @@
-//! ValidatingAdmissionPolicy and its binding.
+//! What validating and mutating policies have in common, and what their bindings have.
 
-use std::collections::HashSet;
-
-use skiff_cel::{AdmissionCompiler, Purpose};
 use skiff_meta::names;
 use skiff_release::Release;
 
-use super::matching::{self, validate_expression};
-use super::{FAILURE_POLICIES, resource};
+use super::expressions::Expressions;
+use super::{FAILURE_POLICIES, matching};
 use crate::engine::column;
 use crate::engine::defaults::Defaulter;
-use crate::engine::metadata::{validate_conditions, validate_selector};
-use crate::engine::strategy::{Validate, ValidateIn};
-use crate::{Column, Cursor, Resource};
+use crate::engine::metadata::validate_selector;
+use crate::{Column, Cursor};
 
-pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Value(
-    "admissionregistration.v1.ValidatingAdmissionPolicySpec",
-    "failurePolicy",
-    r#""Fail""#,
-)];
-
-#[rustfmt::skip]
-const CEL_KEYWORDS: &[&str] = &[
-    "true", "false", "null", "in", "as", "break", "const", "continue", "else", "for", "function", "if", "import", "let",
-    "loop", "package", "namespace", "return", "var", "void", "while",
+pub(super) const DEFAULTS: &[Defaulter] = &[
+    fails_closed("admissionregistration.v1.ValidatingAdmissionPolicySpec"),
+    fails_closed("admissionregistration.v1.MutatingAdmissionPolicySpec"),
+    fails_closed("admissionregistration.v1beta1.MutatingAdmissionPolicySpec"),
+    fails_closed("admissionregistration.v1alpha1.MutatingAdmissionPolicySpec"),
+    Defaulter::Value(
+        "admissionregistration.v1alpha1.ParamRef",
+        "parameterNotFoundAction",
+        r#""Deny""#,
+    ),
 ];
 
-pub(super) fn resources() -> [Resource; 2] {
-    let policy = resource(
-        "ValidatingAdmissionPolicy",
-        "validatingadmissionpolicies",
-        Validate(validate_policy),
-    )
-    .status(ValidateIn(validate_status), &["spec", "metadata"])
-    .columns([
-        Column::name(),
-        Column::new("Validations", "The number of validations.", |policy| {
-            policy.at("spec.validations").len()
-        })
-        .typed("integer"),
-        Column::new(
-            "ParamKind",
-            "The kind of its parameters.",
-            |policy| match policy.at("spec.paramKind") {
-                kind if kind.is_set() => format!(
-                    "{}/{}",
-                    kind.get("apiVersion").str(),
-                    kind.get("kind").str()
-                ),
-                _ => "<unset>".into(),
-            },
-        ),
-        Column::age(),
-    ]);
+const fn fails_closed(spec: &'static str) -> Defaulter {
+    Defaulter::Value(spec, "failurePolicy", r#""Fail""#)
+}
 
-    let binding = resource(
-        "ValidatingAdmissionPolicyBinding",
-        "validatingadmissionpolicybindings",
-        Validate(validate_binding),
-    )
-    .columns([
+/// `count` is the number of validations or mutations.
+pub(super) fn columns(count: Column) -> [Column; 4] {
+    [
+        Column::name(),
+        count.typed("integer"),
+        Column::new("ParamKind", "The kind of its parameters.", parameter_kind),
+        Column::age(),
+    ]
+}
+
+pub(super) fn binding_columns() -> [Column; 4] {
+    [
         Column::name(),
         Column::text(
             "PolicyName",
@@ -69,8 +47,18 @@ pub(super) fn resources() -> [Resource; 2] {
         ),
         Column::new("ParamRef", "The parameters that it supplies.", parameters),
         Column::age(),
-    ]);
-    [policy, binding].map(|resource| resource.generation(&["spec"]))
+    ]
+}
+
+fn parameter_kind(policy: Cursor) -> String {
+    match policy.at("spec.paramKind").if_set() {
+        Some(kind) => format!(
+            "{}/{}",
+            kind.get("apiVersion").str(),
+            kind.get("kind").str()
+        ),
+        None => "<unset>".into(),
+    }
 }
 
 fn parameters(binding: Cursor) -> String {
@@ -106,33 +94,27 @@ fn spelled_out(selector: Cursor) -> String {
     )
 }
 
-fn validate_policy(policy: Cursor, _: Option<Cursor>) {
-    let spec = policy.get("spec");
+/// Returns what checks the policy's other expressions, which may use its variables.
+pub(super) fn validate_spec<'a>(
+    spec: Cursor,
+    old: Option<Cursor<'a>>,
+    release: Release,
+) -> Expressions<'a> {
     spec.get("failurePolicy").one_of(FAILURE_POLICIES);
     if spec.get("paramKind").is_set() {
         validate_parameter_kind(spec.get("paramKind"));
     }
-    _ = spec.get("matchConstraints").require()
-        && spec.at("matchConstraints.resourceRules").require();
-    matching::validate_match_resources(spec.get("matchConstraints"));
 
-    let mut compiler = AdmissionCompiler::new(spec.get("paramKind").is_set());
-    matching::validate_conditions(spec.get("matchConditions"), &compiler);
-    spec.get("variables")
-        .items()
-        .for_each(|variable| validate_variable(variable, &mut compiler));
+    let constraints = spec.get("matchConstraints");
+    _ = constraints.require() && constraints.get("resourceRules").require();
+    matching::validate_match_resources(constraints);
 
-    let validations = spec.get("validations");
-    let annotations = spec.get("auditAnnotations");
-    if !validations.is_set() && !annotations.is_set() {
-        [validations, annotations].iter().for_each(|list| {
-            list.required("validations or auditAnnotations must contain at least one item")
-        });
+    let mut expressions = Expressions::new(spec.get("paramKind").is_set(), old, release);
+    expressions.validate_conditions(spec.get("matchConditions"));
+    for variable in spec.get("variables").items() {
+        expressions.validate_variable(variable);
     }
-    validations
-        .items()
-        .for_each(|validation| validate_validation(validation, &compiler));
-    validate_audit_annotations(annotations, policy.at("metadata.name").str(), &compiler);
+    expressions
 }
 
 fn validate_parameter_kind(parameters: Cursor) {
@@ -150,110 +132,11 @@ fn validate_parameter_kind(parameters: Cursor) {
     kind.require_valid(names::kind);
 }
 
-fn validate_variable(variable: Cursor, compiler: &mut AdmissionCompiler) {
-    let name = variable.get("name");
-    let is_identifier = !name.str().starts_with(|c: char| c.is_ascii_digit())
-        && name
-            .str()
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || c == '_')
-        && !CEL_KEYWORDS.contains(&name.str());
-
-    if name.str().trim().is_empty() {
-        name.required("");
-    } else if !is_identifier {
-        name.invalid("must be a valid CEL identifier");
-    }
-    validate_expression(variable.get("expression"), |source| {
-        compiler.variable(name.str(), source)
-    });
-}
-
-fn validate_validation(validation: Cursor, compiler: &AdmissionCompiler) {
-    validate_expression(validation.get("expression"), |source| {
-        compiler.compile(Purpose::Validation, source)
-    });
-    if !validation.get("messageExpression").str().trim().is_empty() {
-        validate_expression(validation.get("messageExpression"), |source| {
-            compiler.compile(Purpose::Message, source)
-        });
-    }
-
-    let message = validation.get("message");
-    for field in [message, validation.get("messageExpression")] {
-        if field.is_set() && field.str().trim().is_empty() {
-            field.invalid("must be non-empty if specified");
-        }
-    }
-    if message.str().trim().contains(['\n', '\r']) {
-        message.invalid("must not contain line breaks");
-    }
-    validation
-        .get("reason")
-        .one_of_if_set(&["Forbidden", "Invalid", "RequestEntityTooLarge"]);
-}
-
-fn validate_audit_annotations(
-    annotations: Cursor,
-    policy_name: &str,
-    compiler: &AdmissionCompiler,
-) {
-    if annotations.len() > 20 {
-        annotations.invalid("must not have more than 20 auditAnnotations");
-    }
-
-    let mut seen = HashSet::new();
-    for annotation in annotations.items() {
-        let key = annotation.get("key");
-        let value = annotation.get("valueExpression");
-        key.check_text(
-            &format!("{policy_name}/{}", key.str()),
-            names::qualified_name,
-        );
-        key.unique(&mut seen);
-        if value.str().trim().len() > 5 * 1024 {
-            value.required("must not exceed 5120 bytes in length");
-        } else {
-            validate_expression(value, |source| {
-                compiler.compile(Purpose::AuditAnnotation, source)
-            });
-        }
-    }
-}
-
-fn validate_status(policy: Cursor, _: Option<Cursor>, release: Release) {
-    validate_conditions(policy.at("status.conditions"), release);
-    for warning in policy.at("status.typeChecking.expressionWarnings").items() {
-        warning.get("warning").require();
-        if warning.get("fieldRef").str().trim().is_empty() {
-            warning.get("fieldRef").required("");
-        } else {
-            warning
-                .get("fieldRef")
-                .check(|text| super::json_path::json_path(text.trim()));
-        }
-    }
-}
-
-fn validate_binding(binding: Cursor, _: Option<Cursor>) {
-    let spec = binding.get("spec");
+pub(super) fn validate_binding_spec(spec: Cursor) {
     spec.get("policyName").require_valid(names::dns_subdomain);
     matching::validate_match_resources(spec.get("matchResources"));
     if spec.get("paramRef").is_set() {
         validate_parameter_reference(spec.get("paramRef"));
-    }
-
-    let actions = spec.get("validationActions");
-    let mut seen = HashSet::new();
-    actions.require();
-    for action in actions.items() {
-        action.one_of(&["Audit", "Deny", "Warn"]);
-        action.unique(&mut seen);
-    }
-
-    if seen.contains("Deny") && seen.contains("Warn") {
-        actions
-            .invalid("must not contain both Deny and Warn, which would say the same thing twice");
     }
 }
 
@@ -272,60 +155,4 @@ fn validate_parameter_reference(reference: Cursor) {
     reference
         .get("parameterNotFoundAction")
         .require_one_of(&["Deny", "Allow"]);
-}
-
-#[cfg(test)]
-mod tests {
-    use skiff_value::json;
-
-    use crate::engine::testing::Sample;
-
-    #[test]
-    fn a_policy_needs_rules_and_something_to_evaluate() {
-        let rule = json!({"operations": ["*"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"]});
-        let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "true"}]});
-        Sample::new(
-            "admissionregistration.k8s.io/v1 validatingadmissionpolicies",
-            json!({"spec": spec}),
-        )
-        .check_creates(&[
-            (
-                json!({"spec": {"validations": null}}),
-                &[
-                    "spec.validations: Required",
-                    "spec.auditAnnotations: Required",
-                ],
-            ),
-            (
-                json!({"spec": {"matchConstraints": {"resourceRules": null}}}),
-                &["spec.matchConstraints.resourceRules: Required"],
-            ),
-            (
-                json!({"spec": {"variables": [{"name": "a-b", "expression": "1"}]}}),
-                &["spec.variables[0].name: Invalid"],
-            ),
-        ]);
-    }
-
-    #[test]
-    fn a_binding_picks_its_parameters_one_way() {
-        let binding = json!({"spec": {"policyName": "a", "validationActions": ["Deny"]}});
-        Sample::new(
-            "admissionregistration.k8s.io/v1 validatingadmissionpolicybindings",
-            binding,
-        )
-        .check_creates(&[
-            (
-                json!({"spec": {"validationActions": ["Deny", "Warn"]}}),
-                &["spec.validationActions: Invalid"],
-            ),
-            (
-                json!({"spec": {"paramRef": {}}}),
-                &[
-                    "spec.paramRef: Required",
-                    "spec.paramRef.parameterNotFoundAction: Required",
-                ],
-            ),
-        ]);
-    }
 }

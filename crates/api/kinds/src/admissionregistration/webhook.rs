@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
-use skiff_cel::AdmissionCompiler;
 use skiff_meta::names;
+use skiff_release::Release;
 
-use super::{FAILURE_POLICIES, client_config, matching, resource};
+use super::expressions::Expressions;
+use super::{FAILURE_POLICIES, REINVOCATION_POLICIES, client_config, matching, resource};
 use crate::engine::defaults::Defaulter;
-use crate::engine::strategy::Validate;
+use crate::engine::strategy::ValidateIn;
 use crate::{Column, Cursor, Editor, Resource};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
@@ -27,14 +28,16 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
 pub(super) fn resources() -> [Resource; 2] {
     [
         resource(
+            "v1",
             "MutatingWebhookConfiguration",
             "mutatingwebhookconfigurations",
-            Validate(validate_mutating),
+            ValidateIn(validate_mutating),
         ),
         resource(
+            "v1",
             "ValidatingWebhookConfiguration",
             "validatingwebhookconfigurations",
-            Validate(validate),
+            ValidateIn(validate),
         ),
     ]
     .map(|resource| {
@@ -55,16 +58,17 @@ fn default_webhook(webhook: &mut Editor) {
     webhook.default("timeoutSeconds", 10);
 }
 
-fn validate_mutating(new: Cursor, old: Option<Cursor>) {
-    validate(new, old);
+fn validate_mutating(new: Cursor, old: Option<Cursor>, release: Release) {
+    validate(new, old, release);
     new.get("webhooks").items().for_each(|webhook| {
         _ = webhook
             .get("reinvocationPolicy")
-            .one_of(&["IfNeeded", "Never"])
+            .one_of(REINVOCATION_POLICIES)
     });
 }
 
-fn validate(new: Cursor, _: Option<Cursor>) {
+fn validate(new: Cursor, old: Option<Cursor>, release: Release) {
+    let mut expressions = Expressions::new(false, old, release);
     let mut seen = HashSet::new();
     for webhook in new.get("webhooks").items() {
         let name = webhook.get("name");
@@ -79,10 +83,7 @@ fn validate(new: Cursor, _: Option<Cursor>) {
             .items()
             .for_each(matching::validate_rule);
         matching::validate_criteria(webhook);
-        matching::validate_conditions(
-            webhook.get("matchConditions"),
-            &AdmissionCompiler::new(false),
-        );
+        expressions.validate_conditions(webhook.get("matchConditions"));
         webhook.get("failurePolicy").one_of(FAILURE_POLICIES);
 
         if !(1..=30).contains(&webhook.get("timeoutSeconds").int()) {

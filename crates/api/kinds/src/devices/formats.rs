@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use skiff_cel::DeviceSelector;
+use skiff_cel::{DeviceSelector, Dialect};
 use skiff_meta::names;
 use skiff_release::Release;
 use skiff_schema::{Scalar, Type};
@@ -25,7 +25,7 @@ pub(super) fn validate_selectors(selectors: Cursor, release: Release) {
             continue;
         }
 
-        match DeviceSelector::compile(expression.str()) {
+        match DeviceSelector::compile(expression.str(), Dialect::of_new(release)) {
             Ok(selector) if selector.is_too_costly() => {
                 expression.forbidden("too complex, exceeds cost limit")
             }

@@ -1,6 +1,7 @@
 //! Rules must compile, stand where their old value can be found, and have a bounded cost.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use skiff_cel::CompileError;
 use skiff_meta::Problem;
@@ -17,8 +18,9 @@ const SCHEMA_LIMIT: u64 = 100_000_000;
 /// Of the expressions that are named when a schema goes over its limit.
 const MAX_BLAMED: usize = 4;
 
-pub(super) fn check(root: &Node, at: &FieldPath, report: &mut Report) {
+pub(super) fn check(root: &Node, at: &FieldPath, stored: &BTreeSet<&str>, report: &mut Report) {
     let mut costs = Costs {
+        stored,
         earlier: report,
         report: Report::default(),
         total: 0,
@@ -76,6 +78,8 @@ struct Place<'a> {
 }
 
 struct Costs<'a> {
+    /// The expressions that the definition had before.
+    stored: &'a BTreeSet<&'a str>,
     earlier: &'a Report,
     report: Report,
     total: u64,
@@ -167,7 +171,7 @@ impl Costs<'_> {
     }
 
     fn rule(&mut self, rule: &Rule, node: &Node, at: &FieldPath, place: Place) {
-        let compiled = rule.compiled(node);
+        let compiled = rule.compile(node, |source| self.stored.contains(source));
         let rule_at = &Key(at, "rule");
         let message_at = &Key(at, "messageExpression");
         let source = || Value::from(rule.source());

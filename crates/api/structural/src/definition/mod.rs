@@ -70,15 +70,14 @@ pub fn check_schema(schema: &Value, path: &str, circumstances: &Circumstances) -
         return report.errors;
     }
 
-    let release = circumstances.release;
-    let mut validator = SchemaValidator::default().run(schema, &at, release);
+    let mut validator = SchemaValidator::default().run(schema, &at, circumstances);
     if !validator.met.is_empty() {
         let old = circumstances
             .old_schemas
             .iter()
             .filter(|old| old.is_object());
         let mut tolerated: BTreeSet<_> = old
-            .flat_map(|old| SchemaValidator::default().run(old, &at, release).met)
+            .flat_map(|old| SchemaValidator::default().run(old, &at, circumstances).met)
             .collect();
         tolerated.retain(|flaw| {
             *flaw != Legacy::NotStructural
@@ -89,7 +88,7 @@ pub fn check_schema(schema: &Value, path: &str, circumstances: &Circumstances) -
                 tolerated,
                 ..SchemaValidator::default()
             }
-            .run(schema, &at, release);
+            .run(schema, &at, circumstances);
         }
     }
 
@@ -120,7 +119,12 @@ fn check_root_for_status(schema: &Value, at: &FieldPath, report: &mut Report) {
 
 impl SchemaValidator {
     /// Defaults are looked at only in a structural schema, and rules only if its defaults are good too.
-    fn run(mut self, schema: &Value, at: &FieldPath, release: Release) -> SchemaValidator {
+    fn run(
+        mut self,
+        schema: &Value,
+        at: &FieldPath,
+        circumstances: &Circumstances,
+    ) -> SchemaValidator {
         self.vocabulary(schema, at, vocabulary::Place::ROOT);
 
         let mut flaws = Report::default();
@@ -135,11 +139,16 @@ impl SchemaValidator {
                 self.report.append(flaws);
             }
         } else if self.has_defaults_or_rules {
-            let root = Node::root(schema, release);
+            let root = Node::root(schema, circumstances.release);
             let before = self.report.errors.len();
             self.defaults(&root, at, None);
             if self.report.errors.len() == before {
-                cost::check(&root, at, &mut self.report);
+                cost::check(
+                    &root,
+                    at,
+                    &expressions_of(circumstances.old_schemas),
+                    &mut self.report,
+                );
             }
         }
         self
@@ -200,6 +209,18 @@ pub fn compound_set_items(schema: &Value) -> impl Iterator<Item = &str> {
         .filter(|schema| schema["x-kubernetes-list-type"] == "set")
         .filter_map(|schema| schema["items"]["type"].as_str())
         .filter(|ty| matches!(*ty, "object" | "array"))
+}
+
+/// The rules and the message expressions, wherever they stand.
+fn expressions_of<'a>(schemas: &[&'a Value]) -> BTreeSet<&'a str> {
+    let schemas = schemas.iter().flat_map(|schema| all_schemas(schema));
+    let rules = schemas
+        .filter_map(|schema| schema["x-kubernetes-validations"].as_array())
+        .flatten();
+    rules
+        .flat_map(|rule| [&rule["rule"], &rule["messageExpression"]])
+        .filter_map(Value::as_str)
+        .collect()
 }
 
 /// A schema and all those inside it.

@@ -7,21 +7,28 @@ mod default_class;
 mod default_tolerations;
 mod limit_ranger;
 mod namespace_lifecycle;
+mod node_features;
 mod node_restriction;
 mod node_taint;
+mod pod_resize;
 mod pod_security;
 mod priority;
 mod runtime_class;
 mod service_account;
 mod signer_permission;
 mod storage_protection;
+mod topology_labels;
+
+use std::sync::Arc;
 
 use skiff_meta::{GroupResource, Status};
+use skiff_release::{Gate, Release, Span};
 use skiff_schema::Cursor;
 use skiff_value::Value;
 
 use crate::config::Config;
 use crate::request::{NAMESPACES, Request};
+use crate::types::POD;
 
 /// A new plugin goes here; the crate's documentation has the steps.
 pub(crate) static ALL: &[Plugin] = &[
@@ -42,6 +49,9 @@ pub(crate) static ALL: &[Plugin] = &[
     signer_permission::SIGNING,
     certificate_subject::PLUGIN,
     default_class::INGRESS,
+    topology_labels::PLUGIN,
+    node_features::PLUGIN,
+    pod_resize::PLUGIN,
 ];
 
 const PODS: GroupResource = GroupResource("", "pods");
@@ -61,6 +71,10 @@ pub(crate) struct Plugin {
     pub(crate) name: &'static str,
     /// Whether it runs without `--enable-admission-plugins`.
     pub(crate) by_default: bool,
+    /// The releases that know its name.
+    pub(crate) span: Span,
+    /// Without this it does nothing.
+    pub(crate) gate: Option<Gate>,
     /// What it looks at; everything, if empty.
     pub(crate) resources: &'static [GroupResource<'static>],
     /// Must keep the object canonical.
@@ -75,12 +89,34 @@ impl Plugin {
         Plugin {
             name,
             by_default: true,
+            span: Span::ALL,
+            gate: None,
             resources,
             mutate: None,
             validate: None,
             review: None,
         }
     }
+
+    pub(crate) fn runs_in(&self, release: Release) -> bool {
+        release.has(self.span) && self.gate.is_none_or(|gate| release.on(gate))
+    }
+}
+
+/// Whether a write changes the spec of a pod that is on a node.
+fn changes_bound_pod(request: &Request, pod: Cursor) -> bool {
+    let generation = |pod: Cursor| pod.at("metadata.generation").int();
+    !pod.at("spec.nodeName").is_zero()
+        && request
+            .old
+            .is_some_and(|old| generation(Cursor::of(old, POD)) != generation(pod))
+}
+
+/// The node of a pod, without which its write is refused.
+fn node_of(request: &Request, pod: Cursor) -> Result<Arc<Value>, Status> {
+    let name = pod.at("spec.nodeName").str();
+    let node = request.cluster.try_get("", "nodes", "", name)?;
+    node.ok_or_else(|| request.forbidden(pod.value(), format_args!("node {name:?} not found")))
 }
 
 /// An absent or malformed quantity is nothing.

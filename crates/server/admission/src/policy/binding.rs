@@ -7,6 +7,8 @@ use skiff_value::Value;
 use crate::criteria::Criteria;
 use crate::request::{Request, namespace_of};
 
+pub(super) const BINDING: &str = "admissionregistration.v1.ValidatingAdmissionPolicyBinding";
+
 pub(super) struct Binding {
     pub(super) name: String,
     pub(super) policy: String,
@@ -66,7 +68,10 @@ impl<'p> ParamKind<'p> {
 }
 
 impl Binding {
-    pub(super) fn new(name: &str, spec: Cursor) -> Self {
+    pub(super) fn new(name: &str, object: &Value) -> Self {
+        // That of a validating policy has every field of a mutating one's.
+        let spec = Cursor::of(object, BINDING).get("spec");
+
         Binding {
             name: name.to_owned(),
             policy: spec.get("policyName").str().to_owned(),

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use skiff_cel::AdmissionCompiler;
+use skiff_cel::{AdmissionCompiler, Dialect};
 use skiff_meta::Status;
+use skiff_release::Release;
 use skiff_schema::Cursor;
 use skiff_value::Value;
 
@@ -28,7 +29,7 @@ pub(crate) struct Hook {
 
 impl Hook {
     /// What is wrong with a configuration is kept, and reported to the requests that it matches.
-    pub(super) fn new(webhook: Cursor) -> Hook {
+    pub(super) fn new(webhook: Cursor, release: Release) -> Hook {
         let known_version = |version: &str| {
             ["v1", "v1beta1"]
                 .into_iter()
@@ -55,7 +56,7 @@ impl Hook {
             criteria: Criteria::of_webhook(webhook),
             conditions: Conditions::new(
                 webhook.get("matchConditions"),
-                &AdmissionCompiler::new(false),
+                &AdmissionCompiler::new(Dialect::of_stored(release), false),
             ),
             supports_dry_run: ["None", "NoneOnDryRun"].contains(&webhook.get("sideEffects").str()),
         }

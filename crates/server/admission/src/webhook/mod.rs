@@ -11,17 +11,19 @@ use futures::future::join_all;
 use parking_lot::RwLock;
 use skiff_merge::PatchError;
 use skiff_meta::Status;
+use skiff_release::{Gate, Release};
 use skiff_schema::Cursor;
-use skiff_value::{Value, json};
+use skiff_value::Value;
 
 pub use self::client::{CallError, Client};
 use self::hook::Hook;
 use self::review::{Phase, Response};
+use crate::reinvocation::{Reinvocation, Round};
 use crate::request::{Request, add_warning};
 use crate::versioned::VersionedObjects;
 
-const DAMAGED_MANAGED_FIELDS: &str = ".metadata.managedFields was in an invalid state after admission, and was put back \
-    as it was; a mutating webhook damaged it";
+pub(crate) const MUTATING: &str = "MutatingAdmissionWebhook";
+pub(crate) const VALIDATING: &str = "ValidatingAdmissionWebhook";
 
 /// The webhooks of one phase.
 #[derive(Default)]
@@ -35,7 +37,7 @@ struct Registered {
 }
 
 impl Hooks {
-    pub(crate) fn set(&self, name: &str, configuration: Option<&Value>) {
+    pub(crate) fn set(&self, name: &str, configuration: Option<&Value>, release: Release) {
         let hooks = configuration.map(|object| {
             // A mutating webhook has every field of a validating one.
             let configuration = Cursor::of(
@@ -45,7 +47,7 @@ impl Hooks {
             configuration
                 .get("webhooks")
                 .items()
-                .map(Hook::new)
+                .map(|webhook| Hook::new(webhook, release))
                 .map(Arc::new)
                 .collect()
         });
@@ -63,12 +65,20 @@ impl Hooks {
             .collect();
     }
 
-    /// Nothing if there are no webhooks, or the request configures admission: a broken webhook must stay removable.
+    /// Nothing if there are no webhooks, or none may see the request.
     pub(crate) fn for_request(&self, request: &Request) -> Option<Arc<[Arc<Hook>]>> {
         let hooks = &self.0.read().in_order;
-        (!hooks.is_empty() && request.names.group != "admissionregistration.k8s.io")
-            .then(|| hooks.clone())
+        (!hooks.is_empty() && !is_exempt(request)).then(|| hooks.clone())
     }
+}
+
+/// A broken webhook must stay removable.
+fn is_exempt(request: &Request) -> bool {
+    request.names.group == "admissionregistration.k8s.io"
+        || request
+            .release
+            .on(Gate::ExcludeAdmissionWebhookVirtualResources)
+            && request.is_review()
 }
 
 /// Calls the matching webhooks all at once. Of several refusals, the first in their order is reported.
@@ -102,16 +112,6 @@ pub(crate) async fn validate(
 /// The mutating webhooks of one request. Each is called once, and once more if it asked to see later changes.
 pub(crate) struct Mutation<'a>(Vec<(&'a Hook, Reinvocation)>);
 
-#[derive(Clone, Copy, PartialEq)]
-enum Reinvocation {
-    /// It has not been called, or has not asked to be called again.
-    No,
-    /// It is called again if the object changes.
-    OnChange,
-    /// The object has changed since its call.
-    Due,
-}
-
 impl<'a> Mutation<'a> {
     pub(crate) fn new(hooks: &'a [Arc<Hook>]) -> Self {
         Mutation(
@@ -122,45 +122,29 @@ impl<'a> Mutation<'a> {
         )
     }
 
-    /// Returns whether the object changed.
-    pub(crate) async fn first_round(
-        &mut self,
-        request: &Request<'_>,
-        object: &mut Value,
-        warnings: &mut Vec<String>,
-    ) -> Result<bool, Status> {
-        self.round(Reinvocation::No, request, object, warnings)
-            .await
-    }
-
-    pub(crate) async fn second_round(
-        &mut self,
-        request: &Request<'_>,
-        object: &mut Value,
-        warnings: &mut Vec<String>,
-    ) -> Result<bool, Status> {
-        self.round(Reinvocation::Due, request, object, warnings)
-            .await
-    }
-
     pub(crate) fn note_change(&mut self) {
-        self.0
-            .iter_mut()
-            .filter(|(_, reinvocation)| *reinvocation == Reinvocation::OnChange)
-            .for_each(|(_, reinvocation)| *reinvocation = Reinvocation::Due);
+        for (_, reinvocation) in &mut self.0 {
+            reinvocation.note_change();
+        }
     }
 
-    async fn round(
+    /// Returns whether the object changed.
+    pub(crate) async fn round(
         &mut self,
-        wanted: Reinvocation,
+        round: Round,
         request: &Request<'_>,
         object: &mut Value,
         warnings: &mut Vec<String>,
     ) -> Result<bool, Status> {
+        if self.0.is_empty() {
+            return Ok(false);
+        }
+        request.begins(MUTATING);
+
         let mut changed = false;
         for index in 0..self.0.len() {
             let (hook, reinvocation) = self.0[index];
-            if reinvocation != wanted {
+            if !reinvocation.runs_in(round) {
                 continue;
             }
             let Some(names) = hook.select(request, object).await? else {
@@ -248,10 +232,7 @@ async fn apply_patch(
         Ok(()) => {}
     }
 
-    let changes_type = ["apiVersion", "kind"]
-        .iter()
-        .any(|key| object[key] != view.object[key]);
-    if view.object.is_null() || changes_type {
+    if view.object.is_null() || !view.has_type_of(&object) {
         return Err(unusable(&"changes what cannot be changed in this request"));
     }
     let ty = request
@@ -259,19 +240,11 @@ async fn apply_patch(
         .conform(&mut object, view.names)
         .map_err(|error| unusable(&format_args!("breaks the object: {error}")))?;
 
-    // As in Kubernetes, damage to the record of field owners is undone, not refused.
-    if !skiff_merge::managers_are_valid(&object) {
-        let before = Cursor::metadata(&view.object).get("managedFields").value();
-        skiff_merge::merge_patch(&mut object, &json!({"metadata": {"managedFields": before}}));
-        add_warning(warnings, DAMAGED_MANAGED_FIELDS.to_owned());
-    }
+    view.undo_damage_to_managers(&mut object, warnings);
     if skiff_schema::semantically_equal(&object, &view.object, ty) {
         return Ok(None);
     }
 
     request.versions.apply_defaults(&mut object, view.names);
-    if view.names.kind != request.names.kind {
-        object = request.versions.convert(&object, request.names).await?;
-    }
-    Ok(Some(object))
+    view.convert_back(request, object).await.map(Some)
 }

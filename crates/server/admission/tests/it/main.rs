@@ -3,6 +3,7 @@
 mod node_restriction;
 mod plugins;
 mod pod_security;
+mod releases;
 mod server;
 mod webhooks;
 
@@ -214,6 +215,8 @@ async fn admit_as(
         canonicalize(object, type_of(names.kind)).unwrap();
     }
     let request = Request {
+        release: chain.release(),
+        started: std::time::Instant::now(),
         operation: match (old.is_null(), new.is_null()) {
             (true, _) => Operation::Create,
             (_, true) => Operation::Delete,

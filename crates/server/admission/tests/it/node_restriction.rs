@@ -136,7 +136,10 @@ async fn a_kubelet_writes_only_what_is_its_own() {
             "fields other than",
         ),
         (token("mine", "vault"), ""),
-        (token("mine", "bank"), "not found in pod spec volume"),
+        (
+            token("mine", "bank"),
+            "is not authorized to request tokens for audience",
+        ),
         (token("a", "vault"), "on a different node"),
         (
             create("coordination.k8s.io/v1 Lease leases ns", json!({})),

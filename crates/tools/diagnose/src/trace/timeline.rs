@@ -78,6 +78,7 @@ pub(super) struct Step {
     pub(super) stage: String,
     pub(super) name: String,
     pub(super) webhook: bool,
+    pub(super) policy: bool,
     /// From the start of its request.
     pub(super) after_ms: f64,
     pub(super) took_ms: f64,
@@ -349,6 +350,7 @@ impl Step {
         match (&*self.name, self.webhook) {
             ("", _) => self.stage.clone(),
             (name, true) => format!("{} webhook {name}", self.stage),
+            (name, false) if self.policy => format!("{} policy {name}", self.stage),
             (name, false) => format!("{} {name}", self.stage),
         }
     }

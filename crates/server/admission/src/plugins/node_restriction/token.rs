@@ -3,9 +3,11 @@
 use skiff_auth::pod_references::claim_name;
 use skiff_auth::{Attributes, Target};
 use skiff_meta::GroupResource;
+use skiff_release::Gate;
 use skiff_schema::Cursor;
 
 use super::NodeWrite;
+use crate::changes::SHORT_AUDIENCE_REFUSAL;
 use crate::plugins::AdmissionResult;
 use crate::types::{CLAIM, POD};
 
@@ -41,7 +43,17 @@ pub(super) fn check(write: &NodeWrite) -> AdmissionResult {
         "node requested token bound to a pod scheduled on a different node",
     )?;
 
-    let audiences = spec.get("audiences");
+    if !request
+        .release
+        .on(Gate::ServiceAccountNodeAudienceRestriction)
+    {
+        return Ok(());
+    }
+    check_audience(write, pod, spec.get("audiences"))
+}
+
+fn check_audience(write: &NodeWrite, pod: Cursor, audiences: Cursor) -> AdmissionResult {
+    let request = write.request;
     write.require(
         audiences.len() <= 1,
         "node may only request 0 or 1 audiences",
@@ -58,10 +70,15 @@ pub(super) fn check(write: &NodeWrite) -> AdmissionResult {
         .at("spec.volumes")
         .items()
         .any(|volume| needs(write, pod, volume, audience));
+
     let user = &request.user.name;
-    let why = format!(
-        "audience {audience:?} not found in pod spec volume, {user} is not authorized to request tokens for this audience"
-    );
+    let why = if request.release.has(SHORT_AUDIENCE_REFUSAL) {
+        format!("{user} is not authorized to request tokens for audience {audience:?}")
+    } else {
+        format!(
+            "audience {audience:?} not found in pod spec volume, {user} is not authorized to request tokens for this audience"
+        )
+    };
     write.require(is_needed || request.cluster.authorize(&permission), why)
 }
 

@@ -16,7 +16,9 @@ pub(super) const CHECKS: [(&str, Check); 12] = [
     ("hostPorts", host_ports),
     ("probeHosts", probe_hosts),
     ("privileged", privileged),
-    ("procMount", proc_mount),
+    ("procMount", |pod| {
+        proc_mount(pod).filter(|_| !pod.is_relaxed())
+    }),
     ("seLinux", se_linux),
     ("seccomp", |pod| {
         if pod.minor < 19 {
@@ -45,7 +47,7 @@ const DEFAULT_CAPABILITIES: [&str; 13] = [
     "SYS_CHROOT",
 ];
 /// Each with the minor version that first allowed it.
-const SAFE_SYSCTLS: [(&str, u64); 12] = [
+const SAFE_SYSCTLS: [(&str, u64); 14] = [
     ("kernel.shm_rmid_forced", 0),
     ("net.ipv4.ip_local_port_range", 0),
     ("net.ipv4.ip_unprivileged_port_start", 0),
@@ -58,6 +60,8 @@ const SAFE_SYSCTLS: [(&str, u64); 12] = [
     ("net.ipv4.tcp_keepalive_time", 29),
     ("net.ipv4.tcp_rmem", 32),
     ("net.ipv4.tcp_wmem", 32),
+    ("net.ipv4.tcp_notsent_lowat", 37),
+    ("net.ipv4.tcp_slow_start_after_idle", 37),
 ];
 const SAFE_SE_LINUX_TYPES: [(&str, u64); 5] = [
     ("", 0),
@@ -198,7 +202,7 @@ fn privileged(pod: &Pod) -> Option<Finding> {
         .finding("privileged", "must not set securityContext.privileged=true")
 }
 
-fn proc_mount(pod: &Pod) -> Option<Finding> {
+pub(super) fn proc_mount(pod: &Pod) -> Option<Finding> {
     let culprits = pod.containers(|container| {
         container
             .at("securityContext.procMount")

@@ -34,6 +34,11 @@ impl<'a> Pod<'a> {
         self.template.get("spec")
     }
 
+    /// Root in a user namespace is nobody on the host, which the standards acknowledge since 1.35.
+    pub(super) fn is_relaxed(&self) -> bool {
+        self.minor >= 35 && self.spec().get("hostUsers").opt_bool() == Some(false)
+    }
+
     pub(super) fn annotations(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
         let annotations = self.template.at("metadata.annotations").entries();
         annotations.map(|(key, value)| (key, value.str()))

@@ -87,7 +87,7 @@ fn template_of<'a>(resource: &str, object: &'a Value) -> Cursor<'a> {
 fn apply(policy: &Policy, request: &Request, object: &Value) -> Warnings {
     let template = template_of(request.names.resource, object);
     let violations = |standard: Standard| {
-        let findings = findings(standard, template).into_iter();
+        let findings = findings(standard, template, request).into_iter();
         let findings: Vec<_> = findings
             .map(|Finding { reason, detail }| format!("{reason} ({detail})"))
             .collect();
@@ -124,14 +124,16 @@ fn apply(policy: &Policy, request: &Request, object: &Value) -> Warnings {
         .collect())
 }
 
-fn findings(standard: Standard, template: Cursor) -> Vec<Finding> {
+fn findings(standard: Standard, template: Cursor, request: &Request) -> Vec<Finding> {
     if standard.level == Level::Privileged || !template.is_set() {
         return Vec::new();
     }
 
+    // A release knows no standard after its own, which is what `latest` means to it.
+    let latest = request.release.version().minor().into();
     let pod = Pod {
         template,
-        minor: standard.minor.unwrap_or(u64::MAX),
+        minor: standard.minor.map_or(latest, |minor| minor.min(latest)),
     };
     let stricter = if standard.level == Level::Restricted {
         restricted::checks_for(&pod)
@@ -198,7 +200,7 @@ fn existing_violations(request: &Request, standard: Standard) -> Vec<String> {
 
     let mut offenders = BTreeMap::<String, Vec<&str>>::new();
     for pod in pods.iter().take(MAX_EXISTING) {
-        let reasons: Vec<_> = findings(standard, Cursor::of(pod, POD))
+        let reasons: Vec<_> = findings(standard, Cursor::of(pod, POD), request)
             .into_iter()
             .map(|finding| finding.reason)
             .collect();

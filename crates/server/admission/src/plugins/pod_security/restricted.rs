@@ -1,6 +1,6 @@
 //! The checks that the restricted level adds to the baseline, or puts in place of a baseline one.
 
-use super::baseline::{added_capabilities, seccomp_fields};
+use super::baseline::{added_capabilities, proc_mount, seccomp_fields};
 use super::finding::{Check, Finding, Pod, fault_if};
 
 pub(super) struct Stricter {
@@ -25,12 +25,13 @@ const SAFE_VOLUMES: [&str; 9] = [
 pub(super) fn checks_for(pod: &Pod) -> Vec<Stricter> {
     let is_windows = pod.minor >= 25 && pod.spec().at("os.name").str() == "windows";
     let on_linux = |check: Check| -> Check { if is_windows { |_| None } else { check } };
-    let checks: [(u64, &str, Check); 6] = [
+    let checks: [(u64, &str, Check); 7] = [
         (8, "", on_linux(escalation)),
         (22, "capabilities", on_linux(capabilities)),
+        (35, "procMount", proc_mount),
         (0, "hostPath", volumes),
-        (0, "", non_root),
-        (23, "", root_user),
+        (0, "", |pod| non_root(pod).filter(|_| !pod.is_relaxed())),
+        (23, "", |pod| root_user(pod).filter(|_| !pod.is_relaxed())),
         (19, "seccomp", on_linux(seccomp)),
     ];
 

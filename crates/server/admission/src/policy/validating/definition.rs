@@ -1,24 +1,18 @@
 //! A compiled policy, and what it finds in one request with one set of parameters.
 
-use skiff_cel::{AdmissionCompiler, Program, Purpose, Scope};
+use skiff_cel::{Purpose, Scope};
+use skiff_release::Release;
 use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use crate::criteria::Criteria;
-use crate::expressions::{Conditions, Expression, ExpressionError, Inputs};
+use crate::expressions::{Expression, ExpressionError, Inputs};
+use crate::policy::spec::{BUDGET, Spec};
 
-/// For the validations with their messages, and again for the audit annotations.
-const BUDGET: usize = 10_000_000;
 const MAX_MESSAGE_BYTES: usize = 5 * 1024;
 const MAX_ANNOTATION_BYTES: usize = 10 * 1024;
 
-pub(super) struct Policy {
-    pub(super) name: String,
-    pub(super) criteria: Criteria,
-    pub(super) param_kind: Value,
-    pub(super) fails_open: bool,
-    conditions: Conditions,
-    variables: Vec<(String, Program)>,
+pub(crate) struct Policy {
+    pub(super) spec: Spec,
     validations: Vec<Validation>,
     annotations: Vec<(String, Expression)>,
 }
@@ -44,19 +38,10 @@ pub(super) struct Failure<'p> {
 }
 
 impl Policy {
-    pub(super) fn new(name: &str, spec: Cursor) -> Self {
-        let mut compiler = AdmissionCompiler::new(spec.get("paramKind").is_set());
-        // A variable that does not compile stays unbound, so what reads it fails.
-        let variables = spec.get("variables").items().filter_map(|variable| {
-            let name = variable.get("name").str();
-            Some((
-                format!("variables.{name}"),
-                compiler
-                    .variable(name, variable.get("expression").str())
-                    .ok()?,
-            ))
-        });
-        let variables = variables.collect();
+    pub(crate) fn new(name: &str, object: &Value, release: Release) -> Self {
+        let spec =
+            Cursor::of(object, "admissionregistration.v1.ValidatingAdmissionPolicy").get("spec");
+        let (shared, compiler) = Spec::new(name, spec, release);
 
         let validation = |validation: Cursor| Validation {
             test: Expression::new(validation.get("expression"), Purpose::Validation, &compiler),
@@ -81,12 +66,7 @@ impl Policy {
         };
 
         Policy {
-            name: name.to_owned(),
-            criteria: Criteria::of_match_resources(spec.get("matchConstraints")),
-            param_kind: spec.get("paramKind").value().clone(),
-            fails_open: spec.get("failurePolicy").str() == "Ignore",
-            conditions: Conditions::new(spec.get("matchConditions"), &compiler),
-            variables,
+            spec: shared,
             validations: spec.get("validations").items().map(validation).collect(),
             annotations: spec
                 .get("auditAnnotations")
@@ -117,17 +97,11 @@ impl Policy {
         namespace: &Value,
     ) -> Result<Findings<'_>, String> {
         let mut findings = Findings::default();
-        if !self.conditions.hold(inputs, params)? {
+        if !self.spec.conditions.hold(inputs, params)? {
             return Ok(findings);
         }
 
-        let new_scope = |budget| {
-            let mut scope = inputs.scope(budget, params, namespace);
-            self.variables
-                .iter()
-                .for_each(|(name, program)| scope.bind_lazily(name, program));
-            scope
-        };
+        let new_scope = |budget| self.spec.scope(inputs, budget, params, namespace);
         let scope = new_scope(BUDGET);
         let mut unmet = Vec::new();
         for (index, validation) in self.validations.iter().enumerate() {
@@ -146,7 +120,7 @@ impl Policy {
             .iter()
             .filter(|validation| validation.message_expression.is_some())
             .count();
-        if !unmet.is_empty() || count > 0 && !scope.can_afford(count + self.variables.len()) {
+        if !unmet.is_empty() || count > 0 && !scope.can_afford(count + self.spec.variables.len()) {
             findings.failures = self.failures(unmet, &new_scope(scope.budget()));
         }
 
@@ -167,7 +141,7 @@ impl Policy {
                         findings.annotations.push(Ok((key, text.into())));
                     }
                 }
-                Err(ExpressionError::Failed(_)) if self.fails_open => {}
+                Err(ExpressionError::Failed(_)) if self.spec.fails_open => {}
                 Err(ExpressionError::Failed(why)) => findings.annotations.push(Err(why)),
                 Err(ExpressionError::OutOfBudget(why)) => return Err(why),
             }
@@ -216,7 +190,7 @@ impl Policy {
     }
 
     fn error(&self, index: usize, message: String) -> Option<Failure<'_>> {
-        (!self.fails_open).then_some(Failure {
+        (!self.spec.fails_open).then_some(Failure {
             index,
             reason: "Invalid",
             message,

@@ -2,6 +2,8 @@
 //!
 //! Each stands for a plain value of the language, and Kubernetes knows no other messages.
 
+mod any;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::SignedDuration;
 use jiff::tz::Offset;
@@ -122,7 +124,8 @@ impl Message {
 
     pub(crate) fn ty(&self) -> Type {
         match self.name {
-            "Any" | "Value" => Type::Dyn,
+            "Any" => Type::Any,
+            "Value" => Type::Dyn,
             "Duration" => Type::Named("duration"),
             "Timestamp" => Type::Named("timestamp"),
             "Empty" => Type::Named("Empty"),
@@ -155,9 +158,10 @@ impl Message {
             SignedDuration::from_secs(whole(0)).saturating_add(SignedDuration::from_nanos(whole(1)))
         };
         match self.name {
-            "Any" => Err(failure(
-                "unsupported conversion: a google.protobuf.Any cannot be unpacked",
-            )),
+            "Any" => {
+                let bytes = |number: usize| values[number].as_ref().map_or(&[][..], Value::bytes);
+                any::unpack(bytes(0), bytes(1), meter)
+            }
             "Duration" => Ok(Value(Data::Duration(
                 time().as_nanos().clamp(i64::MIN.into(), i64::MAX.into()) as i64,
             ))),
@@ -221,7 +225,7 @@ impl Field {
 }
 
 /// The value as Protocol Buffers map it to JSON.
-fn as_json<'a>(value: Value<'a>, meter: &Meter) -> Outcome<Value<'a>> {
+pub(crate) fn as_json<'a>(value: Value<'a>, meter: &Meter) -> Outcome<Value<'a>> {
     meter.build_items(1)?;
     match value.kind() {
         "null_type" | "bool" | "double" | "string" => Ok(value),
@@ -242,6 +246,7 @@ fn as_json<'a>(value: Value<'a>, meter: &Meter) -> Outcome<Value<'a>> {
                 .ok_or_else(|| failure("optional.none() dereference"))?,
             meter,
         ),
+        "object" => as_json(value.fields_as_map(meter)?, meter),
         "list" => {
             let mut items = Vec::new();
             for item in value.items() {
