@@ -10,3 +10,6 @@ pub(crate) const STRUCTURED_PAGES: [(&str, Span); 2] = [
     ("v1alpha1", Span::since(Version::V1_35)),
     ("v1beta1", Span::since(Version::V1_36)),
 ];
+
+/// An update whose fields cannot be attributed keeps the stored `managedFields` instead of losing them.
+pub(crate) const FAILED_TRACKING_KEEPS_MANAGERS: Span = Span::since(Version::V1_37);

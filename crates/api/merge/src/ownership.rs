@@ -19,30 +19,34 @@ const FOLDED_UPDATERS: &str = "ancient-changes";
 ///
 /// For a create, `old` is the type's canonical empty object. Entries that the client sent replace the stored ones,
 /// unless they are malformed or came through a subresource, and `[{}]` clears them.
-pub fn track_update(old: &Value, new: &mut Value, writer: &Writer) {
+///
+/// Returns `false`, and leaves `new` without managers, if the write cannot be followed.
+pub fn track_update(old: &Value, new: &mut Value, writer: &Writer) -> bool {
     let mut managers =
         starting_managers(managers::entries(old), managers::take_entries(new), writer);
     let exists = old["metadata"]["uid"]
         .as_str()
         .is_some_and(|uid| !uid.is_empty());
 
-    // An object whose managers were cleared stays untracked until the next apply. One that misfits its type loses them.
-    if exists && managers.is_empty() || !configuration::misfits(new, writer.ty).is_empty() {
-        return;
+    // An object whose managers were cleared stays untracked until the next apply.
+    if exists && managers.is_empty() {
+        return true;
     }
 
-    // So does one with a manager that cannot be understood, where an apply would fail.
+    // An object that misfits its type, or a manager that cannot be understood, would make an apply fail.
     let versions = || managers.iter().map(|manager| manager.api_version.as_str());
-    if unconvertible_version(&managers, writer).is_some()
+    if !configuration::misfits(new, writer.ty).is_empty()
+        || unconvertible_version(&managers, writer).is_some()
         || [old, new]
             .iter()
             .any(|object| misfit_in(versions(), object, writer).is_some())
     {
-        return;
+        return false;
     }
 
     record_update(old, new, &mut managers, writer);
     managers::write(new, managers);
+    true
 }
 
 /// A manager's version that the custom resource's definition does not have. For a built-in kind, Kubernetes forgets

@@ -10,6 +10,7 @@ use skiff_schema::{DecodeError, Findings, Type};
 use skiff_value::Value;
 
 use super::RequestScope;
+use crate::changes;
 use crate::registry::VersionSet;
 
 /// An apply across three versions takes about a dozen.
@@ -132,6 +133,18 @@ impl RequestScope<'_> {
 
     /// Brings the field owners of `new` up to date, for any write but an apply.
     pub(super) fn track_update(&self, versions: &Converter, old: &Value, new: &mut Value) {
+        let is_followed = self.follow_update(versions, old, new);
+
+        let release = self.cache().registry.release;
+        if !is_followed && release.has(changes::FAILED_TRACKING_KEEPS_MANAGERS) {
+            Editor::new(new, &self.served.kind.ty).set(
+                "metadata.managedFields",
+                old["metadata"]["managedFields"].clone(),
+            );
+        }
+    }
+
+    fn follow_update(&self, versions: &Converter, old: &Value, new: &mut Value) -> bool {
         let served = self.served;
         let is_older_version = matches!(served.backing, Backing::View(_))
             && served.kind.group == served.stored.kind.group;
@@ -149,7 +162,7 @@ impl RequestScope<'_> {
             served.version_set.convert_locally(sent, &served.stored),
             served,
         );
-        self.with_writer(versions, |writer| {
+        let is_followed = self.with_writer(versions, |writer| {
             skiff_merge::track_update(old, &mut read_back, writer)
         });
 
@@ -157,6 +170,7 @@ impl RequestScope<'_> {
             "metadata.managedFields",
             read_back["metadata"]["managedFields"].take(),
         );
+        is_followed
     }
 
     fn version_named(&self, names: ResourceNames) -> &Resource {

@@ -28,3 +28,14 @@ metadata:
     autoscaling.alpha.kubernetes.io/metrics: '[{"type":"Pods","pods":{"metricName":"a","targetAverageValue":"2"}}]'
     autoscaling.alpha.kubernetes.io/behavior: '{"ScaleDown":{"Policies":[{"Type":"Pods","Value":1,"PeriodSeconds":60}]}}'
 spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}, maxReplicas: 4}
+---
+# only: since=1.34 HPAScaleToZero
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: to-zero}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: app}
+  minReplicas: 0
+  maxReplicas: 2
+  behavior: {scaleUp: {tolerance: 50m}}
+  metrics: [{type: External, external: {metric: {name: queue}, target: {type: Value, value: "1"}}}]

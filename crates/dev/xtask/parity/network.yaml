@@ -120,3 +120,15 @@ apiVersion: networking.k8s.io/v1
 kind: ServiceCIDR
 metadata: {name: dual, generateName: dual-, finalizers: [example.com/keep]}
 spec: {cidrs: [127.96.8.0/24, "fd00:8::/112"]}
+---
+# only: since=1.34
+apiVersion: networking.k8s.io/v1beta1
+kind: IPAddress
+metadata: {name: "2001:db8::b"}
+spec: {parentRef: {resource: services, namespace: edge, name: main}}
+---
+# only: since=1.34
+apiVersion: networking.k8s.io/v1beta1
+kind: ServiceCIDR
+metadata: {name: older, finalizers: [example.com/keep]}
+spec: {cidrs: [127.96.9.0/24]}

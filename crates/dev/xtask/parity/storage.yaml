@@ -204,3 +204,26 @@ storageClassName: fast
 capacity: 1Gi
 maximumVolumeSize: 1Gi
 nodeTopology: {matchExpressions: [{key: zone, operator: In, values: [a]}]}
+---
+# only: since=1.34
+apiVersion: storage.k8s.io/v1beta1
+kind: VolumeAttributesClass
+metadata: {name: beta}
+driverName: csi.example.com
+parameters: {iops: "100"}
+---
+# only: since=1.34
+apiVersion: storage.k8s.io/v1alpha1
+kind: VolumeAttributesClass
+metadata: {name: alpha}
+driverName: csi.example.com
+parameters: {iops: "100"}
+---
+# only: since=1.35
+apiVersion: storage.k8s.io/v1
+kind: CSIDriver
+metadata: {name: tokens.example.com}
+spec:
+  tokenRequests: [{audience: vault}]
+  serviceAccountTokenInSecrets: true
+  nodeAllocatableUpdatePeriodSeconds: 10

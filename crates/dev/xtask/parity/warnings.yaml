@@ -25,9 +25,8 @@ spec:
           preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, podAffinityTerm: {topologyKey: a}}]
       topologySpreadConstraints:
       - {maxSkew: 1, topologyKey: failure-domain.beta.kubernetes.io/zone, whenUnsatisfiable: DoNotSchedule}
-      hostAliases: [{ip: 192.0.2.01, hostnames: [a]}, {ip: 192.0.2.01, hostnames: [b]}]
+      hostAliases: [{ip: 192.0.2.1, hostnames: [a]}, {ip: 192.0.2.1, hostnames: [b]}]
       imagePullSecrets: [{name: a}, {name: a}]
-      dnsConfig: {nameservers: ["::ffff:192.0.2.1"]}
       terminationGracePeriodSeconds: -1
       containers:
       - name: a
@@ -94,13 +93,29 @@ nodeTopology: {matchLabels: {beta.kubernetes.io/os: a}, matchExpressions: [{key:
 apiVersion: v1
 kind: Service
 metadata: {name: dated, annotations: {service.kubernetes.io/topology-aware-hints: auto, service.kubernetes.io/topology-mode: auto}}
-spec: {type: ExternalName, externalName: a.example.com, externalIPs: [192.0.2.01], trafficDistribution: PreferClose}
+spec: {type: ExternalName, externalName: a.example.com, externalIPs: [192.0.2.1], trafficDistribution: PreferClose}
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata: {name: dated, annotations: {kubernetes.io/ingress.class: a}}
 spec: {defaultBackend: {service: {name: a, port: {number: 80}}}}
 ---
+# only: !StrictIPCIDRValidation
+apiVersion: v1
+kind: Service
+metadata: {name: ambiguous}
+spec: {type: ExternalName, externalName: a.example.com, externalIPs: [192.0.2.01]}
+---
+# only: !StrictIPCIDRValidation
+apiVersion: v1
+kind: Pod
+metadata: {name: ambiguous}
+spec:
+  hostAliases: [{ip: 192.0.2.01, hostnames: [a]}]
+  dnsConfig: {nameservers: ["::ffff:192.0.2.1"]}
+  containers: [{name: a, image: a}]
+---
+# only: !StrictIPCIDRValidation
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: dated}

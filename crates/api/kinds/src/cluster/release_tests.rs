@@ -108,6 +108,15 @@ fn causes_follow_the_release() {
         &["spec.type: NotSupported"],
         &["spec.type: Required"],
     );
+
+    let untyped = Change::create(
+        "flowcontrol.apiserver.k8s.io/v1 prioritylevelconfigurations",
+        json!({"spec": {"exempt": {}}}),
+    );
+    let declared = ["spec.type: Required", "spec.exempt: Forbidden"];
+    untyped.differs_since(V1_37, &declared[..1], &declared);
+    untyped.differs_with(DeclarativeValidationBeta, &declared[..1], &declared);
+
     Change::create(
         "authorization.k8s.io/v1 selfsubjectaccessreviews",
         json!({}),

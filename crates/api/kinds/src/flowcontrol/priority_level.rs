@@ -1,6 +1,6 @@
 //! PriorityLevelConfiguration.
 
-use skiff_release::Release;
+use skiff_release::{Gate, Release};
 
 use super::changes;
 use crate::engine::defaults::Defaulter::{self, Value};
@@ -105,7 +105,7 @@ fn validate(new: Cursor, _: Option<Cursor>, release: Release) {
         },
     );
 
-    if !validate_type(ty, &["Exempt", "Limited"], release) {
+    if !validate_type(ty, &["Exempt", "Limited"], &[limited, exempt], release) {
         return;
     }
     let (chosen, other) = if ty.str() == "Exempt" {
@@ -129,8 +129,18 @@ fn validate(new: Cursor, _: Option<Cursor>, release: Release) {
     }
 }
 
-fn validate_type(ty: Cursor, types: &[&str], release: Release) -> bool {
-    (!release.has(changes::TYPES_REQUIRED) || ty.require()) && ty.one_of(types)
+/// `members` are the fields among which the type chooses.
+fn validate_type(ty: Cursor, types: &[&str], members: &[Cursor], release: Release) -> bool {
+    let is_known = (!release.has(changes::TYPES_REQUIRED) || ty.require()) && ty.one_of(types);
+
+    let is_declared =
+        release.has(changes::UNIONS_DECLARED) && release.on(Gate::DeclarativeValidationBeta);
+    if is_declared && !is_known {
+        for member in members.iter().filter(|it| it.is_set()) {
+            member.forbidden("must not be set without a type that chooses it");
+        }
+    }
+    is_known
 }
 
 fn validate_response(response: Cursor, release: Release) {
@@ -151,7 +161,14 @@ fn validate_response(response: Cursor, release: Release) {
                 ));
             }
         }
-        _ => _ = validate_type(response.get("type"), &["Queue", "Reject"], release),
+        _ => {
+            _ = validate_type(
+                response.get("type"),
+                &["Queue", "Reject"],
+                &[queuing],
+                release,
+            )
+        }
     }
 }
 

@@ -19,6 +19,9 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Value("core.v1.PodSpec", "securityContext", "{}"),
     Defaulter::Value("core.v1.PodSpec", "terminationGracePeriodSeconds", "30"),
     Defaulter::Rule("core.v1.PodStatus", align_addresses),
+    Defaulter::Rule("core.v1.PodStatus", |status| {
+        round_resource_list(status, "allocatedResources")
+    }),
     Defaulter::Rule("core.v1.Container", container),
     Defaulter::Rule("core.v1.EphemeralContainer", container),
     Defaulter::Rule("core.v1.ContainerStatus", |status| {

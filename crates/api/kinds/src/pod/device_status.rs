@@ -92,7 +92,10 @@ fn validate_extended_claim(claim: Cursor, spec: Cursor, release: Release) {
         let resource = mapping.get("resourceName");
         let request = mapping.get("requestName");
 
-        request.check(names::dns_label);
+        // Kubernetes leaves the mapping out of this path.
+        request
+            .placed(claim.child("requestName"))
+            .check(names::dns_label);
         match containers.get(name.str()) {
             None => name.invalid("must name a container or init container of the pod"),
             Some(container) if requested(*container, resource.str()).is_set() => {}

@@ -272,6 +272,12 @@ fn a_resize_reaches_further_in_newer_releases() {
         &[],
     );
 
+    resize(&pod, json!({}), json!({"resources": {}})).differs_with(
+        InPlacePodLevelResourcesVerticalScaling,
+        &[],
+        &["spec: Forbidden"],
+    );
+
     let disk = json!({"resources": {"requests": {"ephemeral-storage": "1"}}});
     resize(&with_container, json!({}), disk).differs_since(V1_35, &[], &["spec: Forbidden"]);
 
@@ -330,12 +336,15 @@ fn a_status_is_held_to_the_rules_of_its_release() {
     );
 
     let mapping =
-        json!({"containerName": "a", "resourceName": "example.com/a", "requestName": "r"});
+        json!({"containerName": "a", "resourceName": "example.com/a", "requestName": "R"});
     let extended = json!({"extendedResourceClaimStatus": {"resourceClaimName": "c", "requestMappings": [mapping]}});
     status(pod(json!({})), extended).differs_with(
         DRAExtendedResource,
         &[],
-        &["status.extendedResourceClaimStatus.requestMappings[0].resourceName: Invalid"],
+        &[
+            "status.extendedResourceClaimStatus.requestName: Invalid",
+            "status.extendedResourceClaimStatus.requestMappings[0].resourceName: Invalid",
+        ],
     );
 
     let mut claimed = pod(json!({"resourceClaims": [{"name": "c", "resourceClaimName": "c"}]}));

@@ -59,6 +59,8 @@ impl Strategy for Resize {
             return refuse(POD_LEVEL);
         } else if has_pod_level {
             validate_pod_level(spec, old_spec);
+        } else if !spec.same_field(old_spec, "resources") {
+            spec.forbidden("only cpu and memory resources are mutable");
         }
 
         let is_in_order = spec.passes(|| {

@@ -345,15 +345,17 @@ impl Sample<'_> {
 }
 
 /// A sample that only some releases take has a line such as `# only: since=1.35 DRADeviceTaints`.
+/// A gate with `!` before its name must be off.
 fn is_for(document: &str, release: Release) -> Result<bool> {
     let Some(line) = document.lines().find_map(|it| it.strip_prefix("# only: ")) else {
         return Ok(true);
     };
 
     let mut holds = release.has(Span::from_words(line.split(' '))?);
-    for name in line.split(' ').filter(|word| !word.contains('=')) {
+    for word in line.split(' ').filter(|word| !word.contains('=')) {
+        let name = word.trim_start_matches('!');
         let gate = Gate::named(name).with_context(|| format!("there is no gate {name}"))?;
-        holds &= release.on(gate);
+        holds &= release.on(gate) == (name == word);
     }
     Ok(holds)
 }
