@@ -1,7 +1,5 @@
 //! Kinds that have the same fields in several API versions.
 
-use std::convert::identity;
-
 use crate::{Backing, Resource, View};
 
 /// One resource for each of `versions`. Objects are kept in `stored`, which Kubernetes often
@@ -11,19 +9,11 @@ pub(crate) fn in_versions(
     stored: &'static str,
     resource: impl Fn(&'static str) -> Resource,
 ) -> Vec<Resource> {
-    let view = || {
-        Backing::View(View {
-            of: stored,
-            to_stored: identity,
-            from_stored: identity,
-        })
-    };
-
     let build = |&version: &&'static str| {
         if version == stored {
             resource(version)
         } else {
-            resource(version).backed_by(view())
+            resource(version).backed_by(Backing::View(View::with_same_fields(stored)))
         }
     };
     versions.iter().map(build).collect()

@@ -29,6 +29,7 @@ impl Node {
     fn read(self, schema: &Value, release: Release) -> Arc<Node> {
         let mut node = self;
         let mut keywords = Vec::new();
+        let is_by_type = release.has(changes::FORMATS_BY_TYPE);
 
         for (name, value) in schema.as_object().into_iter().flatten() {
             match name.as_str() {
@@ -39,9 +40,7 @@ impl Node {
                         .find(|kind| value == kind.1)
                         .map_or(Kind::Unknown, |kind| kind.0)
                 }
-                "format" if release.has(changes::FORMATS_BY_TYPE) && !takes_text(schema) => {
-                    keywords.extend(NumberFormat::of(schema).map(Keyword::NumberFormat));
-                }
+                "format" if is_by_type && !takes_text(schema) => {}
                 "format" => {
                     node.format = value.as_str().and_then(StringFormat::named);
                     node.converts = node.format.is_some_and(|format| value == format.name());
@@ -70,6 +69,9 @@ impl Node {
             }
         }
 
+        if is_by_type && matches!(node.kind, Kind::Integer | Kind::Number) {
+            node.number_format = NumberFormat::in_force(schema);
+        }
         node.is_resource |= node.embedded;
         node.keywords = keywords.into();
         node.holds = node.sum_up();
@@ -81,6 +83,7 @@ impl Node {
         {
             conform_default(&node, default);
         }
+
         Node { keywords, ..node }.shared()
     }
 
@@ -111,6 +114,20 @@ impl Node {
             })
         });
 
+        static NUMBERS: LazyLock<[Arc<Node>; 5]> = LazyLock::new(|| {
+            NumberFormat::ALL.map(|format| {
+                Arc::new(Node {
+                    kind: if format.is_integer() {
+                        Kind::Integer
+                    } else {
+                        Kind::Number
+                    },
+                    number_format: Some(format),
+                    ..Node::default()
+                })
+            })
+        });
+
         let is_marked = self.nullable
             || self.preserves
             || self.is_resource
@@ -119,10 +136,11 @@ impl Node {
         let is_leaf = self.allows_others.is_none()
             && self.keywords.is_empty()
             && self.children().next().is_none();
-        if is_leaf && !is_marked {
-            LEAVES[self.kind as usize].clone()
-        } else {
-            Arc::new(self)
+
+        match self.number_format {
+            _ if !is_leaf || is_marked => Arc::new(self),
+            Some(format) => NUMBERS[format as usize].clone(),
+            None => LEAVES[self.kind as usize].clone(),
         }
     }
 }

@@ -137,6 +137,7 @@ fn prune_at(
                     return false;
                 }
             }
+
             true
         }),
         Value::Array(items) => {

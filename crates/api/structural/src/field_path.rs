@@ -19,6 +19,7 @@ pub fn resolve_field_path<'a>(
             }
             None => quoted(path.strip_prefix("['")?)?,
         };
+
         let _ = match schema.get("properties") {
             Some(properties) => {
                 schema = properties.get(&name)?;

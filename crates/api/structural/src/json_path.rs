@@ -184,6 +184,7 @@ fn parse(mut rest: &str, depth: usize) -> Result<JsonPath, &'static str> {
                 let (text, rest) = after.split_at(
                     unescaped(after, |c| c == first).ok_or("unterminated quoted string")?,
                 );
+
                 let text = serde_json::from_str(&format!("\"{text}\""))
                     .unwrap_or_else(|_| text.replace("\\'", "'"));
                 (Some(Step::Literal(text.into())), &rest[1..])
@@ -196,12 +197,14 @@ fn parse(mut rest: &str, depth: usize) -> Result<JsonPath, &'static str> {
                 } else {
                     word(rest)
                 };
+
                 let number = || {
                     text.parse::<i64>()
                         .map(Value::from)
                         .or(text.parse::<f64>().map(Value::from))
                         .ok()
                 };
+
                 let literal = if is_number {
                     number()
                 } else {

@@ -237,6 +237,7 @@ impl Check {
                 ),
             }
         }
+
         if let Some(format) = node.format.filter(|format| !format.admits(text)) {
             self.wrong_type(at, format.name(), shown(value));
         }
@@ -247,10 +248,14 @@ impl Check {
         self.passed += 2;
         self.number_format(node, number, at);
 
-        let whole = number.as_i64();
+        // A bound that the format does not admit is compared as it is.
+        let whole_beside = |bound| {
+            let is_admitted = node.number_format.is_none_or(|it| it.admits(bound));
+            number.as_i64().filter(|_| is_admitted)
+        };
         let real = number.as_f64().unwrap_or_default();
         let compare = |bound: f64| {
-            whole.map_or(real.partial_cmp(&bound), |it| {
+            whole_beside(bound).map_or(real.partial_cmp(&bound), |it| {
                 Some(it.cmp(&truncated(bound)))
             })
         };
@@ -274,7 +279,7 @@ impl Check {
         let Some(&factor) = keyword!(node, MultipleOf) else {
             return;
         };
-        let divides = match whole {
+        let divides = match whole_beside(factor) {
             Some(whole) => truncated(factor) > 0 && whole % truncated(factor) == 0,
             None => {
                 factor > 0.0
@@ -292,7 +297,7 @@ impl Check {
 
     /// Kubernetes holds the schema's own bounds to the format too, and reports all this at the root.
     fn number_format(&mut self, node: &Node, number: &Number, at: &FieldPath) {
-        let Some(&format) = keyword!(node, NumberFormat) else {
+        let Some(format) = node.number_format else {
             return;
         };
         let mut refuse = |what: &str| {
@@ -302,7 +307,7 @@ impl Check {
         };
 
         let fits = match number.as_i64() {
-            Some(whole) => format.admits(whole),
+            Some(whole) => format.admits_whole(whole),
             None => format.admits(number.as_f64().unwrap_or_default()),
         };
         if !fits {

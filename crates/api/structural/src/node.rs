@@ -49,6 +49,7 @@ pub(crate) struct Node {
     pub(crate) format: Option<StringFormat>,
     /// Rules convert a string only if its format has the usual spelling.
     pub(crate) converts: bool,
+    pub(crate) number_format: Option<NumberFormat>,
     pub(crate) nullable: bool,
     pub(crate) preserves: bool,
     pub(crate) embedded: bool,
@@ -93,7 +94,6 @@ pub(crate) enum Keyword {
     Minimum { bound: f64, exclusive: bool },
     Maximum { bound: f64, exclusive: bool },
     MultipleOf(f64),
-    NumberFormat(NumberFormat),
     AllOf(Box<[Arc<Node>]>),
     AnyOf(Box<[Arc<Node>]>),
     OneOf(Box<[Arc<Node>]>),

@@ -4,6 +4,8 @@ use skiff_value::Value;
 
 #[derive(Clone, Copy)]
 pub(crate) enum NumberFormat {
+    /// An integer without a format.
+    Integer,
     Int32,
     Int64,
     Float,
@@ -11,6 +13,24 @@ pub(crate) enum NumberFormat {
 }
 
 impl NumberFormat {
+    /// In the order of the variants.
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Integer,
+        Self::Int32,
+        Self::Int64,
+        Self::Float,
+        Self::Double,
+    ];
+
+    /// What a schema's numbers are held to.
+    pub(crate) fn in_force(schema: &Value) -> Option<Self> {
+        Self::of(schema).or((schema["type"] == "integer").then_some(Self::Integer))
+    }
+
+    pub(crate) fn is_integer(self) -> bool {
+        !matches!(self, Self::Float | Self::Double)
+    }
+
     /// `None` unless the schema has a format that suits its type.
     pub(crate) fn of(schema: &Value) -> Option<Self> {
         match (schema["type"].as_str()?, schema["format"].as_str()?) {
@@ -25,6 +45,7 @@ impl NumberFormat {
     /// As findings name it.
     pub(crate) fn description(self) -> &'static str {
         match self {
+            Self::Integer => "integer (default format)",
             Self::Int32 => "integer with format int32",
             Self::Int64 => "integer with format int64",
             Self::Float => "number with format float",
@@ -32,14 +53,18 @@ impl NumberFormat {
         }
     }
 
-    /// Kubernetes decides this by printing the number and parsing it as the format's type.
-    pub(crate) fn admits(self, number: impl ToString) -> bool {
-        let text = number.to_string();
+    pub(crate) fn admits_whole(self, number: i64) -> bool {
+        !matches!(self, Self::Int32) || i32::try_from(number).is_ok()
+    }
+
+    pub(crate) fn admits(self, number: f64) -> bool {
         match self {
-            Self::Int32 => text.parse::<i32>().is_ok(),
-            Self::Int64 => text.parse::<i64>().is_ok(),
-            Self::Float => text.parse::<f32>().is_ok_and(f32::is_finite),
             Self::Double => true,
+            Self::Float => (number as f32).is_finite(),
+            _ => {
+                let fits = number.fract() == 0.0 && number.abs() < i64::MAX as f64;
+                fits && self.admits_whole(number as i64)
+            }
         }
     }
 }

@@ -61,6 +61,6 @@ spec:
             items:
               type: object
               required: [side]
-              properties: {side: {type: string, enum: [left, right]}, sewn: {type: string, format: date}}
+              properties: {side: {type: string, enum: [left, right]}, sewn: {type: string, format: date}, width: {type: integer, format: int32, default: 1, maximum: 9}}
               x-kubernetes-validations:
               - {rule: self.sewn >= oldSelf.sewn, messageExpression: self.side, reason: FieldValueForbidden, fieldPath: .sewn}

@@ -8,8 +8,8 @@ use skiff_meta::{names, time};
 use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
 use crate::certificates::keys::verify_request_signature;
-use crate::certificates::signer::validate_signer;
 use crate::config::pem::blocks;
+use crate::config::signer::validate_signer_name;
 use crate::engine::column::or;
 use crate::{
     Column, Context, Cursor, Editor, Handler, Property, Resource, Rules, Strategy, Subresource,
@@ -135,7 +135,7 @@ impl Strategy for Request {
         }
 
         let signer = spec.get("signerName");
-        validate_signer(signer);
+        validate_signer_name(signer);
         if signer.str() == "kubernetes.io/legacy-unknown" {
             signer.invalid("the legacy signerName is not allowed via this API version");
         }
@@ -209,6 +209,7 @@ impl Strategy for StatusWriter {
                 }
                 _ => {}
             }
+
             condition.default("lastUpdateTime", now.as_str());
             condition.default("lastTransitionTime", now.as_str());
         }

@@ -4,7 +4,6 @@ mod changes;
 mod issuance;
 pub(crate) mod keys;
 mod pod_request;
-pub(crate) mod signer;
 #[cfg(test)]
 mod tests;
 mod trust_bundle;

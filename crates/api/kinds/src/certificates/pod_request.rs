@@ -1,20 +1,25 @@
 //! PodCertificateRequest: what a kubelet asks for.
 
+use skiff_merge::Ownable;
 use skiff_meta::names;
 use skiff_release::{Gate, Release};
+use skiff_value::{Text, Value};
 use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo, X509CertificationRequest};
 
 use super::issuance::{self, KEY, STUB};
 use super::keys::{self, Key};
-use super::signer::{is_reserved, validate_signer};
 use super::{V1, V1ALPHA1, V1BETA1, changes};
+use crate::config::signer::{
+    is_kubernetes_signer, validate_signer_name, validate_user_annotations,
+};
 use crate::engine::column::labels;
 use crate::versions::in_versions;
-use crate::{Column, Context, Cursor, Property, Resource, Strategy};
+use crate::{
+    Column, Context, Cursor, Editor, Handler, Property, Resource, Rules, Strategy, Subresource,
+};
 
 const HOUR: i64 = 3600;
 const MAX_KEY_BYTES: usize = 10 * 1024;
-const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 
 pub(super) fn resources(release: Release) -> Vec<Resource> {
     // v1 has no place for a bare key, so it cannot store all requests.
@@ -24,28 +29,31 @@ pub(super) fn resources(release: Release) -> Vec<Resource> {
         V1ALPHA1
     };
 
-    let kept: &[_] = if release.has(changes::STATUS_OWNS_NO_METADATA) {
-        &["metadata", "spec"]
-    } else {
-        &["spec"]
-    };
-
     in_versions(&[V1, V1BETA1, V1ALPHA1], stored, |version| {
-        Resource::new(
-            version,
-            "PodCertificateRequest",
-            "podcertificaterequests",
-            Request,
-        )
-        .served_if(release.on(Gate::PodCertificateRequest))
-        .properties(&[
-            Property::UpdateNeedsVersion,
-            Property::NameUncheckedOnUpdate,
-        ])
-        .status(issuance::Status, kept)
-        .selectable(&["spec.signerName", "spec.podName", "spec.nodeName"])
-        .columns(columns(release))
+        resource(version, release)
     })
+}
+
+fn resource(version: &str, release: Release) -> Resource {
+    let resource = Resource::new(
+        version,
+        "PodCertificateRequest",
+        "podcertificaterequests",
+        Request,
+    )
+    .served_if(release.on(Gate::PodCertificateRequest))
+    .properties(&[
+        Property::UpdateNeedsVersion,
+        Property::NameUncheckedOnUpdate,
+    ])
+    .selectable(&["spec.signerName", "spec.podName", "spec.nodeName"])
+    .columns(columns(release));
+
+    if release.has(changes::IGNORED_PARTS_UNOWNED) {
+        return resource.status(issuance::Status, &["metadata", "spec"]);
+    }
+    let status = Rules::new(issuance::Status, Ownable::Except(&["spec"]));
+    resource.with(Subresource::new("status", Handler::Update(status)))
 }
 
 fn columns(release: Release) -> Vec<Column> {
@@ -79,17 +87,31 @@ fn columns(release: Release) -> Vec<Column> {
 struct Request;
 
 impl Strategy for Request {
+    fn prepare_create(&self, new: &mut Editor, _: &Context) {
+        new.clear("status");
+    }
+
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+        new.copy("status", old);
+    }
+
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         let spec = new.get("spec");
         if let Some(old) = old {
-            spec.immutable(old.get("spec"));
+            if !content(spec).eq(content(old.get("spec"))) {
+                spec.invalid("field is immutable");
+            }
             return issuance::require_whole(new);
         }
 
         let signer = spec.get("signerName");
-        validate_signer(signer);
+        validate_signer_name(signer);
 
-        let days = if is_reserved(signer.str()) { 1 } else { 91 };
+        let days = if is_kubernetes_signer(signer.str()) {
+            1
+        } else {
+            91
+        };
         spec.get("maxExpirationSeconds")
             .between(HOUR, days * 24 * HOUR);
 
@@ -104,31 +126,16 @@ impl Strategy for Request {
         }
 
         if context.release.has(changes::BETA_POD_REQUESTS) {
-            validate_annotations(spec.get("unverifiedUserAnnotations"));
+            validate_user_annotations(spec.get("unverifiedUserAnnotations"));
         }
         validate_possession(spec, context.release);
     }
 }
 
-fn validate_annotations(annotations: Cursor) {
-    let mut size = 0;
-    for (key, value) in annotations.entries() {
-        size += key.len() + value.len();
-
-        let key = key.to_lowercase();
-        if key.is_empty() {
-            annotations.required("");
-        } else if annotations.check_text(&key, names::qualified_name) && !key.contains('/') {
-            annotations.invalid_as(
-                key,
-                "must be a domain-prefixed key (such as \"acme.io/foo\")",
-            );
-        }
-    }
-
-    if size > MAX_ANNOTATION_BYTES {
-        annotations.too_long(MAX_ANNOTATION_BYTES);
-    }
+/// Empty bytes are written out, but mean the same as none.
+fn content(spec: Cursor<'_>) -> impl Iterator<Item = (&Text, &Value)> {
+    let fields = spec.value().as_object().into_iter().flatten();
+    fields.filter(|(_, value)| !value.is_null() && **value != "")
 }
 
 fn validate_possession(spec: Cursor, release: Release) {

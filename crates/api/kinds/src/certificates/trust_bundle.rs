@@ -6,8 +6,8 @@ use skiff_meta::names::{self, Flaws};
 use skiff_release::{Gate, Release};
 use x509_parser::pem::Pem;
 
-use super::signer::validate_signer;
 use super::{V1, V1ALPHA1, V1BETA1, keys};
+use crate::config::signer::validate_signer_name;
 use crate::engine::metadata::as_prefix;
 use crate::engine::strategy::Validate;
 use crate::versions::in_versions;
@@ -43,7 +43,7 @@ pub(super) fn resources(release: Release) -> Vec<Resource> {
 fn validate(new: Cursor, old: Option<Cursor>) {
     let signer = new.at("spec.signerName");
     if !signer.is_zero() {
-        validate_signer(signer);
+        validate_signer_name(signer);
     }
     if let Some(old) = old {
         signer.immutable(old.at("spec.signerName"));

@@ -1,7 +1,5 @@
 //! What the resources of this group share.
 
-use skiff_release::Release;
-
 use crate::{Property, Resource, Strategy};
 
 pub(super) const V1: &str = "resource.k8s.io/v1";
@@ -16,13 +14,4 @@ pub(super) fn resource(
     strategy: impl Strategy + 'static,
 ) -> Resource {
     Resource::new(api_version, kind, plural, strategy).properties(&[Property::ReturnsDeleted])
-}
-
-/// For the kinds whose updates came to check the name again.
-pub(super) fn name_check(release: Release) -> &'static [Property] {
-    if release.has(super::changes::NAMES_CHECKED_ON_UPDATE) {
-        &[]
-    } else {
-        &[Property::NameUncheckedOnUpdate]
-    }
 }

@@ -7,10 +7,8 @@ use skiff_release::Version::{V1_35, V1_36, V1_37};
 pub(super) const LISTS_CHECKED_AS_A_WHOLE: Span = Span::since(V1_35);
 /// An empty attribute, or an empty part of its name, is invalid rather than required.
 pub(super) const EMPTY_ATTRIBUTES_INVALID: Span = Span::since(V1_35);
-/// Nothing else is checked in a changed spec, or in a request that asks in both ways.
+/// Nothing else is checked in a claim's changed spec, or in a request that asks in both ways.
 pub(super) const FIRST_FAULT_ENDS_CHECKS: Span = Span::since(V1_35);
-/// An update of a claim or a class checks the name as a create does.
-pub(super) const NAMES_CHECKED_ON_UPDATE: Span = Span::since(V1_35);
 /// A class's `generateName` need only be a path segment.
 pub(super) const ANY_CLASS_PREFIX: Span = Span::since(V1_35);
 /// A claim's tolerations and `distinctAttribute` are dropped while their gates are off, and its
@@ -24,6 +22,8 @@ pub(super) const REVISED_TAINTS: Span = Span::since(V1_35);
 pub(super) const STATUS_OWNS_NO_METADATA: Span = Span::since(V1_35);
 /// A slice whose driver has upper-case letters is warned of.
 pub(super) const DRIVER_CASE_WARNING: Span = Span::since(V1_35);
+/// `DeclarativeValidationTakeover` enforces the declarative rules of this group.
+pub(super) const DECLARATIVE_TAKEOVER: Span = Span::new(V1_35, V1_35);
 
 /// A bad key is reported at its map, not at its entry.
 pub(super) const KEYS_REPORTED_AT_MAP: Span = Span::since(V1_36);
@@ -32,6 +32,8 @@ pub(super) const EFFECT_RESTARTS_TAINT: Span = Span::since(V1_36);
 
 /// Taint rules are stored as v1beta2, not as v1alpha3.
 pub(super) const BETA_TAINT_RULE_STORAGE: Span = Span::since(V1_37);
+/// The tolerations in an allocation are checked like those of a request.
+pub(super) const RESULT_TOLERATIONS_CHECKED: Span = Span::since(V1_37);
 /// Slices can be selected by `spec.pool.name`.
 pub(super) const POOL_SELECTOR: Span = Span::since(V1_37);
 /// A capacity's range needs a positive step and no negative bound, a default outside it is

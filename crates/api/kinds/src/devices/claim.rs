@@ -6,10 +6,10 @@ use skiff_release::{Gate, Release};
 use super::lists::{MAX_ITEMS, bounded, keyed};
 use super::requests::Requests;
 use super::v1beta1::with_older_versions;
-use super::{admin_access, api, changes, claim_status, declarative, formats, gated, taints};
+use super::{admin_access, changes, claim_status, declarative, formats, gated, taints};
 use crate::engine::defaults::Defaulter::{self, Rule};
 use crate::engine::metadata::{validate_annotations, validate_labels};
-use crate::{Column, Context, Cursor, Editor, Property, Resource, Strategy};
+use crate::{Column, Context, Cursor, Editor, Resource, Strategy};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Rule("resource.v1.ExactDeviceRequest", default_count),
@@ -33,29 +33,30 @@ pub(super) fn resources(release: Release) -> Vec<Resource> {
     };
 
     let describe = |resource: Resource| {
-        resource
-            .properties(api::name_check(release))
-            .status(claim_status::Status, kept)
-            .columns([
-                Column::name(),
-                Column::new("State", "How far allocation has come.", claim_status::state),
-                Column::age(),
-            ])
+        resource.status(claim_status::Status, kept).columns([
+            Column::name(),
+            Column::new("State", "How far allocation has come.", claim_status::state),
+            Column::age(),
+        ])
     };
-    with_older_versions("ResourceClaim", "resourceclaims", || Claim::Itself)
+    with_older_versions("ResourceClaim", "resourceclaims", release, || Claim::Itself)
         .map(describe)
         .into()
 }
 
-pub(super) fn templates() -> Vec<Resource> {
-    let describe = |resource: Resource| {
-        resource
-            .properties(&[Property::NameUncheckedOnUpdate])
-            .columns([Column::name(), Column::age()])
-    };
-    with_older_versions("ResourceClaimTemplate", "resourceclaimtemplates", || {
-        Claim::Template
-    })
+pub(super) fn templates(mut release: Release) -> Vec<Resource> {
+    // Templates had no declarative rules yet when those could take over.
+    if declarative::has_taken_over(release) {
+        release = release.with(Gate::DeclarativeValidationTakeover, false);
+    }
+
+    let describe = |resource: Resource| resource.columns([Column::name(), Column::age()]);
+    with_older_versions(
+        "ResourceClaimTemplate",
+        "resourceclaimtemplates",
+        release,
+        || Claim::Template(release),
+    )
     .map(describe)
     .into()
 }
@@ -67,17 +68,17 @@ fn default_count(request: &mut Editor) {
     }
 }
 
-#[derive(PartialEq)]
 enum Claim {
     Itself,
-    Template,
+    /// With the release that it is validated by.
+    Template(Release),
 }
 
 impl Claim {
     fn devices(&self) -> &'static str {
         match self {
             Self::Itself => "spec.devices",
-            Self::Template => "spec.spec.devices",
+            Self::Template(_) => "spec.spec.devices",
         }
     }
 }
@@ -92,21 +93,18 @@ impl Strategy for Claim {
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
-        let release = context.release;
+        let (is_template, release) = match *self {
+            Self::Itself => (false, context.release),
+            Self::Template(release) => (true, release),
+        };
         let devices = new.at(self.devices());
-        let is_template = *self == Self::Template;
 
         match old {
             None => admin_access::validate_requests(devices.get("requests"), context),
             // A stored spec stays valid, even if its selectors are older than their cost limit.
             Some(old) if new.get("spec").immutable(old.get("spec")) => return,
-            Some(_) if !release.has(changes::FIRST_FAULT_ENDS_CHECKS) => {}
-            // The declarative rules do not know that a template is immutable.
-            Some(_) if is_template => {
-                let checks = |devices: Cursor| validate_devices(devices, release);
-                return declarative::check(devices, "resource.v1.DeviceClaim", release, checks);
-            }
-            Some(_) => return,
+            Some(_) if !is_template && release.has(changes::FIRST_FAULT_ENDS_CHECKS) => return,
+            Some(_) => {}
         }
 
         if is_template {
@@ -156,7 +154,8 @@ fn validate_constraint(constraint: Cursor, release: Release) {
         matched.required("");
     }
 
-    if matched.is_set() && distinct.is_set() && declarative::is_enforced(release) {
+    let is_declared = release.has(changes::DECLARATIVE_RULES) && declarative::is_enforced(release);
+    if matched.is_set() && distinct.is_set() && is_declared {
         validate_full_name(distinct, release);
     }
 }
@@ -165,6 +164,13 @@ fn validate_full_name(attribute: Cursor, release: Release) {
     formats::validate_attribute_name(attribute, attribute.str(), release);
     if !attribute.is_zero() && !attribute.str().contains('/') {
         attribute.invalid("must include a domain");
+    }
+
+    // The hand-written rule takes a domain in any case.
+    if let [domain, _] = attribute.str().split('/').collect::<Vec<_>>()[..]
+        && declarative::is_enforced(release)
+    {
+        attribute.check_text(domain, names::dns_subdomain);
     }
 }
 
@@ -216,6 +222,7 @@ fn validate_choice(choice: Cursor, release: Release) {
             count.invalid("must not be specified when allocationMode is 'All'")
         }
         "ExactCount" if count.int() <= 0 => count.invalid("must be greater than zero"),
+        "" if declarative::has_taken_over(release) => {}
         _ => _ = mode.one_of(&["All", "ExactCount"]),
     }
 }

@@ -8,7 +8,7 @@ use skiff_release::Release;
 
 use super::lists::{MAX_ITEMS, bounded, distinct, keyed};
 use super::requests::Requests;
-use super::{admin_access, changes, formats, gated, taints};
+use super::{admin_access, changes, declarative, formats, gated, taints};
 use crate::engine::column::{join, or};
 use crate::engine::metadata::{restore_for_status, validate_conditions};
 use crate::storage::source::validate_driver_name;
@@ -144,7 +144,19 @@ fn validate_allocation(allocation: Cursor, requests: &Requests, release: Release
         requests.validate_reference(result.get("request"));
         validate_identity(result, release);
         formats::validate_binding_conditions(result, release);
-        taints::validate_tolerations(result.get("tolerations"), release);
+
+        let checks =
+            |result: Cursor| taints::validate_tolerations(result.get("tolerations"), release);
+        if release.has(changes::RESULT_TOLERATIONS_CHECKED) {
+            checks(result);
+        } else {
+            declarative::check(
+                result,
+                "resource.v1.DeviceRequestAllocationResult",
+                release,
+                checks,
+            );
+        }
     }
 
     // Those of the classes, and those of the claim.

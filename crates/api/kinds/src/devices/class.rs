@@ -3,10 +3,10 @@
 use skiff_meta::names;
 use skiff_release::Release;
 
+use super::changes;
 use super::formats::{validate_configuration, validate_selectors};
 use super::lists::{MAX_ITEMS, bounded};
 use super::v1beta1::with_older_versions;
-use super::{api, changes};
 use crate::pod::is_extended;
 use crate::{Column, Context, Cursor, Resource, Strategy};
 
@@ -21,11 +21,10 @@ pub(super) fn resources(release: Release) -> Vec<Resource> {
         resource
             .cluster_scoped()
             .named_by(name_rule)
-            .properties(api::name_check(release))
             .generation(&["spec"])
             .columns([Column::name(), Column::age()])
     };
-    with_older_versions("DeviceClass", "deviceclasses", || Class)
+    with_older_versions("DeviceClass", "deviceclasses", release, || Class)
         .map(describe)
         .into()
 }

@@ -3,12 +3,14 @@
 //! Those rules also run where the hand-written ones give up, and they report the paths of the
 //! request's own API version.
 
-use skiff_meta::FieldError;
+use skiff_meta::{FieldError, Problem};
 use skiff_release::{Gate, Release};
 use skiff_schema::Report;
 
 use super::changes;
 use crate::Cursor;
+
+pub(super) const ONE_VALUE: &str = "exactly one value must be specified";
 
 /// The end of a path, without its indexes and keys, and the reasons that are declarative there.
 const RULES: &[(&str, &[&str])] = &[
@@ -32,7 +34,6 @@ const RULES: &[(&str, &[&str])] = &[
     (".matchAttribute", &["Invalid", "TooLong"]),
     (".distinctAttribute", &["Invalid", "TooLong"]),
     (".opaque.driver", &["Required", "Invalid", "TooLong"]),
-    (".attributes[]", &["Invalid"]),
     (".consumesCounters", &["TooMany"]),
     (".consumesCounters[]", &["Duplicate"]),
     (".counterSet", &["Required", "Invalid"]),
@@ -42,10 +43,32 @@ const RULES: &[(&str, &[&str])] = &[
 ];
 
 pub(super) fn is_enforced(release: Release) -> bool {
-    release.has(changes::DECLARATIVE_RULES) && release.on(Gate::DeclarativeValidationBeta)
+    let is_beta = release.has(changes::DECLARATIVE_RULES);
+    is_beta && release.on(Gate::DeclarativeValidationBeta) || has_taken_over(release)
 }
 
-pub(super) fn covers(finding: &FieldError) -> bool {
+/// Then the hand-written findings that the rules cover are dropped, even where the rules find nothing.
+pub(super) fn has_taken_over(release: Release) -> bool {
+    release.has(changes::DECLARATIVE_TAKEOVER)
+        && release.on(Gate::DeclarativeValidation)
+        && release.on(Gate::DeclarativeValidationTakeover)
+}
+
+pub(super) fn covers(finding: &FieldError, release: Release) -> bool {
+    // To those rules an empty mode is an absent one.
+    let is_empty = matches!(&finding.problem, Problem::NotSupported(value) if *value == "");
+    if is_empty && finding.path.ends_with(".allocationMode") {
+        return false;
+    }
+
+    if finding.path.ends_with(".counters") && !release.has(changes::DECLARATIVE_RULES) {
+        return false;
+    }
+    // An attribute's key may be reported at the same place, but by hand.
+    if finding.detail == ONE_VALUE {
+        return true;
+    }
+
     let mut parts = finding.path.split('[');
     let mut shape = parts.next().unwrap_or_default().to_owned();
     for part in parts {
@@ -69,7 +92,7 @@ pub(super) fn check(part: Cursor, type_name: &str, release: Release, checks: imp
     let ((), mut findings) = Report::gather(|report| {
         checks(Cursor::reporting(part.value(), ty, report).child(&part.path()));
     });
-    findings.retain(covers);
+    findings.retain(|finding| covers(finding, release));
     for finding in findings {
         part.rooted(&finding.path)
             .report(|| finding.problem, finding.detail);

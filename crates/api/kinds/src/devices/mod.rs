@@ -26,7 +26,7 @@ pub(crate) const FAMILY: Family = Family {
     resources: |release| {
         let kinds = [
             claim::resources(release),
-            claim::templates(),
+            claim::templates(release),
             class::resources(release),
             slice::resources(release),
             taint_rule::resources(release),

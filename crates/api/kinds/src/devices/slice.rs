@@ -53,7 +53,7 @@ pub(super) fn resources(release: Release) -> Vec<Resource> {
                 Column::age(),
             ])
     };
-    with_older_versions("ResourceSlice", "resourceslices", || Slice)
+    with_older_versions("ResourceSlice", "resourceslices", release, || Slice)
         .map(describe)
         .into()
 }
@@ -215,7 +215,7 @@ fn named_entries(map: Cursor<'_>, release: Release) -> impl Iterator<Item = Curs
 }
 
 fn validate_attribute(attribute: Cursor, release: Release) {
-    let need = "exactly one value must be specified";
+    let need = declarative::ONE_VALUE;
     match attribute.len() {
         1 => {}
         0 if !release.has(changes::EMPTY_ATTRIBUTES_INVALID) => attribute.required(need),

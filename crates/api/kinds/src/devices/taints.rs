@@ -3,7 +3,7 @@
 use skiff_meta::{names, time};
 use skiff_release::Release;
 
-use super::changes;
+use super::{changes, declarative};
 use crate::engine::defaults::Defaulter::{self, Rule};
 use crate::{Cursor, Editor};
 
@@ -35,7 +35,12 @@ pub(super) fn validate_taint(taint: Cursor, release: Release) {
 pub(super) fn validate_tolerations(tolerations: Cursor, release: Release) {
     for toleration in tolerations.items() {
         toleration.get("key").check_if_given(names::qualified_name);
-        toleration.get("effect").one_of_if_set(effects(release));
+
+        // The first declarative rules forgot that the effect is optional.
+        let effect = toleration.get("effect");
+        if effect.is_set() || declarative::has_taken_over(release) {
+            effect.one_of(effects(release));
+        }
 
         let operator = toleration.get("operator");
         let value = toleration.get("value");

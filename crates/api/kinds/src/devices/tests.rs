@@ -240,3 +240,29 @@ fn a_new_effect_restarts_a_rule_s_taint() {
         assert_eq!(updated["spec"]["taint"]["timeAdded"], time);
     }
 }
+
+#[test]
+fn the_takeover_of_1_35_requires_a_toleration_s_effect() {
+    let exactly = json!({"deviceClassName": "a", "tolerations": [{"operator": "Exists"}]});
+    let claim = requests(json!([{"name": "a", "exactly": exactly}]));
+    let refusal = "spec.devices.requests[0].exactly.tolerations[0].effect: NotSupported";
+
+    for is_on in [false, true] {
+        let release = Release::of(V1_35)
+            .with(Gate::DRADeviceTaints, true)
+            .with(Gate::DeclarativeValidationTakeover, is_on);
+        let findings = Vec::from_iter(is_on.then_some(refusal));
+        Sample::in_release(release, CLAIMS, json!({})).check_creates(&[(claim.clone(), &findings)]);
+    }
+}
+
+#[test]
+fn an_attribute_s_domain_came_to_need_lower_case() {
+    let claim = json!({"spec": {"devices": {"constraints": [{"matchAttribute": "A.io/b"}]}}});
+    let refused: &[_] = &["spec.devices.constraints[0].matchAttribute: Invalid"];
+
+    for (version, findings) in [(V1_36, &[][..]), (V1_37, refused)] {
+        Sample::in_release(Release::of(version), CLAIMS, json!({}))
+            .check_creates(&[(claim.clone(), findings)]);
+    }
+}

@@ -1,6 +1,7 @@
 //! The oldest API version, where a request has no `exactly` and a device keeps all but its name under `basic`.
 
 use skiff_meta::FieldError;
+use skiff_release::Release;
 use skiff_schema::Report;
 use skiff_value::{Map, Value};
 
@@ -17,10 +18,12 @@ pub(super) const DEFAULTS: &[Defaulter] =
 pub(super) fn with_older_versions<S: Strategy + 'static>(
     kind: &'static str,
     plural: &str,
-    strategy: fn() -> S,
+    release: Release,
+    strategy: impl Fn() -> S,
 ) -> [Resource; 3] {
     let validated_as_v1 = ValidatedAsV1 {
         kind,
+        release,
         strategy: strategy(),
     };
     let view = View {
@@ -107,6 +110,7 @@ fn flatten(fields: &mut Map, inner: &str) {
 /// Kubernetes converts before it validates, so findings have the paths of v1.
 struct ValidatedAsV1<S> {
     kind: &'static str,
+    release: Release,
     strategy: S,
 }
 
@@ -136,8 +140,10 @@ impl<S: Strategy> Strategy for ValidatedAsV1<S> {
             self.strategy.validate(new, old, context);
         });
 
-        if declarative::is_enforced(context.release) {
-            let covered = findings.iter_mut().filter(|it| declarative::covers(it));
+        if declarative::is_enforced(self.release) {
+            let covered = findings
+                .iter_mut()
+                .filter(|it| declarative::covers(it, self.release));
             covered.for_each(use_own_path);
         }
         new.adopt(findings);

@@ -286,6 +286,16 @@ pub(super) mod tests {
     }
 
     #[test]
+    fn an_observed_generation_is_kept_though_its_gate_is_off() {
+        let release = skiff_release::Release::of(skiff_release::Version::V1_35);
+        let path = "apiextensions.k8s.io/v1 customresourcedefinitions status";
+        let sample = Sample::in_release(release, path, sample().created());
+
+        let updated = sample.updated(json!({"status": {"observedGeneration": 1}}));
+        assert_eq!(updated["status"]["observedGeneration"], 1);
+    }
+
+    #[test]
     fn a_set_of_objects_is_warned_of() {
         let items = json!({"type": "object", "x-kubernetes-map-type": "atomic"});
         let mut version = version("v1", true);

@@ -8,12 +8,25 @@ mod definition;
 mod schemas;
 mod versions;
 
+use crate::engine::gated::GatedField;
 use crate::{Cursor, Family, Property, Resource, Strategy};
 
 pub(crate) const FAMILY: Family = Family {
     resources: |release| vec![api_service::resource(), definition::resource(release)],
     defaults: &[api_service::DEFAULTS, definition::DEFAULTS],
-    gated: &[],
+    // Only a write to the status can set these, and Kubernetes drops nothing there.
+    gated: &[
+        GatedField(
+            "apiextensions.v1.CustomResourceDefinitionStatus",
+            "observedGeneration",
+            &[],
+        ),
+        GatedField(
+            "apiextensions.v1.CustomResourceDefinitionCondition",
+            "observedGeneration",
+            &[],
+        ),
+    ],
 };
 
 /// What the two kinds share.

@@ -67,6 +67,7 @@ impl SchemaValidator {
                 self.report
                     .invalid(at, default, "must not have unknown fields");
             }
+
             embedded::validate(node, default, at, &mut flaws);
             if node.is_resource && !node.embedded && default.is_object() {
                 embedded::validate_resource(default, at, &mut flaws);
@@ -76,9 +77,11 @@ impl SchemaValidator {
         if flaws.is_empty() {
             keywords::validate(node, default, None, at, &mut flaws);
         }
+
         if flaws.is_empty() && node.holds.rules {
             rules::validate_default(node, default, at, &mut flaws);
         }
+
         self.report.append(flaws);
     }
 }

@@ -78,7 +78,8 @@ impl SchemaValidator {
     }
 
     fn list(&mut self, list_type: &str, schema: &Value, here: &FieldPath) {
-        let (items, at) = (&schema["items"], &Key(here, "items"));
+        let items = &schema["items"];
+        let at = &Key(here, "items");
         if matches!(list_type, "set" | "map")
             && items["nullable"] == true
             && self.refuses(Legacy::ListKeys)
@@ -148,6 +149,7 @@ impl SchemaValidator {
                 self.report
                     .invalid(keys_at, keys, "must not contain duplicate entries");
             }
+
             if holds_objects && key.is_null() {
                 self.report.invalid(
                     keys_at,
@@ -173,6 +175,7 @@ impl SchemaValidator {
                     must("must have a default or be a required property"),
                 );
             }
+
             if key["nullable"] == true && self.refuses(Legacy::ListKeys) {
                 self.report
                     .forbidden(&Key(key_at, "nullable"), must("cannot be nullable"));

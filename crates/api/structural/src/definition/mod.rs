@@ -66,6 +66,7 @@ pub fn check_schema(schema: &Value, path: &str, circumstances: &Circumstances) -
     if circumstances.has_status {
         check_root_for_status(schema, &at, &mut report);
     }
+
     if circumstances.is_unchanged {
         return report.errors;
     }
@@ -83,6 +84,7 @@ pub fn check_schema(schema: &Value, path: &str, circumstances: &Circumstances) -
             *flaw != Legacy::NotStructural
                 || !circumstances.is_pruned && !validator.has_defaults_or_rules
         });
+
         if !tolerated.is_disjoint(&validator.met) {
             validator = SchemaValidator {
                 tolerated,

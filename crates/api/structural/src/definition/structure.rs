@@ -61,6 +61,7 @@ fn node(schema: &Value, here: &FieldPath, place: &str, report: &mut Report) {
             keyword.as_str(),
             "type" | EMBEDDED | INT_OR_STRING | PRESERVES
         );
+
         match keyword.as_str() {
             "type" if value == "array" && !schema["items"].is_object() => {
                 report.required(&Key(here, "items"), "must be specified");
@@ -88,6 +89,7 @@ fn node(schema: &Value, here: &FieldPath, place: &str, report: &mut Report) {
             EMBEDDED => embedded(schema, here, report),
             _ => {}
         }
+
         if matches!(keyword.as_str(), EMBEDDED | PRESERVES) && schema[INT_OR_STRING] == true {
             report.invalid(
                 at,
@@ -131,18 +133,21 @@ fn embedded(schema: &Value, at: &FieldPath, report: &mut Report) {
         "object",
         "if x-kubernetes-embedded-resource is true",
     );
+
     if schema.get("additionalProperties").is_some() {
         report.forbidden(
             &Key(at, "additionalProperties"),
             "must not be used if x-kubernetes-embedded-resource is set",
         );
     }
+
     if schema.get("properties").is_none() && schema[PRESERVES] != true {
         report.required(
             &Key(at, "properties"),
             format_args!("must not be empty if {EMBEDDED} is true without {PRESERVES}"),
         );
     }
+
     // The root is a resource whether it says so or not.
     if !matches!(at, Key(FieldPath::Root, _)) {
         resource(schema, at, report);

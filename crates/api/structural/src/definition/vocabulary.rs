@@ -52,6 +52,7 @@ impl SchemaValidator {
                     if self.refuses(Legacy::UnknownType) {
                         self.unsupported(at, value, &TYPES);
                     }
+
                     if value == "null" {
                         self.report.forbidden(at, "type cannot be set to null, use nullable as an alternative");
                     }

@@ -306,10 +306,11 @@ fn no_mix_of_keywords_and_values_panics() {
 fn formats_came_to_depend_on_the_type_and_to_limit_numbers() {
     let properties = json!({
         "count": {"type": "integer", "format": "int32"},
+        "share": {"type": "integer", "minimum": 0.5},
         "flag": {"type": "boolean", "format": "date"},
     });
     let schema = json!({"type": "object", "properties": properties});
-    let object = json!({"count": 1i64 << 31});
+    let object = json!({"count": 1i64 << 31, "share": 1});
 
     for (version, faults) in [(Version::V1_35, 0), (Version::V1_36, 1)] {
         let release = Release::of(version);
@@ -318,7 +319,7 @@ fn formats_came_to_depend_on_the_type_and_to_limit_numbers() {
             Schema::compile(&schema, release)
                 .validate(&object, None)
                 .len(),
-            faults
+            2 * faults
         );
     }
 }

@@ -199,6 +199,17 @@ impl Run<'_> {
                 subresource.map_or(url.clone(), |subresource| format!("{url}/{subresource}"));
             self.vary(sample, "PUT", &target, [&real, &ours], subresource)
                 .await?;
+
+            // A create drops the sample's status, and random edits seldom build a valid one.
+            let status = &sample.object["status"];
+            if subresource == Some("status") && !status.is_null() {
+                let [real, ours] = [real, ours].map(|mut object| {
+                    object["status"] = status.clone();
+                    object
+                });
+                self.vary(sample, "PUT", &target, [&real, &ours], subresource)
+                    .await?;
+            }
         }
 
         self.both("DELETE", &url, &json!({})).await.map(drop)
@@ -227,6 +238,11 @@ impl Run<'_> {
             // skiff is documented not to write a definition's status. For the others, the lack is a difference.
             if sample.resource.kind.name != "CustomResourceDefinition" {
                 self.note(sample, "GET", "as it is".into(), &answers);
+            }
+
+            // skiff would put back its own wording, and so outdate the copy that the cases are made from.
+            if sample.resource.kind.name == "APIService" {
+                return Ok(());
             }
 
             let mut levelled = ours.clone();
