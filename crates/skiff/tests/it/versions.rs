@@ -1,4 +1,4 @@
-//! Field owners and admission for kinds that have two versions. The expectations are those of kube-apiserver 1.34.3.
+//! Field owners and admission for kinds that have two versions. The expectations are those of kube-apiserver.
 
 use base64::prelude::*;
 use http::Response;
@@ -16,6 +16,30 @@ fn managers(object: &Value) -> Vec<&str> {
     entries
         .map(|entry| entry["manager"].as_str().unwrap())
         .collect()
+}
+
+#[tokio::test]
+async fn an_update_that_cannot_be_attributed_keeps_the_managers_since_1_37() {
+    let accounts = "/api/v1/namespaces/default/serviceaccounts";
+
+    for (version, expected) in [("1.36", &[][..]), ("1.37", &["one"])] {
+        let site = Site::new(Store::Embedded).await;
+        let flag = format!("--kubernetes-version={version}");
+        let apiserver = site.apiserver(&[&flag]).await;
+        let admin = &apiserver.admin;
+
+        let account = json!({"metadata": {"name": "a"}, "secrets": [{"name": "a"}]});
+        let mut account = admin
+            .ok(&format!("POST {accounts}?fieldManager=one"), account)
+            .await;
+
+        // The name is the key of this list.
+        account["secrets"] = json!([{}]);
+        let updated = admin
+            .ok(&format!("PUT {accounts}/a?fieldManager=two"), account)
+            .await;
+        assert_eq!(managers(&updated), expected, "{version}");
+    }
 }
 
 #[tokio::test]

@@ -58,6 +58,7 @@ fn default_item(item: &mut Editor) {
             item.set(list, Value::Object(merged));
         }
     }
+
     LISTS
         .into_iter()
         .for_each(|list| pod::round_resource_list(item, list));

@@ -174,6 +174,7 @@ fn validate_annotations(node: Cursor) {
         let mut spec = serde_json::from_str::<Value>(text.str())
             .map(|taints| skiff_value::json!({"taints": taints}))
             .ok();
+
         match spec.as_mut().and_then(|spec| {
             skiff_schema::canonicalize(spec, ty)
                 .is_ok()

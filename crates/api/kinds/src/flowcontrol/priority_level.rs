@@ -144,15 +144,19 @@ fn validate_type(ty: Cursor, types: &[&str], members: &[Cursor], release: Releas
 }
 
 fn validate_response(response: Cursor, release: Release) {
+    let ty = response.get("type");
     let queuing = response.get("queuing");
-    match response.get("type").str() {
+
+    match ty.str() {
         "Reject" if queuing.is_set() => queuing.forbidden("may be set only when the type is Queue"),
         "Queue" if !queuing.is_set() => queuing.required("when the type is Queue"),
         "Queue" => {
             let queues = queuing.get("queues");
             let hand = queuing.get("handSize");
+
             queuing.get("queueLengthLimit").between(1, i32::MAX.into());
             queues.between(1, 10_000_000);
+
             if hand.between(1, queues.int())
                 && (queues.int() as f64).log2() * hand.int() as f64 > HASH_BITS
             {
@@ -161,14 +165,7 @@ fn validate_response(response: Cursor, release: Release) {
                 ));
             }
         }
-        _ => {
-            _ = validate_type(
-                response.get("type"),
-                &["Queue", "Reject"],
-                &[queuing],
-                release,
-            )
-        }
+        _ => _ = validate_type(ty, &["Queue", "Reject"], &[queuing], release),
     }
 }
 

@@ -14,26 +14,8 @@ pub(super) fn bind(binding: Cursor, pod: &mut Editor, context: &Context) -> Resu
     let node = binding.at("target.name").str();
 
     // Kubernetes answers a malformed binding as a failure of its own.
-    match binding.at("target.kind").str() {
-        "" | "Node" if node.is_empty() => {
-            return Err(Status::new(500, "", "target.name: Required value"));
-        }
-        "" | "Node" if context.release.has(changes::BINDING_CHECKS_NODE_NAME) => {
-            if let Some(flaw) = names::dns_subdomain(node).first() {
-                let why = format_args!("target.name: Invalid value: {node:?}: {flaw}");
-                return Err(Status::new(500, "", why));
-            }
-        }
-        "" | "Node" => {}
-        kind => {
-            return Err(Status::new(
-                500,
-                "",
-                format_args!(
-                    "target.kind: Unsupported value: {kind:?}: supported values: \"Node\""
-                ),
-            ));
-        }
+    if let Some(flaw) = target_flaw(binding.get("target"), context) {
+        return Err(Status::new(500, "", flaw));
     }
 
     for path in ["metadata.uid", "metadata.resourceVersion"] {
@@ -85,6 +67,25 @@ pub(super) fn bind(binding: Cursor, pod: &mut Editor, context: &Context) -> Resu
         context.now,
     );
     Ok(())
+}
+
+fn target_flaw(target: Cursor, context: &Context) -> Option<String> {
+    let node = target.get("name").str();
+
+    match target.get("kind").str() {
+        "" | "Node" if node.is_empty() => Some("target.name: Required value".into()),
+        "" | "Node" if context.release.has(changes::BINDING_CHECKS_NODE_NAME) => {
+            let flaws = names::dns_subdomain(node);
+            Some(format!(
+                "target.name: Invalid value: {node:?}: {}",
+                flaws.first()?
+            ))
+        }
+        "" | "Node" => None,
+        kind => Some(format!(
+            "target.kind: Unsupported value: {kind:?}: supported values: \"Node\""
+        )),
+    }
 }
 
 fn add_entries(pod: &mut Editor, binding: Cursor, path: &'static str) {

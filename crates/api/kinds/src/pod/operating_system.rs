@@ -32,6 +32,7 @@ const LINUX_ONLY_IN_CONTAINER: &[&str] = &[
 
 pub(super) fn validate(spec: Cursor, context: &Context) {
     validate_host_processes(spec, context);
+
     let os = spec.get("os");
     let pod_context = spec.get("securityContext");
     if !os.is_set() || !os.get("name").require() {
@@ -40,6 +41,7 @@ pub(super) fn validate(spec: Cursor, context: &Context) {
 
     let container_contexts = containers(spec).map(|container| container.get("securityContext"));
     let all_contexts = container_contexts.clone().chain([pod_context]);
+
     match os.get("name").str() {
         "linux" => all_contexts.for_each(|context| {
             forbid(

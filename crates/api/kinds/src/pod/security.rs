@@ -34,11 +34,13 @@ pub(super) fn validate_pod(spec: Cursor, allowances: Allowances) {
                 spec.child(shown).forbidden(WHY);
             }
         }
+
         let devices = containers(spec).map(|container| container.get("volumeDevices"));
         devices
             .filter(|devices| devices.is_set())
             .for_each(|devices| devices.forbidden(WHY));
     }
+
     if context.len() == 0 {
         return;
     }

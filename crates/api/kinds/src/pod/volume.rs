@@ -177,6 +177,7 @@ fn validate_claim_template(template: Cursor, release: Release) {
 
 fn validate_projected(projected: Cursor) {
     validate_mode(projected.get("defaultMode"));
+
     let mut taken = HashSet::new();
     for source in projected.get("sources").items() {
         if source.len() > 1 {
@@ -191,12 +192,14 @@ fn validate_projected(projected: Cursor) {
             if field != "downwardAPI" {
                 projection.get("name").require();
             }
+
             for file in projection.get("items").items() {
                 if field == "downwardAPI" {
                     validate_field_file(file.placed(projection))
                 } else {
                     validate_key_file(file)
                 }
+
                 let path = file.get("path");
                 if !path.is_zero() && !taken.insert(path.str()) {
                     path.placed(projected)

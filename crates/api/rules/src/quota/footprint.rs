@@ -230,6 +230,10 @@ mod tests {
                 "requests.example.com/gpu=1 limits.example.com/gpu=",
             ),
             (
+                json!({"spec": {"containers": [{"resources": {"requests": {"deviceclass.resource.kubernetes.io/d": "2"}}}]}}),
+                "requests.deviceclass.resource.kubernetes.io/d=2",
+            ),
+            (
                 json!({"spec": {"type": "NodePort", "ports": ports}}),
                 "services.nodeports=2 services.loadbalancers=0",
             ),

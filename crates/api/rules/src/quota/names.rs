@@ -62,6 +62,8 @@ pub(super) fn is_huge_pages(resource: &str) -> bool {
     resource.starts_with("hugepages-")
 }
 
+/// Every device class is an extended resource too, under a name made from its own.
 pub(super) fn is_extended(resource: &str) -> bool {
     resource.contains('/') && !resource.contains("kubernetes.io/")
+        || resource.starts_with("deviceclass.resource.kubernetes.io/")
 }

@@ -167,6 +167,7 @@ fn take_node_ports(
             .zip(numbers)
             .for_each(|(mut port, number)| port.set("nodePort", number));
     }
+
     if has_health_check(spec.view()) && !old.is_some_and(has_health_check) {
         let number = allocator.node_port(spec.at("healthCheckNodePort").opt_int());
         let failed = |why| {
@@ -194,6 +195,7 @@ fn choose_node_ports(
         .rev()
         .filter_map(|(port, named)| Some((port, named?)))
         .collect();
+
     let mut held: HashSet<_> = old
         .into_iter()
         .flat_map(node_ports)

@@ -60,7 +60,7 @@ fn outcome(specs: &[Value]) -> Value {
         }
         if let Err(errors) = resource
             .rules
-            .admit(&resource, &mut new, stored.as_ref(), &context)
+            .admit(resource, &mut new, stored.as_ref(), &context)
         {
             return errors.into_iter().map(|error| error.path).collect();
         }
