@@ -52,14 +52,14 @@ impl Strategy for Resize {
         }
 
         validate_name_prefix(new);
-        validate_pod(new, Some(old), context);
+        let is_valid = new.passes(|| validate_pod(new, Some(old), context));
         validate_running_pod(spec, old, release);
 
         if has_pod_level && !release.on(Gate::InPlacePodLevelResourcesVerticalScaling) {
             return refuse(POD_LEVEL);
         } else if has_pod_level {
             validate_pod_level(spec, old_spec);
-        } else if !spec.same_field(old_spec, "resources") {
+        } else if is_valid && !spec.same_field(old_spec, "resources") {
             spec.forbidden("only cpu and memory resources are mutable");
         }
 
