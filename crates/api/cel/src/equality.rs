@@ -22,6 +22,7 @@ impl<'a> Value<'a> {
                 ours.equals(theirs, meter)?
             }
             (Data::Optional(_, None), Data::Optional(_, None)) => true,
+
             (Data::Struct(_, ours), Data::Struct(_, theirs)) => {
                 ours.type_name == theirs.type_name
                     && ours.fields.keys().eq(theirs.fields.keys())
@@ -33,6 +34,7 @@ impl<'a> Value<'a> {
                         },
                     )?
             }
+
             _ if !matches!(self.kind(), "list" | "map") => {
                 meter.work(self.bytes().len().min(other.bytes().len()) / 100)?;
                 self.compare(other) == Some(Ordering::Equal)
@@ -55,6 +57,7 @@ impl<'a> Value<'a> {
                     }
                 })?
             }
+
             _ => match self.unordered() {
                 Some((schema, keys)) => Index::new(self, schema, keys, meter)?.equals(other)?,
                 None => all(self.entries()?, |(key, ours)| {

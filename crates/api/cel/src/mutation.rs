@@ -170,11 +170,13 @@ fn to_json(value: &Value, meter: &Meter) -> Outcome<Json> {
         (Data::Null | Data::Optional(_, None), _) => Ok(Json::Null),
         (Data::Bool(flag), _) => Ok((*flag).into()),
         (Data::Int(number), _) => Ok((*number).into()),
+
         // JSON does not tell `1.0` from `1`, and a field of integers takes only the second.
         (Data::Double(number), _) if number.is_finite() => {
             let whole = value.whole().and_then(|whole| i64::try_from(whole).ok());
             Ok(whole.map_or_else(|| (*number).into(), Json::from))
         }
+
         (Data::Optional(_, Some(held)), _) => to_json(held, meter),
         (_, "object") => to_json(&value.fields_as_map(meter)?, meter),
         (_, "list") => {

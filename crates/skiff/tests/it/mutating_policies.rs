@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::programs::{Kubectl, Site, Store, skiff};
+use crate::programs::{Kubectl, Site, Store};
 
 const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/mutatingadmissionpolicies";
 const BINDINGS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingadmissionpolicybindings";
@@ -10,7 +10,9 @@ const BINDINGS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingadmissionp
 #[tokio::test]
 async fn the_example_policy_adds_a_team_label_and_shows_in_a_trace() {
     let site = Site::new(Store::Embedded).await;
-    let apiserver = site.apiserver(&["--kubernetes-version=1.36"]).await;
+    let apiserver = site
+        .apiserver(&["--kubernetes-version=1.36", "--journal"])
+        .await;
     let kubectl = Kubectl(site.kubeconfig(&apiserver));
 
     // The validating policy sees what the mutating one has added.
@@ -25,17 +27,7 @@ async fn the_example_policy_adds_a_team_label_and_shows_in_a_trace() {
         "default"
     );
 
-    let arguments = [
-        "trace",
-        "deployment/web",
-        "--kubeconfig",
-        kubectl.0.to_str().unwrap(),
-    ];
-    let output = skiff(site.folder.path(), &arguments)
-        .output()
-        .await
-        .unwrap();
-    let trace = String::from_utf8(output.stdout).unwrap();
+    let trace = crate::why::check(&kubectl.0, "trace deployment/web", 0, &[]).await;
     let step = trace
         .lines()
         .find(|line| line.contains("policy default-team-label"));

@@ -157,6 +157,7 @@ impl Price {
             Price::Free | Price::Constant | Price::Lookup => return Ok(()),
             Price::Unwrapping | Price::Selection | Price::Join | Price::ListResult => return Ok(()),
             Price::Unit => 1,
+
             Price::Passes(count) => pass(size(0).saturating_mul(count.into())),
             Price::Equality if matches!(operands[0].0, Data::Library(_)) => 1,
             Price::Equality | Price::Comparison => pass(smaller_size(&operands[0], &operands[1])),
@@ -164,6 +165,7 @@ impl Price {
             Price::Substring => pass(size(0)).saturating_mul(pass(size(1))),
             Price::Pattern => pass(size(0) + 1).saturating_mul(size(1).div_ceil(4)),
             Price::Affix => pass(size(1)),
+
             Price::Membership => size(1),
             Price::Flatten => {
                 let levels = operands.get(1).and_then(Value::whole);
@@ -176,6 +178,7 @@ impl Price {
                 .saturating_mul(units.into())
                 .saturating_mul(size(1))
                 .saturating_add(1),
+
             Price::Network {
                 takes_range,
                 parses,

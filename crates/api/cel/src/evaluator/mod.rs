@@ -156,6 +156,7 @@ impl<'a> Scope<'a> {
                 self.unwrapped(*index, locals)
             }
             (Step::Local(index), _) => locals.get(*index).cloned().ok_or_else(no_overload),
+
             (Step::Call(overloads, pattern), _) => {
                 self.call(node, overloads, pattern.as_deref(), locals)
             }
@@ -171,6 +172,7 @@ impl<'a> Scope<'a> {
                 | Step::Unbuildable(_),
                 _,
             ) => self.container(node, locals),
+
             (Step::Has(_), [operand]) if node.cost.price == Price::Free => {
                 self.refunded_has(node, operand, locals)
             }

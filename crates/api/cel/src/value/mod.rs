@@ -2,6 +2,7 @@
 
 mod containers;
 mod map;
+mod typed;
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;

@@ -323,3 +323,60 @@ fn formats_came_to_depend_on_the_type_and_to_limit_numbers() {
         );
     }
 }
+
+#[test]
+fn a_new_rule_has_the_libraries_of_the_release_before() {
+    let schema = around(
+        "{type: array, maxItems: 9, items: {type: integer}, x-kubernetes-validations: [{rule: self.sort() == self}]}",
+    );
+    let refusal = "x.x-kubernetes-validations[0].rule: Invalid";
+
+    for (version, old_schemas, expected) in [
+        (Version::V1_34, &[][..], refusal),
+        (Version::V1_34, &[&schema], ""),
+        (Version::V1_35, &[], ""),
+    ] {
+        let circumstances = Circumstances {
+            release: Release::of(version),
+            old_schemas,
+            ..Circumstances::default()
+        };
+        assert_eq!(flaws(&schema, &circumstances), expected, "{version}");
+    }
+}
+
+/// The factors are those in the refusals of kube-apiserver 1.37.2.
+#[test]
+fn the_list_functions_are_estimated_as_in_kubernetes() {
+    for (item, most, rule, factor) in [
+        ("integer", 3000, "self.sort().size() > 0", "1.8x"),
+        ("string", 3000, "self.sort().size() > 0", "1.9x"),
+        (
+            "integer",
+            3000,
+            "'self.sortBy(x, string(x)).size() > 0'",
+            "1.9x",
+        ),
+        ("integer", 3000, "'self.distinct().all(x, true)'", "4.5x"),
+        ("integer", 20_000_000, "self.reverse().size() > 0", "2.0x"),
+    ] {
+        let schema = format!(
+            "{{type: array, maxItems: {most}, items: {{type: {item}}}, x-kubernetes-validations: [{{rule: {rule}}}]}}"
+        );
+        let errors = check_schema(&around(&schema), "root", &Circumstances::default());
+        assert!(errors[0].detail.contains(factor), "{rule}: {errors:?}");
+    }
+}
+
+#[test]
+fn sets_compare_by_value_since_1_37() {
+    let schema = "{type: array, x-kubernetes-list-type: set, items: {type: number}, x-kubernetes-validations: [{rule: self == self}]}";
+
+    let passes = |version| {
+        let schema = Schema::compile(&around(schema), Release::of(version));
+        schema
+            .validate(&crate::holding("[1, 2.5]"), None)
+            .is_empty()
+    };
+    assert_eq!([Version::V1_36, Version::V1_37].map(passes), [false, true]);
+}

@@ -160,7 +160,7 @@ fn the_root_shows_its_name_and_a_spent_limit_ends_validation() {
 }
 
 #[test]
-fn a_set_equals_itself_only_where_it_does_in_kubernetes() {
+fn until_1_36_a_set_equals_itself_only_where_it_does_in_kubernetes() {
     let set = |items: &str| format!("type: array, x-kubernetes-list-type: set, items: {{{items}}}");
     let escaped_key = "type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [a-b],
         items: {type: object, properties: {a-b: {type: integer}}}";
@@ -190,7 +190,7 @@ fn a_set_equals_itself_only_where_it_does_in_kubernetes() {
     for (schema, value, says) in cases {
         let errors = Schema::compile(
             &around(&ruled(&schema, "{rule: self == self}")),
-            Release::default(),
+            Release::of(skiff_release::Version::V1_36),
         )
         .validate(&holding(value), None);
         let found = errors

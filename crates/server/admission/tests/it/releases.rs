@@ -1,12 +1,13 @@
 //! The plugins and the checks that differ between releases.
 
 use skiff_admission::{Chain, Config, ConfigError};
-use skiff_release::Release;
+use skiff_auth::User;
 use skiff_release::Version::{self, V1_34, V1_35, V1_36, V1_37};
+use skiff_release::{Gate, Release};
 use skiff_value::{Value, json};
 
 use crate::Outcome::{Has, Refused};
-use crate::{Objects, Outcome, POD, Write, admit, check, create};
+use crate::{Objects, Outcome, POD, Write, admit, admit_as, check, create};
 
 const ZONE: &str = "/metadata/labels/topology.kubernetes.io~1zone";
 
@@ -159,4 +160,66 @@ fn a_plugin_of_a_later_release_cannot_be_enabled() {
         Chain::new(&config, Release::of(V1_35)).err(),
         Some(ConfigError::NotInRelease(name, V1_35))
     );
+}
+
+#[tokio::test]
+async fn webhooks_see_reviews_only_while_the_gate_is_off() {
+    // Its side effects rule out the dry run that these writes are, so it refuses what it sees without a call.
+    let rule =
+        json!({"operations": ["*"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"]});
+    let configuration =
+        json!({"webhooks": [{"name": "all", "rules": [rule], "sideEffects": "Some"}]});
+
+    for (is_on, expected) in [
+        (true, Has("/kind", json!("TokenReview"))),
+        (false, Refused(400, "dry run")),
+    ] {
+        let release = Release::of(V1_37).with(Gate::ExcludeAdmissionWebhookVirtualResources, is_on);
+        let chain = Chain::new(&Config::default(), release).unwrap();
+        chain.observe(
+            "validatingwebhookconfigurations",
+            "all",
+            Some(&configuration),
+        );
+
+        let review = create(
+            "authentication.k8s.io/v1 TokenReview tokenreviews",
+            json!({}),
+        );
+        check(admit(&chain, &Objects::default(), review).await, &expected);
+    }
+}
+
+#[tokio::test]
+async fn a_node_may_ask_for_any_audience_only_while_the_gate_is_off() {
+    let pod = json!({"metadata": {"name": "p", "uid": "1"}, "spec": {"nodeName": "a"}});
+    let cluster = Objects::with(vec![("pods", pod)]);
+    let config = Config {
+        enable: vec!["NodeRestriction".into()],
+        ..Config::default()
+    };
+    let kubelet = User {
+        name: "system:node:a".into(),
+        groups: vec!["system:nodes".into()],
+        ..User::default()
+    };
+
+    let bound = json!({"apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "1"});
+    let token = json!({"spec": {"audiences": ["bank"], "boundObjectRef": bound}});
+    let write = create(
+        "authentication.k8s.io/v1 TokenRequest serviceaccounts/token ns",
+        token,
+    );
+
+    for (is_on, expected) in [
+        (true, Refused(403, "not found in pod spec volume")),
+        (false, Has("/kind", json!("TokenRequest"))),
+    ] {
+        let release = Release::of(V1_34).with(Gate::ServiceAccountNodeAudienceRestriction, is_on);
+        let chain = Chain::new(&config, release).unwrap();
+        check(
+            admit_as(&kubelet, &chain, &cluster, write.clone()).await,
+            &expected,
+        );
+    }
 }
