@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 
+use skiff_admission::may_use_signer;
 use skiff_auth::json::{items, text};
 use skiff_auth::{Attributes, Target, User};
 use skiff_meta::{FieldError, GroupResource, Problem, Status};
@@ -67,10 +68,7 @@ impl StatusWrite<'_> {
     }
 
     fn check_signer(&self, signer: &str) -> Vec<FieldError> {
-        let signers = GroupResource(POD_CERTIFICATES.0, "signers");
-        let whole_domain = format!("{}/*", signer.split('/').next().unwrap_or_default());
-        let may_sign = |name| self.may("sign", Target::object(signers, "", name));
-        if self.new == self.old || may_sign(signer) || may_sign(&whole_domain) {
+        if self.new == self.old || may_use_signer(self.scope.rest, self.user, "sign", signer) {
             return Vec::new();
         }
 

@@ -27,8 +27,8 @@ const NOT_IMPLEMENTED: [&str; 11] = [
     "PodNodeSelector",
     "PodTolerationRestriction",
 ];
-/// These have nothing to do: the first by design, the second while ClusterTrustBundles are not served.
-const INERT: [&str; 2] = ["AlwaysAdmit", "ClusterTrustBundleAttest"];
+/// This has nothing to do, by design.
+const INERT: &str = "AlwaysAdmit";
 
 /// The admission steps of every write.
 pub struct Chain {
@@ -237,9 +237,8 @@ fn check_names(config: &Config, release: Release) -> Result<(), ConfigError> {
             .iter()
             .any(|plugin| plugin.name == name && !release.has(plugin.span))
     };
-    let is_known = |name: &str| {
-        plugin_names().any(|known| known == name) || INERT.contains(&name) || is_missing(name)
-    };
+    let is_known =
+        |name: &str| plugin_names().any(|known| known == name) || name == INERT || is_missing(name);
 
     let mut named = config.enable.iter().chain(&config.disable);
     if let Some(name) = named.find(|name| !is_known(name)) {

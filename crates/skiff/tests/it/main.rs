@@ -12,6 +12,7 @@ mod controllers;
 mod custom;
 mod delegation;
 mod deletions;
+mod device_kinds;
 mod encryption;
 mod failover;
 mod fairness;

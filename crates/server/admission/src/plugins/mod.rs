@@ -10,6 +10,7 @@ mod namespace_lifecycle;
 mod node_features;
 mod node_restriction;
 mod node_taint;
+mod pod_groups;
 mod pod_resize;
 mod pod_security;
 mod priority;
@@ -18,6 +19,7 @@ mod service_account;
 mod signer_permission;
 mod storage_protection;
 mod topology_labels;
+mod trust_bundle_attest;
 
 use std::sync::Arc;
 
@@ -43,10 +45,12 @@ pub(crate) static ALL: &[Plugin] = &[
     default_tolerations::PLUGIN,
     default_class::STORAGE,
     storage_protection::PLUGIN,
+    pod_groups::PROTECTION,
     claim_resize::PLUGIN,
     runtime_class::PLUGIN,
     signer_permission::APPROVAL,
     signer_permission::SIGNING,
+    trust_bundle_attest::PLUGIN,
     certificate_subject::PLUGIN,
     default_class::INGRESS,
     topology_labels::PLUGIN,

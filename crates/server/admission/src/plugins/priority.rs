@@ -6,6 +6,7 @@ use skiff_meta::{GroupResource, Status};
 use skiff_schema::{Cursor, PlainEditor};
 use skiff_value::{Value, json};
 
+use super::pod_groups::{self, POD_GROUP, POD_GROUPS};
 use super::{AdmissionResult, PODS, Plugin};
 use crate::types::{POD, PRIORITY_CLASS};
 use crate::{Config, Operation, Request};
@@ -13,7 +14,7 @@ use crate::{Config, Operation, Request};
 pub(super) const PLUGIN: Plugin = Plugin {
     mutate: Some(mutate),
     validate: Some(validate),
-    ..Plugin::new("Priority", &[PODS, CLASSES])
+    ..Plugin::new("Priority", &[PODS, POD_GROUPS, CLASSES])
 };
 
 const CLASSES: GroupResource = GroupResource("scheduling.k8s.io", "priorityclasses");
@@ -21,6 +22,11 @@ const CLASSES: GroupResource = GroupResource("scheduling.k8s.io", "priorityclass
 const FIELDS: [&str; 2] = ["spec.priority", "spec.preemptionPolicy"];
 
 fn mutate(request: &Request, pod: &mut Value, _: &Config) -> AdmissionResult {
+    if request.is_for(POD_GROUPS) && request.is(Operation::Create, "") {
+        let class = class_of(request, Cursor::of(pod, POD_GROUP))?;
+        return pod_groups::set_priority(request, pod, class.as_deref().unwrap_or(&Value::Null));
+    }
+
     let pod = &mut PlainEditor::of(pod, POD);
     match (request.is_for(PODS), request.operation, request.subresource) {
         (true, Operation::Create, "") => resolve(request, pod)?,

@@ -1,13 +1,11 @@
 //! Approving or signing a certificate request needs a permission for its signer.
 
-use skiff_auth::{Attributes, Target};
-use skiff_meta::GroupResource;
 use skiff_schema::Cursor;
 use skiff_value::Value;
 
 use super::{AdmissionResult, Plugin, SIGNING_REQUESTS};
 use crate::types::SIGNING_REQUEST;
-use crate::{Operation, Request};
+use crate::{Operation, Request, may_use_signer};
 
 pub(super) const APPROVAL: Plugin = Plugin {
     validate: Some(approval),
@@ -41,17 +39,8 @@ fn require(verb: &str, request: &Request, object: &Value) -> AdmissionResult {
     let signer = Cursor::of(request.old(), SIGNING_REQUEST)
         .at("spec.signerName")
         .str();
-    let whole_domain = format!("{}/*", signer.split('/').next().unwrap_or_default());
-    let may = |name| {
-        let target = Target::object(GroupResource(SIGNING_REQUESTS.0, "signers"), "", name);
-        request.cluster.authorize(&Attributes {
-            user: request.user,
-            verb,
-            target,
-        })
-    };
 
-    if may(signer) || may(&whole_domain) {
+    if may_use_signer(request.cluster, request.user, verb, signer) {
         return Ok(());
     }
     Err(request.forbidden(

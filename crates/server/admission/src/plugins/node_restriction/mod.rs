@@ -1,6 +1,7 @@
 //! Limits a kubelet's writes to its own node and to what runs on it.
 
 mod node;
+mod pod_certificate;
 mod pods;
 mod token;
 
@@ -64,6 +65,7 @@ fn check(request: &Request, object: &mut Value, _: &Config) -> AdmissionResult {
         ("storage.k8s.io", "csinodes") => write.require_own_name("CSINode"),
         ("resource.k8s.io", "resourceslices") => write.resource_slice(),
         ("certificates.k8s.io", "certificatesigningrequests") => write.signing_request(),
+        ("certificates.k8s.io", "podcertificaterequests") => pod_certificate::check(&write),
         _ => Ok(()),
     }
 }
