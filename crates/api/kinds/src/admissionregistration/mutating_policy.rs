@@ -158,7 +158,7 @@ mod tests {
             ),
             (
                 json!({"spec": {"matchConstraints": rules("DELETE")}}),
-                &["spec.matchConstraints.resourceRules.operations: Unsupported"],
+                &["spec.matchConstraints.resourceRules.operations: NotSupported"],
             ),
         ]);
     }
