@@ -58,3 +58,6 @@ pub(super) const HEALTH_OF_EXTENDED_CLAIMS: Span = Span::since(Version::V1_37);
 
 /// An eviction that a broken budget forbids has the cause `DisruptionBudget`.
 pub(super) const FORBIDDEN_EVICTION_HAS_CAUSE: Span = Span::since(Version::V1_37);
+
+/// `podIPs` without a `podIP` is a cause of its own.
+pub(super) const POD_IP_PAIRED: Span = Span::since(Version::V1_37);

@@ -335,6 +335,9 @@ fn a_status_is_held_to_the_rules_of_its_release() {
         &["status.nominatedNodeName: Forbidden"],
     );
 
+    let blank = ["status.podIPs[0]: Invalid", "status.podIPs: Invalid"];
+    status(pod(json!({})), json!({"podIPs": [{}]})).differs_since(V1_37, &blank[..1], &blank);
+
     let mapping =
         json!({"containerName": "a", "resourceName": "example.com/a", "requestName": "R"});
     let extended = json!({"extendedResourceClaimStatus": {"resourceClaimName": "c", "requestMappings": [mapping]}});

@@ -101,6 +101,14 @@ impl Strategy for PodStatus {
         for list in ["podIPs", "hostIPs"] {
             validate_addresses(status.get(list), old_status.get(list), release);
         }
+
+        let lacks_primary = status.get("podIPs").is_set() && status.get("podIP").is_zero();
+        if lacks_primary && release.has(changes::POD_IP_PAIRED) {
+            status
+                .get("podIPs")
+                .invalid("podIP and podIPs must either both be set or both be unset");
+        }
+
         let first = status.get("hostIPs").index(0).get("ip");
         if status.get("hostIPs").is_set() && first.str() != status.get("hostIP").str() {
             first.invalid("must be equal to `hostIP`");
