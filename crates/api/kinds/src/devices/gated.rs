@@ -20,6 +20,10 @@ macro_rules! corrections {
                 GatedField(concat!("resource.", $version, ".AllocationResult"), "allocationTimestamp", &[]),
                 GatedField(concat!("resource.", $version, ".DeviceRequestAllocationResult"), "bindingConditions", &[]),
                 GatedField(concat!("resource.", $version, ".DeviceRequestAllocationResult"), "bindingFailureConditions", &[]),
+                // These are also kept for a claim that has a `distinctAttribute`.
+                GatedField(concat!("resource.", $version, ".DeviceRequestAllocationResult"), "shareID", &[]),
+                GatedField(concat!("resource.", $version, ".DeviceRequestAllocationResult"), "consumedCapacity", &[]),
+                GatedField(concat!("resource.", $version, ".AllocatedDeviceStatus"), "shareID", &[]),
                 // This is never dropped.
                 GatedField(concat!("resource.", $version, ".DeviceRequestAllocationResult"), "tolerations", &[]),
             )*
@@ -53,6 +57,21 @@ const BINDING_CONDITIONS: &[&str] = &[
     "devices.results.bindingFailureConditions",
 ];
 
+/// Below `status`.
+const SHARES: &[&str] = &[
+    "allocation.devices.results.shareID",
+    "allocation.devices.results.consumedCapacity",
+    "devices.shareID",
+];
+
+/// Below `spec.devices`.
+const SHARE_REQUESTS: &[&str] = &[
+    "constraints.distinctAttribute",
+    "requests.capacity",
+    "requests.exactly.capacity",
+    "requests.firstAvailable.capacity",
+];
+
 /// `devices` is the path of the claim's `spec.devices`.
 pub(super) fn drop_from_spec(
     new: &mut Editor,
@@ -73,6 +92,11 @@ pub(super) fn drop_from_spec(
 }
 
 pub(super) fn drop_from_status(new: &mut Editor, old: Cursor, release: Release) {
+    let is_shared = uses(old.at("spec.devices"), SHARE_REQUESTS) || uses(old.get("status"), SHARES);
+    if !release.on(DRAConsumableCapacity) && !is_shared {
+        drop_paths(new, "status", SHARES);
+    }
+
     let is_revised = release.has(changes::REVISED_DROPPING);
     let is_on = release.on(DRADeviceBindingConditions)
         && (is_revised || release.on(DRAResourceClaimDeviceStatus));

@@ -266,3 +266,20 @@ fn an_attribute_s_domain_came_to_need_lower_case() {
             .check_creates(&[(claim.clone(), findings)]);
     }
 }
+
+#[test]
+fn shares_are_kept_for_a_claim_with_a_distinct_attribute() {
+    let result =
+        json!({"request": "a", "driver": "a", "pool": "a", "device": "a", "shareID": "malformed"});
+    let allocated = json!({"status": {"allocation": {"devices": {"results": [result]}}}});
+    let refused: &[_] = &["status.allocation.devices.results[0].shareID: Invalid"];
+
+    for (field, findings) in [("matchAttribute", &[][..]), ("distinctAttribute", refused)] {
+        let mut claim = requests(json!([{"name": "a", "exactly": {"deviceClassName": "a"}}]));
+        claim["spec"]["devices"]["constraints"] = json!([{field: "a.io/b"}]);
+
+        let path = "resource.k8s.io/v1 resourceclaims status";
+        Sample::in_release(Release::of(V1_34), path, claim)
+            .check_updates(&[(allocated.clone(), findings)]);
+    }
+}

@@ -15,7 +15,10 @@ fn check(cases: &[(&str, &str)]) {
     for (schema, expected) in cases {
         let found = flaws(
             &around(&schema.replace("K-", "x-kubernetes-")),
-            &Circumstances::default(),
+            &Circumstances {
+                release: Release::of(Version::V1_34),
+                ..Circumstances::default()
+            },
         );
         assert_eq!(found.replace("x-kubernetes-", "K-"), *expected, "{schema}");
     }

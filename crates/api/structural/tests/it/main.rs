@@ -7,7 +7,7 @@ mod objects;
 mod rules;
 
 use skiff_meta::FieldError;
-use skiff_release::Release;
+use skiff_release::{Release, Version};
 use skiff_structural::Schema;
 use skiff_value::{Value, json};
 
@@ -41,7 +41,7 @@ fn summary(errors: &[FieldError]) -> String {
 fn check_writes(cases: &[(&str, &str, &str, &str)]) {
     for (schema, old, new, expected) in cases {
         let old = (!old.is_empty()).then(|| holding(old));
-        let errors = Schema::compile(&around(schema), Release::default())
+        let errors = Schema::compile(&around(schema), Release::of(Version::V1_34))
             .validate(&holding(new), old.as_ref());
         assert_eq!(summary(&errors), *expected, "{schema} on {new}: {errors:?}");
     }
