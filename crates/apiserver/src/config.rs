@@ -45,6 +45,12 @@ pub struct Config {
     pub token_file: Option<PathBuf>,
     /// Whether a request without credentials is `system:anonymous`, or refused.
     pub anonymous: bool,
+    /// Whether that was asked for, so that `authentication_file` may not decide it.
+    pub anonymous_is_explicit: bool,
+    /// Whether the bootstrap tokens in `kube-system` authenticate.
+    pub bootstrap_tokens: bool,
+    /// An AuthenticationConfiguration, which is read again when it changes. It excludes `oidc`.
+    pub authentication_file: Option<PathBuf>,
     /// Without it, no service-account token is issued or accepted.
     pub service_accounts: Option<ServiceAccountConfig>,
     /// An issuer whose ID tokens authenticate.
@@ -64,6 +70,9 @@ pub struct Config {
     pub service_routes: BTreeMap<String, (String, u16)>,
     /// The authorizers, in the order in which they are asked.
     pub authorization: Vec<Mode>,
+    /// An AuthorizationConfiguration, which is read again when it changes. It replaces `authorization`, of which only
+    /// the policy file of ABAC still counts.
+    pub authorization_file: Option<PathBuf>,
     /// The admission plugins.
     pub admission: skiff_admission::Config,
     /// How many requests run at once.
@@ -155,6 +164,9 @@ impl Config {
             kubelets: KubeletConfig::default(),
             token_file: None,
             anonymous: true,
+            anonymous_is_explicit: false,
+            bootstrap_tokens: false,
+            authentication_file: None,
             service_accounts: None,
             oidc: None,
             token_webhook: None,
@@ -164,6 +176,7 @@ impl Config {
             fill_aggregated_roles: false,
             service_routes: BTreeMap::new(),
             authorization: vec![Mode::Node, Mode::Rbac],
+            authorization_file: None,
             admission: skiff_admission::Config::default(),
             flow: FlowConfig {
                 fairness: true,

@@ -17,6 +17,19 @@ pub struct Program {
     pub(crate) release: Release,
 }
 
+impl Program {
+    /// Whether it names this field of a variable, as `a.b`, `a.?b` or `has(a.b)`.
+    pub fn selects(&self, variable: &str, field: &str) -> bool {
+        self.root.selects(variable, field)
+    }
+
+    /// Makes `a.b__dot__c` read the key `b.c`, in JSON that has no schema.
+    pub fn with_unescaped_fields(mut self) -> Self {
+        self.root.unescape_fields();
+        self
+    }
+}
+
 pub(crate) struct Node {
     pub(crate) step: Step,
     pub(crate) children: Vec<Node>,
@@ -33,6 +46,27 @@ impl Node {
             ty,
             cost: Cost::default(),
         }
+    }
+
+    fn unescape_fields(&mut self) {
+        if let Step::Field(name) | Step::OptionalField(name) | Step::Has(name) = &mut self.step
+            && let Some(unescaped) = crate::schema::unescape(name)
+        {
+            *name = unescaped.into_owned();
+        }
+        self.children.iter_mut().for_each(Node::unescape_fields);
+    }
+
+    fn selects(&self, variable: &str, field: &str) -> bool {
+        let is_variable =
+            |node: &Node| matches!(&node.step, Step::Global(name) if name == variable);
+        let is_field = matches!(
+            &self.step,
+            Step::Field(name) | Step::OptionalField(name) | Step::Has(name) if name == field
+        );
+
+        is_field && self.children.iter().any(is_variable)
+            || self.children.iter().any(|it| it.selects(variable, field))
     }
 
     pub(crate) fn reads(&self, variable: &str) -> bool {

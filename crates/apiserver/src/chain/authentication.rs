@@ -35,19 +35,22 @@ impl Authentication {
         record: &RequestRecord<'_>,
     ) -> Result<Arc<User>, Status> {
         let caller = self.authenticate(peer, request).await;
+        let caller = caller.and_then(|user| self.authenticator.check_path(user, request.path));
         record.report(Step::Authenticated(caller.as_deref().ok()));
         let caller = caller?;
 
-        let user = self
-            .authorizer
-            .impersonate(&caller, &request.parts.headers)?;
-        if !Arc::ptr_eq(&user, &caller) {
-            record.report(Step::Impersonated {
-                caller: &caller,
-                user: &user,
-            });
-        }
-        Ok(user)
+        let headers = &request.parts.headers;
+        let asked = || (request.attributes(&caller), request.selectors());
+        let Some(impersonation) = self.authorizer.impersonate(&caller, headers, asked)? else {
+            return Ok(caller);
+        };
+
+        record.report(Step::Impersonated {
+            caller: &caller,
+            user: &impersonation.user,
+            constraint: impersonation.constraint.as_deref(),
+        });
+        Ok(Arc::new(impersonation.user))
     }
 
     async fn authenticate(
@@ -80,9 +83,21 @@ impl Authentication {
             self.authenticator
                 .authenticate(&peer.identity, credential, &*self.cache)
         };
-        let verdict = match attempt() {
-            // The token may be bound to an object that another server has only just stored.
-            Err(Unauthenticated::Invalidated(_)) if self.cache.barrier().await.is_ok() => attempt(),
+
+        // The token may need an object that another server has only just stored.
+        let mut verdict = attempt();
+        let may_be_stale = match &verdict {
+            Err(Unauthenticated::Invalidated(_)) => true,
+            Err(Unauthenticated::UnknownToken) => {
+                self.authenticator.may_be_bootstrap_token(credential)
+            }
+            _ => false,
+        };
+        if may_be_stale && self.cache.barrier().await.is_ok() {
+            verdict = attempt();
+        }
+
+        let verdict = match verdict {
             Err(Unauthenticated::UnknownToken) => {
                 Box::pin(self.authenticator.authenticate_remotely(credential)).await
             }

@@ -39,7 +39,7 @@ impl Bootstrap {
 
         // The policy is not kept up later, so that an administrator can take parts of it away.
         let essential = system_objects::essential(&self.settings, &self.rest.cache.registry);
-        let policy = system_objects::rbac_policy(&self.settings);
+        let policy = system_objects::rbac_policy(&self.settings, self.rest.cache.registry.release);
         let (essential, policy) = tokio::join!(
             ensure_all(&self.rest, &essential),
             ensure_all(&self.rest, &policy)

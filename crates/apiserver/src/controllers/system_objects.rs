@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use ipnet::IpNet;
 use skiff_auth::FrontProxyConfig;
 use skiff_meta::time;
+use skiff_release::Release;
 use skiff_value::{Map, Value, json};
 
 use super::ensure::SystemObject;
@@ -112,7 +113,7 @@ fn extension_trust(client_ca_pem: Option<&[u8]>, proxy: Option<&FrontProxyConfig
 }
 
 /// The default roles and bindings. Stored ones gain what they lack, unless they opt out as in Kubernetes.
-pub(super) fn rbac_policy(settings: &Settings) -> Vec<SystemObject> {
+pub(super) fn rbac_policy(settings: &Settings, release: Release) -> Vec<SystemObject> {
     let desired = |mut object: Value| {
         if object.get("aggregationRule").is_some() && !settings.fill_aggregated_roles {
             object["rules"] = Value::Null;
@@ -123,7 +124,7 @@ pub(super) fn rbac_policy(settings: &Settings) -> Vec<SystemObject> {
         }
     };
 
-    skiff_auth::bootstrap_policy()
+    skiff_auth::bootstrap_policy(release)
         .into_iter()
         .map(desired)
         .collect()

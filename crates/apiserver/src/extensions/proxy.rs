@@ -33,10 +33,12 @@ pub(crate) async fn proxy(
         .path_and_query()
         .map_or("/", |target| target.as_str());
     let mut outgoing = relay.outgoing(request, target, body.read().await?)?;
-    let identity = skiff_auth::identity_headers(user);
-    outgoing
-        .headers_mut()
-        .extend(identity.ok_or_else(|| Status::bad_request("the user does not fit in headers"))?);
+    let mut identity = skiff_auth::identity_headers(user)
+        .ok_or_else(|| Status::bad_request("the user does not fit in headers"))?;
+    if !relay.sends_uid {
+        identity.remove("x-remote-uid");
+    }
+    outgoing.headers_mut().extend(identity);
 
     let response = match endpoint.forward(outgoing, &address).await {
         Ok(response) => response,

@@ -49,7 +49,9 @@ impl<'a> AuditObserver<'a> {
         let Some(event) = event.as_mut() else { return };
 
         match *step {
-            Step::Impersonated { user, .. } => event.set_impersonated_user(user),
+            Step::Impersonated {
+                user, constraint, ..
+            } => event.set_impersonated_user(user, *constraint),
             Step::Authorized { decision, .. } => {
                 let label = if matches!(decision, Decision::Allow(_)) {
                     "allow"

@@ -47,7 +47,7 @@ impl<'a> JournalObserver<'a> {
 
         match *step {
             Step::Authenticated(Some(caller)) => pending.lock().authenticated(caller),
-            Step::Impersonated { caller, user } => pending.lock().impersonates(caller, user),
+            Step::Impersonated { caller, user, .. } => pending.lock().impersonates(caller, user),
             Step::Authorized {
                 user,
                 decision: Decision::Allow(reason),

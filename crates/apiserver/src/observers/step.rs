@@ -17,6 +17,7 @@ pub(crate) enum Step<'a> {
     Impersonated {
         caller: &'a User,
         user: &'a User,
+        constraint: Option<&'a str>,
     },
     Authorized {
         user: &'a User,

@@ -2,10 +2,11 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use skiff_auth::{Authenticator, AuthenticatorConfig, Authorizer, Mode, ServiceAccountTokens};
 use skiff_flow_control::FlowControl;
-use skiff_release::Release;
+use skiff_release::{Gate, Release};
 use skiff_store::Backend;
 use tokio_util::sync::CancellationToken;
 
@@ -26,6 +27,9 @@ use crate::snapshots::SnapshotRoute;
 use crate::storage::{self, Entry, ObjectCodec};
 use crate::verbs::{Identities, ResourceHandler, RestStorage};
 use crate::web::relay::Relay;
+
+/// How often the authentication and the authorization configuration are checked for changes.
+const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The parts that read keys and policy files. They are made first, so that a bad one is reported before the store is
 /// opened.
@@ -75,6 +79,10 @@ impl Security {
             front_proxy: config.front_proxy.clone(),
             token_file: config.token_file.clone(),
             anonymous: config.anonymous && !allows_all,
+            anonymous_is_explicit: config.anonymous_is_explicit,
+            bootstrap_tokens: config.bootstrap_tokens,
+            config_file: config.authentication_file.clone(),
+            release,
             service_accounts: tokens.clone(),
             oidc: config.oidc.clone(),
             webhook: config.token_webhook.clone(),
@@ -83,7 +91,7 @@ impl Security {
         Ok(Self {
             tokens,
             authenticator: Arc::new(authenticator),
-            authorizer: Arc::new(Authorizer::new(&config.authorization)?),
+            authorizer: Arc::new(authorizer(config, release)?),
             audit: config
                 .audit
                 .as_ref()
@@ -93,6 +101,41 @@ impl Security {
             kubelet_client: KubeletClient::new(&config.kubelets).map_err(StartError::Kubelets)?,
         })
     }
+
+    /// A task that follows the configuration files, if there are any.
+    pub(super) fn reloader(&self, config: &Config) -> Option<impl Future<Output = ()> + use<>> {
+        config
+            .authentication_file
+            .as_ref()
+            .or(config.authorization_file.as_ref())?;
+        let authenticator = self.authenticator.clone();
+        let authorizer = self.authorizer.clone();
+        let reload = move || {
+            authenticator.reload();
+            authorizer.reload();
+        };
+
+        Some(async move {
+            loop {
+                tokio::time::sleep(RELOAD_INTERVAL).await;
+                if let Err(why) = tokio::task::spawn_blocking(reload.clone()).await {
+                    tracing::debug!("the configuration files were not checked: {why}");
+                }
+            }
+        })
+    }
+}
+
+fn authorizer(config: &Config, release: Release) -> Result<Authorizer, skiff_auth::ConfigError> {
+    let Some(path) = &config.authorization_file else {
+        return Authorizer::new(&config.authorization, release);
+    };
+
+    let policy_file = config.authorization.iter().find_map(|mode| match mode {
+        Mode::Abac(path) => Some(path.as_path()),
+        _ => None,
+    });
+    Authorizer::from_file(path, policy_file, release)
 }
 
 impl Components {
@@ -109,6 +152,7 @@ impl Components {
         let rest = Arc::new(rest_storage(config, &security, cache));
         let relay = Relay {
             front_proxy: config.front_proxy.clone(),
+            sends_uid: cache.registry.release.on(Gate::RemoteRequestHeaderUID),
             stopping: shutdown.stopping.clone(),
         };
         let kubelets = Arc::new(Kubelets::new(security.kubelet_client, relay.clone()));

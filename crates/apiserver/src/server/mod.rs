@@ -104,12 +104,16 @@ impl Server {
         snapshots::initialize_store(&cache.store, &codec, snapshot.as_ref()).await?;
         drop(snapshot);
 
+        let reloader = security.reloader(&config);
         let shutdown = Shutdown::default();
         let Components { chain, controllers } =
             Components::new(&config, security, &cache, codec.clone(), address, &shutdown);
         let mut tasks = write_first_objects(&cache, &codec, &controllers, &config)
             .await
             .map_err(StartError::Bootstrap)?;
+        if let Some(reloader) = reloader {
+            tasks.spawn(reloader);
+        }
 
         let restore_lock = chain.restore_lock.clone();
         let chain = Arc::new(chain);

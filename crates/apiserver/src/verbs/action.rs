@@ -5,6 +5,7 @@ use std::sync::Arc;
 use skiff_auth::{Authenticator, ServiceAccountTokens};
 use skiff_kinds::{Action, Context, Cursor, Editor, Kind, Strategy};
 use skiff_meta::{GroupResource, Status, time};
+use skiff_release::Gate;
 use skiff_value::{Value, json};
 
 use super::admission::{self, AdmissionOperation};
@@ -166,6 +167,8 @@ async fn issue_token(
     mut request: Value,
 ) -> Result<Answer, Status> {
     let account = scope.served.read(&*read::entry(scope, None).await?);
+    check_account_uid(scope, &account, &mut request)?;
+
     let unconfigured = || {
         Status::unavailable(
             "no tokens are issued: start the apiserver with --service-account-signing-key-file and --service-account-issuer",
@@ -177,9 +180,42 @@ async fn issue_token(
         &mut request,
         scope.cache(),
     )?;
-    request["metadata"]["uid"] = account["metadata"]["uid"].clone();
     if scope.options.dry_run {
         request["status"]["token"] = "".into();
     }
     Ok(Answer::Value(request))
+}
+
+/// A request may name the UID that it expects its account to have. One that does not is given it.
+fn check_account_uid(
+    scope: &RequestScope,
+    account: &Value,
+    request: &mut Value,
+) -> Result<(), Status> {
+    let actual = Cursor::metadata(account).get("uid").str();
+    let expected = Cursor::metadata(request).get("uid").str();
+    if expected.is_empty() || expected == actual {
+        request["metadata"]["uid"] = actual.into();
+        return Ok(());
+    }
+
+    let why = format!(
+        "the UID in the token request ({expected}) does not match the UID of the service account ({actual})"
+    );
+    if scope
+        .cache()
+        .registry
+        .release
+        .on(Gate::TokenRequestServiceAccountUIDValidation)
+    {
+        return Err(Status::conflict(
+            scope.body_kind().qualified(),
+            scope.name,
+            why,
+        ));
+    }
+    scope.warn([format!(
+        "{why} but TokenRequestServiceAccountUIDValidation is not enabled. In the future, this will return a conflict error"
+    )]);
+    Ok(())
 }

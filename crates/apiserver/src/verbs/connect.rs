@@ -1,7 +1,9 @@
 //! Subresources that stream to or from a node: admits them, finds their object and hands them on.
 
+use skiff_auth::{Attributes, Decision, Explain};
 use skiff_kinds::{Kind, Subresource};
 use skiff_meta::Status;
+use skiff_release::Gate;
 use skiff_schema::{Scalar, Type};
 use skiff_value::Value;
 
@@ -68,9 +70,36 @@ pub(super) async fn connect(
             kubelets::proxy(kubelets, cluster, request, body, &object, &target, &options).await
         }
         None => {
+            require_create(scope, request)?;
             let pod = load(scope, scope.name).await?;
             kubelets::stream(kubelets, cluster, request, &pod, subresource, &options).await
         }
+    }
+}
+
+/// A WebSocket opens with a GET, which must not let those who may only read into a container.
+fn require_create(scope: &RequestScope, request: &Request) -> Result<(), Status> {
+    let release = scope.cache().registry.release;
+    let asked = request.attributes(scope.user.ok_or_else(Status::unauthorized)?);
+    if asked.verb == "create" || !release.on(Gate::AuthorizePodWebsocketUpgradeCreatePermission) {
+        return Ok(());
+    }
+
+    let attributes = Attributes {
+        verb: "create",
+        ..asked
+    };
+    match scope
+        .rest
+        .authorizer
+        .decide_now(&attributes, &request.selectors(), Explain::Refusals)
+    {
+        Decision::Deny(reason) | Decision::NoOpinion(reason) => Err(Status::forbidden(
+            scope.served.qualified(),
+            scope.name,
+            reason,
+        )),
+        decision => decision.enforce(&attributes),
     }
 }
 

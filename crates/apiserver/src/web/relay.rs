@@ -34,6 +34,8 @@ const HOP_BY_HOP: [&str; 8] = [
 pub(crate) struct Relay {
     /// Its headers name a user, so they are not passed on.
     pub(crate) front_proxy: Option<FrontProxyConfig>,
+    /// Whether extension servers are told the user's UID.
+    pub(crate) sends_uid: bool,
     pub(crate) stopping: CancellationToken,
 }
 

@@ -76,6 +76,7 @@ pub struct ClientCa {
     roots: Roots,
     /// Tells clients which of their certificates to send.
     subjects: Vec<DistinguishedName>,
+    reads_uids: bool,
 }
 
 impl ClientCa {
@@ -91,7 +92,16 @@ impl ClientCa {
         if subjects.len() != CertificateDer::pem_slice_iter(pem).count() {
             return Err(ClientCaError::Malformed);
         }
-        Ok(ClientCa { roots, subjects })
+        Ok(ClientCa {
+            roots,
+            subjects,
+            reads_uids: true,
+        })
+    }
+
+    /// Sets whether the UID in a certificate's subject counts. It does by default.
+    pub fn reading_uids(self, reads_uids: bool) -> Self {
+        Self { reads_uids, ..self }
     }
 
     /// Verifies the chain that a client presented, once for its connection.
@@ -114,19 +124,19 @@ impl ClientCa {
     ) -> Result<Verified, CertificateError> {
         let valid_until = self.roots.verify(leaf, intermediates, Usage::Client)?;
         Ok(Verified {
-            user: Arc::new(user(leaf)?),
+            user: Arc::new(user(leaf, self.reads_uids)?),
             valid_until,
         })
     }
 }
 
-fn user(der: &[u8]) -> Result<User, CertificateError> {
+fn user(der: &[u8], reads_uid: bool) -> Result<User, CertificateError> {
     let (_, certificate) = X509Certificate::from_der(der).map_err(|_| Untrusted::Malformed)?;
     let subject = certificate.subject();
 
     let uids = subject
         .iter_attributes()
-        .filter(|attribute| attribute.attr_type().to_id_string() == UID_ATTRIBUTE);
+        .filter(|attribute| reads_uid && attribute.attr_type().to_id_string() == UID_ATTRIBUTE);
     let uid = match &texts(uids)?[..] {
         [] => String::new(),
         [uid] if !uid.is_empty() => uid.clone(),

@@ -206,7 +206,7 @@ impl Authorizer for Inputs<'_> {
                 reason,
                 ..skiff_cel::Decision::default()
             },
-            Decision::Failed(error) => skiff_cel::Decision {
+            Decision::Failed(error) | Decision::FailedClosed(error) => skiff_cel::Decision {
                 error: Some(error),
                 ..skiff_cel::Decision::default()
             },

@@ -30,9 +30,12 @@ impl Event {
         event
     }
 
-    /// The caller acts as this user.
-    pub fn set_impersonated_user(&mut self, user: &User) {
+    /// The caller acts as this user. `constraint` is the verb that allowed a constrained impersonation.
+    pub fn set_impersonated_user(&mut self, user: &User, constraint: Option<&str>) {
         self.fields["impersonatedUser"] = json!(user);
+        if let Some(verb) = constraint {
+            self.fields["authenticationMetadata"] = json!({"impersonationConstraint": verb});
+        }
     }
 
     /// The first value of a key stays.

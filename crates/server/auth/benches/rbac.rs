@@ -13,8 +13,8 @@ const DECISIONS: u32 = 1_000_000;
 
 fn main() {
     for bindings in [10, 10_000] {
-        let authorizer =
-            Authorizer::new(&[Mode::Node, Mode::Rbac]).expect("these modes read no files");
+        let authorizer = Authorizer::new(&[Mode::Node, Mode::Rbac], Default::default())
+            .expect("these modes read no files");
         let role = json!({"rules": [{"verbs": ["get"], "apiGroups": [""], "resources": ["pods"]}]});
         authorizer.observe("clusterroles", "", "reader", Some(&role));
         for number in 0..bindings {

@@ -37,6 +37,16 @@ pub enum ConfigError {
     /// The OIDC settings are unusable.
     #[error("OIDC: {0}")]
     Oidc(String),
+    /// The authentication or the authorization configuration is unusable.
+    #[error("{kind} {}: {why}", .path.display())]
+    ConfigFile {
+        kind: &'static str,
+        path: PathBuf,
+        why: String,
+    },
+    /// Front proxies may not name UIDs.
+    #[error("--requestheader-uid-headers requires the feature gate RemoteRequestHeaderUID")]
+    UidHeaders,
     /// The ABAC policy file is unusable.
     #[error("authorization policy file {}: {why}", .path.display())]
     PolicyFile { path: PathBuf, why: String },
@@ -68,6 +78,9 @@ pub enum Unauthenticated {
     /// An ID token lacks a claim, or has the wrong value in it.
     #[error("oidc: claim {0:?} is missing or not acceptable")]
     Claim(String),
+    /// An expression of the authentication configuration fails, or refuses the token.
+    #[error("oidc: {0}")]
+    Expression(String),
     /// The token webhook gave no answer.
     #[error("the token webhook failed: {0}")]
     Unreachable(String),

@@ -11,7 +11,8 @@ use skiff_value::{Value, json};
 use crate::error::ConfigError;
 use crate::response_cache::ResponseCache;
 
-const TIMEOUT: Duration = Duration::from_secs(30);
+/// Of one call, unless a shorter one is set.
+pub(crate) const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 const ATTEMPTS: usize = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -31,6 +32,7 @@ pub struct WebhookConfig {
 pub(crate) struct Webhook<T> {
     endpoint: Endpoint,
     config: WebhookConfig,
+    timeout: Duration,
     responses: ResponseCache<T>,
 }
 
@@ -41,8 +43,13 @@ impl<T: Clone> Webhook<T> {
         Ok(Self {
             endpoint,
             config: config.clone(),
+            timeout: MAX_TIMEOUT,
             responses: ResponseCache::new(),
         })
+    }
+
+    pub(crate) fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// Of the reviews that it is sent.
@@ -87,13 +94,13 @@ impl<T: Clone> Webhook<T> {
     async fn post_with_retries(&self, review: &Bytes) -> Result<Bytes, Error> {
         let mut pause = FIRST_PAUSE;
         for _ in 1..ATTEMPTS {
-            match self.endpoint.post(review.clone(), None, TIMEOUT).await {
+            match self.endpoint.post(review.clone(), None, self.timeout).await {
                 Err(Error::Http(status, _)) if matches!(status.as_u16(), 429 | 500 | 504) => {}
                 outcome => return outcome,
             }
             tokio::time::sleep(pause).await;
             pause = pause.mul_f32(1.5);
         }
-        self.endpoint.post(review.clone(), None, TIMEOUT).await
+        self.endpoint.post(review.clone(), None, self.timeout).await
     }
 }

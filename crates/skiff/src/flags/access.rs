@@ -11,6 +11,28 @@ use skiff_apiserver::{
 
 use crate::flags::{boolean, duration, read, read_optional};
 
+/// What `--authentication-config` replaces.
+const OIDC_FLAGS: [&str; 9] = [
+    "oidc_issuer_url",
+    "oidc_client_id",
+    "oidc_ca_file",
+    "oidc_username_claim",
+    "oidc_username_prefix",
+    "oidc_groups_claim",
+    "oidc_groups_prefix",
+    "oidc_required_claim",
+    "oidc_signing_algs",
+];
+
+/// What `--authorization-config` replaces.
+const AUTHORIZER_FLAGS: [&str; 5] = [
+    "authorization_mode",
+    "authorization_webhook_config_file",
+    "authorization_webhook_version",
+    "authorization_webhook_cache_authorized_ttl",
+    "authorization_webhook_cache_unauthorized_ttl",
+];
+
 #[derive(clap::Args)]
 pub(crate) struct Access {
     /// The authorities whose client certificates authenticate.
@@ -46,6 +68,15 @@ pub(crate) struct Access {
     /// Whether a request without credentials goes on as system:anonymous [default: true]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
     anonymous_auth: Option<bool>,
+    /// Whether the bootstrap tokens in the Secrets of kube-system authenticate.
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
+    enable_bootstrap_token_auth: Option<bool>,
+    /// An AuthenticationConfiguration with JWT issuers and anonymous paths, read again when it changes.
+    #[arg(long, conflicts_with_all = OIDC_FLAGS, value_name = "FILE")]
+    authentication_config: Option<PathBuf>,
+    /// An AuthorizationConfiguration that lists the authorizers, read again when it changes.
+    #[arg(long, conflicts_with_all = AUTHORIZER_FLAGS, value_name = "FILE")]
+    authorization_config: Option<PathBuf>,
     /// The authorizers, in the order in which they are asked [default: Node,RBAC, and then the admission plugin NodeRestriction is on]
     #[arg(long, value_delimiter = ',', value_parser = ["RBAC", "Node", "ABAC", "Webhook", "AlwaysAllow", "AlwaysDeny"], value_name = "MODES")]
     authorization_mode: Vec<String>,
@@ -146,7 +177,7 @@ pub(crate) struct Access {
 impl Access {
     /// Whether the authorizers are left to skiff's default.
     pub(crate) fn has_default_authorizers(&self) -> bool {
-        self.authorization_mode.is_empty()
+        self.authorization_mode.is_empty() && self.authorization_config.is_none()
     }
 
     pub(crate) fn configure(self, config: &mut Config) -> Result<()> {
@@ -169,6 +200,10 @@ impl Access {
         config.client_ca_pem = read_optional("client-ca-file", self.client_ca_file.as_deref())?;
         config.token_file = self.token_auth_file;
         config.anonymous = self.anonymous_auth != Some(false);
+        config.anonymous_is_explicit = self.anonymous_auth.is_some();
+        config.bootstrap_tokens = self.enable_bootstrap_token_auth == Some(true);
+        config.authentication_file = self.authentication_config;
+        config.authorization_file = self.authorization_config;
 
         let version = self.authentication_token_webhook_version;
         let time = self.authentication_token_webhook_cache_ttl;
@@ -214,6 +249,14 @@ impl Access {
 
     fn authorizers(&self) -> Result<Vec<AuthorizationMode>> {
         let policies = &self.authorization_policy_file;
+        if self.authorization_config.is_some() {
+            return Ok(policies
+                .iter()
+                .cloned()
+                .map(AuthorizationMode::Abac)
+                .collect());
+        }
+
         let webhook = &self.authorization_webhook_config_file;
         for (mode, flag, file) in [
             ("ABAC", "authorization-policy-file", policies),

@@ -384,3 +384,27 @@ async fn an_answer_that_breaks_off_does_not_look_whole() {
         assert_eq!(read(method, rest).await, None, "{method} {rest}");
     }
 }
+
+#[tokio::test]
+async fn the_proxy_names_no_uid_without_its_gate() {
+    let site = Site::new(Store::Embedded).await;
+    let peer = Peer::start("hats.default.svc", echo).await;
+    let route = format!("--service-route=default/hats=127.0.0.1:{}", peer.port);
+    let front = site
+        .apiserver(&[&route, "--feature-gates=RemoteRequestHeaderUID=false"])
+        .await;
+    front
+        .admin
+        .ok(
+            &format!("POST {API_SERVICES}"),
+            api_service(Some(&peer.ca_bundle)),
+        )
+        .await;
+    until_reason(&front.admin, "Passed").await;
+
+    let seen = front.admin.text(HATS).await;
+    assert!(
+        seen.contains("x-remote-user") && !seen.contains("x-remote-uid"),
+        "{seen}"
+    );
+}

@@ -1,5 +1,7 @@
 //! Authenticators and authorizers besides tokens and RBAC. A second skiff plays the issuer and the webhooks.
 
+mod configuration;
+
 use serde_json::{Value, json};
 
 use crate::client::Client;
@@ -25,6 +27,10 @@ async fn bind(admin: &Client, role: &str, kind: &str, name: &str) {
 
 /// An apiserver that signs tokens with a new key.
 async fn issuer(site: &Site, port: u16) -> Apiserver {
+    issuer_with(site, port, &[]).await
+}
+
+async fn issuer_with(site: &Site, port: u16, more_flags: &[&str]) -> Apiserver {
     write(
         site,
         "signing.key",
@@ -34,12 +40,12 @@ async fn issuer(site: &Site, port: u16) -> Apiserver {
     );
     let url = format!("--service-account-issuer=https://127.0.0.1:{port}");
     let port = format!("--secure-port={port}");
-    site.apiserver(&[
-        &url,
+    let flags = [
+        url.as_str(),
         &port,
         "--service-account-signing-key-file=signing.key",
-    ])
-    .await
+    ];
+    site.apiserver(&[&flags, more_flags].concat()).await
 }
 
 #[tokio::test]

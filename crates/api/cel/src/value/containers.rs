@@ -103,6 +103,16 @@ impl<'a> Value<'a> {
         )))
     }
 
+    /// The strings in a `list` of them. A `string` counts as a list of one, and `null` as an empty one.
+    pub fn to_strings(&self) -> Option<Vec<String>> {
+        let owned = |item: &Self| item.as_str().map(str::to_owned);
+        match self.kind() {
+            "null_type" => Some(Vec::new()),
+            "list" => self.items().map(|item| owned(&item)).collect(),
+            _ => Some(vec![owned(self)?]),
+        }
+    }
+
     pub(crate) fn is_optional(&self) -> bool {
         matches!(self.0, Data::Optional(..))
     }

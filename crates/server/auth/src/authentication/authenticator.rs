@@ -7,16 +7,20 @@ use rustls::pki_types::CertificateDer;
 use rustls::server::NoClientAuth;
 use rustls::server::danger::ClientCertVerifier;
 use skiff_identity::{ClientCa, ClientCertificate, User, bearer_token};
+use skiff_release::{Gate, Release};
 use skiff_schema::Cursor;
 use skiff_value::{Value, json};
 
+use super::bootstrap_tokens;
+use super::configuration::{self, Configuration};
 use super::front_proxy::{FrontProxy, FrontProxyConfig};
-use super::oidc::{Oidc, OidcConfig};
+use super::oidc::{self, Issuer};
+use super::oidc_flags::OidcConfig;
 use super::service_accounts::{BoundObjects, ServiceAccountTokens};
 use super::token_file::TokenFile;
-use crate::error::{ConfigError, Unauthenticated};
-
 use super::webhook::TokenIdentity;
+use crate::config_file::ConfigFile;
+use crate::error::{ConfigError, Unauthenticated};
 use crate::webhook::{Webhook, WebhookConfig};
 
 /// The credentials that a server accepts.
@@ -30,6 +34,14 @@ pub struct AuthenticatorConfig {
     pub token_file: Option<PathBuf>,
     /// Whether a request without credentials goes on as `system:anonymous`.
     pub anonymous: bool,
+    /// Whether that was asked for, so that the configuration file may not decide it.
+    pub anonymous_is_explicit: bool,
+    /// Whether the bootstrap tokens in `kube-system` count.
+    pub bootstrap_tokens: bool,
+    /// An AuthenticationConfiguration. It excludes `oidc`.
+    pub config_file: Option<PathBuf>,
+    /// Its gates and its CEL apply.
+    pub release: Release,
     /// The keys of service-account tokens.
     pub service_accounts: Option<Arc<ServiceAccountTokens>>,
     /// An issuer whose ID tokens count.
@@ -53,19 +65,40 @@ pub struct Authenticator {
     handshake_ca: Option<Arc<ClientCa>>,
     tokens: TokenFile,
     anonymous: Option<Arc<User>>,
+    /// Without any, every path is open to the anonymous user.
+    anonymous_paths: Vec<String>,
     service_accounts: Option<Arc<ServiceAccountTokens>>,
-    oidc: Option<Oidc>,
+    bootstrap_tokens: bool,
+    oidc: Option<Issuer>,
+    config_file: Option<ConfigFile<Configuration>>,
+    release: Release,
     webhook: Option<Webhook<Option<TokenIdentity>>>,
 }
 
 impl Authenticator {
     /// Reads the token file and the CA bundle, once.
     pub fn new(config: AuthenticatorConfig) -> Result<Self, ConfigError> {
+        let release = config.release;
+        let has_uid_headers = config
+            .front_proxy
+            .as_ref()
+            .is_some_and(|proxy| !proxy.uid_headers.is_empty());
+        if has_uid_headers && !release.on(Gate::RemoteRequestHeaderUID) {
+            return Err(ConfigError::UidHeaders);
+        }
+
+        let config_file = config.open_file()?;
+        let configured = config_file.as_ref().map(ConfigFile::current);
+        let anonymous = configured.as_ref().and_then(|it| it.anonymous.as_ref());
+        let allows_anonymous = anonymous.map_or(config.anonymous, |it| it.enabled);
+        let anonymous_conditions = anonymous.into_iter().flat_map(|it| &it.conditions);
+
         let client_ca_pem = config.client_ca_pem.as_deref();
         let proxy_ca_pem = config.front_proxy.as_ref().map(|proxy| &*proxy.ca_pem);
         let bundles: Vec<_> = client_ca_pem.into_iter().chain(proxy_ca_pem).collect();
         let both = bundles.join(&b'\n');
 
+        let reads_uids = release.on(Gate::AllowParsingUserUIDFromCertAuth);
         let client_ca = client_ca_pem.map(ClientCa::new).transpose()?;
         let front_proxy = config.front_proxy.map(FrontProxy::new).transpose()?;
         let handshake_ca = (!both.is_empty())
@@ -78,15 +111,29 @@ impl Authenticator {
             .transpose()?;
 
         Ok(Authenticator {
-            client_ca,
+            client_ca: client_ca.map(|it| it.reading_uids(reads_uids)),
             front_proxy,
             handshake_ca: handshake_ca.map(Arc::new),
             tokens: tokens.unwrap_or_default(),
-            anonymous: config.anonymous.then(|| Arc::new(User::anonymous())),
+            anonymous: allows_anonymous.then(|| Arc::new(User::anonymous())),
+            anonymous_paths: anonymous_conditions.map(|it| it.path.clone()).collect(),
             service_accounts: config.service_accounts,
-            oidc: config.oidc.map(Oidc::new).transpose()?,
+            bootstrap_tokens: config.bootstrap_tokens,
+            oidc: config.oidc.map(OidcConfig::into_issuer).transpose()?,
+            config_file,
+            release,
             webhook: config.webhook.as_ref().map(Webhook::new).transpose()?,
         })
+    }
+
+    /// Takes in the configuration file if it has changed. A bad one is logged, and changes nothing.
+    pub fn reload(&self) {
+        if let Some(file) = &self.config_file {
+            let own_issuers = own_issuers(self.service_accounts.as_deref());
+            file.reload(|content, previous| {
+                configuration::read(content, self.release, own_issuers, Some(previous))
+            });
+        }
     }
 
     /// For the TLS server. It asks for a certificate and checks that the client holds its key, but lets any chain
@@ -139,6 +186,29 @@ impl Authenticator {
             (Some(Err(error)), None) => Err(Unauthenticated::Certificate(error)),
             (None, None) => self.anonymous.clone().ok_or(Unauthenticated::NoCredentials),
         }
+    }
+
+    /// Refuses a request without credentials if its path is not open to such.
+    pub fn check_path(&self, user: Arc<User>, path: &str) -> Result<Arc<User>, Unauthenticated> {
+        let is_closed = !self.anonymous_paths.is_empty()
+            && self
+                .anonymous
+                .as_ref()
+                .is_some_and(|anonymous| Arc::ptr_eq(anonymous, &user))
+            && !self.anonymous_paths.iter().any(|open| open == path);
+        if is_closed {
+            Err(Unauthenticated::NoCredentials)
+        } else {
+            Ok(user)
+        }
+    }
+
+    /// Whether an unknown token may be in a Secret that the cache does not have yet.
+    pub fn may_be_bootstrap_token(&self, authorization_header: Option<&[u8]>) -> bool {
+        self.bootstrap_tokens
+            && authorization_header
+                .and_then(bearer_token)
+                .is_some_and(bootstrap_tokens::is_well_formed)
     }
 
     /// The user of a token that this server does not know, from the OIDC issuer's keys or the webhook.
@@ -202,6 +272,12 @@ impl Authenticator {
             return Ok((user, self.api_audiences().to_vec()));
         }
 
+        if self.bootstrap_tokens
+            && let Some(user) = bootstrap_tokens::user(token, objects)
+        {
+            return Ok((Arc::new(user), self.api_audiences().to_vec()));
+        }
+
         let (user, audiences) = self
             .service_accounts
             .as_ref()
@@ -215,13 +291,13 @@ impl Authenticator {
         token: &[u8],
         wanted: &[String],
     ) -> Result<TokenIdentity, Unauthenticated> {
-        let outcome = match &self.oidc {
-            Some(oidc) => oidc
-                .identify(token)
-                .await
-                .map(|user| (Arc::new(user), self.api_audiences().to_vec())),
-            None => Err(Unauthenticated::UnknownToken),
-        };
+        let configured = self.config_file.as_ref().map(ConfigFile::current);
+        let issuers = configured
+            .as_ref()
+            .map_or(self.oidc.as_slice(), |it| &it.issuers);
+        let outcome = oidc::identify(issuers, token)
+            .await
+            .map(|user| (Arc::new(user), self.api_audiences().to_vec()));
 
         match (&self.webhook, std::str::from_utf8(token)) {
             (Some(webhook), Ok(token)) if outcome.is_err() => {
@@ -230,6 +306,31 @@ impl Authenticator {
             _ => outcome,
         }
     }
+}
+
+impl AuthenticatorConfig {
+    fn open_file(&self) -> Result<Option<ConfigFile<Configuration>>, ConfigError> {
+        let read = |content: &[u8]| {
+            if self.oidc.is_some() {
+                return Err("it and the --oidc-* flags are mutually exclusive".into());
+            }
+
+            let own_issuers = own_issuers(self.service_accounts.as_deref());
+            let configured = configuration::read(content, self.release, own_issuers, None)?;
+            if configured.anonymous.is_some() && self.anonymous_is_explicit {
+                return Err("anonymous: it and --anonymous-auth are mutually exclusive".into());
+            }
+            Ok(configured)
+        };
+
+        let path = self.config_file.as_deref();
+        path.map(|path| ConfigFile::open(configuration::KIND, path, read))
+            .transpose()
+    }
+}
+
+fn own_issuers(service_accounts: Option<&ServiceAccountTokens>) -> &[String] {
+    service_accounts.map_or(&[], ServiceAccountTokens::issuers)
 }
 
 /// Those of the `wanted` audiences that a token is for.

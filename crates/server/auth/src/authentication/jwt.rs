@@ -45,9 +45,14 @@ static CURVE_ALGORITHMS: [(&str, &str, &signature::EcdsaVerificationAlgorithm); 
     ("ES384", "P-384", &signature::ECDSA_P384_SHA384_FIXED),
 ];
 
+/// The names of all that can be verified.
+pub(crate) fn algorithms() -> impl Iterator<Item = &'static str> {
+    let rsa = RSA_ALGORITHMS.iter().map(|algorithm| algorithm.0);
+    rsa.chain(CURVE_ALGORITHMS.iter().map(|algorithm| algorithm.0))
+}
+
 pub(crate) fn is_algorithm(name: &str) -> bool {
-    RSA_ALGORITHMS.iter().any(|known| known.0 == name)
-        || CURVE_ALGORITHMS.iter().any(|known| known.0 == name)
+    algorithms().any(|known| known == name)
 }
 
 impl PublicKey {

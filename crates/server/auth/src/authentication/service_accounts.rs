@@ -101,6 +101,10 @@ impl ServiceAccountTokens {
         }))
     }
 
+    pub(crate) fn issuers(&self) -> &[String] {
+        &self.issuers
+    }
+
     pub(crate) fn api_audiences(&self) -> &[String] {
         &self.api_audiences
     }

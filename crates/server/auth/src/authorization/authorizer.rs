@@ -1,20 +1,28 @@
 //! Decides whether a user may do something, by asking each authorizer in turn.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
-use std::sync::{OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::RwLock;
 use skiff_meta::Status;
+use skiff_release::Release;
 use skiff_value::Value;
 
 use super::abac::Policies;
 use super::attributes::{Attributes, Selectors};
+use super::configuration::{self, Configuration};
 use super::decision::Decision;
+use super::link::Link;
 use super::node::{self, NodeObjects};
+use super::rbac::bootstrap;
 use super::rbac::policy::{Grant, Policy};
+use super::rbac::rule::Rule;
+use super::webhook::WebhookAuthorizer;
+use crate::config_file::ConfigFile;
 use crate::error::ConfigError;
+use crate::response_cache::ResponseCache;
 use crate::webhook::{Webhook, WebhookConfig};
 
 /// One entry of `--authorization-mode`. The first that allows or denies decides.
@@ -34,16 +42,6 @@ pub enum Mode {
     Webhook(WebhookConfig),
 }
 
-/// A [`Mode`] with its file read or its webhook set up.
-pub(crate) enum Link {
-    AlwaysAllow,
-    AlwaysDeny,
-    Rbac,
-    Node,
-    Abac(Policies),
-    Webhook(Box<Webhook<Decision>>),
-}
-
 /// Whether a decision says which binding allowed a request. That costs an allocation.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -54,14 +52,21 @@ pub enum Explain {
 
 /// Decides what users may do. Members of `system:masters` may do everything.
 pub struct Authorizer {
-    pub(crate) chain: Vec<Link>,
+    /// Empty if a file lists the authorizers.
+    fixed_links: Vec<Link>,
+    config_file: Option<ConfigFile<Configuration>>,
+    pub(super) release: Release,
+    /// By a user's name, the way of impersonating that last worked for them.
+    pub(super) impersonation_modes: ResponseCache<usize>,
+    /// What any node may do.
+    node_rules: OnceLock<Vec<Rule>>,
     pub(crate) policy: RwLock<Policy>,
     objects: OnceLock<Weak<dyn NodeObjects>>,
 }
 
 impl Authorizer {
     /// An authorizer that knows no roles yet.
-    pub fn new(modes: &[Mode]) -> Result<Self, ConfigError> {
+    pub fn new(modes: &[Mode], release: Release) -> Result<Self, ConfigError> {
         let link = |mode: &Mode| -> Result<Link, ConfigError> {
             Ok(match mode {
                 Mode::AlwaysAllow => Link::AlwaysAllow,
@@ -69,15 +74,51 @@ impl Authorizer {
                 Mode::Rbac => Link::Rbac,
                 Mode::Node => Link::Node,
                 Mode::Abac(path) => Link::Abac(Policies::read(path)?),
-                Mode::Webhook(config) => Link::Webhook(Box::new(Webhook::new(config)?)),
+                Mode::Webhook(config) => Link::Webhook(Box::new(WebhookAuthorizer {
+                    webhook: Webhook::new(config)?,
+                    match_conditions: Vec::new(),
+                    denies_on_failure: false,
+                })),
             })
         };
 
         Ok(Authorizer {
-            chain: modes.iter().map(link).collect::<Result<_, _>>()?,
+            fixed_links: modes.iter().map(link).collect::<Result<_, _>>()?,
+            config_file: None,
+            release,
+            impersonation_modes: ResponseCache::new(),
+            node_rules: OnceLock::new(),
             policy: RwLock::default(),
             objects: OnceLock::new(),
         })
+    }
+
+    /// The same with the authorizers of an AuthorizationConfiguration. `policy_file` is for one of type ABAC.
+    pub fn from_file(
+        path: &Path,
+        policy_file: Option<&Path>,
+        release: Release,
+    ) -> Result<Self, ConfigError> {
+        let read = |content: &[u8]| configuration::read(content, policy_file, release);
+        Ok(Self {
+            config_file: Some(ConfigFile::open(configuration::KIND, path, read)?),
+            ..Self::new(&[], release)?
+        })
+    }
+
+    /// Takes in the configuration file if it has changed. A bad one is logged, and changes nothing.
+    pub fn reload(&self) {
+        if let Some(file) = &self.config_file {
+            file.reload(|content, previous| previous.successor(content, self.release));
+        }
+    }
+
+    /// `loaded` keeps a file's authorizers alive across a reload. Fixed ones need no lock and no count.
+    pub(super) fn links<'a>(&'a self, loaded: &'a mut Option<Arc<Configuration>>) -> &'a [Link] {
+        match &self.config_file {
+            Some(file) => &loaded.insert(file.current()).links,
+            None => &self.fixed_links,
+        }
     }
 
     /// Until this is called, the Node authorizer allows nothing.
@@ -109,7 +150,8 @@ impl Authorizer {
 
         let mut reasons = Vec::new();
         let mut failure = None;
-        for link in &self.chain {
+        let mut loaded = None;
+        for link in self.links(&mut loaded) {
             let decision = match link {
                 Link::AlwaysAllow => Decision::Allow(String::new()),
                 Link::AlwaysDeny => Decision::NoOpinion("Everything is forbidden.".into()),
@@ -173,7 +215,10 @@ impl Authorizer {
             .node_name()
             .and_then(|_| self.objects.get()?.upgrade());
         objects.map_or(Decision::NoOpinion(String::new()), |objects| {
-            node::authorize(attributes, selectors, &*objects)
+            let rules = self
+                .node_rules
+                .get_or_init(|| bootstrap::rules_of("system:node", self.release));
+            node::authorize(attributes, selectors, &*objects, rules, self.release)
         })
     }
 

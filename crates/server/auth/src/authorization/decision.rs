@@ -15,6 +15,8 @@ pub enum Decision {
     NoOpinion(String),
     /// The same, because this one could not be asked.
     Failed(String),
+    /// The request is refused because this one could not be asked, and its failure policy is `Deny`.
+    FailedClosed(String),
 }
 
 impl Decision {
@@ -23,7 +25,8 @@ impl Decision {
         let (Decision::Allow(reason)
         | Decision::Deny(reason)
         | Decision::NoOpinion(reason)
-        | Decision::Failed(reason)) = self;
+        | Decision::Failed(reason)
+        | Decision::FailedClosed(reason)) = self;
         reason
     }
 
@@ -31,7 +34,7 @@ impl Decision {
     pub fn enforce(&self, attributes: &Attributes) -> Result<(), Status> {
         match self {
             Decision::Allow(_) => Ok(()),
-            Decision::Failed(why) => Err(Status::internal(format!(
+            Decision::Failed(why) | Decision::FailedClosed(why) => Err(Status::internal(format!(
                 "the authorization webhook failed: {why}"
             ))),
             _ => Err(attributes.forbidden(self.reason())),

@@ -3,9 +3,11 @@
 mod abac;
 pub(crate) mod attributes;
 pub(crate) mod authorizer;
+mod configuration;
 pub(crate) mod decision;
 mod escalation;
-mod impersonation;
+pub(crate) mod impersonation;
+mod link;
 pub(crate) mod node;
 pub(crate) mod rbac;
 mod reviews;

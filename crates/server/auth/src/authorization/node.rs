@@ -1,13 +1,13 @@
 //! The Node authorizer: a kubelet may reach what it needs to run its own pods, and no more.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
+use skiff_release::{Gate, Release};
 use skiff_schema::Cursor;
 use skiff_value::Value;
 
 use super::attributes::{Attributes, Selectors, Target};
 use super::decision::Decision;
-use super::rbac::bootstrap;
 use super::rbac::rule::Rule;
 use crate::pod_references::{self, SOURCES_WITH_SECRET_REF};
 
@@ -19,13 +19,13 @@ pub trait NodeObjects: Send + Sync {
     fn get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Option<Arc<Value>>;
 }
 
-/// For resources that are not tied to a node.
-static GENERAL_RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| bootstrap::rules_of("system:node"));
-
+/// `general_rules` are for resources that are not tied to a node.
 pub(crate) fn authorize(
     attributes: &Attributes,
     selectors: &Selectors,
     objects: &dyn NodeObjects,
+    general_rules: &[Rule],
+    release: Release,
 ) -> Decision {
     let Attributes { user, verb, target } = *attributes;
     let (
@@ -68,7 +68,12 @@ pub(crate) fn authorize(
     let allowed = match (group, resource, subresource) {
         ("", "secrets" | "configmaps", "") => reads && is_needed(),
         ("", "persistentvolumeclaims", "status") => edits && is_needed(),
-        ("", "persistentvolumeclaims" | "persistentvolumes" | "serviceaccounts", "")
+        ("", "serviceaccounts", "") => {
+            let may_read = release.on(Gate::KubeletServiceAccountTokenForCredentialProviders)
+                || release.on(Gate::PodCertificateRequest);
+            may_read && verb == "get" && is_needed()
+        }
+        ("", "persistentvolumeclaims" | "persistentvolumes", "")
         | ("resource.k8s.io", "resourceclaims", "") => verb == "get" && is_needed(),
         ("", "serviceaccounts", "token") => verb == "create" && is_needed(),
         ("storage.k8s.io", "volumeattachments", "") => {
@@ -83,6 +88,13 @@ pub(crate) fn authorize(
             verb == "create"
                 || (edits || is(&["get", "delete"])) && is_bound("resource.v1.ResourceSlice")
         }
+        ("certificates.k8s.io", "podcertificaterequests", "")
+            if release.on(Gate::PodCertificateRequest) =>
+        {
+            verb == "create"
+                || verb == "get" && is_bound("certificates.v1.PodCertificateRequest")
+                || is(&["list", "watch"]) && selects_own()
+        }
         // Admission's NodeRestriction limits these writes to the node's own objects.
         ("", "nodes", "") => verb == "create" || edits || reads && name == node,
         ("", "nodes" | "pods", "status") => edits,
@@ -92,7 +104,7 @@ pub(crate) fn authorize(
                 || is(&["list", "watch"]) && selects_own()
         }
         _ => {
-            return if GENERAL_RULES.iter().any(|rule| rule.allows(verb, &target))
+            return if general_rules.iter().any(|rule| rule.allows(verb, &target))
                 && subresource != "status"
             {
                 Decision::Allow(String::new())
@@ -183,6 +195,8 @@ fn references_of_pod(pod: Cursor) -> Vec<Reference> {
     for claim in spec.get("resourceClaims").items().chain(generated) {
         add("resourceclaims", claim.get("resourceClaimName").opt_str());
     }
+    let for_extended_resources = pod.at("status.extendedResourceClaimStatus.resourceClaimName");
+    add("resourceclaims", for_extended_resources.opt_str());
     references
 }
 

@@ -5,8 +5,9 @@ use skiff_schema::{Cursor, PlainEditor};
 use skiff_value::{Value, json};
 
 use super::attributes::{Attributes, Selectors, Target};
-use super::authorizer::{Authorizer, Explain, Link};
+use super::authorizer::{Authorizer, Explain};
 use super::decision::Decision;
+use super::link::Link;
 use super::rbac::rule::Rule;
 
 impl Authorizer {
@@ -34,7 +35,8 @@ impl Authorizer {
         let mut errors = Vec::new();
         let mut incomplete = false;
 
-        for link in &self.chain {
+        let mut loaded = None;
+        for link in self.links(&mut loaded) {
             match link {
                 Link::AlwaysAllow => rules.extend(Rule::everything()),
                 Link::AlwaysDeny => {}
@@ -105,10 +107,12 @@ fn access_status(decision: &Decision) -> Value {
 
     match decision {
         _ if decision.reason().is_empty() => {}
-        Decision::Failed(error) => editor.set("evaluationError", error.as_str()),
+        Decision::Failed(error) | Decision::FailedClosed(error) => {
+            editor.set("evaluationError", error.as_str())
+        }
         _ => editor.set("reason", decision.reason()),
     }
-    if matches!(decision, Decision::Deny(_)) {
+    if matches!(decision, Decision::Deny(_) | Decision::FailedClosed(_)) {
         editor.set("denied", true);
     }
     status

@@ -16,6 +16,7 @@ use rustls::{
 };
 use skiff_auth::{Authenticator, AuthenticatorConfig, crypto_provider};
 use skiff_callout::x509::{Roots, Untrusted, Usage};
+use skiff_release::{Gate, Release};
 
 use crate::{Objects, fixture};
 
@@ -309,6 +310,32 @@ fn a_damaged_certificate_among_the_client_authorities_is_an_error() {
         assert!(
             error.contains("one of its certificates is malformed"),
             "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_certificate_names_a_uid_only_with_its_gate() {
+    let ca = authority(|_| ());
+    let (certificate, _) = issue(&ca, |params| {
+        let uid = DnType::CustomDnType(vec![1, 3, 6, 1, 4, 1, 57683, 2]);
+        params.distinguished_name.push(uid, "42");
+    });
+
+    for (is_on, uid) in [(true, "42"), (false, "")] {
+        let config = AuthenticatorConfig {
+            client_ca_pem: Some(ca.pem().into()),
+            release: Release::default().with(Gate::AllowParsingUserUIDFromCertAuth, is_on),
+            ..Default::default()
+        };
+        let authenticator = Authenticator::new(config).unwrap();
+        let peer = authenticator.connection(std::slice::from_ref(&certificate));
+        assert_eq!(
+            authenticator
+                .authenticate(&peer, None, &Objects(vec![]))
+                .unwrap()
+                .uid,
+            uid
         );
     }
 }

@@ -1,7 +1,9 @@
 //! Authentication and authorization, through the public API.
 
 mod certificates;
+mod configuration;
 mod rbac;
+mod releases;
 mod tokens;
 
 use skiff_auth::BoundObjects;

@@ -1,8 +1,7 @@
 //! RBAC decisions, escalation checks, impersonation and the default policy.
 
-use std::sync::Arc;
-
 use skiff_auth::{Attributes, Authorizer, Mode, Target, User, bootstrap_policy};
+use skiff_release::{Release, Version};
 use skiff_value::{Value, json};
 
 /// The name, then the groups.
@@ -41,7 +40,7 @@ fn ask(authorizer: &Authorizer, who: &str, question: &str) -> Result<(), String>
         .map_err(|status| status.message)
 }
 
-fn rule(verb: &str, group: &str, resource: &str, names: &[&str]) -> Value {
+pub(crate) fn rule(verb: &str, group: &str, resource: &str, names: &[&str]) -> Value {
     json!({"verbs": [verb], "apiGroups": [group], "resources": [resource], "resourceNames": names})
 }
 
@@ -51,8 +50,12 @@ fn binding(role: &str, kind: &str, subject: &str) -> Value {
 
 /// The default policy, and these rules for alice in `namespace`, or everywhere if that is empty.
 fn granting(namespace: &str, rules: Value) -> Authorizer {
-    let authorizer = Authorizer::new(&[Mode::Rbac]).unwrap();
-    for object in bootstrap_policy() {
+    granting_in(Release::of(Version::V1_34), namespace, rules)
+}
+
+pub(crate) fn granting_in(release: Release, namespace: &str, rules: Value) -> Authorizer {
+    let authorizer = Authorizer::new(&[Mode::Rbac], release).unwrap();
+    for object in bootstrap_policy(release) {
         let resource = format!("{}s", object["kind"].as_str().unwrap().to_lowercase());
         let text = |key| object["metadata"][key].as_str().unwrap_or_default();
         authorizer.observe(&resource, text("namespace"), text("name"), Some(&object));
@@ -222,7 +225,7 @@ fn the_default_policy_opens_only_what_kubernetes_opens() {
         assert_eq!(ask(&authorizer, who, allowed), Ok(()));
         assert!(ask(&authorizer, who, refused).is_err(), "{who}: {refused}");
     }
-    let closed = Authorizer::new(&[Mode::AlwaysDeny]).unwrap();
+    let closed = Authorizer::new(&[Mode::AlwaysDeny], Release::default()).unwrap();
     assert!(
         ask(&closed, "root system:masters", "get /").is_ok()
             && ask(&closed, "alice", "get /").is_err()
@@ -386,7 +389,8 @@ fn each_part_of_an_impersonated_identity_needs_permission() {
             );
         }
         let result = authorizer
-            .impersonate(&Arc::new(user("alice")), &headers)
+            .impersonate(&user("alice"), &headers, || unreachable!())
+            .map(|allowed| allowed.map_or_else(|| user("alice"), |it| it.user))
             .map_err(|status| status.code);
         assert_eq!(
             result.map(|user| format!("{} {}", user.name, user.groups.join(","))),

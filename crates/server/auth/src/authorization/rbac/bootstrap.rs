@@ -4,9 +4,14 @@
 //!
 //! - `allow VERBS GROUPS RESOURCES [NAMES]`: a rule. The core group is written `core`.
 //! - `paths VERBS URLS`: a rule for non-resource URLs.
+//! - `more-paths URLS`: more URLs for the rule before.
 //! - `aggregated`: the role collects the rules of those that say `part-of` it.
 //! - `bind NAME [KIND=SUBJECT...]`: a binding of the role. A service account is written `NAMESPACE/NAME`.
+//!
+//! Any line may end in `if` and conditions, all of which must hold: `since=VERSION`, `until=VERSION`, or the name of a
+//! gate that is on. A role that is left out takes its lines with it.
 
+use skiff_release::{Gate, Release, Span};
 use skiff_schema::PlainEditor;
 use skiff_value::{Value, json};
 
@@ -33,8 +38,8 @@ struct Role {
 /// Kubernetes' default roles and bindings, and those of skiff's components, as complete objects.
 ///
 /// `admin`, `edit` and `view` come with their aggregated rules filled in.
-pub fn bootstrap_policy() -> Vec<Value> {
-    let roles = read();
+pub fn bootstrap_policy(release: Release) -> Vec<Value> {
+    let roles = read(release);
     let mut objects = Vec::new();
     for role in &roles {
         objects.push(role_object(role, &roles));
@@ -75,22 +80,43 @@ fn binding_object(role: &Role, name: &str, subjects: &[Value]) -> Value {
 }
 
 /// The rules that a default ClusterRole starts with.
-pub(crate) fn rules_of(name: &str) -> Vec<Rule> {
-    read()
+pub(crate) fn rules_of(name: &str, release: Release) -> Vec<Rule> {
+    read(release)
         .into_iter()
         .filter(|role| role.name == name)
         .flat_map(|role| role.rules)
         .collect()
 }
 
-fn read() -> Vec<Role> {
+/// The lines that a release has, without their conditions.
+fn lines(release: Release) -> impl Iterator<Item = &'static str> {
+    let mut has_role = true;
+    let all = FILES.iter().flat_map(|file| file.lines());
+    all.filter(|line| !line.starts_with('#'))
+        .filter_map(move |line| {
+            let (line, conditions) = line.split_once(" if ").unwrap_or((line, ""));
+            let has_line = conditions.is_empty() || hold(conditions, release);
+            if !line.starts_with(' ') {
+                has_role = has_line;
+            }
+            (has_role && has_line).then_some(line)
+        })
+}
+
+fn hold(conditions: &str, release: Release) -> bool {
+    let malformed =
+        || -> bool { unreachable!("the built-in policy has malformed conditions: {conditions}") };
+    let is_on = |name| Gate::named(name).map_or_else(malformed, |gate| release.on(gate));
+
+    let span = Span::from_words(conditions.split(' '));
+    let mut gates = conditions.split(' ').filter(|word| !word.contains('='));
+    span.map_or_else(|_| malformed(), |span| release.has(span)) && gates.all(is_on)
+}
+
+fn read(release: Release) -> Vec<Role> {
     let list = |text: &str| text.split(',').map(str::to_owned).collect::<Vec<_>>();
     let mut roles: Vec<Role> = Vec::new();
-    for line in FILES
-        .iter()
-        .flat_map(|file| file.lines())
-        .filter(|line| !line.starts_with('#'))
-    {
+    for line in lines(release) {
         let words: Vec<&'static str> = line.split_whitespace().collect();
         match (words.as_slice(), roles.last_mut()) {
             ([kind @ ("ClusterRole" | "Role"), name, rest @ ..], _) => {
@@ -119,6 +145,12 @@ fn read() -> Vec<Role> {
                     paths: list(paths),
                     ..Rule::default()
                 });
+            }
+            (["more-paths", paths], Some(role)) => {
+                if let Some(rule) = role.rules.last_mut() {
+                    rule.paths.extend(list(paths));
+                    rule.paths.sort();
+                }
             }
             (["aggregated"], Some(role)) => role.aggregated = true,
             (["part-of", whole], Some(role)) => role.part_of = Some(whole),
