@@ -51,7 +51,7 @@ impl<'a> AuditObserver<'a> {
         match *step {
             Step::Impersonated {
                 user, constraint, ..
-            } => event.set_impersonated_user(user, *constraint),
+            } => event.set_impersonated_user(user, constraint),
             Step::Authorized { decision, .. } => {
                 let label = if matches!(decision, Decision::Allow(_)) {
                     "allow"

@@ -20,6 +20,7 @@ use super::rbac::bootstrap;
 use super::rbac::policy::{Grant, Policy};
 use super::rbac::rule::Rule;
 use super::webhook::WebhookAuthorizer;
+use crate::changes;
 use crate::config_file::ConfigFile;
 use crate::error::ConfigError;
 use crate::response_cache::ResponseCache;
@@ -75,6 +76,7 @@ impl Authorizer {
                 Mode::Node => Link::Node,
                 Mode::Abac(path) => Link::Abac(Policies::read(path)?),
                 Mode::Webhook(config) => Link::Webhook(Box::new(WebhookAuthorizer {
+                    name: "default".into(),
                     webhook: Webhook::new(config)?,
                     match_conditions: Vec::new(),
                     denies_on_failure: false,
@@ -166,6 +168,11 @@ impl Authorizer {
 
             match decision {
                 Decision::NoOpinion(reason) if reason.is_empty() => {}
+                Decision::NoOpinion(reason)
+                    if self.release.has(changes::REASONS_NAME_AUTHORIZERS) =>
+                {
+                    reasons.push(format!("{}: {reason}", link.name()));
+                }
                 Decision::NoOpinion(reason) => reasons.push(reason),
                 Decision::Failed(_) => failure = Some(decision),
                 decided => return decided,

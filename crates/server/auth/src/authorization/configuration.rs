@@ -181,7 +181,8 @@ fn link(
         }
         _ => {
             let settings = entry.webhook.as_ref()?;
-            let authorizer = settings.authorizer(release, &format!("{path}.webhook"), mistakes)?;
+            let authorizer =
+                settings.authorizer(&entry.name, release, &format!("{path}.webhook"), mistakes)?;
             Some(Link::Webhook(Box::new(authorizer)))
         }
     }
@@ -190,6 +191,7 @@ fn link(
 impl WebhookSettings {
     fn authorizer(
         &self,
+        name: &str,
         release: Release,
         path: &str,
         mistakes: &mut Mistakes,
@@ -253,6 +255,7 @@ impl WebhookSettings {
             Webhook::new(&config).map_err(|why| mistakes.add(&path, "kubeConfigFile", why));
 
         Some(WebhookAuthorizer {
+            name: name.into(),
             webhook: webhook.ok()?.with_timeout(timeout?),
             match_conditions,
             denies_on_failure: self.failure_policy == "Deny",

@@ -12,3 +12,16 @@ pub(super) enum Link {
     Abac(Policies),
     Webhook(Box<WebhookAuthorizer>),
 }
+
+impl Link {
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Link::AlwaysAllow => "alwaysallow",
+            Link::AlwaysDeny => "alwaysdeny",
+            Link::Rbac => "rbac",
+            Link::Node => "node",
+            Link::Abac(_) => "abac",
+            Link::Webhook(webhook) => &webhook.name,
+        }
+    }
+}

@@ -11,6 +11,7 @@ use crate::config_file::CEL_BUDGET;
 use crate::webhook::Webhook;
 
 pub(super) struct WebhookAuthorizer {
+    pub(super) name: String,
     pub(super) webhook: Webhook<Decision>,
     /// It is asked only if all are true.
     pub(super) match_conditions: Vec<Program>,

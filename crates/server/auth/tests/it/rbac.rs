@@ -225,7 +225,7 @@ fn the_default_policy_opens_only_what_kubernetes_opens() {
         assert_eq!(ask(&authorizer, who, allowed), Ok(()));
         assert!(ask(&authorizer, who, refused).is_err(), "{who}: {refused}");
     }
-    let closed = Authorizer::new(&[Mode::AlwaysDeny], Release::default()).unwrap();
+    let closed = Authorizer::new(&[Mode::AlwaysDeny], Release::of(Version::V1_34)).unwrap();
     assert!(
         ask(&closed, "root system:masters", "get /").is_ok()
             && ask(&closed, "alice", "get /").is_err()

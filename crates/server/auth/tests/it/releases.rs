@@ -277,3 +277,15 @@ fn uid_headers_need_their_gate() {
         assert_eq!(Authenticator::new(config).is_ok(), is_on);
     }
 }
+
+#[test]
+fn reasons_name_their_authorizer_from_1_37() {
+    let spec = json!({"user": "alice", "nonResourceAttributes": {"verb": "get", "path": "/"}});
+    for (version, reason) in [
+        (V1_36, "Everything is forbidden."),
+        (V1_37, "alwaysdeny: Everything is forbidden."),
+    ] {
+        let authorizer = Authorizer::new(&[Mode::AlwaysDeny], Release::of(version)).unwrap();
+        assert_eq!(authorizer.review_access(&spec, None)["reason"], reason);
+    }
+}
