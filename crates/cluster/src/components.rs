@@ -131,11 +131,10 @@ async fn wait_for_first_objects(connection: &Connection, controllers: &Selection
 
     // Without one, admission gives claims no class.
     let classes = Api::new(connection, STORAGE_CLASSES);
-    let has_class = async || {
-        classes
-            .list_metadata("")
-            .await
-            .is_ok_and(|all| !all.is_empty())
+    let has_class = async || match classes.list_metadata("").await {
+        Ok(all) => !all.is_empty(),
+        // None will come if their API is switched off.
+        Err(error) => error.is_not_found(),
     };
     while controllers.has("simulated-provisioner") && !has_class().await {
         pause().await;

@@ -19,6 +19,7 @@
 //! 4. Add an entry to `CONTROLLERS` in `registry.rs`, and take its names out of `UNIMPLEMENTED`
 //!    there. A setting goes into `Options`, and from that entry to your `start`. Every entry runs
 //!    by default, so one that Kubernetes leaves off must be kept out of `Selection`'s default and `*`.
+//!    A controller is left out if the server does not serve a resource that it watches.
 //! 5. If it creates or updates a new resource, allow that in the role `skiff:controller-manager`
 //!    (`crates/server/auth/policy/skiff.txt`).
 //! 6. Test its decisions beside the code, and the whole of it in
@@ -35,8 +36,10 @@ mod disruption;
 mod endpoints;
 mod garbage;
 mod job;
+mod migration;
 mod namespace;
 mod nodes;
+mod pod_group;
 mod policy_status;
 mod quota;
 mod replica_set;
@@ -47,6 +50,7 @@ mod stateful_set;
 mod volumes;
 
 // What they share.
+mod changes;
 mod history;
 mod keys;
 mod manager;
@@ -83,7 +87,7 @@ pub async fn run(
         .root_ca_pem
         .or_else(|| service_account::root_ca::bundle(connection.authorities()));
 
-    let mut manager = Manager::new(connection);
+    let mut manager = Manager::new(connection, options.release);
     options.controllers.start(&mut manager, &options);
     manager.start_informers().run_until(&stop).await
 }

@@ -1,7 +1,8 @@
 //! What the controllers share: one informer for each type, and the means to connect informers to
 //! work queues.
 //!
-//! An informer runs only if some controller asks for it.
+//! An informer runs only if some controller asks for it. If its first list shows that the server
+//! does not serve its resource, the controllers that asked are left out.
 
 use std::any::{Any, TypeId};
 use std::fmt::Display;
@@ -9,10 +10,12 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use skiff_release::Release;
 use skiff_runtime::{
     ApiError, Connection, Informer, Key, Meta, Next, Object, Queue, Recorder, Resource,
     SharedInformer, Tasks, View,
 };
+use tokio_util::sync::CancellationToken;
 
 /// When to sync the key again, or an error, after which that happens with back-off.
 pub(crate) type Outcome = Result<Next, ApiError>;
@@ -58,49 +61,132 @@ pub(crate) trait Reconcile<K = Key>: Send + Sync + 'static {
 }
 
 pub(crate) type RemovalHook = Box<dyn Fn(&Meta) + Send + Sync>;
-type Start = fn(Box<dyn Any + Send>, &mut Tasks);
+
+/// A controller, as the informers that it needs know it.
+#[derive(Clone, Default)]
+struct Dependent {
+    name: &'static str,
+    left_out: CancellationToken,
+}
+
+/// A [`SharedInformer`] of any type that has not been started.
+struct Registration {
+    shared_informer: Box<dyn Any + Send>,
+    resource: Resource,
+    dependents: Vec<Dependent>,
+    start: fn(Self, &mut Tasks),
+}
+
+impl Registration {
+    fn new<T: Watched>(connection: &Connection, resource: Resource) -> Self {
+        Self {
+            shared_informer: Box::new(SharedInformer::<T>::new(
+                connection,
+                resource.clone(),
+                T::VIEW,
+            )),
+            resource,
+            dependents: Vec::new(),
+            start: Self::start_as::<T>,
+        }
+    }
+
+    fn start_as<T: Watched>(self, tasks: &mut Tasks) {
+        if let Ok(mut shared_informer) = self.shared_informer.downcast::<SharedInformer<T>>() {
+            shared_informer.end_if_unserved(move || leave_out(&self.dependents, &self.resource));
+            tasks.spawn(shared_informer.run());
+        }
+    }
+}
+
+fn leave_out(dependents: &[Dependent], resource: &Resource) {
+    let Resource {
+        api_version,
+        plural,
+        ..
+    } = resource;
+    for Dependent { name, left_out } in dependents {
+        if !left_out.is_cancelled() {
+            tracing::warn!(
+                "{name} is left out, because the server does not serve {api_version} {plural}"
+            );
+            left_out.cancel();
+        }
+    }
+}
 
 pub(crate) struct Manager {
     pub(crate) connection: Connection,
+    pub(crate) release: Release,
     pub(crate) tasks: Tasks,
     pub(crate) recorder: Recorder,
     /// The garbage collector calls it for every object that leaves the cluster.
     pub(crate) on_removed: RemovalHook,
-    shared_informers: HashMap<TypeId, (Box<dyn Any + Send>, Start)>,
+    shared_informers: HashMap<TypeId, Registration>,
+    /// The controller that is being set up.
+    current: Dependent,
 }
 
 impl Manager {
-    pub(crate) fn new(connection: Connection) -> Self {
+    pub(crate) fn new(connection: Connection, release: Release) -> Self {
         let mut tasks = Tasks::default();
         let recorder = Recorder::start(&connection, "kube-controller-manager", &mut tasks);
         Self {
             connection,
+            release,
             tasks,
             recorder,
             on_removed: Box::new(|_| {}),
             shared_informers: HashMap::default(),
+            current: Dependent::default(),
         }
+    }
+
+    /// The informers and workers that are asked for from now on are this controller's.
+    pub(crate) fn begin_controller(&mut self, name: &'static str) {
+        self.current = Dependent {
+            name,
+            left_out: CancellationToken::new(),
+        };
+    }
+
+    /// For a kind that is newer than some releases: has `T` watched in its own API version if the
+    /// release has that, and else in `older`.
+    pub(crate) fn fall_back_to<T: Watched>(&mut self, older: &'static str) {
+        let mut resource = T::RESOURCE;
+        if self
+            .release
+            .api(&resource.api_version, &resource.plural)
+            .is_none()
+        {
+            resource.api_version = older.into();
+        }
+
+        let registration = Registration::new::<T>(&self.connection, resource);
+        self.shared_informers
+            .entry(TypeId::of::<T>())
+            .or_insert(registration);
     }
 
     /// The watch of `T`, for a handler that needs more than [`Self::watch`] offers.
     pub(crate) fn shared_informer<T: Watched>(&mut self) -> &mut SharedInformer<T> {
-        let start: Start = |shared_informer, tasks| {
-            if let Ok(shared_informer) = shared_informer.downcast::<SharedInformer<T>>() {
-                tasks.spawn(shared_informer.run());
-            }
-        };
-
-        let (shared_informer, _) = self
+        let registration = self
             .shared_informers
             .entry(TypeId::of::<T>())
-            .or_insert_with(|| {
-                let shared_informer =
-                    SharedInformer::<T>::new(&self.connection, T::RESOURCE, T::VIEW);
-                (Box::new(shared_informer), start)
-            });
-        shared_informer
+            .or_insert_with(|| Registration::new::<T>(&self.connection, T::RESOURCE));
+
+        let dependents = &mut registration.dependents;
+        if dependents
+            .iter()
+            .all(|known| known.name != self.current.name)
+        {
+            dependents.push(self.current.clone());
+        }
+
+        registration
+            .shared_informer
             .downcast_mut()
-            .expect("a shared_informer is filed under its own type")
+            .expect("a shared informer is filed under its own type")
     }
 
     /// The shared cache of `T`.
@@ -168,10 +254,14 @@ impl Manager {
         K: Clone + Eq + Hash + Display + Send + Sync + 'static,
     {
         self.measure(&queue, what);
+
+        let left_out = self.current.left_out.clone();
         self.tasks.spawn(async move {
-            queue
-                .work(what, concurrency, |key| controller.reconcile(key))
-                .await
+            let work = queue.work(what, concurrency, |key| controller.reconcile(key));
+            left_out.run_until_cancelled(work).await;
+
+            // The informers that it shares with others go on adding keys.
+            queue.work(what, 1, |_| async { DONE }).await;
         });
     }
 
@@ -179,7 +269,7 @@ impl Manager {
     pub(crate) fn start_informers(mut self) -> Tasks {
         self.shared_informers
             .into_values()
-            .for_each(|(shared_informer, start)| start(shared_informer, &mut self.tasks));
+            .for_each(|registration| (registration.start)(registration, &mut self.tasks));
         self.tasks
     }
 }

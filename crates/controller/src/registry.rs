@@ -4,8 +4,8 @@ use crate::manager::Manager;
 use crate::model::{ReplicaSet, ReplicationController};
 use crate::{
     Options, aggregation, autoscaler, certificates, cron_job, daemon_set, deployment, disruption,
-    endpoints, garbage, job, namespace, nodes, policy_status, quota, replica_set, resource_claim,
-    service_account, service_cidr, stateful_set, volumes,
+    endpoints, garbage, job, migration, namespace, nodes, pod_group, policy_status, quota,
+    replica_set, resource_claim, service_account, service_cidr, stateful_set, volumes,
 };
 
 /// An entry of [`CONTROLLERS`].
@@ -218,16 +218,37 @@ const CONTROLLERS: &[Controller] = &[
         alias: "csrcleaner",
         start: |manager, _| certificates::cleaner::start(manager),
     },
+    Controller {
+        name: "podcertificaterequest-cleaner-controller",
+        alias: "",
+        start: |manager, _| certificates::pod_requests::start(manager),
+    },
+    Controller {
+        name: "kube-apiserver-serving-clustertrustbundle-publisher-controller",
+        alias: "",
+        start: |manager, options| {
+            certificates::trust_bundle::start(manager, options.root_ca_pem.as_deref())
+        },
+    },
+    Controller {
+        name: "storage-version-migrator-controller",
+        alias: "",
+        start: |manager, _| migration::start(manager),
+    },
+    Controller {
+        name: "podgroup-protection-controller",
+        alias: "",
+        start: |manager, _| pod_group::start(manager),
+    },
 ];
 
 /// The names and aliases of Kubernetes' other controllers.
 const UNIMPLEMENTED: &str = "bootstrap-signer-controller bootstrapsigner token-cleaner-controller tokencleaner \
     cloud-node-lifecycle-controller cloud-node-lifecycle node-route-controller route service-lb-controller service \
     node-ipam-controller nodeipam persistentvolume-attach-detach-controller attachdetach selinux-warning-controller \
-    device-taint-eviction-controller \
-    kube-apiserver-serving-clustertrustbundle-publisher-controller podcertificaterequest-cleaner-controller \
+    device-taint-eviction-controller resourcepoolstatusrequest-controller \
     legacy-serviceaccount-token-cleaner-controller legacy-service-account-token-cleaner \
-    storage-version-migrator-controller storageversion-garbage-collector-controller storage-version-gc";
+    storageversion-garbage-collector-controller storage-version-gc";
 
 /// A set of controllers. The default is all but the simulated provisioner.
 #[derive(Clone, Debug)]
@@ -320,6 +341,7 @@ impl Selection {
     pub(crate) fn start(&self, manager: &mut Manager, options: &Options) {
         for controller in CONTROLLERS {
             if self.0.contains(&controller.name) {
+                manager.begin_controller(controller.name);
                 (controller.start)(manager, options);
             }
         }
@@ -347,6 +369,10 @@ mod tests {
             ("*,-job-controller", "deployment"),
             ("-deployment,*,-nodeipam", "job"),
             ("job", "job"),
+            (
+                "job,podgroup-protection-controller,-resourcepoolstatusrequest-controller",
+                "job",
+            ),
             ("-job,job-controller", ""),
             ("", ""),
             ("*,-jobs", "there is no controller named \"jobs\""),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
+use skiff_release::Release;
 use skiff_runtime::resources::PODS;
 use skiff_runtime::{
     Api, ApiError, Event, Informer, Key, Meta, Queue, Recorder, Resource, Term, Text, if_found,
@@ -12,7 +13,7 @@ use skiff_runtime::{
 
 use crate::manager::{DONE, Manager, Outcome, Reconcile, keys, watched};
 use crate::model::{Pod, PodResourceClaim};
-use crate::writes;
+use crate::{changes, writes};
 
 const TEMPLATES: Resource = Resource::new(
     "resource.k8s.io/v1",
@@ -92,6 +93,7 @@ fn claim_terms(claim: &Claim) -> Vec<Term> {
 
 pub(crate) fn start(manager: &mut Manager) {
     let controller = Arc::new(Controller {
+        release: manager.release,
         pods: manager.informer(),
         claims: manager.informer(),
         templates: Api::new(&manager.connection, TEMPLATES),
@@ -130,6 +132,7 @@ fn is_done(pod: &Pod) -> bool {
 }
 
 struct Controller {
+    release: Release,
     pods: Informer<Pod>,
     claims: Informer<Claim>,
     templates: Api,
@@ -272,12 +275,16 @@ impl Controller {
             .collect::<String>();
         let prefix = format!("{}-", prefix.trim_end_matches('.'));
 
-        let owners = [pod.as_controller(&PODS)];
+        let mut owner = json!(pod.as_controller(&PODS));
+        if self.release.has(changes::CLAIMS_DO_NOT_BLOCK_PODS) {
+            owner["blockOwnerDeletion"] = Value::Null;
+        }
+
         let mut metadata = json!({
             "generateName": prefix,
             "labels": given["labels"],
             "annotations": given["annotations"],
-            "ownerReferences": owners,
+            "ownerReferences": [owner],
         });
         metadata["annotations"]["resource.kubernetes.io/pod-claim-name"] = json!(entry);
 

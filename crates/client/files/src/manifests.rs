@@ -228,6 +228,7 @@ impl Manifest {
         {
             let items: Option<Vec<Value>> = serde_json::from_value(items.take())
                 .map_err(|_| self.error("its items are no list"))?;
+
             for (number, mut object) in (1..).zip(items.unwrap_or_default()) {
                 // The API leaves these out of a list of one kind.
                 if let Some(fields) = object.as_object_mut().filter(|_| !item_kind.is_empty()) {
@@ -236,6 +237,7 @@ impl Manifest {
                         .or_insert(api_version.as_str().into());
                     fields.entry("kind").or_insert(item_kind.into());
                 }
+
                 Self {
                     place: format!("{}, item {number}", self.place),
                     file: self.file.clone(),

@@ -7,6 +7,7 @@ mod proposal;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use skiff_release::{Gate, Release};
 use skiff_runtime::resources::PODS;
 use skiff_runtime::{
     Api, ApiError, Condition, Event, Informer, Key, Next, Queue, Recorder, Resource, Text, Time,
@@ -17,11 +18,12 @@ use self::model::{Autoscaler, Metric, Pod, PodMetrics, Reference, Source, Status
 use self::proposal::ReplicaCalculator;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched};
 use crate::scale::{Scale, Scales};
-use crate::{Autoscaling, writes};
+use crate::{Autoscaling, changes, writes};
 
 const POD_METRICS: Resource = Resource::new("metrics.k8s.io/v1beta1", "PodMetrics", "pods");
 const ABLE: &str = "AbleToScale";
 const ACTIVE: &str = "ScalingActive";
+const SCALED_TO_ZERO: &str = "ScaledToZero";
 
 pub(crate) fn start(manager: &mut Manager, settings: Autoscaling) {
     let queue = Queue::default();
@@ -32,6 +34,7 @@ pub(crate) fn start(manager: &mut Manager, settings: Autoscaling) {
     );
 
     let controller = Controller {
+        release: manager.release,
         autoscalers: manager.informer(),
         scales: Scales::new(&manager.connection),
         pods: Api::new(&manager.connection, PODS),
@@ -44,6 +47,7 @@ pub(crate) fn start(manager: &mut Manager, settings: Autoscaling) {
 }
 
 struct Controller {
+    release: Release,
     autoscalers: Informer<Autoscaler>,
     scales: Scales,
     pods: Api,
@@ -160,6 +164,10 @@ impl Controller {
 
         status.current_replicas = current;
         status.current_metrics = None;
+        status.observed_generation = self
+            .release
+            .on(Gate::HPAGeneration)
+            .then_some(autoscaler.metadata.generation);
 
         // The history starts with the first scale that is seen, even if no metric can be read.
         self.with_history(autoscaler, current, now, |_| ());
@@ -178,6 +186,7 @@ impl Controller {
 
             let message = format!("the target's scale was updated to {desired}");
             status.set(Condition::new(ABLE, true, "SucceededRescale", &message));
+            self.note_nonzero_scale(status);
             status.last_scale_time = Some(now);
             self.with_history(autoscaler, current, now, |history| {
                 history.record_scaling(desired - current, now)
@@ -189,6 +198,32 @@ impl Controller {
 
         status.desired_replicas = desired;
         Ok(())
+    }
+
+    /// Only Object and External metrics can take a target to zero, and those are not read here.
+    fn note_nonzero_scale(&self, status: &mut Status) {
+        if self.release.has(changes::SCALED_TO_ZERO_CONDITION)
+            && self.release.on(Gate::HPAScaleToZero)
+        {
+            let message = "the target was last scaled to more than zero";
+            status.set(Condition::new(
+                SCALED_TO_ZERO,
+                false,
+                "NotScaledToZero",
+                message,
+            ));
+        } else {
+            status.conditions.retain(|it| *it.kind != *SCALED_TO_ZERO);
+        }
+    }
+
+    /// Whether a target without replicas is still the autoscaler's to scale, and not switched off.
+    fn may_scale_from_zero(&self, autoscaler: &Autoscaler) -> bool {
+        if !self.release.has(changes::SCALED_TO_ZERO_CONDITION) {
+            return autoscaler.spec.min_replicas == 0;
+        }
+        self.release.on(Gate::HPAScaleToZero)
+            && Condition::holds(&autoscaler.status.conditions, SCALED_TO_ZERO)
     }
 
     async fn read_scale(&self, target: &Reference, key: &Key) -> Result<(Scale, Api), Failure> {
@@ -220,7 +255,7 @@ impl Controller {
     ) -> Result<(i64, String), Failure> {
         let spec = &autoscaler.spec;
         let current = scale.spec.replicas;
-        if current == 0 && spec.min_replicas != 0 {
+        if current == 0 && !self.may_scale_from_zero(autoscaler) {
             let message = "scaling is disabled since the replica count of the target is zero";
             status.set(Condition::new(ACTIVE, false, "ScalingDisabled", message));
             return Ok((0, String::new()));
@@ -273,6 +308,8 @@ impl Controller {
             pods,
             samples,
             settings: &self.settings,
+            behavior: autoscaler.spec.behavior.as_ref(),
+            release: self.release,
             now,
         });
 

@@ -102,6 +102,7 @@ pub(super) struct Behavior {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Rules {
     pub(super) stabilization_window_seconds: Option<i64>,
+    pub(super) tolerance: Option<Milli>,
     pub(super) select_policy: String,
     pub(super) policies: Vec<Policy>,
 }
@@ -117,6 +118,7 @@ pub(super) struct Policy {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Status {
+    pub(super) observed_generation: Option<i64>,
     pub(super) last_scale_time: Option<Time>,
     pub(super) current_replicas: i64,
     pub(super) desired_replicas: i64,

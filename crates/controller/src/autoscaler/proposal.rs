@@ -4,17 +4,20 @@ use foldhash::HashMap;
 use serde_json::{Value, json};
 use skiff_meta::Quantity;
 use skiff_meta::time::parse_duration;
+use skiff_release::{Gate, Release};
 use skiff_rules::requests::{self, Lifetime};
 use skiff_runtime::{Condition, ConditionStatus, Time};
 
-use super::model::{Amounts, Container, Pod, PodMetrics, Source};
-use crate::Autoscaling;
+use super::model::{Amounts, Behavior, Container, Pod, PodMetrics, Rules, Source};
 use crate::model::Phase;
+use crate::{Autoscaling, changes};
 
 pub(super) struct ReplicaCalculator<'a> {
     pub(super) pods: &'a [Pod],
     pub(super) samples: &'a [PodMetrics],
     pub(super) settings: &'a Autoscaling,
+    pub(super) behavior: Option<&'a Behavior>,
+    pub(super) release: Release,
     pub(super) now: Time,
 }
 
@@ -83,15 +86,45 @@ impl ReplicaCalculator<'_> {
         }
 
         let cautious = level(all) / target;
-        let tolerance = self.settings.tolerance;
         let replicas = (cautious * all.pods).ceil().min(i32::MAX.into()) as i64;
 
         // If the assumptions reverse the direction of the change, nothing is known well enough to
         // act on.
         let is_contrary = all.pods > measured.pods
             && ((ratio < 1.0) != (cautious < 1.0) || (cautious < 1.0) != (replicas < current));
-        let stays = (1.0 - tolerance..=1.0 + tolerance).contains(&cautious) || is_contrary;
+        let stays = self.tolerates(cautious) || is_contrary;
         Ok((if stays { current } else { replicas }, shown))
+    }
+
+    /// Whether the ratio of a metric to its target is too close to 1 to act on.
+    fn tolerates(&self, ratio: f64) -> bool {
+        let behavior = self
+            .behavior
+            .filter(|_| self.release.on(Gate::HPAConfigurableTolerance));
+        let tolerance = |rules: Option<&Rules>| {
+            let own = rules.and_then(|rules| rules.tolerance);
+            own.map_or(self.settings.tolerance, |own| own.0 / 1000.0)
+        };
+
+        let down = tolerance(behavior.map(|behavior| &behavior.scale_down));
+        let up = tolerance(behavior.map(|behavior| &behavior.scale_up));
+        (1.0 - down..=1.0 + up).contains(&ratio)
+    }
+
+    fn check_container(&self, pod: &Pod, source: &Source) -> Result<(), String> {
+        let Some(name) = &source.container else {
+            return Ok(());
+        };
+
+        let is_there =
+            containers(pod).any(|(lifetime, it)| lifetime == Lifetime::Pod && it.name == *name);
+        if is_there || !self.release.has(changes::METRIC_NEEDS_ITS_CONTAINER) {
+            return Ok(());
+        }
+        Err(format!(
+            "container {name} not found in Pod {}",
+            pod.metadata.name
+        ))
     }
 
     /// Of the pods that are measured, that have no sample, and that are not ready.
@@ -128,6 +161,7 @@ impl ReplicaCalculator<'_> {
             };
 
             let weight = if by_request {
+                self.check_container(pod, source)?;
                 request(pod, source)?
             } else {
                 1.0
@@ -251,6 +285,8 @@ fn containers(pod: &Pod) -> impl Iterator<Item = (Lifetime, &Container)> {
 
 #[cfg(test)]
 mod tests {
+    use skiff_release::Version;
+
     use super::*;
     use crate::fixture;
 
@@ -337,6 +373,8 @@ mod tests {
                 pods: &scaled_pods,
                 samples: &samples,
                 settings: &Autoscaling::default(),
+                behavior: None,
+                release: Release::default(),
                 now: Time(1000),
             };
             let proposal = calculator.propose(
@@ -349,6 +387,46 @@ mod tests {
                 expected,
                 "{source} {pods}"
             );
+        }
+    }
+
+    fn idle_calculator(settings: &Autoscaling, release: Release) -> ReplicaCalculator<'_> {
+        ReplicaCalculator {
+            pods: &[],
+            samples: &[],
+            settings,
+            behavior: None,
+            release,
+            now: Time(0),
+        }
+    }
+
+    #[test]
+    fn each_direction_may_have_its_own_tolerance() {
+        let settings = Autoscaling::default();
+        let behavior = fixture(json!({"scaleUp": {"tolerance": "10m"}}), json!({}));
+
+        for (is_on, ratio, expected) in
+            [(true, 1.05, false), (true, 0.95, true), (false, 1.05, true)]
+        {
+            let release = Release::of(Version::V1_35).with(Gate::HPAConfigurableTolerance, is_on);
+            let calculator = ReplicaCalculator {
+                behavior: Some(&behavior),
+                ..idle_calculator(&settings, release)
+            };
+            assert_eq!(calculator.tolerates(ratio), expected, "{is_on} {ratio}");
+        }
+    }
+
+    #[test]
+    fn a_missing_container_is_an_error_in_newer_releases() {
+        let settings = Autoscaling::default();
+        let source = fixture(json!({"container": "absent"}), json!({}));
+
+        for (version, is_error) in [(Version::V1_34, false), (Version::V1_35, true)] {
+            let outcome = idle_calculator(&settings, Release::of(version))
+                .check_container(&Pod::default(), &source);
+            assert_eq!(outcome.is_err(), is_error);
         }
     }
 }

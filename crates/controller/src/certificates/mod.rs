@@ -4,8 +4,10 @@
 pub(crate) mod approver;
 mod authority;
 pub(crate) mod cleaner;
+pub(crate) mod pod_requests;
 mod rules;
 pub(crate) mod signer;
+pub(crate) mod trust_bundle;
 
 use std::time::Duration;
 

@@ -10,6 +10,7 @@ mod tests;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use skiff_release::{Gate, Release};
 use skiff_runtime::resources::DEPLOYMENTS;
 use skiff_runtime::{ApiError, Event, Informer, Key, Recorder, Term, Time};
 
@@ -24,6 +25,7 @@ pub(crate) fn start(manager: &mut Manager) {
     ownership::watch::<Deployment, ReplicaSet>(manager, &queue);
 
     let controller = Arc::new(Controller {
+        release: manager.release,
         deployments: manager.informer(),
         sets: manager.informer(),
         pods: manager.informer(),
@@ -43,6 +45,7 @@ pub(crate) fn start(manager: &mut Manager) {
 }
 
 struct Controller {
+    release: Release,
     deployments: Informer<Deployment>,
     sets: Informer<ReplicaSet>,
     pods: Informer<Pod>,
@@ -72,10 +75,14 @@ impl Reconcile for Controller {
         let Plan {
             desired_sets,
             prune,
-            status,
+            mut status,
             revision,
             recheck,
         } = plan::plan(&deployment, &sets, has_pods, Time::now());
+        status.terminating_replicas = status::terminating_replicas(&sets).filter(|_| {
+            self.release
+                .on(Gate::DeploymentReplicaSetTerminatingReplicas)
+        });
 
         for desired_set in &desired_sets {
             match desired_set.observed {
@@ -126,6 +133,7 @@ impl Controller {
         let Deployment {
             metadata, status, ..
         } = deployment;
+
         let error = match self
             .sets
             .api()

@@ -1,9 +1,11 @@
 //! Works out a Deployment's counts and conditions.
 
+use std::sync::Arc;
+
 use skiff_runtime::{Condition, ConditionStatus, Time};
 
 use super::plan::Rollout;
-use crate::model::{Deployment, DeploymentStatus, ReplicaSetStatus};
+use crate::model::{Deployment, DeploymentStatus, ReplicaSet, ReplicaSetStatus};
 
 const PROGRESSING: &str = "Progressing";
 const REPLICA_FAILURE: &str = "ReplicaFailure";
@@ -62,6 +64,14 @@ pub(super) fn observe(
     }
 
     status
+}
+
+/// Unknown while the status of some set that has been synced does not tell.
+pub(super) fn terminating_replicas(sets: &[Arc<ReplicaSet>]) -> Option<i64> {
+    sets.iter()
+        .filter(|set| set.status.observed_generation > 0)
+        .map(|set| set.status.terminating_replicas)
+        .sum()
 }
 
 fn availability(deployment: &Deployment, available: i64) -> Condition {
@@ -163,6 +173,7 @@ fn note_progress(
         || status.replicas - status.updated_replicas < before.replicas - before.updated_replicas
         || status.ready_replicas > before.ready_replicas
         || status.available_replicas > before.available_replicas;
+
     if is_complete(deployment, status) {
         set(
             status,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use skiff_meta::Quantity;
+use skiff_release::{Gate, Release};
 use skiff_runtime::Text;
 
 use super::model::{Endpoint, Hints, Named};
@@ -23,7 +24,11 @@ fn hint(endpoint: &mut Endpoint, zone: Option<Text>, node: Option<Text>) {
 }
 
 /// Follows `spec.trafficDistribution`.
-pub(super) fn prefer(distribution: &str, ready: Vec<&mut Endpoint>) {
+pub(super) fn prefer(distribution: &str, release: Release, ready: Vec<&mut Endpoint>) {
+    if distribution != "PreferClose" && !release.on(Gate::PreferSameTrafficDistribution) {
+        return;
+    }
+
     for endpoint in ready {
         match distribution {
             "PreferClose" | "PreferSameZone" => hint(endpoint, endpoint.zone.clone(), None),
@@ -130,6 +135,30 @@ mod tests {
                 .filter_map(|it| Some(&*it.hints.as_ref()?.for_zones[0].name))
                 .collect();
             assert_eq!(hinted, expected, "{cpu:?} {zones}");
+        }
+    }
+
+    #[test]
+    fn the_newer_preferences_need_their_gate() {
+        for (distribution, is_on, expected) in [
+            ("PreferClose", false, Some((1, 0))),
+            ("PreferSameZone", true, Some((1, 0))),
+            ("PreferSameNode", true, Some((1, 1))),
+            ("PreferSameNode", false, None),
+        ] {
+            let release = Release::of(skiff_release::Version::V1_34)
+                .with(Gate::PreferSameTrafficDistribution, is_on);
+            let mut endpoint = Endpoint {
+                zone: Some("a".into()),
+                node_name: Some("n".into()),
+                ..Endpoint::default()
+            };
+            prefer(distribution, release, vec![&mut endpoint]);
+
+            let counts = endpoint
+                .hints
+                .map(|hints| (hints.for_zones.len(), hints.for_nodes.len()));
+            assert_eq!(counts, expected, "{distribution}");
         }
     }
 }

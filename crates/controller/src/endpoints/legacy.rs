@@ -179,6 +179,7 @@ fn addresses<'a>(service: &Service, pods: &'a [Arc<Pod>]) -> Vec<(bool, Address,
         .first()
         .copied()
         .unwrap_or_default();
+
     let mut members: Vec<_> = pods
         .iter()
         .filter(|pod| pod.is_active() || always && !pod.has_ended())
@@ -188,6 +189,7 @@ fn addresses<'a>(service: &Service, pods: &'a [Arc<Pod>]) -> Vec<(bool, Address,
                 .iter()
                 .find(|address| Family::of(address) == family)?
                 .clone();
+
             let address = Address {
                 ip,
                 hostname: service.hostname_of(pod),

@@ -95,6 +95,7 @@ fn groups(source: &Endpoints) -> Groups {
             .not_ready_addresses
             .iter()
             .map(|address| (address, false));
+
         for (address, ready) in ready.chain(unready).take(CAPACITY) {
             groups
                 .entry((Family::of(&address.ip), subset.ports.clone()))

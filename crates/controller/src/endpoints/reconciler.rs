@@ -248,6 +248,7 @@ impl SliceReconciler {
             "ports": desired.ports,
             "endpoints": desired.endpoints,
         });
+
         match old {
             Some(old) => writes::patch(api, old, slice).await,
             None if wanted_meta.may_grow => {
@@ -255,6 +256,7 @@ impl SliceReconciler {
                 if let Some(annotations) = slice["metadata"]["annotations"].as_object_mut() {
                     annotations.retain(|_, value| !value.is_null());
                 }
+
                 slice["metadata"]["generateName"] = json!(format!("{}-", service.name));
                 slice["metadata"]["ownerReferences"] = json!([wanted_meta.owner]);
                 slice["addressType"] = json!(desired.family);

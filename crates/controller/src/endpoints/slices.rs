@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use skiff_release::Release;
 use skiff_runtime::{Informer, Key, Term, Text};
 
 use super::hints;
@@ -25,6 +26,7 @@ pub(crate) fn start(manager: &mut Manager) {
     let controller = Controller {
         services: manager.informer(),
         pods: manager.informer(),
+        release: manager.release,
         nodes: manager.informer(),
         reconciler,
     };
@@ -54,6 +56,7 @@ pub(crate) fn start(manager: &mut Manager) {
 }
 
 struct Controller {
+    release: Release,
     services: Informer<Service>,
     pods: Informer<Pod>,
     nodes: Informer<Node>,
@@ -104,7 +107,7 @@ impl Controller {
                 .collect();
             match service.balances_zones() {
                 true => hints::balance(&hints::cpu_by_zone(&self.nodes.all()), ready),
-                false => hints::prefer(&service.spec.traffic_distribution, ready),
+                false => hints::prefer(&service.spec.traffic_distribution, self.release, ready),
             }
         }
     }

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use skiff_release::{Gate, Release};
 use skiff_runtime::{ApiError, Informer, Key, Time};
 
 use self::backoff::BackoffRecord;
@@ -33,6 +34,7 @@ pub(crate) fn start(manager: &mut Manager) {
     let queue = manager.queue_for::<Job>();
     ownership::watch::<Job, Pod>(manager, &queue);
     let controller = Controller {
+        release: manager.release,
         jobs: manager.informer(),
         pods: PodControl::new(manager, "job-controller"),
         backoff_records: Mutex::default(),
@@ -42,6 +44,7 @@ pub(crate) fn start(manager: &mut Manager) {
 }
 
 struct Controller {
+    release: Release,
     jobs: Informer<Job>,
     pods: PodControl,
     /// Of the Jobs that have not ended.
@@ -53,10 +56,12 @@ impl Reconcile for Controller {
         self.pods.cache.caught_up().await?;
         self.jobs.caught_up().await?;
 
+        let is_ours =
+            |job: &Job| !job.is_managed_elsewhere() || !self.release.on(Gate::JobManagedBy);
         let Some(job) = self
             .jobs
             .get(&key)
-            .filter(|job| job.end().is_none() && !job.is_managed_elsewhere())
+            .filter(|job| job.end().is_none() && is_ours(job))
         else {
             self.backoff_records.lock().remove(&key);
             return DONE;
@@ -82,7 +87,7 @@ impl Reconcile for Controller {
             delete,
             create,
             recheck,
-        } = plan::plan(job, &pods, backoff_until, now);
+        } = plan::plan(job, &pods, backoff_until, self.release, now);
 
         // The order matters: a pod loses its finalizer only once the status has recorded it.
         if status != job.status {
@@ -99,7 +104,7 @@ impl Reconcile for Controller {
             self.pods.record(job, event);
         }
 
-        self.release(&release).await?;
+        self.untrack(&release).await?;
 
         // Without its finalizer, a pod that is deleted here does not count as failed.
         let is_released = |pod| release.iter().any(|released| Arc::ptr_eq(released, pod));
@@ -108,7 +113,7 @@ impl Reconcile for Controller {
             .filter(|pod| !is_released(pod))
             .cloned()
             .collect();
-        self.release(&unreleased).await?;
+        self.untrack(&unreleased).await?;
 
         self.pods.delete(job, &delete).await?;
 
@@ -129,7 +134,7 @@ impl Reconcile for Controller {
 
 impl Controller {
     /// Takes the tracking finalizer off these pods.
-    async fn release(&self, pods: &[Arc<Pod>]) -> Result<(), ApiError> {
+    async fn untrack(&self, pods: &[Arc<Pod>]) -> Result<(), ApiError> {
         writes::all(
             pods.iter()
                 .map(|pod| {

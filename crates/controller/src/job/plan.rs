@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use serde::Deserialize;
+use skiff_release::{Gate, Release};
 use skiff_runtime::{Condition, ConditionStatus, Event, Time};
 
 use super::counts::PodCounts;
@@ -39,7 +40,13 @@ pub(super) struct NewPod {
 }
 
 /// No pod is made before `backoff_until`.
-pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time) -> Plan {
+pub(super) fn plan(
+    job: &Job,
+    pods: &[Arc<Pod>],
+    backoff_until: Time,
+    release: Release,
+    now: Time,
+) -> Plan {
     let counts = PodCounts::new(job, pods);
     let mut plan = Plan {
         status: job.status.clone(),
@@ -72,7 +79,7 @@ pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time)
             plan.recheck.extend(deadline);
             scale(job, &counts, backoff_until, now, &mut plan);
             if job.spec.suspend != was_suspended {
-                note_suspension(job.spec.suspend, now, &mut plan);
+                note_suspension(job.spec.suspend, release, now, &mut plan);
             }
         }
         None => {}
@@ -108,7 +115,12 @@ fn count_active(counts: &PodCounts<'_>, plan: &mut Plan) {
     plan.status.terminating = Some(counts.terminating + stopped.len() as i64);
 }
 
-fn note_suspension(is_suspended: bool, now: Time, plan: &mut Plan) {
+fn note_suspension(is_suspended: bool, release: Release, now: Time, plan: &mut Plan) {
+    // The apiserver lets the template of a Job without a start time be changed.
+    if is_suspended && release.on(Gate::MutableSchedulingDirectivesForSuspendedJobs) {
+        plan.status.start_time = None;
+    }
+
     let (reason, event, text) = if is_suspended {
         ("JobSuspended", SUSPENDED, "Job suspended")
     } else {
@@ -351,6 +363,7 @@ fn create_indexed(
         .completed_indexes
         .union(&counts.failed_indexes)
         .with(running.into_iter().chain(counts.stopping.iter().copied()));
+
     for index in taken.gaps(spec.completions.unwrap_or(0)).take(room) {
         let failures = match counts.predecessors.get(&index) {
             None => (0, 0),

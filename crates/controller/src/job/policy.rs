@@ -49,9 +49,11 @@ pub(super) fn action(job: &Job, pod: &Pod) -> (FailureAction, String) {
         .pod_failure_policy
         .iter()
         .flat_map(|policy| policy.rules.iter().flatten());
+
     let matched = rules.enumerate().find_map(|(number, rule)| {
         let termination = pod.termination.as_ref()?;
         let name = pod.metadata.key();
+
         let cause = match &rule.on_exit_codes {
             Some(codes) => {
                 let (container, code) =
@@ -82,6 +84,7 @@ pub(super) fn action(job: &Job, pod: &Pod) -> (FailureAction, String) {
             format!("{cause} matching {:?} rule at index {number}", rule.action),
         ))
     });
+
     matched.unwrap_or((FailureAction::Count, String::new()))
 }
 

@@ -51,6 +51,7 @@ fn check(spec: &Value, status: Value, pods: &str, expected: &str) {
         &job,
         &pods,
         BackoffRecord::default().update(&job, &pods),
+        Release::default(),
         NOW,
     );
 
@@ -236,4 +237,18 @@ fn indexes_run_once_each() {
         "R0 S1",
         "-R0 ^R0 ^S1 1/0 SuccessCriteriaMet:SuccessPolicy",
     );
+}
+
+#[test]
+fn suspension_clears_the_start_time_with_its_gate() {
+    let running =
+        json!({"spec": {"completions": 1, "suspend": true}, "status": {"startTime": Time(900)}});
+    let job: Job = fixture(running, json!({}));
+
+    for (is_on, expected) in [(true, None), (false, Some(Time(900)))] {
+        let release =
+            Release::default().with(Gate::MutableSchedulingDirectivesForSuspendedJobs, is_on);
+        let plan = plan::plan(&job, &[], Time(0), release, NOW);
+        assert_eq!(plan.status.start_time, expected);
+    }
 }

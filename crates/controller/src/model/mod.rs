@@ -17,7 +17,7 @@ pub(crate) use pod::{DISRUPTION_TARGET, Phase, Pod, PodResourceClaim};
 pub(crate) use pod_wire::Affinity;
 pub(crate) use stateful_set::{StatefulSet, StatefulSetStatus};
 pub(crate) use storage::{
-    Claim, ClaimReference, Class, Volume, annotations as storage_annotations,
+    Claim, ClaimReference, Class, UNUSED, Volume, annotations as storage_annotations,
 };
 pub(crate) use template::{HASH_LABEL, Template};
 pub(crate) use workloads::{

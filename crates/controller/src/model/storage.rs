@@ -1,12 +1,12 @@
 //! PersistentVolumes, their claims and their classes.
 
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use skiff_meta::Quantity;
 use skiff_rules::volumes::{ClaimRef, Storage};
 use skiff_runtime::resources::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES};
-use skiff_runtime::{Key, Meta, Selector, Term, Text, Time};
+use skiff_runtime::{Condition, ConditionStatus, Key, Meta, Selector, Term, Text, Time};
 
 use crate::manager::watched;
 
@@ -87,6 +87,16 @@ pub(crate) struct ClaimStatus {
     #[serde(rename = "currentVolumeAttributesClassName")]
     pub(crate) attributes: Text,
     modify_volume_status: Modification,
+    /// What its `Unused` condition says, if it has one.
+    #[serde(rename = "conditions", deserialize_with = "read_unused")]
+    pub(crate) is_unused: Option<bool>,
+}
+
+pub(crate) const UNUSED: &str = "Unused";
+
+fn read_unused<'de, D: Deserializer<'de>>(input: D) -> Result<Option<bool>, D::Error> {
+    let conditions = Vec::<Condition>::deserialize(input)?;
+    Ok(Condition::find(&conditions, UNUSED).map(|it| it.status == ConditionStatus::True))
 }
 
 #[derive(Default, Deserialize)]

@@ -39,6 +39,7 @@ pub(crate) struct ReplicaSetStatus {
     pub(crate) fully_labeled_replicas: i64,
     pub(crate) ready_replicas: i64,
     pub(crate) available_replicas: i64,
+    pub(crate) terminating_replicas: Option<i64>,
     pub(crate) conditions: Vec<Condition>,
 }
 
@@ -96,6 +97,7 @@ pub(crate) struct DeploymentStatus {
     pub(crate) updated_replicas: i64,
     pub(crate) ready_replicas: i64,
     pub(crate) available_replicas: i64,
+    pub(crate) terminating_replicas: Option<i64>,
     pub(crate) unavailable_replicas: i64,
     pub(crate) collision_count: Option<u32>,
     pub(crate) conditions: Vec<Condition>,

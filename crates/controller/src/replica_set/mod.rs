@@ -5,6 +5,7 @@ mod status;
 
 use std::sync::Arc;
 
+use skiff_release::{Gate, Release};
 use skiff_runtime::{Informer, Key, Term, Time};
 
 use self::status::Failure;
@@ -16,12 +17,15 @@ use crate::writes;
 
 pub(crate) trait Replicated: Owner {
     const COMPONENT: &str;
+    /// Whether its status has `terminatingReplicas`.
+    const COUNTS_TERMINATING: bool;
 
     fn set(&self) -> &ReplicaSet;
 }
 
 impl Replicated for ReplicaSet {
     const COMPONENT: &str = "replicaset-controller";
+    const COUNTS_TERMINATING: bool = true;
 
     fn set(&self) -> &ReplicaSet {
         self
@@ -30,6 +34,7 @@ impl Replicated for ReplicaSet {
 
 impl Replicated for ReplicationController {
     const COMPONENT: &str = "replication-controller";
+    const COUNTS_TERMINATING: bool = false;
 
     fn set(&self) -> &ReplicaSet {
         self
@@ -40,6 +45,7 @@ pub(crate) fn start<S: Replicated>(manager: &mut Manager) {
     let queue = manager.queue_for::<S>();
     ownership::watch::<S, Pod>(manager, &queue);
     let controller = Controller::<S> {
+        release: manager.release,
         sets: manager.informer(),
         pods: PodControl::new(manager, S::COMPONENT),
     };
@@ -47,6 +53,7 @@ pub(crate) fn start<S: Replicated>(manager: &mut Manager) {
 }
 
 struct Controller<S> {
+    release: Release,
     sets: Informer<S>,
     pods: PodControl,
 }
@@ -82,6 +89,8 @@ impl<S: Replicated> Reconcile for Controller<S> {
         };
 
         let set = owner.set();
+        // Counted before any deletion, so that no pod is both a replica and terminating.
+        let terminating = self.count_terminating(set);
         let (reason, outcome) = match plan_scaling(set, pods.len()) {
             Scaling::Settled => ("", Ok(())),
             Scaling::Create(count) => {
@@ -92,8 +101,9 @@ impl<S: Replicated> Reconcile for Controller<S> {
                 )
             }
             Scaling::Delete(count) => {
+                let related = self.related_pods(set);
                 let victims =
-                    ranking::least_valuable(&pods, &self.related_pods(set), count, Time::now());
+                    ranking::least_valuable(&pods, &related, count, self.release, Time::now());
                 ("FailedDelete", self.pods.delete(&*owner, &victims).await)
             }
         };
@@ -103,7 +113,8 @@ impl<S: Replicated> Reconcile for Controller<S> {
             other => other.err().map(|error| Failure { reason, error }),
         };
 
-        let (status, recheck) = status::observe(set, &pods, failure.as_ref(), Time::now());
+        let (mut status, recheck) = status::observe(set, &pods, failure.as_ref(), Time::now());
+        status.terminating_replicas = terminating;
         if status != set.status {
             writes::status_by_uid(self.sets.api(), &set.metadata, &status).await?;
         }
@@ -119,6 +130,23 @@ impl<S: Replicated> Reconcile for Controller<S> {
 }
 
 impl<S: Replicated> Controller<S> {
+    fn count_terminating(&self, set: &ReplicaSet) -> Option<i64> {
+        let is_terminating = |pod: &Pod| {
+            pod.metadata.is_deleting()
+                && !pod.has_ended()
+                && set.spec.selector.matches(&pod.metadata.labels)
+        };
+
+        let is_counted = S::COUNTS_TERMINATING
+            && self
+                .release
+                .on(Gate::DeploymentReplicaSetTerminatingReplicas);
+        is_counted.then(|| {
+            let own = Term::Controller(set.metadata.uid.clone());
+            self.pods.cache.count_if(&own, is_terminating) as i64
+        })
+    }
+
     /// The pods of this set and of the others under the same owner.
     fn related_pods(&self, set: &ReplicaSet) -> Vec<Arc<Pod>> {
         let siblings = set

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use skiff_release::{Gate, Release};
 use skiff_runtime::Time;
 
 use crate::model::Pod;
@@ -14,6 +15,7 @@ pub(super) fn least_valuable(
     pods: &[Arc<Pod>],
     related_pods: &[Arc<Pod>],
     count: usize,
+    release: Release,
     now: Time,
 ) -> Vec<Arc<Pod>> {
     let mut pods_per_node = HashMap::<_, usize>::default();
@@ -27,7 +29,9 @@ pub(super) fn least_valuable(
     pods.sort_by_cached_key(|pod| {
         (
             (pod.node.is_some(), pod.phase, pod.ready_since.is_some()),
-            pod.deletion_cost(),
+            release
+                .on(Gate::PodDeletionCost)
+                .then(|| pod.deletion_cost()),
             Reverse(pods_per_node.get(&pod.node)),
             age(pod.ready_since),
             Reverse(pod.restarts),
@@ -74,7 +78,7 @@ mod tests {
             .zip(ranked)
             .map(|(uid, changes)| pod(uid, changes))
             .collect();
-        let chosen = least_valuable(&pods, &pods, 8, Time(1000));
+        let chosen = least_valuable(&pods, &pods, 8, Release::default(), Time(1000));
 
         assert_eq!(
             chosen
@@ -83,5 +87,22 @@ mod tests {
                 .collect::<String>(),
             "98765432"
         );
+    }
+
+    #[test]
+    fn the_deletion_cost_counts_only_with_its_gate() {
+        let pods = [("a", "9"), ("b", "1")].map(|(uid, cost)| {
+            let annotations = json!({"controller.kubernetes.io/pod-deletion-cost": cost});
+            Arc::new(fixture::<Pod>(
+                json!({"metadata": {"uid": uid, "annotations": annotations}}),
+                json!({}),
+            ))
+        });
+
+        for (is_on, expected) in [(true, "b"), (false, "a")] {
+            let release = Release::default().with(Gate::PodDeletionCost, is_on);
+            let victims = least_valuable(&pods, &pods, 1, release, Time(0));
+            assert_eq!(&*victims[0].metadata.uid, expected);
+        }
     }
 }

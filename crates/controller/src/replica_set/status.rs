@@ -51,6 +51,7 @@ pub(super) fn observe(
         fully_labeled_replicas: labelled.count() as i64,
         ready_replicas: ready().count() as i64,
         available_replicas: (ready().count() - maturing().count()) as i64,
+        terminating_replicas: None,
         conditions,
     };
     (status, maturing().min())

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use skiff_meta::Status;
+use skiff_release::Release;
 use skiff_runtime::{ApiError, Event, Informer, Key, Time, if_found};
 
 use self::identity::{INDEX_LABEL, NAME_LABEL};
@@ -15,7 +16,7 @@ use crate::history::{HasRevisions, History, REVISION_LABEL, Revision, Revisions}
 use crate::manager::{DONE, Manager, Outcome, Reconcile};
 use crate::model::{Claim, Phase, Pod, StatefulSet, StatefulSetStatus, Template};
 use crate::pod_control::{self, PodControl};
-use crate::{matching, ownership, writes};
+use crate::{changes, matching, ownership, writes};
 
 // For Events: the verb, the reason for a success, and the reason for a failure.
 const CREATE: [&str; 3] = ["create", "SuccessfulCreate", "FailedCreate"];
@@ -36,6 +37,7 @@ pub(crate) fn start(manager: &mut Manager) {
     let history = History::new::<StatefulSet>(manager, &queue);
     let pods = PodControl::new(manager, "statefulset-controller");
     let controller = Controller {
+        release: manager.release,
         sets,
         claims: manager.informer(),
         history,
@@ -57,6 +59,7 @@ impl HasRevisions for StatefulSet {
 }
 
 struct Controller {
+    release: Release,
     sets: Informer<StatefulSet>,
     claims: Informer<Claim>,
     history: History,
@@ -94,7 +97,7 @@ impl Reconcile for Controller {
             .unwrap_or(&latest);
 
         let now = Time::now();
-        let steps = plan::steps(set, &by_ordinal, &latest.metadata.name, now);
+        let steps = plan::steps(set, &by_ordinal, &latest.metadata.name, self.release, now);
         let outcome = self
             .execute(set, &by_ordinal, &steps, [current, &latest])
             .await;
@@ -105,6 +108,7 @@ impl Reconcile for Controller {
             &by_ordinal,
             &current.metadata.name,
             &latest.metadata.name,
+            self.release,
             now,
         );
 
@@ -309,7 +313,11 @@ impl Controller {
         subject: String,
         outcome: Result<T, ApiError>,
     ) -> Result<(), ApiError> {
-        let what = format!("{verb} {subject} in StatefulSet {}", set.metadata.name);
+        let mut what = format!("{verb} {subject} in StatefulSet {}", set.metadata.name);
+        if self.release.has(changes::CAPITALIZED_STATEFUL_SET_EVENTS) {
+            what[..1].make_ascii_uppercase();
+        }
+
         self.pods.report(set, outcome, |outcome| match outcome {
             // Kubernetes ends the message differently for claims and for pods.
             Ok(_) if subject.starts_with("Claim") => {

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use skiff_release::{Gate, Release};
 use skiff_runtime::{Text, Time};
 
 use super::identity::has_its_claims;
+use crate::changes;
 use crate::history::REVISION_LABEL;
 use crate::model::{Phase, Pod, StatefulSet, StatefulSetStatus};
 use crate::pod_control::BURST;
@@ -53,22 +55,29 @@ fn is_ready(pod: &Pod) -> bool {
     pod.phase == Phase::Running && pod.is_ready()
 }
 
+fn is_available(set: &StatefulSet, pod: &Pod, now: Time) -> bool {
+    pod.is_active() && is_ready(pod) && pod.is_available(set.spec.min_ready_seconds, now)
+}
+
+fn is_parallel(set: &StatefulSet) -> bool {
+    &*set.spec.pod_management_policy == "Parallel"
+}
+
 /// Fills the wanted ordinals, then removes the others, then updates. Under `OrderedReady`, the
 /// first pod that is not as it should be holds up all that follows.
 pub(super) fn steps(
     set: &StatefulSet,
     by_ordinal: &PodsByOrdinal<'_>,
     update_revision: &str,
+    release: Release,
     now: Time,
 ) -> Vec<Step> {
     if set.metadata.is_deleting() {
         return Vec::new();
     }
 
-    let in_order = &*set.spec.pod_management_policy != "Parallel";
-    let is_healthy = |pod: &Pod| {
-        pod.is_active() && is_ready(pod) && pod.is_available(set.spec.min_ready_seconds, now)
-    };
+    let in_order = !is_parallel(set);
+    let is_healthy = |pod: &Pod| is_available(set, pod, now);
     let wanted = wanted(set);
 
     let mut steps = Vec::new();
@@ -113,32 +122,59 @@ pub(super) fn steps(
         }
     }
 
-    // A rolling update replaces one pod at a time, from the highest ordinal down to the partition.
-    let strategy = &set.spec.update_strategy;
-    let first = wanted.start
-        + strategy
-            .rolling_update
-            .as_ref()
-            .map_or(0, |rolling| rolling.partition);
-    if strategy.waits_for_deletion() {
-        return steps;
-    }
-
-    for ordinal in (first..wanted.end).rev() {
-        match by_ordinal.get(&ordinal) {
-            Some(pod)
-                if pod.is_active()
-                    && pod.metadata.labels.get(REVISION_LABEL) != Some(update_revision) =>
-            {
-                steps.push(Step::Delete(ordinal));
-            }
-            Some(pod) if is_healthy(pod) => continue,
-            _ => {}
-        }
-        break;
+    if !set.spec.update_strategy.waits_for_deletion() {
+        let outdated = pods_to_update(set, by_ordinal, update_revision, release, now);
+        steps.extend(outdated.into_iter().take(BURST).map(Step::Delete));
     }
 
     steps
+}
+
+/// The ordinals that a rolling update replaces now. It goes from the highest down to the partition.
+fn pods_to_update(
+    set: &StatefulSet,
+    by_ordinal: &PodsByOrdinal<'_>,
+    update_revision: &str,
+    release: Release,
+    now: Time,
+) -> Vec<i64> {
+    let rolling = set.spec.update_strategy.rolling_update.as_ref();
+    let wanted = wanted(set);
+    let first = wanted.start + rolling.map_or(0, |rolling| rolling.partition);
+    let mut candidates = (first..wanted.end).rev();
+
+    let is_up = |ordinal: &i64| {
+        by_ordinal
+            .get(ordinal)
+            .is_some_and(|pod| is_available(set, pod, now))
+    };
+    let is_outdated = |ordinal: &i64| {
+        by_ordinal.get(ordinal).is_some_and(|pod| {
+            pod.is_active() && pod.metadata.labels.get(REVISION_LABEL) != Some(update_revision)
+        })
+    };
+
+    // Without the gate, one pod goes at a time, whatever the state of those below it.
+    if !release.on(Gate::MaxUnavailableStatefulSet) {
+        let next = candidates.find(|ordinal| is_outdated(ordinal) || !is_up(ordinal));
+        return Vec::from_iter(next.filter(is_outdated));
+    }
+
+    let allowed = rolling.map_or(1, |rolling| {
+        rolling.max_unavailable.rounded_down(set.spec.replicas)
+    });
+    let unavailable = wanted.filter(|ordinal| !is_up(ordinal)).count();
+    let room = (allowed.max(1) as usize).saturating_sub(unavailable);
+
+    let outdated = candidates.filter(is_outdated);
+    if !is_parallel(set) || !release.has(changes::UNAVAILABLE_PODS_UPDATE_FIRST) {
+        return outdated.take(room).collect();
+    }
+
+    // Replacing a pod that is down costs no availability.
+    let (up, mut chosen): (Vec<_>, Vec<_>) = outdated.partition(is_up);
+    chosen.extend(up.into_iter().take(room));
+    chosen
 }
 
 pub(super) fn status(
@@ -146,6 +182,7 @@ pub(super) fn status(
     by_ordinal: &PodsByOrdinal<'_>,
     current: &Text,
     update: &Text,
+    release: Release,
     now: Time,
 ) -> StatefulSetStatus {
     let count =
@@ -158,8 +195,9 @@ pub(super) fn status(
 
     let ready_replicas = count(&is_ready);
     let updated_replicas = at(update);
-    let rolled_out = !set.spec.update_strategy.waits_for_deletion()
-        && ready_replicas.min(updated_replicas) >= set.spec.replicas;
+    let can_complete =
+        !set.spec.update_strategy.waits_for_deletion() || release.has(changes::ON_DELETE_COMPLETES);
+    let rolled_out = can_complete && ready_replicas.min(updated_replicas) >= set.spec.replicas;
     let current = if rolled_out { update } else { current };
 
     StatefulSetStatus {
@@ -180,21 +218,26 @@ pub(super) fn status(
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
+    use skiff_release::Version;
 
     use super::Step::{Create, Delete};
     use super::*;
     use crate::fixture;
 
-    /// One letter an ordinal: ready, old and ready, unready, just ready, failed, terminating, or
-    /// `.` for none.
     fn check(spec: Value, pods: &str, expected: &[Step]) {
+        check_in(Release::of(Version::V1_34), spec, pods, expected);
+    }
+
+    /// One letter an ordinal: ready, old and ready, old and broken, unready, just ready, failed,
+    /// terminating, or `.` for none.
+    fn check_in(release: Release, spec: Value, pods: &str, expected: &[Step]) {
         let set: StatefulSet = fixture(
             json!({"spec": {"replicas": 3, "minReadySeconds": 10}}),
             json!({"spec": spec}),
         );
         let pod = |letter| {
-            let ready = json!({"type": "Ready", "status": if letter == 'u' { "False" } else { "True" }, "lastTransitionTime": Time(if letter == 'j' { 99 } else { 0 })});
-            let metadata = json!({"labels": {REVISION_LABEL: if letter == 'o' { "old" } else { "new" }}, "deletionTimestamp": (letter == 't').then_some(Time(0))});
+            let ready = json!({"type": "Ready", "status": if matches!(letter, 'u' | 'b') { "False" } else { "True" }, "lastTransitionTime": Time(if letter == 'j' { 99 } else { 0 })});
+            let metadata = json!({"labels": {REVISION_LABEL: if matches!(letter, 'o' | 'b') { "old" } else { "new" }}, "deletionTimestamp": (letter == 't').then_some(Time(0))});
             fixture::<Pod>(
                 json!({"metadata": metadata}),
                 json!({"status": {"phase": if letter == 'f' { "Failed" } else { "Running" }, "conditions": [ready]}}),
@@ -209,7 +252,7 @@ mod tests {
         let by_ordinal = made.iter().map(|(ordinal, pod)| (*ordinal, pod)).collect();
 
         assert_eq!(
-            steps(&set, &by_ordinal, "new", Time(100)),
+            steps(&set, &by_ordinal, "new", release, Time(100)),
             expected,
             "{spec} {pods}"
         );
@@ -235,6 +278,7 @@ mod tests {
             ("ooj", &[]),
         ] {
             check(json!({}), pods, expected);
+            check_in(Release::default(), json!({}), pods, expected);
         }
     }
 
@@ -258,5 +302,64 @@ mod tests {
 
         check(json!({"ordinals": {"start": 1}}), "rrr", &[Create(3)]);
         check(json!({"ordinals": {"start": 1}}), "rrrr", &[Delete(0)]);
+    }
+
+    #[test]
+    fn max_unavailable_bounds_an_update() {
+        let gated =
+            |version, is_on| Release::of(version).with(Gate::MaxUnavailableStatefulSet, is_on);
+        let newest = Release::default();
+
+        for (release, policy, most, pods, expected) in [
+            (
+                newest,
+                "OrderedReady",
+                json!(2),
+                "ooo",
+                &[Delete(2), Delete(1)][..],
+            ),
+            (newest, "OrderedReady", json!("50%"), "ooo", &[Delete(2)]),
+            (newest, "OrderedReady", json!(2), "oou", &[]),
+            (newest, "Parallel", json!(2), "oou", &[Delete(1)]),
+            (newest, "Parallel", json!(1), "uoo", &[]),
+            (newest, "Parallel", json!(1), "bbo", &[Delete(1), Delete(0)]),
+            (
+                gated(Version::V1_36, true),
+                "Parallel",
+                json!(1),
+                "bbo",
+                &[],
+            ),
+            (
+                gated(Version::V1_37, false),
+                "Parallel",
+                json!(2),
+                "ooo",
+                &[Delete(2)],
+            ),
+        ] {
+            let strategy = json!({"rollingUpdate": {"maxUnavailable": most}});
+            let spec = json!({"podManagementPolicy": policy, "updateStrategy": strategy});
+            check_in(release, spec, pods, expected);
+        }
+    }
+
+    #[test]
+    fn an_update_by_deletion_completes_only_in_newer_releases() {
+        let set = fixture(
+            json!({"spec": {"updateStrategy": {"type": "OnDelete"}}}),
+            json!({}),
+        );
+        for (version, expected) in [(Version::V1_36, "old"), (Version::V1_37, "new")] {
+            let status = status(
+                &set,
+                &BTreeMap::new(),
+                &"old".into(),
+                &"new".into(),
+                Release::of(version),
+                Time(0),
+            );
+            assert_eq!(&*status.current_revision, expected);
+        }
     }
 }

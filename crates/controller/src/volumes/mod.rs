@@ -6,6 +6,7 @@ pub(crate) mod ephemeral;
 pub(crate) mod expander;
 pub(crate) mod protection;
 pub(crate) mod provisioner;
+mod unused;
 mod volume_steps;
 
 use serde_json::Value;

@@ -23,22 +23,24 @@ pub(crate) fn start_for_claims(manager: &mut Manager) {
         manager,
         "kubernetes.io/pvc-protection",
         pods,
-        |pods, claim: &Claim| {
-            async {
-                pods.synced().await;
-                if pods.any(&Pod::using_claim(claim.metadata.key()), |pod| {
-                    uses(pod, claim)
-                }) {
-                    return Ok(true);
-                }
-                // The cache may not have a pod yet that was bound a moment ago.
-                let stored: Vec<Pod> = pods.api().list(&claim.metadata.namespace, "").await?;
-                Ok(stored.iter().any(|pod| uses(pod, claim)))
-            }
-            .boxed()
-        },
+        |pods, claim| is_held(pods, claim).boxed(),
     );
     manager.watch(&queue, Pod::claim_keys);
+
+    super::unused::start(manager);
+}
+
+async fn is_held(pods: &Informer<Pod>, claim: &Claim) -> Result<bool, ApiError> {
+    pods.synced().await;
+    if pods.any(&Pod::using_claim(claim.metadata.key()), |pod| {
+        uses(pod, claim)
+    }) {
+        return Ok(true);
+    }
+
+    // The cache may not have a pod yet that was bound a moment ago.
+    let stored: Vec<Pod> = pods.api().list(&claim.metadata.namespace, "").await?;
+    Ok(stored.iter().any(|pod| uses(pod, claim)))
 }
 
 /// A pod that has ended still holds its claims, except those that were made for it once it is shut

@@ -175,6 +175,7 @@ impl Provisioner {
     async fn adjust(&self, claim: &Claim, volume: &Volume) -> Result<Option<Event>, ApiError> {
         let size = &claim.spec.resources.requests;
         let attributes = &claim.spec.attributes;
+
         let (spec, status, event) = if size.bytes() > claim.status.capacity.bytes() {
             (
                 json!({"capacity": size}),

@@ -205,6 +205,7 @@ fn tunnel(
         if let Some((user, password)) = proxy.0.raw_auth() {
             socks = socks.with_auth(user.into(), password.into());
         }
+
         socks
             .oneshot(server)
             .map_ok(TokioIo::into_inner)
@@ -215,6 +216,7 @@ fn tunnel(
         if let Some(password) = proxy.0.basic_auth() {
             tunnel = tunnel.with_auth(password.clone());
         }
+
         tunnel
             .oneshot(server)
             .map_ok(TokioIo::into_inner)

@@ -375,12 +375,14 @@ fn normalize(kubeconfig: &Kubeconfig, folder: &Path) -> serde_json::Result<Kubec
 
     let mut whole = serde_json::to_value(kubeconfig)?;
     drop_empty(&mut whole);
+
     for (list, field) in [("clusters", "cluster"), ("users", "user")] {
         let entries = whole
             .get_mut(list)
             .and_then(Value::as_array_mut)
             .into_iter()
             .flatten();
+
         for section in entries.filter_map(|entry| entry.get_mut(field)) {
             drop_empty(section);
             for setting in [
@@ -391,6 +393,7 @@ fn normalize(kubeconfig: &Kubeconfig, folder: &Path) -> serde_json::Result<Kubec
             ] {
                 resolve(section.get_mut(setting));
             }
+
             // A bare name is looked for on PATH.
             resolve(
                 section
@@ -399,6 +402,7 @@ fn normalize(kubeconfig: &Kubeconfig, folder: &Path) -> serde_json::Result<Kubec
             );
         }
     }
+
     serde_json::from_value(whole)
 }
 

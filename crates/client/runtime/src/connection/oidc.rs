@@ -144,6 +144,7 @@ impl Oidc {
         let request = Request::get(url)
             .body(Full::default())
             .map_err(|why| format!("idp-issuer-url: {why}"))?;
+
         let discovery: Discovery = read(
             servers
                 .follow(request, |request| servers.send(request))
@@ -164,6 +165,7 @@ impl Oidc {
             let request = login.into_iter().fold(request, |request, login| {
                 request.header(AUTHORIZATION, login)
             });
+
             request
                 .body(form.finish().into())
                 .map_err(|why| format!("its issuer's token_endpoint: {why}"))
@@ -178,6 +180,7 @@ impl Oidc {
                 &[],
             )?)
             .await;
+
         if answer
             .as_ref()
             .is_ok_and(|answer| !answer.status().is_success())
@@ -189,6 +192,7 @@ impl Oidc {
                 .collect();
             answer = servers.send(post(None, &client)?).await;
         }
+
         read(answer).await
     }
 

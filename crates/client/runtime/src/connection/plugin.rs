@@ -133,6 +133,7 @@ impl Plugin {
         } else {
             Stdio::null()
         });
+
         // Its standard error stays the user's: that is where it says how to log in.
         let child = command
             .stdout(Stdio::piped())
@@ -149,6 +150,7 @@ impl Plugin {
                         hint.split_whitespace().collect::<Vec<_>>().join(" ")
                     )
                 });
+
                 format!(
                     "cannot run the plugin {program}: {why}{}",
                     hint.unwrap_or_default()

@@ -60,20 +60,24 @@ impl Election {
                 "--leader-elect-lease-duration must be greater than --leader-elect-renew-deadline",
             );
         }
+
         // The pause between two attempts has a jitter of up to a fifth.
         if self.renew_deadline.as_secs_f64() <= self.retry_period.as_secs_f64() * 1.2 {
             return refuse(
                 "--leader-elect-renew-deadline must be greater than 1.2 times --leader-elect-retry-period",
             );
         }
+
         if self.lease_duration.as_secs() >= i32::MAX as u64 - 1 {
             return refuse("--leader-elect-lease-duration is more than a Lease can hold");
         }
+
         if !is_name(&self.lease.name) || !is_name(&self.lease.namespace) {
             return refuse(
                 "--leader-elect-resource-name and --leader-elect-resource-namespace must be valid names",
             );
         }
+
         Ok(())
     }
 
@@ -171,6 +175,7 @@ impl Candidate<'_> {
                         .map(Some),
                 }
             };
+
             match timeout(*renew_deadline, attempt).await {
                 Ok(Ok(Some(term))) => return term,
                 Ok(Err(error)) if !error.is_outage() && error.code() != Some(409) => {

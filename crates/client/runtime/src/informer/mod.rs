@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use self::reflector::{Reflector, Update};
+use self::reflector::{IfUnserved, Reflector, Update};
 use self::store::Store;
 use crate::expectations::Expectations;
 use crate::{Api, ApiError, Connection, Key, Object, Resource, Term};
@@ -68,6 +68,15 @@ impl<T: Object> Informer<T> {
         self.store.read().count(term)
     }
 
+    /// For how many cached objects under an index term `test` holds.
+    pub fn count_if(&self, term: &Term, test: impl Fn(&T) -> bool) -> usize {
+        self.store
+            .read()
+            .under(term)
+            .filter(|object| test(object))
+            .count()
+    }
+
     /// Every cached object.
     pub fn all(&self) -> Vec<Arc<T>> {
         self.store.read().objects.values().cloned().collect()
@@ -91,6 +100,7 @@ pub struct SharedInformer<T> {
     informer: Informer<T>,
     view: View,
     handlers: Vec<Handler<T>>,
+    if_unserved: IfUnserved,
 }
 
 impl<T: Object> SharedInformer<T> {
@@ -109,6 +119,7 @@ impl<T: Object> SharedInformer<T> {
             },
             view,
             handlers: Vec::new(),
+            if_unserved: IfUnserved::Warn,
         }
     }
 
@@ -134,6 +145,17 @@ impl<T: Object> SharedInformer<T> {
         });
     }
 
+    /// If the server does not serve the resource, the cache counts as synced, and is empty.
+    pub fn allow_unserved(&mut self) {
+        self.if_unserved = IfUnserved::BeEmpty;
+    }
+
+    /// If the server does not serve the resource, [`Self::run`] calls `handler` and returns. The
+    /// cache is then never synced.
+    pub fn end_if_unserved(&mut self, handler: impl Fn() + Send + Sync + 'static) {
+        self.if_unserved = IfUnserved::End(Box::new(handler));
+    }
+
     /// Lists and watches until it is dropped.
     pub async fn run(self) {
         let Informer {
@@ -145,6 +167,7 @@ impl<T: Object> SharedInformer<T> {
             store,
             api,
             view: self.view,
+            if_unserved: &self.if_unserved,
             expectations,
             apply: |update| self.apply(update),
         }

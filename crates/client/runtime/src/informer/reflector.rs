@@ -28,10 +28,18 @@ pub(crate) enum Update<T> {
     Removed(Key),
 }
 
+/// What a 404 of the first list means, as when `--runtime-config` has switched an API off.
+pub(crate) enum IfUnserved {
+    Warn,
+    BeEmpty,
+    End(Box<dyn Fn() + Send + Sync>),
+}
+
 pub(crate) struct Reflector<'a, T, F> {
     pub(crate) store: &'a RwLock<Store<T>>,
     pub(crate) api: &'a Api,
     pub(crate) view: View,
+    pub(crate) if_unserved: &'a IfUnserved,
     pub(crate) expectations: &'a Expectations,
     pub(crate) apply: F,
 }
@@ -42,69 +50,92 @@ enum State {
     Watch(String),
 }
 
+/// Since the last healthy watch.
+#[derive(Default)]
+struct Failures {
+    outages: u32,
+    refusals: u32,
+}
+
 impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
     pub(crate) async fn run(self) {
         let mut state = State::List;
-        let mut outages = 0;
-        let mut refusals = 0;
+        let mut failures = Failures::default();
+        let mut was_served = false;
 
         loop {
             let outcome = match &mut state {
                 State::List => match self.list().await {
                     Ok(version) => {
                         state = State::Watch(version);
+                        was_served = true;
                         continue;
                     }
                     Err(error) => Err(error),
                 },
-                State::Watch(version) => {
-                    let started = Instant::now();
-                    let outcome = tokio::select! {
-                        outcome = self.watch(version) => outcome,
-                        () = self.expectations.doubted() => Err(ApiError::Stale),
-                    };
-                    if started.elapsed() >= HEALTHY {
-                        outages = 0;
-                        refusals = 0;
-                    }
-                    outcome
-                }
+                State::Watch(version) => self.watch_until_doubted(version, &mut failures).await,
             };
 
-            let must_list = |error: &ApiError| {
-                // After a 404 the resource may come back with other objects.
-                error.needs_relist()
-                    || error.is_not_found()
-                    || matches!(error, ApiError::Stale | ApiError::Malformed(_))
-            };
+            if !was_served && outcome.as_ref().is_err_and(ApiError::is_not_found) {
+                match self.if_unserved {
+                    IfUnserved::Warn => {}
+                    IfUnserved::End(handler) => return handler(),
+                    IfUnserved::BeEmpty => {
+                        self.expectations.listed(self.expectations.marks(), "");
+                        tokio::time::sleep(Backoff::REFUSAL.limit).await;
+                        continue;
+                    }
+                }
+            }
+
             if outcome.as_ref().is_err_and(must_list) {
                 state = State::List;
             }
-
-            // A version that the server has not reached comes with a pause, which a new list need not wait for.
-            let asked = outcome
-                .as_ref()
-                .err()
-                .filter(|error| !error.needs_relist())
-                .and_then(ApiError::retry_after);
-            let delay = match outcome {
-                Err(error) if !error.is_outage() => {
-                    refusals += 1;
-                    if refusals == QUIET_REFUSALS {
-                        tracing::warn!(
-                            "cannot watch {}: {error}; still trying",
-                            self.api.resource.plural
-                        );
-                    }
-                    Backoff::REFUSAL.after(refusals)
-                }
-                _ => {
-                    outages += 1;
-                    Backoff::OUTAGE.after(outages)
-                }
-            };
-            tokio::time::sleep(delay.max(asked.unwrap_or_default())).await;
+            tokio::time::sleep(self.delay_after(outcome, &mut failures)).await;
         }
+    }
+
+    async fn watch_until_doubted(
+        &self,
+        version: &mut String,
+        failures: &mut Failures,
+    ) -> Result<(), ApiError> {
+        let started = Instant::now();
+        let outcome = tokio::select! {
+            outcome = self.watch(version) => outcome,
+            () = self.expectations.doubted() => Err(ApiError::Stale),
+        };
+
+        if started.elapsed() >= HEALTHY {
+            *failures = Failures::default();
+        }
+        outcome
+    }
+
+    fn delay_after(&self, outcome: Result<(), ApiError>, failures: &mut Failures) -> Duration {
+        // A version that the server has not reached comes with a pause, which a new list need not wait for.
+        let asked = outcome
+            .as_ref()
+            .err()
+            .filter(|error| !error.needs_relist())
+            .and_then(ApiError::retry_after);
+
+        let delay = match outcome {
+            Err(error) if !error.is_outage() => {
+                failures.refusals += 1;
+                if failures.refusals == QUIET_REFUSALS {
+                    let plural = &self.api.resource.plural;
+                    tracing::warn!("cannot watch {plural}: {error}; still trying");
+                }
+                Backoff::REFUSAL.after(failures.refusals)
+            }
+            _ => {
+                failures.outages += 1;
+                Backoff::OUTAGE.after(failures.outages)
+            }
+        };
+
+        delay.max(asked.unwrap_or_default())
     }
 
     /// Returns the version to watch from. The read is consistent, so the cache never moves back in time.
@@ -188,6 +219,13 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
             query.finish()
         )
     }
+}
+
+fn must_list(error: &ApiError) -> bool {
+    // After a 404 the resource may come back with other objects.
+    error.needs_relist()
+        || error.is_not_found()
+        || matches!(error, ApiError::Stale | ApiError::Malformed(_))
 }
 
 #[derive(Deserialize)]
