@@ -48,3 +48,12 @@ impl Add<Duration> for Moment {
 pub(crate) fn seconds(count: i64) -> Duration {
     Duration::from_secs(count.max(0).unsigned_abs())
 }
+
+/// As Go writes a duration, to the millisecond.
+pub(crate) fn format_duration(span: Duration) -> String {
+    match (span.as_secs(), span.subsec_millis()) {
+        (0, millis @ 1..) => format!("{millis}ms"),
+        (whole @ 60.., _) => format!("{}m{}s", whole / 60, whole % 60),
+        _ => format!("{}s", span.as_millis() as f64 / 1000.0),
+    }
+}

@@ -10,6 +10,7 @@
 //! Start reading at `pods/mod.rs`, which admits a pod and syncs it. `pods/plan.rs` then decides
 //! each step, `pods/steps.rs` carries it out, and `pods/status.rs` reports the result.
 
+mod changes;
 mod clock;
 mod cri;
 mod identity;
@@ -157,7 +158,7 @@ pub async fn run(
     if let Some(node) = options.real_node.clone() {
         let node_set = NodeSet::real(&node.node_name);
         let start = async {
-            let runtime = Cri::connect(node).await?;
+            let runtime = Cri::connect(node, options.release).await?;
             Ok::<_, Error>((
                 runtime,
                 identity::of_node(connection, &node_set.name).await?,
@@ -230,6 +231,7 @@ async fn run_on<R: Runtime>(
     } else {
         host
     };
+    node_set.release = options.release;
     node_set.endpoint = port
         .as_ref()
         .map(|port| format!("{host}:{}", port.address().port()));

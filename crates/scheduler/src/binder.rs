@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use skiff_meta::time::Timestamp;
+use skiff_release::{Gate, Release};
 use skiff_runtime::resources::PODS;
 use skiff_runtime::{
     Api, ApiError, Condition, Connection, Event, Key, Next, Queue, Recorder, Text, Time, if_found,
@@ -13,6 +14,7 @@ use tokio::time::Instant;
 
 use crate::cycle::ScheduleResult;
 use crate::model::{Pod, SCHEDULER_NAME};
+use crate::pod_groups;
 use crate::scheduler::PodState;
 use crate::shared::Shared;
 use crate::snapshot::Binding;
@@ -21,6 +23,7 @@ const IN_FLIGHT: usize = 64;
 const VOLUME_FAILURE: &str = "running PreBind plugin \"VolumeBinding\": binding volumes";
 
 pub(crate) struct Binder {
+    pub(crate) release: Release,
     pub(crate) shared: Arc<Shared>,
     pub(crate) connection: Connection,
     pub(crate) pods: Api,
@@ -42,6 +45,16 @@ impl Binder {
         };
 
         let pod = &decision.pod;
+        if let Some(group) = &decision.group {
+            // Boxed, so that the future of every other pod stays small.
+            Box::pin(pod_groups::report(
+                &self.connection,
+                self.release,
+                group,
+                &decision.state,
+            ))
+            .await;
+        }
 
         match decision.state {
             PodState::Queued | PodState::Bound => {}
@@ -73,12 +86,29 @@ impl Binder {
             let complaint = (!error.is_routine()).then(|| format!("{VOLUME_FAILURE}: {error}"));
             return self.give_up(pod, complaint).await;
         }
+        self.announce(pod, &placement.node).await;
 
         self.shared
             .scheduler
             .lock()
             .await_volumes(pod, Instant::now());
         Next::After(std::time::Duration::ZERO)
+    }
+
+    /// Tells others, such as an autoscaler, where a pod that waits for its volumes is going.
+    async fn announce(&self, pod: &Pod, node: &Text) {
+        if !self.release.on(Gate::NominatedNodeNameForExpectation)
+            || pod.unbound().nominated.as_ref() == Some(node)
+        {
+            return;
+        }
+
+        let patch = json!({
+            "metadata": {"uid": pod.metadata.uid},
+            "status": {"nominatedNodeName": node},
+        });
+        // It is only a hint, so the binding goes on without it.
+        drop(self.pods.merge_status(&pod.metadata.key(), &patch).await);
     }
 
     async fn bind_after_volumes(&self, pod: &Pod, until: Instant) -> Result<Next, ApiError> {

@@ -4,8 +4,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use skiff_release::Gate;
 use skiff_runtime::Text;
 
+use crate::changes;
 use crate::model::Pod;
 use crate::plugins::{CycleState, Dependencies, Diagnosis, Reason};
 use crate::preemption;
@@ -109,8 +111,12 @@ fn pre_filter<'a>(
         let why = "pod uses ResourceClaims, which skiff does not schedule";
         return Err(format!("0/{total} nodes are available: {why}."));
     }
+    if pod.unbound().has_workload_ref && snapshot.release.on(Gate::GenericWorkload) {
+        let why = "pod has a workloadRef, which skiff does not schedule";
+        return Err(format!("0/{total} nodes are available: {why}."));
+    }
 
-    // The ending is an accident in Kubernetes 1.34, but part of the message that people know.
+    // The ending is an accident in Kubernetes, but part of the message that people know.
     let refuse_all = |why: &str| format!("0/{total} nodes are available: {why}. not found");
     if names.is_some_and(BTreeSet::is_empty) {
         return Err(refuse_all("pod affinity terms conflict"));
@@ -176,7 +182,11 @@ fn post_filter<'a>(
 
     let mut message = search.diagnosis.explain(total);
     if let Some(obstacle) = obstacle {
-        message += &format!(" no new claims to deallocate, preemption: {obstacle}");
+        let release = cycle.snapshot.release;
+        if release.has(changes::NO_CLAIMS_REMARK) && release.on(Gate::DynamicResourceAllocation) {
+            message += " no new claims to deallocate,";
+        }
+        message += &format!(" preemption: {obstacle}");
     }
 
     FitError {

@@ -3,12 +3,14 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
+use skiff_release::Release;
 use skiff_runtime::resources::{
     NAMESPACES, NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, POD_DISRUPTION_BUDGETS, PODS,
     REPLICA_SETS, REPLICATION_CONTROLLERS, SERVICES, STATEFUL_SETS, STORAGE_CLASSES,
 };
 use skiff_runtime::{Connection, Object, Resource, SharedInformer, Tasks, View};
 
+use crate::pod_groups;
 use crate::scheduler::Scheduler;
 use crate::shared::Shared;
 
@@ -19,6 +21,7 @@ const fn storage(kind: &'static str, plural: &'static str) -> Resource {
 /// Starts the watches. The future ends once each has delivered its first list.
 pub(crate) fn start(
     connection: &Connection,
+    release: Release,
     shared: &Arc<Shared>,
     tasks: &mut Tasks,
 ) -> impl Future<Output = ()> + use<> {
@@ -77,6 +80,10 @@ pub(crate) fn start(
         Scheduler::attachment_changed,
     );
 
+    if let Some(resource) = pod_groups::resource(release) {
+        informers.add(resource, View::All, Scheduler::pod_group_changed);
+    }
+
     let synced = informers.synced;
     async move {
         for first_list in synced {
@@ -99,7 +106,13 @@ impl Informers<'_> {
         view: View,
         observe: impl Fn(&mut Scheduler, Option<&Arc<T>>, Option<&Arc<T>>) + Send + Sync + 'static,
     ) {
+        // `--runtime-config` can switch off any group but the core one.
+        let is_optional = resource.api_version.contains('/');
         let mut shared_informer = SharedInformer::new(self.connection, resource, view);
+        if is_optional {
+            shared_informer.allow_unserved();
+        }
+
         let shared = self.shared.clone();
         shared_informer
             .on_change(move |old, new| shared.change(|scheduler| observe(scheduler, old, new)));

@@ -10,11 +10,13 @@
 //! filter and score plugins are listed in `plugins/mod.rs`.
 
 mod binder;
+mod changes;
 mod cycle;
 mod informers;
 mod metrics;
 mod model;
 mod plugins;
+mod pod_groups;
 mod preemption;
 mod scheduler;
 mod shared;
@@ -51,7 +53,7 @@ pub async fn run(
     release: skiff_release::Release,
     stop: CancellationToken,
 ) -> Result<(), Error> {
-    let mut scheduler = Scheduler::new(fastrand::u64(..));
+    let mut scheduler = Scheduler::new(release, fastrand::u64(..));
     scheduler.metrics = Some(metrics::SchedulerMetrics::new(connection.metrics()));
 
     let shared = Arc::new(Shared {
@@ -69,6 +71,7 @@ pub async fn run(
         .map(|resource| Api::new(&connection, resource));
     tasks.spawn(
         Binder {
+            release,
             shared: shared.clone(),
             connection: connection.clone(),
             pods,
@@ -79,7 +82,7 @@ pub async fn run(
         .run(binding_queue.clone()),
     );
 
-    let synced = informers::start(&connection, &shared, &mut tasks);
+    let synced = informers::start(&connection, release, &shared, &mut tasks);
     tasks.spawn(async move {
         // Until every bound pod is known, a node looks emptier than it is.
         synced.await;

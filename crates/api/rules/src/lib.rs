@@ -13,6 +13,7 @@
 //! Each component keeps objects in types of its own, so a rule takes a small trait or a borrowed
 //! view, and nothing is converted. [`requests`] is a good place to start reading.
 
+mod changes;
 pub mod host_ports;
 pub mod node_affinity;
 pub mod quota;

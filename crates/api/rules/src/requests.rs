@@ -1,7 +1,7 @@
 //! A pod's effective requests: what its containers, its own `spec.resources` and its overhead come
 //! to.
 //!
-//! Limits add up in the same way. In Kubernetes 1.34 not every component counts every part:
+//! Limits add up in the same way. In Kubernetes not every component counts every part:
 //!
 //! | Who | Pod-level resources | Overhead | A resize in progress |
 //! |---|---|---|---|
@@ -14,9 +14,10 @@
 use std::collections::BTreeMap;
 
 use skiff_meta::BigQuantity;
+use skiff_release::Release;
 use skiff_value::Value;
 
-use crate::{items, quantity};
+use crate::{changes, items, quantity};
 
 /// So much of one resource, or of each of several. The default is "not given", which differs from
 /// zero.
@@ -123,6 +124,81 @@ impl<A: Amount> Resize<'_, A> {
         }
         desired.raise_to(self.actual);
         desired.raise_to(self.allocated);
+    }
+}
+
+/// A container's amounts in the spec and in the status, which differ during a resize.
+#[derive(Clone, PartialEq)]
+pub struct Reported<A> {
+    /// How long it holds them.
+    pub lifetime: Lifetime,
+    /// The spec's.
+    pub desired: A,
+    /// The status's `resources`, if it has any.
+    pub actual: Option<A>,
+    /// The status's `allocatedResources`, if it has any.
+    pub allocated: Option<A>,
+}
+
+/// What is compared to find the larger of the old and the new. The two differ when one container
+/// grows while another shrinks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    /// Each container's amounts.
+    ByContainer,
+    /// The sums over all containers.
+    ByTotal,
+}
+
+impl Comparison {
+    /// The one that a release makes.
+    pub fn of(release: Release) -> Self {
+        if release.has(changes::RESIZE_BY_TOTAL) {
+            Self::ByTotal
+        } else {
+            Self::ByContainer
+        }
+    }
+
+    /// The [`peak`] that containers hold while they are resized.
+    pub fn peak<A: Amount>(self, containers: &[Reported<A>], is_infeasible: bool) -> A {
+        let total = |amount: &dyn Fn(&Reported<A>) -> A| {
+            peak(containers.iter().map(|it| (it.lifetime, amount(it))))
+        };
+        if self == Self::ByContainer {
+            return total(&|container| container.held(is_infeasible));
+        }
+
+        let desired = |it: &Reported<A>| {
+            if is_infeasible {
+                A::default()
+            } else {
+                it.desired.clone()
+            }
+        };
+        let allocated = |it: &Reported<A>| it.allocated.clone().unwrap_or_else(|| desired(it));
+        let actual = |it: &Reported<A>| it.actual.clone().unwrap_or_else(|| allocated(it));
+
+        let mut held = total(&desired);
+        held.raise_to(&total(&allocated));
+        held.raise_to(&total(&actual));
+        held
+    }
+}
+
+impl<A: Amount> Reported<A> {
+    /// What it holds, when it is looked at alone.
+    pub fn held(&self, is_infeasible: bool) -> A {
+        let mut held = self.desired.clone();
+        if let (Lifetime::Pod, Some(actual)) = (self.lifetime, &self.actual) {
+            let resize = Resize {
+                actual,
+                allocated: &self.allocated.clone().unwrap_or_default(),
+                is_infeasible,
+            };
+            resize.apply_to(&mut held);
+        }
+        held
     }
 }
 
@@ -325,6 +401,19 @@ mod tests {
             ];
             assert_eq!(found, expected, "{spec}");
         }
+    }
+
+    #[test]
+    fn containers_that_trade_places_count_twice_only_by_container() {
+        let containers = [(1, 3), (3, 1)].map(|(desired, old)| Reported {
+            lifetime: Pod,
+            desired: Some(desired),
+            actual: Some(Some(old)),
+            allocated: Some(Some(old)),
+        });
+
+        assert_eq!(Comparison::ByContainer.peak(&containers, false), Some(6));
+        assert_eq!(Comparison::ByTotal.peak(&containers, false), Some(4));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Node taints, and the tolerations that tolerate them.
 
 use serde::{Deserialize, Serialize};
+use skiff_release::{Gate, Release};
 
 /// An entry of a node's `spec.taints`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +62,13 @@ impl Toleration {
         (self.effect.is_empty() || self.effect == taint.effect)
             && (self.key.is_empty() || self.key == taint.key)
             && self.accepts(&taint.value)
+    }
+
+    /// Whether the release heeds it. A pod keeps `Lt` and `Gt` when their gate is switched off, but
+    /// they then tolerate nothing.
+    pub fn works_in(&self, release: Release) -> bool {
+        !matches!(&*self.operator, "Lt" | "Gt")
+            || release.on(Gate::TaintTolerationComparisonOperators)
     }
 
     /// `Lt` and `Gt` say how the taint's number must compare with the toleration's.

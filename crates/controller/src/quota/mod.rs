@@ -4,6 +4,7 @@
 //! way. What the watches show to have left is given back at once; any other surplus only once the
 //! quota has been quiet.
 
+mod device_classes;
 mod monitors;
 mod recount;
 
@@ -13,7 +14,8 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use skiff_rules::quota::{Amounts, Scope, amounts, counted_resource};
+use skiff_release::Release;
+use skiff_rules::quota::{Accounting, Amounts, DEVICE_CLAIMS, Scope, amounts};
 use skiff_runtime::resources::RESOURCE_QUOTAS;
 use skiff_runtime::{
     ApiError, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, SharedInformer, Term, Text,
@@ -22,6 +24,7 @@ use skiff_runtime::{
 use skiff_value::Value;
 use tokio::time::Instant;
 
+use self::device_classes::DeviceClass;
 use self::monitors::{Monitor, MonitorState, Monitors, Objects};
 use self::recount::UsageSum;
 use crate::Manager;
@@ -84,10 +87,11 @@ impl Object for Quota {
 
 impl Quota {
     /// The resources that it counts, as `plural.group`.
-    fn resources(&self) -> std::collections::BTreeSet<String> {
+    fn resources(&self, release: Release) -> std::collections::BTreeSet<String> {
+        let accounting = Accounting::new(release);
         self.wanted
             .keys()
-            .filter_map(|name| counted_resource(name))
+            .flat_map(|name| accounting.resources(name))
             .map(|resource| resource.to_string())
             .collect()
     }
@@ -98,11 +102,14 @@ pub(crate) fn start(manager: &mut Manager) {
         SharedInformer::<Quota>::new(&manager.connection, RESOURCE_QUOTAS, View::All);
     let queue = Queue::default();
     let quotas = shared_informer.informer();
-    let monitors = Arc::new(Monitors::new(&manager.connection, &quotas, &queue));
+    let release = manager.release;
+    let monitors = Arc::new(Monitors::new(&manager.connection, release, &quotas, &queue));
+    let device_classes = device_classes::watch(manager, &quotas, &queue);
+
     let handler_queue = queue.clone();
     let watched = monitors.clone();
     shared_informer.on_change(move |old, new| {
-        if old.map(|quota| quota.resources()) != new.map(|quota| quota.resources()) {
+        if old.map(|quota| quota.resources(release)) != new.map(|quota| quota.resources(release)) {
             watched.resync();
         }
         let Some(quota) = new.or(old) else { return };
@@ -118,6 +125,8 @@ pub(crate) fn start(manager: &mut Manager) {
     manager.tasks.spawn(monitors.clone().run());
 
     let controller = Controller {
+        release,
+        device_classes,
         quotas,
         monitors,
         states: Mutex::default(),
@@ -126,6 +135,9 @@ pub(crate) fn start(manager: &mut Manager) {
 }
 
 struct Controller {
+    release: Release,
+    /// `None` if they do not matter to quotas.
+    device_classes: Option<Informer<DeviceClass>>,
     quotas: Informer<Quota>,
     monitors: Arc<Monitors>,
     states: Mutex<HashMap<Key, QuotaState>>,
@@ -155,19 +167,26 @@ impl Reconcile for Controller {
         };
         let (until_quiet, last) = self.look_up(&quota);
 
+        let resources = quota.resources(self.release);
+        let accounting = self.accounting(&resources).await;
         let now = Time::now();
         let mut watched = Vec::new();
 
         // `stayed` counts only the objects that the last count had too.
         let mut usage = UsageSum::new(now);
         let mut stayed = UsageSum::new(now);
-        for resource in quota.resources() {
+        for resource in resources {
             match self.monitors.state_of(&resource) {
                 MonitorState::Watched(monitor) => {
                     let objects = monitor.objects_in(&key.namespace);
-                    usage.add(&quota, &resource, objects.values());
+                    usage.add(&accounting, &quota, &resource, objects.values());
                     let known = objects.iter().filter(|(uid, _)| last.uids.contains(*uid));
-                    stayed.add(&quota, &resource, known.map(|(_, object)| object));
+                    stayed.add(
+                        &accounting,
+                        &quota,
+                        &resource,
+                        known.map(|(_, object)| object),
+                    );
                     watched.push((monitor, objects));
                 }
                 // Limits without their usage refuse every write, so it is worth a short wait for
@@ -217,6 +236,20 @@ impl Reconcile for Controller {
 }
 
 impl Controller {
+    /// The rules for a quota that counts `resources`.
+    async fn accounting(&self, resources: &std::collections::BTreeSet<String>) -> Accounting {
+        let mut accounting = Accounting::new(self.release);
+        if let Some(classes) = &self.device_classes
+            && resources.contains(&DEVICE_CLAIMS.to_string())
+        {
+            classes.synced().await;
+            for class in classes.all() {
+                accounting.add_device_class(&class.metadata.name, class.extended_resource());
+            }
+        }
+        accounting
+    }
+
     /// How much longer the quota must stay as it is to count as quiet, and its last count.
     fn look_up(&self, quota: &Arc<Quota>) -> (Duration, Arc<Count>) {
         let fresh = |last| QuotaState {

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use skiff_meta::GroupResource;
+use skiff_release::Release;
 use skiff_rules::quota::{CLAIMS, DEVICE_CLAIMS, Footprint, PODS, SERVICES};
 use skiff_runtime::{
     Api, ApiError, Backoff, Catalog, Connection, Informer, Meta, MetadataOnly, Object, Queue,
@@ -33,6 +34,7 @@ pub(super) type Objects = HashMap<Text, Arc<Entry>>;
 
 pub(super) struct Monitors {
     connection: Connection,
+    release: Release,
     quotas: Informer<Quota>,
     queue: Queue,
     /// By `plural.group`. `None` for a resource that is not served.
@@ -61,12 +63,18 @@ pub(super) enum MonitorState {
 }
 
 impl Monitors {
-    pub(super) fn new(connection: &Connection, quotas: &Informer<Quota>, queue: &Queue) -> Self {
+    pub(super) fn new(
+        connection: &Connection,
+        release: Release,
+        quotas: &Informer<Quota>,
+        queue: &Queue,
+    ) -> Self {
         let connection = connection.clone();
         let quotas = quotas.clone();
         let queue = queue.clone();
         Self {
             connection,
+            release,
             quotas,
             queue,
             watches: Mutex::default(),
@@ -101,7 +109,7 @@ impl Monitors {
                 .quotas
                 .all()
                 .iter()
-                .flat_map(|quota| quota.resources())
+                .flat_map(|quota| quota.resources(self.release))
                 .collect();
 
             self.watches
@@ -227,7 +235,7 @@ impl Monitors {
     }
 }
 
-fn wake_all(quotas: &Informer<Quota>, queue: &Queue) {
+pub(super) fn wake_all(quotas: &Informer<Quota>, queue: &Queue) {
     quotas
         .all()
         .iter()

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use skiff_rules::quota::{Amounts, Footprint, counted_resource, resource_list};
+use skiff_rules::quota::{Accounting, Amounts, Footprint, resource_list};
 use skiff_runtime::Time;
 use skiff_value::{Value, json};
 
@@ -36,12 +36,15 @@ impl UsageSum {
     /// Counts all the objects that one resource has in the quota's namespace.
     pub(super) fn add<'a>(
         &mut self,
+        accounting: &Accounting,
         quota: &Quota,
         resource: &str,
         objects: impl Iterator<Item = &'a Arc<Entry>>,
     ) {
         let is_its = |name: &&String| {
-            counted_resource(name).is_some_and(|counted| counted.to_string() == resource)
+            accounting
+                .resources(name)
+                .any(|counted| counted.to_string() == resource)
         };
         let mut totals: Amounts = quota
             .wanted
@@ -62,13 +65,19 @@ impl UsageSum {
                 .iter_mut()
                 .filter(|(name, _)| !expired || name.starts_with("count/"));
             for (name, total) in charged {
-                if let Some(amount) = object.footprint.usage.get(name) {
-                    *total += amount;
+                if let Some(amount) = accounting.used(&object.footprint, name) {
+                    *total += &amount;
                 }
             }
         }
 
-        self.counted.extend(totals);
+        // Both pods and ResourceClaims can use an extended resource.
+        for (name, total) in totals {
+            self.counted
+                .entry(name)
+                .and_modify(|sum| *sum += &total)
+                .or_insert(total);
+        }
     }
 
     pub(super) fn until_expiry(&self) -> Option<Duration> {
@@ -168,6 +177,7 @@ mod tests {
 
         let mut usage = UsageSum::new(Time(100));
         usage.add(
+            &Accounting::new(Default::default()),
             &quota(Value::Null),
             "pods",
             [None, Some(Time(100)), Some(Time(130))].map(pod).iter(),

@@ -6,6 +6,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use skiff_release::Release;
+
 use super::client::wire::linux_config::Driver;
 use super::client::{Client, answer_within, wire};
 use super::folder::NodeFolders;
@@ -125,7 +127,7 @@ impl Config {
 }
 
 impl Cri {
-    pub(crate) async fn connect(config: Config) -> Result<Self, StartError> {
+    pub(crate) async fn connect(config: Config, release: Release) -> Result<Self, StartError> {
         if let Some(path) = &config.resolv_conf {
             fs::read(path).map_err(|why| StartError::ResolvConf(path.clone(), why))?;
         }
@@ -163,6 +165,7 @@ impl Cri {
 
         let client = client.owned_by(folders.root.to_string_lossy().into());
         Ok(Self {
+            release,
             client,
             config,
             folders,

@@ -243,6 +243,7 @@ impl Cri {
         let of_node = resolv_conf.as_ref().map(fs::read_to_string).transpose();
         let of_node = of_node
             .map_err(|why| RuntimeError::Failed(format!("cannot read --resolv-conf: {why}")))?;
+
         let published = pod
             .containers()
             .flat_map(|container| &container.ports)
@@ -256,7 +257,13 @@ impl Cri {
             host_ip: port.host_ip.clone(),
         });
 
-        let sysctls = pod.spec.security_context.sysctls.iter();
+        let sysctls = pod.spec.security_context.sysctls.iter().map(|sysctl| {
+            (
+                sysctl.name.replace('/', "."),
+                sysctl.value.clone().unwrap_or_default(),
+            )
+        });
+
         Ok(wire::SandboxConfig {
             metadata: Some(wire::SandboxName {
                 name: metadata.name.clone(),
@@ -273,14 +280,7 @@ impl Cri {
             linux: Some(wire::LinuxSandbox {
                 cgroup_parent: self.cgroup_parent.into(),
                 security: Some(security::of_sandbox(pod)),
-                sysctls: sysctls
-                    .map(|it| {
-                        (
-                            it.name.replace('/', "."),
-                            it.value.clone().unwrap_or_default(),
-                        )
-                    })
-                    .collect(),
+                sysctls: sysctls.collect(),
             }),
         })
     }

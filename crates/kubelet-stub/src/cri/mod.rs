@@ -40,6 +40,7 @@ use crate::runtime::{
 const ORPHAN_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) struct Cri {
+    release: skiff_release::Release,
     client: Client,
     config: Config,
     folders: NodeFolders,
@@ -220,7 +221,7 @@ impl Runtime for Cri {
     }
 
     async fn perform(&self, _: &Pod, attempt: Attempt<'_>) -> Result<(), String> {
-        probes::perform(&self.client, attempt).await
+        probes::perform(&self.client, attempt, self.release.version()).await
     }
 
     async fn logs(&self, pod: &Pod, run: &Run, options: LogOptions) -> Result<Log, RuntimeError> {

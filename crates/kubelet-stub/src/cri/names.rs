@@ -9,6 +9,10 @@ use crate::runtime::RuntimeError;
 
 /// The short name, and the full one if the pod has a subdomain.
 fn host_names(pod: &Manifest, domain: &str) -> (String, Option<String>) {
+    if let Some(name) = &pod.spec.hostname_override {
+        return (name.clone(), None);
+    }
+
     let name = if pod.spec.hostname.is_empty() {
         &pod.metadata.name
     } else {
@@ -184,5 +188,18 @@ mod tests {
                 "{spec}"
             );
         }
+    }
+
+    #[test]
+    fn an_override_goes_before_the_hostname_and_the_subdomain() {
+        let mut pod = Manifest::default();
+        pod.spec.hostname = "own".into();
+        pod.spec.subdomain = "sub".into();
+        pod.spec.hostname_override = Some("other.example".into());
+
+        assert_eq!(
+            host_names(&pod, "cluster.local"),
+            ("other.example".into(), None)
+        );
     }
 }

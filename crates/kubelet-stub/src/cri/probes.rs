@@ -4,6 +4,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, LOCATION, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use skiff_callout::{Credentials, Endpoint};
+use skiff_release::Version;
 
 use super::client::{Client, TIMEOUT, answer_within, id, wire};
 use crate::runtime::{Action, Attempt, Purpose};
@@ -16,7 +17,11 @@ mod health {
 const MAX_OUTPUT_BYTES: usize = 10 << 10;
 const MAX_REDIRECTS: usize = 10;
 
-pub(super) async fn perform(client: &Client, attempt: Attempt<'_>) -> Result<(), String> {
+pub(super) async fn perform(
+    client: &Client,
+    attempt: Attempt<'_>,
+    version: Version,
+) -> Result<(), String> {
     let is_hook = matches!(attempt.purpose, Purpose::PostStart | Purpose::PreStop);
     let authority = |host: &str, port: u16| match host
         .parse()
@@ -48,7 +53,7 @@ pub(super) async fn perform(client: &Client, attempt: Attempt<'_>) -> Result<(),
                 if *https { "https" } else { "http" },
                 authority(host, *port)
             );
-            match get(&origin, path, request_headers(headers, is_hook)?).await? {
+            match get(&origin, path, request_headers(headers, is_hook, version)?).await? {
                 // A hook has been delivered, whatever the answer.
                 code if is_hook || (200..400).contains(&code) => Ok(()),
                 code => Err(format!("HTTP probe failed with statuscode: {code}")),
@@ -94,7 +99,11 @@ async fn exec(
 }
 
 /// The pod's own replace the usual ones.
-fn request_headers(given: &[(String, String)], is_hook: bool) -> Result<HeaderMap, String> {
+fn request_headers(
+    given: &[(String, String)],
+    is_hook: bool,
+    version: Version,
+) -> Result<HeaderMap, String> {
     let parse = |(name, value): &(String, String)| {
         let header = HeaderName::try_from(name)
             .ok()
@@ -103,15 +112,15 @@ fn request_headers(given: &[(String, String)], is_hook: bool) -> Result<HeaderMa
     };
     let mut headers = given.iter().map(parse).collect::<Result<HeaderMap, _>>()?;
 
-    let agent = if is_hook {
-        "kube-lifecycle/1.34"
+    let program = if is_hook {
+        "kube-lifecycle"
     } else {
-        "kube-probe/1.34"
+        "kube-probe"
     };
-    for (name, usual) in [(USER_AGENT, agent), (ACCEPT, "*/*")] {
-        headers
-            .entry(name)
-            .or_insert(HeaderValue::from_static(usual));
+    let agent = format!("{program}/{version}");
+    for (name, usual) in [(USER_AGENT, &*agent), (ACCEPT, "*/*")] {
+        let usual = HeaderValue::try_from(usual).map_err(|why| why.to_string())?;
+        headers.entry(name).or_insert(usual);
     }
 
     Ok(headers)
@@ -183,5 +192,20 @@ async fn check_health(address: &str, service: &str) -> Result<(), String> {
             "service unhealthy (responded with {:?})",
             other.as_str_name()
         )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_user_agent_names_the_release() {
+        let agent =
+            |is_hook| request_headers(&[], is_hook, Version::V1_36).unwrap()[USER_AGENT].clone();
+        assert_eq!(
+            [agent(false), agent(true)],
+            ["kube-probe/1.36", "kube-lifecycle/1.36"]
+        );
     }
 }

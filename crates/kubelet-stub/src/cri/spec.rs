@@ -47,6 +47,7 @@ pub(super) struct Spec {
     pub(super) host_ipc: bool,
     pub(super) share_process_namespace: bool,
     pub(super) hostname: String,
+    pub(super) hostname_override: Option<String>,
     pub(super) subdomain: String,
     #[serde(rename = "setHostnameAsFQDN")]
     pub(super) set_hostname_as_fqdn: bool,

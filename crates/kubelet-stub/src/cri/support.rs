@@ -7,16 +7,18 @@ const POD: &str = "volumes initContainers containers ephemeralContainers restart
     activeDeadlineSeconds dnsPolicy dnsConfig nodeSelector serviceAccountName serviceAccount automountServiceAccountToken \
     nodeName hostNetwork hostPID hostIPC hostUsers=true shareProcessNamespace securityContext imagePullSecrets hostname \
     subdomain setHostnameAsFQDN hostAliases affinity schedulerName tolerations priorityClassName priority preemptionPolicy \
-    readinessGates enableServiceLinks topologySpreadConstraints schedulingGates os";
+    readinessGates enableServiceLinks topologySpreadConstraints schedulingGates os hostnameOverride schedulingGroup \
+    workloadRef";
 const POD_SECURITY: &str = "runAsUser runAsGroup runAsNonRoot supplementalGroups supplementalGroupsPolicy=Merge fsGroup \
     fsGroupChangePolicy sysctls seccompProfile appArmorProfile";
 const CONTAINER: &str = "name image imagePullPolicy command args workingDir ports env envFrom resources resizePolicy \
     restartPolicy volumeMounts livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath \
-    terminationMessagePolicy securityContext stdin stdinOnce tty targetContainerName";
+    terminationMessagePolicy securityContext stdin stdinOnce tty targetContainerName restartPolicyRules";
 const CONTAINER_SECURITY: &str = "runAsUser runAsGroup runAsNonRoot capabilities privileged readOnlyRootFilesystem \
     allowPrivilegeEscalation procMount=Default seccompProfile appArmorProfile";
 const MOUNT: &str = "name mountPath readOnly subPath subPathExpr mountPropagation recursiveReadOnly=Disabled \
     recursiveReadOnly=IfPossible";
+const VARIABLE_SOURCE: &str = "configMapKeyRef secretKeyRef fieldRef resourceFieldRef";
 const VOLUME: &str =
     "name emptyDir hostPath configMap secret downwardAPI projected persistentVolumeClaim ephemeral";
 const PROJECTION: &str = "configMap secret downwardAPI serviceAccountToken";
@@ -162,6 +164,13 @@ impl Findings {
             );
         }
 
+        for (path, variable) in each(path, container, "env") {
+            self.only(
+                &format!("{path}.valueFrom"),
+                &variable["valueFrom"],
+                VARIABLE_SOURCE,
+            );
+        }
         each(path, container, "volumeMounts")
             .for_each(|(path, mount)| self.only(&path, mount, MOUNT));
     }
@@ -195,6 +204,18 @@ mod tests {
             (
                 json!({"hostUsers": true, "os": {"name": "linux"}, "resources": {}}),
                 None,
+            ),
+            (
+                json!({"hostnameOverride": "a", "containers": [{"restartPolicyRules": [{}]}]}),
+                None,
+            ),
+            (
+                container(json!({"env": [{"valueFrom": {"fileKeyRef": {"key": "A"}}}]})),
+                Some("spec.containers[0].env[0].valueFrom.fileKeyRef"),
+            ),
+            (
+                json!({"volumes": [{"image": {"reference": "a"}}]}),
+                Some("spec.volumes[0].image"),
             ),
             (json!({"hostUsers": false}), Some("spec.hostUsers")),
             (

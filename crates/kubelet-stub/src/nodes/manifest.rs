@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use skiff_release::Gate;
 use skiff_rules::taints::Taint;
 use skiff_runtime::{Condition, Time};
 
@@ -123,13 +124,51 @@ pub(super) fn node_status(
     status["addresses"] =
         json!([{"type": "InternalIP", "address": address}, {"type": "Hostname", "address": name}]);
     status["nodeInfo"] = json!(info);
-    status["nodeInfo"]["kubeletVersion"] = json!("v1.34.3");
+    status["nodeInfo"]["kubeletVersion"] = json!(node_set.release.version().git_version());
+    if node_set.release.on(Gate::NodeDeclaredFeatures) {
+        status["declaredFeatures"] = json!(declared_features(node_set));
+    }
 
     if node_set.is_real() {
         status["capacity"] = json!(capacity);
         status["allocatable"] = json!(capacity);
     }
     status
+}
+
+/// Each feature has the name of its gate. They are sorted, as validation requires.
+fn declared_features(node_set: &NodeSet) -> Vec<&'static str> {
+    // A real node refuses pod-level resources, and leaves WebSockets to the apiserver.
+    let is_simulated = !node_set.is_real();
+    let features = [
+        (Gate::ExtendWebSocketsToKubelet, is_simulated),
+        (Gate::InPlacePodLevelResourcesVerticalScaling, is_simulated),
+        (Gate::InPlacePodVerticalScalingInitContainers, true),
+        (Gate::RestartAllContainersOnContainerExits, true),
+    ];
+
+    features
+        .into_iter()
+        .filter(|(gate, works)| *works && node_set.release.on(*gate))
+        .map(|(gate, _)| gate.name())
+        .collect()
+}
+
+/// Whether the node's status is that of a kubelet of another release, or with other gates.
+pub(super) fn is_outdated(node_set: &NodeSet, node: &Node) -> bool {
+    let version = node_set.release.version().git_version();
+    let declared = &node.status.declared_features;
+
+    // An apiserver without the gate drops the features, so their absence says nothing.
+    let has_other_features = node_set.release.on(Gate::NodeDeclaredFeatures)
+        && !declared.is_empty()
+        && !declared
+            .iter()
+            .map(|it| &**it)
+            .eq(declared_features(node_set));
+
+    !node_set.imported.contains(&node.metadata.name)
+        && (*node.status.node_info.kubelet_version != *version || has_other_features)
 }
 
 fn annotations(
@@ -201,4 +240,27 @@ fn replacing(
         .map(|key| (key, None))
         .chain(new.iter().map(|(key, value)| (key.clone(), Some(value))))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_of_another_release_or_other_gates_is_outdated() {
+        let node_set = NodeSet::real("a");
+        let current = node_set.release.version().git_version();
+
+        for (version, features, expected) in [
+            (current, declared_features(&node_set), false),
+            (current, vec![], false),
+            (current, vec!["Other"], true),
+            ("v1.20.0", vec![], true),
+        ] {
+            let status =
+                json!({"nodeInfo": {"kubeletVersion": version}, "declaredFeatures": features});
+            let node = serde_json::from_value(json!({"status": status})).unwrap();
+            assert_eq!(is_outdated(&node_set, &node), expected, "{status}");
+        }
+    }
 }

@@ -231,10 +231,21 @@ impl<R: Runtime> NodeManager<R> {
             tracing::warn!("node {key} is not ready: {error}");
         }
 
+        let is_outdated = |node: &Node| machine.is_ok() && manifest::is_outdated(node_set, node);
         let action = match action(node_set, &key.name, node.as_deref(), machine.is_ok(), now) {
             NodeAction::Wait(_) if news.is_some() => NodeAction::PostStatus,
             action if node.as_ref().is_some_and(|node| self.yields(&action, node)) => {
                 NodeAction::None
+            }
+            action => action,
+        };
+
+        // Only at the start, so that two kubelets with the same nodes do not keep undoing each
+        // other's word.
+        let is_starting = self.progress.borrow().unready.contains(&key.name);
+        let action = match action {
+            NodeAction::Wait(_) if is_starting && node.as_deref().is_some_and(is_outdated) => {
+                NodeAction::PostStatus
             }
             action => action,
         };

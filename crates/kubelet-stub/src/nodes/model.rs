@@ -44,6 +44,14 @@ pub(crate) struct Status {
     pub(crate) allocatable: Amounts,
     pub(super) conditions: Box<[Condition]>,
     addresses: Box<[Address]>,
+    pub(super) declared_features: Box<[Text]>,
+    pub(super) node_info: NodeInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct NodeInfo {
+    pub(super) kubelet_version: Text,
 }
 
 #[derive(Deserialize)]

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use skiff_release::Release;
 use skiff_rules::taints::Taint;
 use skiff_runtime::{Text, View};
 
@@ -23,6 +24,8 @@ pub(crate) struct NodeSet {
     pub(crate) imported: Arc<BTreeSet<Text>>,
     /// The `HOST:PORT` at which this process answers for its nodes.
     pub(crate) endpoint: Option<String>,
+    /// Whose kubelet the nodes say that they run.
+    pub(crate) release: Release,
 }
 
 /// Nodes that are named `<name>-1` and so on.
@@ -101,6 +104,7 @@ impl NodeSet {
             pools: Arc::default(),
             imported: Arc::default(),
             endpoint: None,
+            release: Release::default(),
         }
     }
 

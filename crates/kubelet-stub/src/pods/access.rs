@@ -56,6 +56,7 @@ impl<R: Runtime> Pods<R> {
         previous: bool,
     ) -> Result<(Arc<Pod>, Run), HttpError> {
         let http_error = |code, message| HttpError { code, message };
+
         // A client may have seen a status that the cache has not.
         self.0
             .pods
@@ -81,6 +82,7 @@ impl<R: Runtime> Pods<R> {
             .status
             .container(container)
             .ok_or_else(|| http_error(400, format!("{named} is not available")))?;
+
         let id = match (&reported.state, &reported.last_state.terminated) {
             (_, None) if previous => {
                 return Err(http_error(
@@ -100,10 +102,9 @@ impl<R: Runtime> Pods<R> {
                     "ImagePullBackOff" => "trying and failing to pull image",
                     other => other,
                 };
-                return Err(http_error(
-                    400,
-                    format!("{named} is waiting to start: {reason}"),
-                ));
+
+                let message = format!("{named} is waiting to start: {reason}");
+                return Err(http_error(400, message));
             }
 
             (_, Some(last)) if previous => &last.container_id,
@@ -119,6 +120,7 @@ impl<R: Runtime> Pods<R> {
             .into_iter()
             .flat_map(|sandbox| sandbox.runs)
             .find(|run| run.id == *id);
+
         let run = run.ok_or_else(|| http_error(400, format!("{named} is terminated")))?;
         Ok((pod, run))
     }

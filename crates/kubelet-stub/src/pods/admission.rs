@@ -1,6 +1,8 @@
 //! Decides whether a node takes a pod that has been bound to it.
 
+use skiff_release::Release;
 use skiff_rules::host_ports::HostPort;
+use skiff_rules::taints::Taint;
 
 use super::reported::Reason;
 use super::spec::{Role, Spec, amount};
@@ -14,7 +16,12 @@ const TAINTS: &str =
     "Predicate TaintToleration failed: node(s) had taints that the pod didn't tolerate";
 
 /// `others` are the pods that the node has taken and that have not ended.
-pub(super) fn refusal(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reason> {
+pub(super) fn refusal(
+    pod: &Spec,
+    node: &Node,
+    others: &[&Spec],
+    release: Release,
+) -> Option<Reason> {
     let refuse = |reason, message| Some(Reason::new(reason, message));
     let is_picked = node.metadata.labels.contains_all(&pod.node_selector)
         && pod
@@ -48,8 +55,12 @@ pub(super) fn refusal(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reaso
     }
 
     // `NoSchedule` binds only the scheduler.
+    let is_tolerated = |taint: &Taint| {
+        let mut tolerations = pod.tolerations.iter();
+        tolerations.any(|it| it.works_in(release) && it.tolerates(taint))
+    };
     let mut taints = node.spec.taints.iter();
-    if taints.any(|taint| &*taint.effect == "NoExecute" && !taint.is_tolerated(&pod.tolerations)) {
+    if taints.any(|taint| &*taint.effect == "NoExecute" && !is_tolerated(taint)) {
         return refuse("TaintToleration", TAINTS);
     }
 
@@ -131,7 +142,7 @@ mod tests {
 
         let listening = pod(port("10.0.0.1"));
         let pod_failure = |spec, node: &Node, others: &[&Spec]| {
-            refusal(&pod(spec).spec, node, others)
+            refusal(&pod(spec).spec, node, others, Release::default())
                 .map(|refusal| refusal.reason)
                 .unwrap_or_default()
         };

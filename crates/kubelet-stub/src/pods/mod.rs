@@ -7,6 +7,8 @@ mod model;
 mod plan;
 mod progress;
 mod reported;
+mod resources;
+mod restart;
 mod spec;
 mod status;
 mod steps;
@@ -27,7 +29,8 @@ use skiff_runtime::{ApiError, Event, Informer, Key, Next, Queue, Term, Text, Tim
 pub(crate) use self::access::{HttpError, Pods};
 pub(crate) use self::model::Pod;
 use self::reported::Reason;
-pub(crate) use self::spec::{Amounts, Container, Restart, Role, Spec, amount};
+pub(crate) use self::restart::Restart;
+pub(crate) use self::spec::{Amounts, Container, PullPolicy, Role, Spec, amount};
 use self::watched::Watched;
 pub(crate) use self::wiring::start;
 use self::worker::{AdmittedPod, Dependencies, PodWorker, SyncResult};
@@ -109,6 +112,7 @@ impl<R: Runtime> Kubelet<R> {
             start_time,
             allocated,
             resize_refusal: None,
+            is_resized: false,
             host_address: node.address(),
             is_gone,
         };
@@ -205,7 +209,7 @@ impl<R: Runtime> Kubelet<R> {
             .map(|what| Reason::new("Unsupported", what));
         unsupported.or_else(|| {
             self.allocate(pod, now, |others| {
-                admission::refusal(&pod.spec, node, others)
+                admission::refusal(&pod.spec, node, others, self.node_set.release)
             })
         })
     }
@@ -222,15 +226,13 @@ impl<R: Runtime> Kubelet<R> {
             start_time,
             allocated,
             resize_refusal,
+            is_resized,
             ..
         } = admitted;
 
-        if pod
-            .spec
-            .containers
-            .iter()
-            .zip(&allocated.containers)
-            .all(|(new, old)| new.resources == old.resources)
+        let mut pairs = pod.spec.containers.iter().zip(&allocated.containers);
+        if pod.spec.resources == allocated.resources
+            && pairs.all(|(new, old)| new.resources == old.resources)
         {
             return Ok(());
         }
@@ -240,6 +242,7 @@ impl<R: Runtime> Kubelet<R> {
         });
 
         if resize_refusal.is_none() {
+            *is_resized = true;
             let old = std::mem::replace(allocated, pod.spec.clone());
             worker
                 .resize(&*self.dependencies.runtime, pod, &old)
@@ -258,20 +261,15 @@ impl<R: Runtime> Kubelet<R> {
     ) -> Option<Reason> {
         let neighbours = self.pods.find(&Term::Node(pod.node.clone()));
         let mut records = self.records.lock();
-        let others = neighbours
+
+        let allocated = |other: &Pod| {
+            let (_, spec) = records.get(&other.metadata.uid)?.allocation.as_ref()?;
+            Some(&**spec)
+        };
+        let others: Vec<_> = neighbours
             .iter()
-            .filter(|other| !other.has_ended() && other.metadata.uid != pod.metadata.uid);
-        let others: Vec<_> = others
-            .filter_map(|other| {
-                Some(
-                    records
-                        .get(&other.metadata.uid)?
-                        .allocation
-                        .as_ref()?
-                        .1
-                        .as_ref(),
-                )
-            })
+            .filter(|other| !other.has_ended() && other.metadata.uid != pod.metadata.uid)
+            .filter_map(|other| allocated(other))
             .collect();
 
         let refusal = refusal(&others);

@@ -60,6 +60,8 @@ pub(super) enum KillReason {
     Resized,
     Unhealthy(Purpose),
     HookFailed,
+    /// A restart rule has the whole pod start over. Runs that had exited already get it too.
+    RestartAll,
 }
 
 /// All that is known of a pod at one moment.
@@ -252,6 +254,10 @@ impl<'a> PodState<'a> {
 
     /// Whether all that must come before the container has.
     fn may_start_in_order(&self, index: usize) -> bool {
+        if self.is_stopping_all() {
+            return false;
+        }
+
         match self.pod.spec.containers[index].role {
             Role::Init => self.awaited() == Some(index),
             Role::Sidecar => self.awaited().is_none_or(|awaited| index <= awaited),
@@ -266,6 +272,7 @@ impl<'a> PodState<'a> {
         let has_run = |(index, container): &(usize, &Container)| {
             container.role != Role::Ephemeral
                 && self.run(*index).is_some_and(|run| run.is_in_sandbox)
+                && !self.starts_over(*index)
         };
         let next = self
             .containers()
@@ -283,6 +290,17 @@ impl<'a> PodState<'a> {
         .then_some(next)
     }
 
+    /// Whether its latest run is from before a restart of all containers.
+    pub(super) fn starts_over(&self, index: usize) -> bool {
+        self.progress.containers[index].run.kill_reason == Some(KillReason::RestartAll)
+    }
+
+    /// Whether a restart of all containers still waits for one of them to stop.
+    pub(super) fn is_stopping_all(&self) -> bool {
+        self.containers()
+            .any(|(index, _)| self.starts_over(index) && self.running(index).is_some())
+    }
+
     /// Whether a run of it is still to come, unless the pod ends first.
     pub(super) fn will_start(&self, index: usize) -> bool {
         let Some(run) = self.run(index) else {
@@ -292,13 +310,16 @@ impl<'a> PodState<'a> {
         let Some(exit) = &run.exit else { return false };
         let is_replaced = matches!(
             self.progress.containers[index].run.kill_reason,
-            Some(KillReason::ImageChanged | KillReason::Resized)
+            Some(KillReason::ImageChanged | KillReason::Resized | KillReason::RestartAll)
         );
-        match (self.pod.spec.containers[index].role, self.pod.spec.restart) {
+
+        let container = &self.pod.spec.containers[index];
+        match (container.role, self.pod.spec.restart_of(container)) {
             (Role::Ephemeral, _) => false,
             (Role::Sidecar, _) | (Role::Regular, Restart::Always) => true,
             _ if is_replaced => true,
             (Role::Init, _) if exit.code == 0 => !run.is_in_sandbox,
+            _ if container.action_on(exit.code).is_some() => true,
             (_, restart) => restart != Restart::Never && exit.code != 0,
         }
     }

@@ -9,9 +9,10 @@ use super::Pod;
 use super::handlers::Probe;
 use super::plan::{KillReason, Step};
 use super::reported::Reason;
-use super::spec::Container;
+use super::restart::RestartAction;
+use super::spec::{Container, Role};
 use crate::clock::{Moment, seconds};
-use crate::runtime::{Purpose, Run};
+use crate::runtime::{Purpose, Run, Sandbox};
 
 pub(super) const RESTARTS: Backoff = Backoff {
     first: Duration::from_secs(10),
@@ -258,6 +259,42 @@ impl Progress {
             && (self.mount.failures, self.sandbox.failures) == (0, 0)
             && self.pod_failure.is_none()
             && self.containers.iter().all(ContainerProgress::is_at_rest)
+    }
+
+    /// Has every container start over if one has exited with a code for which a rule asks that.
+    pub(super) fn follow_restart_rules(&mut self, pod: &Pod, sandbox: &Sandbox) {
+        let asks_for_it = |(container, progress): (&Container, &ContainerProgress)| {
+            let exit = sandbox
+                .run(&container.name)
+                .and_then(|run| run.exit.as_ref());
+            let action = exit.and_then(|exit| container.action_on(exit.code));
+            action == Some(RestartAction::RestartAllContainers)
+                && progress.run.kill_reason != Some(KillReason::RestartAll)
+        };
+        if !pod
+            .spec
+            .containers
+            .iter()
+            .zip(&self.containers)
+            .any(asks_for_it)
+        {
+            return;
+        }
+
+        for (container, progress) in pod.spec.containers.iter().zip(&mut self.containers) {
+            let Some(run) = sandbox.run(&container.name) else {
+                continue;
+            };
+            progress.run.kill_reason = Some(KillReason::RestartAll);
+            if container.role != Role::Ephemeral {
+                progress.waiting = Some(Reason::new("RestartingAllContainers", ""));
+            }
+
+            // Those that can cause it keep their back-off, or the pod could restart without pause.
+            if !container.can_restart_all() {
+                progress.reset_backoff(Some(run));
+            }
+        }
     }
 
     /// Takes in how a step went.

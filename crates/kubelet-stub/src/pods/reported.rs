@@ -159,36 +159,31 @@ impl State {
 }
 
 impl ContainerStatus {
+    /// The id, the start and the exit of the run that one of its states tells of.
+    fn run_in(&self, state: &State) -> Option<(Text, Time, Option<Box<Exit>>)> {
+        if let Some(running) = &state.running {
+            return Some((self.container_id.clone(), running.started_at, None));
+        }
+
+        let end = state.terminated.as_ref()?;
+        let exit = Exit {
+            code: end.exit_code,
+            time: end.finished_at?,
+            reason: end.reason.clone(),
+            message: end.message.clone(),
+        };
+        Some((
+            end.container_id.clone(),
+            end.started_at?,
+            Some(Box::new(exit)),
+        ))
+    }
+
     /// The runs that it tells of, the latest first.
     pub(crate) fn runs(&self) -> impl Iterator<Item = Run> {
-        let reported =
-            [&self.state, &self.last_state]
-                .into_iter()
-                .filter_map(|state| match state {
-                    State {
-                        running: Some(running),
-                        ..
-                    } => Some((self.container_id.clone(), running.started_at, None)),
-                    State {
-                        terminated: Some(end),
-                        ..
-                    } => {
-                        let reason = end.reason.clone();
-                        let message = end.message.clone();
-                        let exit = Exit {
-                            code: end.exit_code,
-                            time: end.finished_at?,
-                            reason,
-                            message,
-                        };
-                        Some((
-                            end.container_id.clone(),
-                            end.started_at?,
-                            Some(Box::new(exit)),
-                        ))
-                    }
-                    _ => None,
-                });
+        let reported = [&self.state, &self.last_state]
+            .into_iter()
+            .filter_map(|state| self.run_in(state));
 
         reported
             .zip((0..=self.restart_count).rev())

@@ -13,10 +13,11 @@ use skiff_rules::taints::Toleration;
 use skiff_runtime::{Labels, Text};
 
 use super::handlers::{Hooks, Probe};
+use super::restart::{Restart, RestartAction, RestartRule};
 use crate::runtime::Purpose;
 use crate::sharing;
 use crate::sharing::fingerprint;
-use crate::sources::{Env, EnvFrom, Need, VolumeSpec};
+use crate::sources::{Certificates, Env, EnvFrom, Need, VolumeSpec};
 
 /// Admission adds a volume of this name and five random letters to nearly every pod.
 pub(super) const TOKEN_VOLUME: &str = "kube-api-access-";
@@ -27,24 +28,21 @@ pub(crate) struct Spec {
     /// ones.
     pub(crate) containers: Box<[Container]>,
     pub(crate) host_network: bool,
-    pub(crate) restart: Restart,
+    restart: Restart,
     pub(crate) needs: Box<[Need]>,
     pub(super) readiness_gates: Box<[Text]>,
     pub(super) grace_seconds: i64,
     pub(super) deadline_seconds: Option<i64>,
     pub(super) demand: Demand,
+    /// The pod-level ones.
+    pub(super) resources: Resources,
+    pub(super) overhead: Amounts,
+    /// Those of its volumes that hold certificates.
+    pub(crate) certificates: Box<[Certificates]>,
     pub(super) node_selector: Labels,
     pub(super) node_affinity: Option<NodeSelector>,
     pub(super) tolerations: Box<[Toleration]>,
     pub(super) os: Option<Text>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Hash, Deserialize)]
-pub(crate) enum Restart {
-    #[default]
-    Always,
-    OnFailure,
-    Never,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Hash)]
@@ -83,6 +81,10 @@ pub(crate) struct Container {
     liveness_probe: Option<Box<Probe>>,
     readiness_probe: Option<Box<Probe>>,
     restart_policy: Option<Restart>,
+    restart_policy_rules: Box<[RestartRule]>,
+    /// The image volumes that it mounts, each as a container of its name that has only that image.
+    #[serde(skip)]
+    pub(super) image_volumes: Box<[Container]>,
     command: Words,
     args: Words,
     // These three are emptied into `Spec::needs`.
@@ -175,6 +177,49 @@ impl Container {
         self.image_pull_policy == PullPolicy::Never
     }
 
+    /// What the first rule that matches this exit code asks for.
+    pub(super) fn action_on(&self, code: i32) -> Option<RestartAction> {
+        let mut rules = self.restart_policy_rules.iter();
+        rules
+            .find(|rule| rule.matches(code))
+            .map(|rule| rule.action)
+    }
+
+    pub(super) fn can_restart_all(&self) -> bool {
+        let mut rules = self.restart_policy_rules.iter();
+        rules.any(|rule| rule.action == RestartAction::RestartAllContainers)
+    }
+
+    pub(super) fn lifetime(&self) -> Lifetime {
+        if self.role == Role::Init {
+            Lifetime::Init
+        } else {
+            Lifetime::Pod
+        }
+    }
+
+    fn find_image_volumes(&mut self, volumes: &[VolumeSpec]) {
+        let is_mounted = |volume: &&VolumeSpec| {
+            self.volume_mounts
+                .iter()
+                .any(|mount| *mount.name == *volume.name)
+        };
+        let images = volumes
+            .iter()
+            .filter(is_mounted)
+            .flat_map(|volume| &volume.image);
+
+        self.image_volumes = images
+            .map(|image| Self {
+                name: self.name.clone(),
+                role: self.role,
+                image: image.reference.clone(),
+                image_pull_policy: image.pull_policy,
+                ..Self::default()
+            })
+            .collect();
+    }
+
     /// The list that it stands in.
     pub(super) fn list(&self) -> &'static str {
         match self.role {
@@ -205,6 +250,14 @@ impl Spec {
             *slot = Arc::downgrade(&spec);
             spec
         })
+    }
+
+    /// A container's own policy goes before the pod's. A sidecar's only marks it as one.
+    pub(crate) fn restart_of(&self, container: &Container) -> Restart {
+        let own = container
+            .restart_policy
+            .filter(|_| container.role != Role::Sidecar);
+        own.unwrap_or(self.restart)
     }
 
     pub(crate) fn container(&self, name: &str) -> Option<&Container> {
@@ -316,6 +369,15 @@ impl From<WireSpec> for Spec {
         wire.volumes
             .retain(|volume| uses.clone().any(|mount| *mount.name == *volume.name));
 
+        for container in &mut containers {
+            container.find_image_volumes(&wire.volumes);
+        }
+        let certificates = wire
+            .volumes
+            .iter_mut()
+            .flat_map(VolumeSpec::take_certificates)
+            .collect();
+
         let mut needs: Vec<_> = wire
             .volumes
             .into_iter()
@@ -339,6 +401,9 @@ impl From<WireSpec> for Spec {
 
         Self {
             demand: demand(&containers, &wire.resources.requests, &wire.overhead),
+            resources: wire.resources,
+            overhead: wire.overhead,
+            certificates,
             containers,
             host_network: wire.host_network,
             restart: wire.restart_policy,
@@ -369,14 +434,9 @@ fn demand(containers: &[Container], whole_pod: &Amounts, overhead: &Amounts) -> 
             .collect()
     }
 
-    let containers = containers.iter().map(|container| {
-        let lifetime = if container.role == Role::Init {
-            Lifetime::Init
-        } else {
-            Lifetime::Pod
-        };
-        (lifetime, parse(&container.resources.requests))
-    });
+    let containers = containers
+        .iter()
+        .map(|container| (container.lifetime(), parse(&container.resources.requests)));
     let total = requests::effective(containers, &parse(whole_pod), &parse(overhead));
 
     [("pods", 1)]

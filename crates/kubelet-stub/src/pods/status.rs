@@ -1,13 +1,14 @@
 //! Works out a pod's status, and the patch that reports it.
 
 use serde_json::{Value, json};
+use skiff_release::{Gate, Release};
 use skiff_runtime::{ConditionStatus, Time};
 
 use super::plan::PodState;
 use super::reported::{Condition, ContainerStatus, Phase, Reason, State, Status, Terminated};
 use super::spec::{Mount, TOKEN_VOLUME};
 use super::worker::AdmittedPod;
-use super::{Container, Pod, Role};
+use super::{Container, Pod, Role, resources};
 use crate::runtime::Purpose;
 use crate::sharing;
 
@@ -15,22 +16,22 @@ const RESIZE_PENDING: &str = "PodResizePending";
 
 /// A strategic merge patch, with only the kubelet's own conditions. `None` if the pod has that
 /// status already.
-pub(super) fn patch(state: &PodState, admitted: &AdmittedPod) -> Option<Value> {
+pub(super) fn patch(state: &PodState, admitted: &AdmittedPod, release: Release) -> Option<Value> {
     let pod = state.pod;
     let old = &state.pod.status;
     if state.is_gone || pod.has_ended() && state.sandbox.is_none() {
         return None;
     }
 
-    let status = status(state, admitted);
+    let status = status(state, admitted, release);
     let drops_resize = admitted.resize_refusal.is_none() && old.condition(RESIZE_PENDING).is_some();
-    if is_reported(&status, old) && !drops_resize {
+    if is_reported(&status, old) && !drops_resize && !admitted.is_resized {
         return None;
     }
 
     let observed = |condition| {
         let mut condition = json!(condition);
-        condition["observedGeneration"] = json!(pod.metadata.generation);
+        condition["observedGeneration"] = json!(status.observed_generation);
         condition
     };
     let dropped = drops_resize.then(|| json!({"type": RESIZE_PENDING, "$patch": "delete"}));
@@ -71,6 +72,9 @@ pub(super) fn patch(state: &PodState, admitted: &AdmittedPod) -> Option<Value> {
         }
     }
 
+    if release.on(Gate::InPlacePodLevelResourcesVerticalScaling) {
+        resources::report(&admitted.allocated, &mut patch);
+    }
     if let Some(Reason { reason, message }) = &state.progress.pod_failure {
         patch["reason"] = json!(reason);
         patch["message"] = json!(message);
@@ -145,7 +149,7 @@ fn is_reported(new: &Status, old: &Status) -> bool {
         && new.containers().eq(old.containers())
 }
 
-fn status(state: &PodState, admitted: &AdmittedPod) -> Status {
+fn status(state: &PodState, admitted: &AdmittedPod, release: Release) -> Status {
     let pod = state.pod;
     let phase = phase(state);
     let statuses = |list| {
@@ -161,8 +165,12 @@ fn status(state: &PodState, admitted: &AdmittedPod) -> Status {
         .sandbox
         .and_then(|sandbox| sandbox.address)
         .or(pod.status.pod_address);
+
+    // A pod that has the field keeps it up to date even without the gate.
+    let is_tracked =
+        release.on(Gate::PodObservedGenerationTracking) || pod.status.observed_generation.is_some();
     let mut status = Status {
-        observed_generation: Some(pod.metadata.generation),
+        observed_generation: is_tracked.then_some(pod.metadata.generation),
         phase,
         conditions: Box::default(),
         start_time: Some(admitted.start_time),
@@ -195,8 +203,15 @@ fn status(state: &PodState, admitted: &AdmittedPod) -> Status {
         }
     };
 
-    status.conditions = conditions(state, &status)
+    let has_sandbox = state.sandbox.is_some_and(|sandbox| sandbox.is_up);
+    let sandbox = release
+        .on(Gate::PodReadyToStartContainersCondition)
+        .then(|| condition("PodReadyToStartContainers", has_sandbox, "", ""));
+
+    status.conditions = sandbox
         .into_iter()
+        .chain(conditions(state, &status))
+        .chain(all_restarting(state, phase))
         .chain(resize)
         .map(date)
         .collect();
@@ -207,6 +222,9 @@ fn status(state: &PodState, admitted: &AdmittedPod) -> Status {
 fn phase(state: &PodState) -> Phase {
     let regular = || state.with_role(Role::Regular);
     let is_down = state.sandbox.is_none_or(|sandbox| !sandbox.is_up);
+    let initializes_again =
+        || regular().any(|index| state.starts_over(index)) && state.awaited().is_some();
+
     if state.pod.has_ended() {
         state.pod.status.phase
     } else if state.is_ending() && is_down && !state.has_running() && state.is_idle() {
@@ -217,7 +235,7 @@ fn phase(state: &PodState) -> Phase {
         } else {
             Phase::Failed
         }
-    } else if regular().all(|index| state.run(index).is_some()) {
+    } else if regular().all(|index| state.run(index).is_some()) && !initializes_again() {
         Phase::Running
     } else {
         Phase::Pending
@@ -236,27 +254,18 @@ fn container_status(
         waiting: Some(Box::new(reason)),
         ..State::default()
     };
-    let Some(run) = pod_state.run(index) else {
-        let has_init = matches!(
-            pod_state.pod.spec.containers[0].role,
-            Role::Init | Role::Sidecar
-        );
-        let usual = || {
-            Reason::new(
-                if has_init {
-                    "PodInitializing"
-                } else {
-                    "ContainerCreating"
-                },
-                "",
-            )
-        };
 
+    let Some(run) = pod_state.run(index) else {
         let is_cut_off = phase == Phase::Failed && pod_state.pod.metadata.is_deleting();
         let state = if is_cut_off {
             never_started()
         } else {
-            waits(progress.waiting.clone().unwrap_or_else(usual))
+            waits(
+                progress
+                    .waiting
+                    .clone()
+                    .unwrap_or_else(|| first_wait(pod_state.pod)),
+            )
         };
 
         return ContainerStatus {
@@ -267,17 +276,20 @@ fn container_status(
         };
     };
 
+    let previous = || pod_state.sandbox?.previous(&name).map(State::of);
     let is_between_runs = pod_state.will_start(index) && !pod_state.is_ending();
+
     let (state, last_state) = match progress.waiting.as_ref().filter(|_| is_between_runs) {
         Some(reason) => (waits(reason.clone()), State::of(run)),
-        None => (
-            State::of(run),
-            pod_state
-                .sandbox
-                .and_then(|it| it.previous(&name))
-                .map(State::of)
-                .unwrap_or_default(),
-        ),
+        None => (State::of(run), previous().unwrap_or_default()),
+    };
+
+    let ready = match container.role {
+        Role::Init => pod_state.has_succeeded(index),
+        Role::Sidecar | Role::Regular => {
+            pod_state.is_started(index) && progress.run.passes(Purpose::Readiness)
+        }
+        Role::Ephemeral => false,
     };
 
     ContainerStatus {
@@ -285,17 +297,19 @@ fn container_status(
         image: run.image_name.clone(),
         image_id: run.image_id.clone(),
         container_id: run.id.clone(),
-        ready: match container.role {
-            Role::Init => pod_state.has_succeeded(index),
-            Role::Sidecar | Role::Regular => {
-                pod_state.is_started(index) && progress.run.passes(Purpose::Readiness)
-            }
-            Role::Ephemeral => false,
-        },
+        ready,
         started: pod_state.is_started(index),
         restart_count: run.restarts,
         state,
         last_state,
+    }
+}
+
+/// Why a container that has not run waits, if nothing has failed.
+fn first_wait(pod: &Pod) -> Reason {
+    match pod.spec.containers[0].role {
+        Role::Init | Role::Sidecar => Reason::new("PodInitializing", ""),
+        Role::Regular | Role::Ephemeral => Reason::new("ContainerCreating", ""),
     }
 }
 
@@ -326,7 +340,7 @@ fn condition(kind: &str, holds: bool, reason: &str, message: &str) -> Condition 
     }
 }
 
-fn conditions(state: &PodState, status: &Status) -> [Condition; 5] {
+fn conditions(state: &PodState, status: &Status) -> [Condition; 4] {
     let pod = state.pod;
 
     // True unless something is named.
@@ -384,15 +398,30 @@ fn conditions(state: &PodState, status: &Status) -> [Condition; 5] {
         },
     };
 
-    let has_sandbox = state.sandbox.is_some_and(|sandbox| sandbox.is_up);
-    let sandbox = condition("PodReadyToStartContainers", has_sandbox, "", "");
     [
-        sandbox,
         initialized,
         ready,
         containers_ready,
         condition("PodScheduled", true, "", ""),
     ]
+}
+
+/// Only a pod with a rule that restarts all its containers has this condition.
+fn all_restarting(state: &PodState, phase: Phase) -> Option<Condition> {
+    state
+        .containers()
+        .find(|(_, container)| container.can_restart_all())?;
+
+    let kind = "AllContainersRestarting";
+    Some(match phase {
+        Phase::Succeeded => condition(kind, false, "PodCompleted", ""),
+        Phase::Failed => condition(kind, false, "PodFailed", ""),
+        _ if state.is_stopping_all() => {
+            let message = "container exited with restart policy rule";
+            condition(kind, true, "RestartAllContainersStarted", message)
+        }
+        _ => condition(kind, false, "", ""),
+    })
 }
 
 /// What the `Ready` condition says of the readiness gates that are not True. Empty if all are.

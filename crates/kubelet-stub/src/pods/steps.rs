@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use skiff_release::Gate;
 use skiff_runtime::Event;
 use tokio::time::{Instant, timeout};
 
@@ -13,7 +14,8 @@ use super::reported::Reason;
 use super::spec::PullPolicy;
 use super::worker::Dependencies;
 use super::{Container, Pod};
-use crate::clock::seconds;
+use crate::changes;
+use crate::clock::{format_duration, seconds};
 use crate::image::flaw_in_name;
 use crate::runtime::{Attempt, Purpose, Run, RunOptions, Runtime, RuntimeError};
 use crate::sources::{Consumer, PodAddresses};
@@ -62,7 +64,7 @@ impl<R: Runtime> StepRunner<R> {
                 .map_err(|error| self.pod_error("FailedKillPod", "error removing pod", error)),
 
             (Step::Pull(index), _) => self
-                .pull(container(index))
+                .pull_all(container(index))
                 .await
                 .inspect_err(|failure| self.record_failure(container(index), &failure.reason)),
             (Step::BackOffPull(index), _) => Err(self.back_off_pull(container(index))),
@@ -147,6 +149,10 @@ impl<R: Runtime> StepRunner<R> {
             runtime, sources, ..
         } = &*self.dependencies;
         sources.check(&self.pod, Consumer::Volumes).await?;
+        if !self.pod.spec.certificates.is_empty() {
+            // Boxed, so that the future of every other pod stays small.
+            Box::pin(sources.check_certificates(&self.pod, self.dependencies.release)).await?;
+        }
 
         let volumes = if R::REAL {
             sources.volumes(&self.pod, &self.addresses).await?
@@ -160,6 +166,14 @@ impl<R: Runtime> StepRunner<R> {
             .map_err(|error| error.to_string())
     }
 
+    /// The images of the volumes that the container mounts, and then its own.
+    async fn pull_all(&self, container: &Container) -> Result<(), Reason> {
+        for volume in &container.image_volumes {
+            self.pull(volume).await?;
+        }
+        self.pull(container).await
+    }
+
     /// Makes sure that the image is on the node, as far as its pull policy allows.
     async fn pull(&self, container: &Container) -> Result<(), Reason> {
         let runtime = &self.dependencies.runtime;
@@ -168,6 +182,7 @@ impl<R: Runtime> StepRunner<R> {
         let fail = |event, reason, message| {
             Reason::new(reason, self.fail(Some(container), event, message).message)
         };
+
         if let Some(flaw) = flaw_in_name(image) {
             let message = format!(
                 "Failed to apply default image tag {image:?}: invalid reference format{flaw}"
@@ -183,12 +198,17 @@ impl<R: Runtime> StepRunner<R> {
                     format!("Failed to inspect image {image:?}: {error}"),
                 )
             };
+
             if runtime.has_image(pod, container).await.map_err(unknown)? {
-                self.note(
-                    container,
-                    "Pulled",
-                    format!("Container image {image:?} already present on machine"),
-                );
+                let mut message = format!("Container image {image:?} already present on machine");
+                if self
+                    .dependencies
+                    .release
+                    .on(Gate::KubeletEnsureSecretPulledImages)
+                {
+                    message += " and can be accessed by the pod";
+                }
+                self.note(container, "Pulled", message);
                 return Ok(());
             }
         }
@@ -280,12 +300,25 @@ impl<R: Runtime> StepRunner<R> {
             )
             .await;
 
+        let messages = if self
+            .dependencies
+            .release
+            .has(changes::EVENTS_NAME_THE_CONTAINER)
+        {
+            [
+                format!("Created container: {name}"),
+                format!("Started container {name}"),
+            ]
+        } else {
+            ["Container created", "Container started"].map(String::from)
+        };
+        let [on_creation, on_start] = messages;
         if matches!(started, Ok(()) | Err(RuntimeError::Start(_))) {
-            self.note(container, "Created", format!("Created container: {name}"));
+            self.note(container, "Created", on_creation);
         }
 
         started
-            .map(|()| self.note(container, "Started", format!("Started container {name}")))
+            .map(|()| self.note(container, "Started", on_start))
             .map_err(|error| match error {
                 RuntimeError::Config(message) => misconfigured(message),
                 RuntimeError::Start(message) => Reason::new("RunContainerError", message),
@@ -303,7 +336,7 @@ impl<R: Runtime> StepRunner<R> {
         let begun = Instant::now();
         if !self.is_stop_announced {
             let message = match cause {
-                KillReason::PodEnds | KillReason::SandboxDied => {
+                KillReason::PodEnds | KillReason::SandboxDied | KillReason::RestartAll => {
                     format!("Stopping container {name}")
                 }
                 KillReason::ImageChanged => {
@@ -455,14 +488,5 @@ impl<R: Runtime> StepRunner<R> {
         self.dependencies
             .record_event(&self.pod, container, Event::warning(reason, message));
         failure
-    }
-}
-
-/// As Go writes a duration, to the millisecond.
-fn format_duration(span: Duration) -> String {
-    match (span.as_secs(), span.subsec_millis()) {
-        (0, millis @ 1..) => format!("{millis}ms"),
-        (whole @ 60.., _) => format!("{}m{}s", whole / 60, whole % 60),
-        _ => format!("{}s", span.as_millis() as f64 / 1000.0),
     }
 }

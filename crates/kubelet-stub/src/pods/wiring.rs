@@ -46,6 +46,7 @@ pub(crate) fn start<R: Runtime>(
     }
 
     let dependencies = Arc::new(Dependencies {
+        release: node_set.release,
         runtime,
         sources,
         record: Box::new(move |pod, event| recorder.record(&PODS, &pod.metadata, event)),

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use serde_json::Value;
+use skiff_release::Release;
 use skiff_runtime::{Event, Time};
 use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::oneshot::{self};
@@ -31,6 +32,7 @@ pub(super) type EventSink = Box<dyn Fn(&Pod, Event) + Send + Sync>;
 
 /// What the workers of all pods share.
 pub(super) struct Dependencies<R> {
+    pub(super) release: Release,
     pub(super) runtime: Arc<R>,
     pub(super) sources: Sources,
     pub(super) record: EventSink,
@@ -55,6 +57,8 @@ pub(super) struct AdmittedPod {
     pub(super) allocated: Arc<Spec>,
     /// Why those are not the ones that the pod asks for.
     pub(super) resize_refusal: Option<Reason>,
+    /// They have just changed.
+    pub(super) is_resized: bool,
     pub(super) host_address: IpAddr,
     pub(super) is_gone: bool,
 }
@@ -160,13 +164,15 @@ impl PodWorker {
 
             if self.state::<R>(admitted, sandbox, now).is_ending() {
                 self.begin_termination(admitted, now);
+            } else if let Some(sandbox) = sandbox {
+                self.progress.follow_restart_rules(pod, sandbox);
             }
 
             let state = self.state::<R>(admitted, sandbox, now);
             let Some(step) = state.next_step() else {
                 let resync_after = state.due.get().map(|due| now.until(due));
                 return Ok(SyncResult {
-                    patch: status::patch(&state, admitted),
+                    patch: status::patch(&state, admitted, dependencies.release),
                     resync_after,
                     is_removed: self.progress.is_removed,
                 });
@@ -276,7 +282,9 @@ impl PodWorker {
                 runner.is_stop_announced =
                     std::mem::replace(&mut progress.run.is_stop_announced, true);
                 progress.run.kill_reason.get_or_insert(cause);
-                if let KillReason::Unhealthy(purpose) = cause {
+                if cause == KillReason::RestartAll {
+                    runner.grace = Duration::ZERO;
+                } else if let KillReason::Unhealthy(purpose) = cause {
                     let own = container
                         .probe(purpose)
                         .and_then(|probe| probe.termination_grace_period_seconds);

@@ -159,7 +159,7 @@ fn amount<T: std::str::FromStr>(amounts: &Amounts, resource: &str) -> Option<T> 
 /// Whether it is a task that comes to an end, and not a server.
 fn is_finite(pod: &Pod, container: &Container) -> bool {
     let is_task = &*pod.owner_kind == "Job"
-        || pod.spec.restart != Restart::Always && container.has_brief_command();
+        || pod.spec.restart_of(container) != Restart::Always && container.has_brief_command();
     container.role == Role::Init || container.role == Role::Regular && is_task
 }
 
@@ -178,7 +178,9 @@ fn end(
     };
 
     match fault {
-        Some(Fault::Fail) if pod.spec.restart == Restart::Always && !pod.owner_kind.is_empty() => {
+        Some(Fault::Fail)
+            if pod.spec.restart_of(container) == Restart::Always && !pod.owner_kind.is_empty() =>
+        {
             Some(End {
                 after: run.unwrap_or_default().max(LEAST_LIFE_UNDER_A_CONTROLLER),
                 ..end(code.unwrap_or(1))

@@ -4,6 +4,7 @@
 //! A real node asks for each object by name when it needs it, which is all that the Node authorizer
 //! allows.
 
+mod certificates;
 mod downward;
 mod environment;
 mod keys;
@@ -19,6 +20,7 @@ use skiff_runtime::{
     Api, ApiError, Connection, Informer, Key, SharedInformer, Tasks, Term, Time, View, if_found,
 };
 
+pub(crate) use self::certificates::Certificates;
 use self::keys::SourceKeys;
 use self::needs::Source;
 pub(crate) use self::needs::{Env, EnvFrom, Need, VolumeSpec};
@@ -114,6 +116,7 @@ impl Sources {
             Consumer::Volumes => need.is_volume,
             Consumer::Container(name) => !need.is_volume && *need.by == *name,
         };
+
         for need in pod.spec.needs.iter().filter(is_its) {
             let key = need.key(&pod.metadata);
             if let Some(cache) = self.caches.get(need.source as usize) {
@@ -121,6 +124,7 @@ impl Sources {
                     .metadata
                     .creation_timestamp
                     .is_some_and(|born| born.plus(YOUNG_SECONDS) > Time::now());
+
                 match need.lack(&key, cache.get(&key).as_deref()) {
                     None => continue,
                     Some(lack)
@@ -184,34 +188,28 @@ impl Sources {
         let name = text(reference.get("secretName").unwrap_or(&reference["name"]));
         let api = Api::new(&self.connection, source.resource());
         let key = Key::new(pod.metadata.namespace.clone(), name);
+
         let object =
             match if_found(api.get::<Value>(&key).await).map_err(|error| error.to_string())? {
                 Some(object) => object,
                 None if reference["optional"] == true => Value::Null,
                 None => return Err(format!("{} {name:?} not found", source.noun())),
             };
-        let entries = [("data", source == Source::Secret), ("binaryData", true)]
-            .into_iter()
-            .flat_map(|(field, is_encoded)| {
-                object[field]
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                    .map(move |(key, value)| {
-                        let bytes = if is_encoded {
-                            BASE64_STANDARD.decode(text(value))
-                        } else {
-                            Ok(text(value).into())
-                        };
-                        Ok((
-                            key.clone(),
-                            bytes.map_err(|_| {
-                                format!("key {key} of {} {name:?} is not base64", source.noun())
-                            })?,
-                        ))
-                    })
-            });
-        entries.collect()
+
+        let mut entries = BTreeMap::new();
+        for (field, is_encoded) in [("data", source == Source::Secret), ("binaryData", true)] {
+            for (key, value) in object[field].as_object().into_iter().flatten() {
+                let flaw = |_| format!("key {key} of {} {name:?} is not base64", source.noun());
+                let bytes = if is_encoded {
+                    BASE64_STANDARD.decode(text(value)).map_err(flaw)?
+                } else {
+                    text(value).into()
+                };
+                entries.insert(key.clone(), bytes);
+            }
+        }
+
+        Ok(entries)
     }
 }
 

@@ -1,11 +1,14 @@
 //! The ConfigMaps, Secrets and claims that a pod cannot start without.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use skiff_rules::volumes::ephemeral_claim_name;
 use skiff_runtime::resources::{CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, SECRETS};
 use skiff_runtime::{Key, Meta, Resource, Text};
 
+use super::certificates::{Certificates, TrustBundles};
 use super::keys::SourceKeys;
+use crate::pods::PullPolicy;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Source {
@@ -61,6 +64,16 @@ pub(crate) struct VolumeSpec {
     persistent_volume_claim: Option<Reference>,
     ephemeral: Option<Reference>,
     projected: Option<Projected>,
+    pub(crate) image: Option<ImageVolume>,
+    cluster_trust_bundle: Option<TrustBundles>,
+    pod_certificate: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ImageVolume {
+    pub(crate) reference: Text,
+    pub(crate) pull_policy: PullPolicy,
 }
 
 #[derive(Deserialize)]
@@ -84,6 +97,21 @@ pub(crate) struct EnvFrom {
 }
 
 impl VolumeSpec {
+    pub(crate) fn take_certificates(&mut self) -> Vec<Certificates> {
+        let parts = self
+            .projected
+            .iter_mut()
+            .flat_map(|it| &mut it.sources)
+            .flatten();
+        parts
+            .filter(|part| part.cluster_trust_bundle.is_some() || part.pod_certificate.is_some())
+            .map(|part| Certificates {
+                volume: self.name.clone(),
+                bundles: part.cluster_trust_bundle.take(),
+            })
+            .collect()
+    }
+
     pub(crate) fn needs(mut self) -> Vec<Need> {
         let by = self.name.clone();
         let projected = self

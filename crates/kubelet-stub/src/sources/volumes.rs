@@ -70,6 +70,7 @@ impl Sources {
                     .await
                     .map_err(|it| it.to_string())
             };
+
             let claim = read(Source::Claim.resource(), need.key(&pod.metadata)).await?;
             let bound = read(
                 PERSISTENT_VOLUMES,
@@ -90,6 +91,7 @@ impl Sources {
             .map_or(std::slice::from_ref(volume), |projected| {
                 items(&projected["sources"])
             });
+
         for part in parts {
             for (item, data) in self.files(pod, addresses, part).await? {
                 let mode = item["mode"]
@@ -118,7 +120,7 @@ impl Sources {
             .find_map(|(source, field)| Some((source, part.get(field)?)))
         {
             let data = self.data(pod, source, reference).await?;
-            Ok(match items(&reference["items"]) {
+            return Ok(match items(&reference["items"]) {
                 [] => data
                     .into_iter()
                     .map(|(key, data)| (json!({"path": key}), data))
@@ -127,26 +129,28 @@ impl Sources {
                     .iter()
                     .filter_map(|item| Some((item.clone(), data.get(text(&item["key"]))?.clone())))
                     .collect(),
-            })
-        } else if let Some(downward) = part.get("downwardAPI") {
+            });
+        }
+
+        if let Some(downward) = part.get("downwardAPI") {
             let file = |item: &Value| {
                 Ok((
                     item.clone(),
                     self.downward(pod, "", addresses, item)?.into_bytes(),
                 ))
             };
-            items(&downward["items"]).iter().map(file).collect()
-        } else if let Some(request) = part.get("serviceAccountToken") {
-            Ok(vec![(
-                request.clone(),
-                self.token(pod, request).await?.into_bytes(),
-            )])
-        } else {
-            let kind = part.as_object().and_then(|part| part.keys().next());
-            kind.map_or(Ok(Vec::new()), |kind| {
-                Err(format!("a projected {kind} is not supported"))
-            })
+            return items(&downward["items"]).iter().map(file).collect();
         }
+
+        if let Some(request) = part.get("serviceAccountToken") {
+            let token = self.token(pod, request).await?;
+            return Ok(vec![(request.clone(), token.into_bytes())]);
+        }
+
+        let kind = part.as_object().and_then(|part| part.keys().next());
+        kind.map_or(Ok(Vec::new()), |kind| {
+            Err(format!("a projected {kind} is not supported"))
+        })
     }
 
     async fn token(&self, pod: &Pod, request: &Value) -> Result<String, String> {

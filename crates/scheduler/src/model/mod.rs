@@ -5,6 +5,7 @@ mod groups;
 mod mounts;
 mod node;
 mod pod;
+mod pod_group;
 mod resources;
 mod rules;
 mod storage;
@@ -12,6 +13,7 @@ mod storage;
 pub(crate) use groups::{Budget, Group};
 pub(crate) use node::{HOSTNAME_LABEL, Node, ZONE_LABEL};
 pub(crate) use pod::{HostPort, Pod, SCHEDULER_NAME};
+pub(crate) use pod_group::PodGroup;
 pub(crate) use resources::Resources;
 pub(crate) use rules::{PodTerm, Spread, TermKind};
 pub(crate) use storage::{Attachment, Capacity, Claim, Class, CsiDriver, CsiNode, Volume};
@@ -29,5 +31,5 @@ macro_rules! objects {
     )*};
 }
 
-objects!(Pod, Node, Budget, Group, Attachment, Capacity, Class, CsiDriver, CsiNode => skiff_runtime::NoAnnotations);
+objects!(Pod, PodGroup, Node, Budget, Group, Attachment, Capacity, Class, CsiDriver, CsiNode => skiff_runtime::NoAnnotations);
 objects!(Claim, Volume => storage::Annotations);

@@ -18,6 +18,7 @@ pub(crate) struct Node {
     pub(crate) unschedulable: bool,
     pub(crate) taints: Box<[Taint]>,
     pub(crate) allocatable: Resources,
+    pub(crate) declared_features: Box<[Text]>,
     /// Sizes in bytes, by each name of an image.
     pub(crate) images: HashMap<Text, i64>,
 }
@@ -35,7 +36,7 @@ impl Node {
             other.unschedulable,
             &other.taints,
             &other.allocatable,
-        )
+        ) && self.declared_features == other.declared_features
     }
 
     pub(crate) fn label(&self, key: &str) -> Option<&str> {
@@ -59,8 +60,9 @@ struct Spec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
+    declared_features: Box<[Text]>,
     allocatable: Resources,
     images: Vec<Image>,
 }
@@ -94,6 +96,7 @@ impl From<Wire> for Node {
             unschedulable: spec.unschedulable,
             taints: spec.taints,
             allocatable: status.allocatable,
+            declared_features: status.declared_features,
             images: status.images.into_iter().flat_map(sizes).collect(),
         }
     }

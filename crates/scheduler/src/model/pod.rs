@@ -1,10 +1,14 @@
 //! What a pod needs.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use skiff_release::Release;
+use skiff_rules::requests::{Lifetime, Reported};
 use skiff_rules::taints::Toleration;
 use skiff_rules::{host_ports, requests};
-use skiff_runtime::{Condition, ConditionStatus, Labels, Meta, Text, Time};
+use skiff_runtime::{Condition, ConditionStatus, Key, Labels, Meta, Text, Time};
 
 use super::Resources;
 use super::demand::{Container, ContainerStatus, RequestParts, Requirements};
@@ -14,20 +18,24 @@ use super::rules::{Affinity, Rules, Spread};
 /// The `schedulerName` of the pods that this scheduler places.
 pub(crate) const SCHEDULER_NAME: &str = "default-scheduler";
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(from = "Wire")]
 pub(crate) struct Pod {
     pub(crate) metadata: Meta,
     pub(crate) node: Option<Text>,
     pub(crate) needs: PodInfo,
+    /// Its PodGroup.
+    pub(crate) group: Option<Box<Key>>,
     pub(crate) started: Option<Time>,
     /// It is terminating because a scheduler has made room for another.
     pub(crate) is_preempted: bool,
     /// Dropped once the pod is bound.
     unbound: Option<Box<Unbound>>,
+    /// Kept while its status differs from its spec, for [`Self::in_release`].
+    resizing: Option<Box<RequestParts>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Unbound {
     /// Its `PodScheduled` condition.
     pub(crate) scheduled: Option<Condition>,
@@ -36,12 +44,14 @@ pub(crate) struct Unbound {
     pub(crate) images: Vec<Box<str>>,
     pub(crate) never_preempts: bool,
     pub(crate) has_resource_claims: bool,
+    pub(crate) has_workload_ref: bool,
+    pub(crate) can_restart_all: bool,
     /// It names this scheduler and has no scheduling gate.
     is_released: bool,
 }
 
 /// All that matters to other pods.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct PodInfo {
     pub(crate) priority: i32,
     pub(crate) requests: Resources,
@@ -49,8 +59,8 @@ pub(crate) struct PodInfo {
     pub(crate) estimated: [i64; 2],
     pub(crate) ports: Box<[HostPort]>,
     /// Most pods have neither.
-    rules: Option<Box<Rules>>,
-    mounts: Option<Box<Mounts>>,
+    rules: Option<Arc<Rules>>,
+    mounts: Option<Arc<Mounts>>,
 }
 
 impl PodInfo {
@@ -66,6 +76,24 @@ impl PodInfo {
 }
 
 impl Pod {
+    /// The pod as a release sees it, which is nearly always as it was read.
+    pub(crate) fn in_release(self: &Arc<Self>, release: Release) -> Arc<Self> {
+        let mut pod = self.clone();
+        if let Some(parts) = &self.resizing {
+            let needs = &mut Arc::make_mut(&mut pod).needs;
+            (needs.requests, needs.estimated) = parts.held(release);
+        }
+
+        let works = |toleration: &Toleration| toleration.works_in(release);
+        if !self.unbound().tolerations.iter().all(works)
+            && let Some(unbound) = &mut Arc::make_mut(&mut pod).unbound
+        {
+            unbound.tolerations.retain(works);
+        }
+
+        pod
+    }
+
     pub(crate) fn unbound(&self) -> &Unbound {
         static NONE: std::sync::LazyLock<Unbound> = std::sync::LazyLock::new(Unbound::default);
         self.unbound.as_deref().unwrap_or_else(|| &NONE)
@@ -131,6 +159,8 @@ struct Spec {
     affinity: Affinity,
     topology_spread_constraints: Vec<Spread>,
     resource_claims: Vec<IgnoredAny>,
+    workload_ref: Option<IgnoredAny>,
+    scheduling_group: SchedulingGroup,
     volumes: Vec<Source>,
 }
 
@@ -142,13 +172,50 @@ struct Status {
     start_time: Option<Time>,
     init_container_statuses: Vec<ContainerStatus>,
     container_statuses: Vec<ContainerStatus>,
+    resources: Option<Requirements>,
+    allocated_resources: Option<Resources>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SchedulingGroup {
+    pod_group_name: Option<Text>,
+}
+
+fn request_parts(spec: &Spec, status: &Status) -> RequestParts {
+    let init = spec
+        .init_containers
+        .iter()
+        .map(|container| container.reported(container.lifetime(), &status.init_container_statuses));
+    let regular = spec
+        .containers
+        .iter()
+        .map(|container| container.reported(Lifetime::Pod, &status.container_statuses));
+
+    let whole_pod = Reported {
+        lifetime: Lifetime::Pod,
+        desired: spec.resources.requests.clone(),
+        actual: status.resources.as_ref().map(|it| it.requests.clone()),
+        allocated: status.allocated_resources.clone(),
+    };
+    let is_infeasible = status
+        .conditions
+        .iter()
+        .any(|condition| requests::is_infeasible_resize(&condition.kind, &condition.reason));
+
+    RequestParts {
+        containers: init.chain(regular).collect(),
+        whole_pod,
+        overhead: spec.overhead.clone(),
+        is_infeasible,
+    }
 }
 
 impl From<Wire> for Pod {
     fn from(
         Wire {
             metadata,
-            mut spec,
+            spec,
             status,
         }: Wire,
     ) -> Self {
@@ -157,31 +224,11 @@ impl From<Wire> for Pod {
                 .is_some_and(|it| it.status == ConditionStatus::True && *it.reason == *reason)
         };
 
-        let is_infeasible = status
-            .conditions
-            .iter()
-            .any(|condition| requests::is_infeasible_resize(&condition.kind, &condition.reason));
-
-        let sidecars = spec
-            .init_containers
-            .iter_mut()
-            .filter(|container| container.is_sidecar());
-        for sidecar in sidecars {
-            sidecar.allow_for_resize(&status.init_container_statuses, is_infeasible);
-        }
-
-        for container in &mut spec.containers {
-            container.allow_for_resize(&status.container_statuses, is_infeasible);
-        }
+        let parts = request_parts(&spec, &status);
+        let (requests, estimated) = parts.desired();
 
         let init_containers = &spec.init_containers;
         let containers = &spec.containers;
-        let demand = RequestParts {
-            init_containers,
-            containers,
-            whole_pod: &spec.resources.requests,
-            overhead: &spec.overhead,
-        };
 
         let lasting = init_containers
             .iter()
@@ -189,8 +236,8 @@ impl From<Wire> for Pod {
             .chain(containers);
         let needs = PodInfo {
             priority: spec.priority,
-            requests: demand.requests(),
-            estimated: demand.estimated(),
+            requests,
+            estimated,
             ports: lasting
                 .flat_map(|container| &container.ports)
                 .filter(|port| port.number > 0)
@@ -201,8 +248,9 @@ impl From<Wire> for Pod {
                 spec.node_selector,
                 spec.affinity,
                 spec.topology_spread_constraints,
-            ),
-            mounts: Mounts::gather(&metadata, spec.volumes),
+            )
+            .map(Arc::from),
+            mounts: Mounts::gather(&metadata, spec.volumes).map(Arc::from),
         };
 
         let unbound = spec.node_name.is_none().then(|| Unbound {
@@ -216,17 +264,25 @@ impl From<Wire> for Pod {
                 .collect(),
             never_preempts: &*spec.preemption_policy == "Never",
             has_resource_claims: !spec.resource_claims.is_empty(),
+            has_workload_ref: spec.workload_ref.is_some(),
+            can_restart_all: init_containers
+                .iter()
+                .chain(containers)
+                .any(Container::can_restart_all),
             is_released: *spec.scheduler_name == *SCHEDULER_NAME
                 && spec.scheduling_gates.is_empty(),
         });
 
+        let group = spec.scheduling_group.pod_group_name;
         Self {
+            group: group.map(|name| Box::new(Key::new(metadata.namespace.clone(), name))),
             is_preempted: metadata.is_deleting()
                 && holds("DisruptionTarget", "PreemptionByScheduler"),
             metadata,
             needs,
             started: status.start_time,
             unbound: unbound.map(Box::new),
+            resizing: parts.is_resizing().then(|| Box::new(parts)),
             node: spec.node_name,
         }
     }

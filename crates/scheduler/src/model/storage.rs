@@ -294,6 +294,7 @@ pub(crate) struct CsiDriver {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct DriverSpec {
     pub(crate) storage_capacity: bool,
+    pub(crate) prevent_pod_scheduling_if_missing: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -323,6 +324,11 @@ struct Allocatable {
 }
 
 impl CsiNode {
+    pub(crate) fn has_driver(&self, name: &str) -> bool {
+        let mut drivers = self.spec.drivers.iter().flatten();
+        drivers.any(|driver| *driver.name == *name)
+    }
+
     /// How many volumes each driver can attach, for those that say so.
     pub(crate) fn limits(&self) -> impl Iterator<Item = (&str, i32)> {
         self.spec

@@ -1,4 +1,4 @@
-//! The limit on how many volumes a CSI driver can attach to a node.
+//! Whether a node has a pod's CSI drivers, and how many volumes each can attach to it.
 
 use foldhash::HashMap;
 use skiff_runtime::Key;
@@ -12,6 +12,24 @@ use crate::snapshot::Storage;
 enum Identity<'a> {
     Handle(&'a str),
     ToBeMadeFor(&'a Key),
+}
+
+/// Those of the pod's drivers that keep it off the nodes on which they are not installed.
+pub(super) fn required_drivers<'a>(pod: &'a Pod, storage: &'a Storage) -> Vec<&'a str> {
+    if pod.needs.mounts().claims.is_empty() {
+        return Vec::new();
+    }
+
+    let strict = storage
+        .drivers
+        .values()
+        .filter(|driver| driver.spec.prevent_pod_scheduling_if_missing);
+    let mut names: Vec<_> = strict
+        .map(|driver| &*driver.metadata.name)
+        .filter(|driver| volumes_of(pod, driver, storage).next().is_some())
+        .collect();
+    names.sort_unstable();
+    names
 }
 
 pub(super) fn exceed_limit(pod: &Pod, simulation: Simulation<'_>, storage: &Storage) -> bool {

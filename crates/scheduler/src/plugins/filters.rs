@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
+use skiff_release::{Gate, Release};
 use skiff_rules::taints::Taint;
 
 use super::Reason;
 use super::simulation::{Report, Simulation, passes};
+use crate::changes;
 use crate::model::{HostPort, Node, Pod};
 
 pub(super) fn schedulable<'a>(
@@ -113,4 +115,22 @@ pub(super) fn disks<'a>(pod: &'a Pod, simulation: Simulation<'_>, report: Report
         users.map(|(_, sign)| sign).sum::<i64>() > 0
     });
     passes(is_taken.then_some(Reason::Disk), report)
+}
+
+/// Restarting all containers is the only declared feature that placing a pod can depend on.
+pub(super) fn declared_features(
+    pod: &Pod,
+    node: &Node,
+    release: Release,
+) -> Option<Reason<'static>> {
+    if !pod.unbound().can_restart_all || !release.on(Gate::NodeDeclaredFeatures) {
+        return None;
+    }
+
+    let feature = Gate::RestartAllContainersOnContainerExits.name();
+    let is_declared = node.declared_features.iter().any(|it| **it == *feature);
+    let named = release
+        .has(changes::MISSING_FEATURE_IS_NAMED)
+        .then_some(feature);
+    (!is_declared).then_some(Reason::NoFeature(named))
 }

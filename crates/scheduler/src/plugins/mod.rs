@@ -43,7 +43,7 @@ pub(crate) struct CycleState<'a> {
 impl<'a> CycleState<'a> {
     /// The error says why no node at all can take the pod.
     pub(crate) fn new(pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, String> {
-        let volumes = Volumes::pre_filter(pod, &snapshot.storage)?;
+        let volumes = Volumes::pre_filter(pod, &snapshot.storage, snapshot.release)?;
         Ok(Self {
             pod,
             snapshot,
@@ -100,7 +100,14 @@ impl<'a> CycleState<'a> {
             && passes(
                 self.skews
                     .filter(simulation)
-                    .or_else(|| self.affinity.filter(simulation)),
+                    .or_else(|| self.affinity.filter(simulation))
+                    .or_else(|| {
+                        filters::declared_features(
+                            self.pod,
+                            simulation.candidate.node,
+                            self.snapshot.release,
+                        )
+                    }),
                 report,
             )
     }
@@ -135,7 +142,10 @@ impl<'a> CycleState<'a> {
         );
 
         add(1, scores::least_allocated(pod, candidates));
-        add(1, scores::balanced_allocation(pod, candidates));
+        add(
+            1,
+            scores::balanced_allocation(pod, candidates, snapshot.release),
+        );
         add(1, scores::image_locality(pod, snapshot, candidates));
 
         totals

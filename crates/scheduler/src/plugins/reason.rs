@@ -17,6 +17,8 @@ pub(crate) enum Reason<'a> {
     TooSmall(&'a str),
     Disk,
     ClaimInUse,
+    /// The node lacks this CSI driver.
+    NoDriver(&'a str),
     VolumeCount,
     VolumeAffinity,
     NoVolume,
@@ -27,6 +29,8 @@ pub(crate) enum Reason<'a> {
     PodAffinity,
     PodAntiAffinity,
     ExistingAntiAffinity,
+    /// The node does not declare a feature, which some releases name.
+    NoFeature(Option<&'a str>),
     NoVictims,
     PreemptionNotHelpful,
 }
@@ -47,6 +51,7 @@ impl Reason<'_> {
                 | Self::TooManyPods
                 | Self::Insufficient(_)
                 | Self::Disk
+                | Self::NoDriver(_)
                 | Self::VolumeCount
         ) || (self.depends_on_pods() && self != Self::PodAffinity)
     }
@@ -66,6 +71,7 @@ impl Reason<'_> {
         matches!(
             self,
             Self::VolumeCount
+                | Self::NoDriver(_)
                 | Self::VolumeAffinity
                 | Self::NoVolume
                 | Self::NoCapacity
@@ -78,6 +84,11 @@ impl fmt::Display for Reason<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
             Self::Insufficient(resource) | Self::TooSmall(resource) => return write!(out, "Insufficient {resource}"),
+            Self::NoDriver(driver) => return write!(out, "{driver} CSI driver is not installed on the node"),
+            Self::NoFeature(Some(feature)) => {
+                return write!(out, "node declared features check failed - unsatisfied requirements: {feature}");
+            }
+            Self::NoFeature(None) => "node(s) didn't match Pod's required features",
             Self::NotNamed => "node(s) didn't satisfy plugin(s) [NodeAffinity]",
             Self::Unschedulable => "node(s) were unschedulable",
             Self::Taint => "node(s) had untolerated taint(s)",

@@ -1,5 +1,8 @@
 //! The scores that need only the pod and the nodes, each from 0 to 100.
 
+use skiff_release::Release;
+
+use crate::changes;
 use crate::model::Pod;
 use crate::snapshot::{Candidate, Snapshot};
 
@@ -50,12 +53,22 @@ pub(super) fn least_allocated(pod: &Pod, candidates: &[Candidate<'_>]) -> Vec<i6
 }
 
 /// Favours nodes whose processor and memory would be equally full.
-pub(super) fn balanced_allocation(pod: &Pod, candidates: &[Candidate<'_>]) -> Vec<i64> {
+pub(super) fn balanced_allocation(
+    pod: &Pod,
+    candidates: &[Candidate<'_>],
+    release: Release,
+) -> Vec<i64> {
+    // A pod that asks for nothing cannot change the balance; scoring it would pile such pods on one
+    // node.
     let requests = pod.needs.requests.cpu_and_memory();
-    let balance = |candidate: &Candidate<'_>| match fill(
+    if requests == [0, 0] {
+        return Vec::new();
+    }
+
+    let balance = |candidate: &Candidate<'_>, added| match fill(
         candidate,
         candidate.info.requested.cpu_and_memory(),
-        requests,
+        added,
     ) {
         [Some(cpu), Some(memory)] => {
             ((1.0 - (cpu.0 / cpu.1 - memory.0 / memory.1).abs() / 2.0) * 100.0) as i64
@@ -63,13 +76,17 @@ pub(super) fn balanced_allocation(pod: &Pod, candidates: &[Candidate<'_>]) -> Ve
         _ => 100,
     };
 
-    // A pod that asks for nothing cannot change the balance; scoring it would pile such pods on one
-    // node.
-    if requests == [0, 0] {
-        Vec::new()
-    } else {
-        candidates.iter().map(balance).collect()
-    }
+    let scores_change = release.has(changes::BALANCE_SCORES_THE_CHANGE);
+    let points = |candidate: &Candidate<'_>| {
+        let after = balance(candidate, requests);
+        if scores_change {
+            // The change lies between -50 and 50, and is mapped onto 50 to 100 points.
+            (150 + after - balance(candidate, [0, 0])) / 2
+        } else {
+            after
+        }
+    };
+    candidates.iter().map(points).collect()
 }
 
 /// An image counts by its size and by the share of nodes that hold it, so that pods do not all

@@ -175,10 +175,12 @@ fn crowding_by_rules(
         .copied()
         .filter(|candidate| has_keys(rules, candidate.node))
         .collect();
+
     for rule in rules {
         let peers = snapshot
             .pod_index
             .peers(&pod.metadata.namespace, &rule.label_selector);
+
         let (counts, domains) = if &*rule.topology_key == HOSTNAME_LABEL {
             (on_each(&peers, &scored), scored.len())
         } else {

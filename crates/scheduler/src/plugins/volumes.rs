@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use skiff_release::{Gate, Release};
 use skiff_runtime::{Key, Text};
 
 use super::simulation::{Report, Simulation, passes};
@@ -26,6 +27,7 @@ pub(super) struct Volumes<'a> {
     unbound: Vec<Unbound<'a>>,
     /// Those with `ReadWriteOncePod`.
     exclusive: Vec<&'a Key>,
+    required_drivers: Vec<&'a str>,
 }
 
 /// A claim that has waited for its first pod.
@@ -36,15 +38,41 @@ struct Unbound<'a> {
     matching_volumes: Vec<&'a Arc<Volume>>,
 }
 
+impl<'a> Unbound<'a> {
+    fn new(claim: &'a Arc<Claim>, class: &'a Class, storage: &'a Storage) -> Self {
+        let selected_node = storage.selected_node(claim);
+        let matching_volumes = if selected_node.is_some() {
+            Vec::new()
+        } else {
+            storage.matching_volumes(claim)
+        };
+
+        Self {
+            claim,
+            class,
+            selected_node,
+            matching_volumes,
+        }
+    }
+}
+
 impl<'a> Volumes<'a> {
-    pub(super) fn pre_filter(pod: &'a Pod, storage: &'a Storage) -> Result<Self, String> {
+    pub(super) fn pre_filter(
+        pod: &'a Pod,
+        storage: &'a Storage,
+        release: Release,
+    ) -> Result<Self, String> {
         let mut volumes = Self {
             pod,
             storage,
             bound: Vec::new(),
             unbound: Vec::new(),
             exclusive: Vec::new(),
+            required_drivers: Vec::new(),
         };
+        if release.on(Gate::VolumeLimitScaling) {
+            volumes.required_drivers = attachments::required_drivers(pod, storage);
+        }
 
         let mut missing_volume = None;
         for (key, claim) in usable_claims(pod, storage)? {
@@ -60,18 +88,7 @@ impl<'a> Volumes<'a> {
                 (Some(volume), _) if claim.is_bound() => volumes.bound.push(volume),
                 (None, _) if claim.is_bound() => missing_volume = missing_volume.or(Some(name)),
                 (_, Some(class)) if name.is_empty() && class.waits_for_a_pod() => {
-                    let selected_node = storage.selected_node(claim);
-                    let matching_volumes = if selected_node.is_some() {
-                        Vec::new()
-                    } else {
-                        storage.matching_volumes(claim)
-                    };
-                    volumes.unbound.push(Unbound {
-                        claim,
-                        class,
-                        selected_node,
-                        matching_volumes,
-                    });
+                    volumes.unbound.push(Unbound::new(claim, class, storage));
                 }
                 _ => return Err("pod has unbound immediate PersistentVolumeClaims".into()),
             }
@@ -104,6 +121,15 @@ impl<'a> Volumes<'a> {
 
         if self.exclusive.iter().any(is_in_use) {
             report(Reason::ClaimInUse);
+            return false;
+        }
+
+        let is_missing = |driver: &&str| {
+            let csi_node = self.storage.nodes.get(&node.metadata.name);
+            csi_node.is_none_or(|csi_node| !csi_node.has_driver(driver))
+        };
+        if let Some(driver) = self.required_drivers.iter().copied().find(is_missing) {
+            report(Reason::NoDriver(driver));
             return false;
         }
         if attachments::exceed_limit(self.pod, simulation, self.storage) {

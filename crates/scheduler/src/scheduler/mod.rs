@@ -2,6 +2,7 @@
 //! another try.
 
 mod binding;
+mod gangs;
 mod observe;
 
 use std::cmp::Reverse;
@@ -9,12 +10,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use skiff_release::Release;
 use skiff_runtime::{ApiError, Key, Text, Time};
 use tokio::time::Instant;
 
 use crate::cycle::{self, NominationChange, ScheduleResult};
 use crate::metrics::SchedulerMetrics;
-use crate::model::Pod;
+use crate::model::{Pod, PodGroup};
 use crate::plugins::{self, Dependencies};
 use crate::preemption::Nomination;
 use crate::snapshot::{Candidate, Index, Snapshot};
@@ -44,6 +46,7 @@ pub(crate) struct Decision {
     pub(crate) pod: Arc<Pod>,
     pub(crate) state: PodState,
     pub(crate) nominated: Option<Text>,
+    pub(crate) group: Option<Arc<PodGroup>>,
     /// Those that have yet to be deleted.
     pub(crate) victims: Vec<Arc<Pod>>,
 }
@@ -114,6 +117,7 @@ pub(crate) struct Scheduler {
     waiting: HashMap<Key, Box<QueuedPod>>,
     /// The waiting pods, by claim.
     pods_by_claim: Index<Key, Key>,
+    groups: gangs::PodGroups,
     active: BTreeMap<Rank, Key>,
     /// Those that fitted nowhere.
     unschedulable: BTreeMap<Rank, Key>,
@@ -129,9 +133,9 @@ pub(crate) struct Scheduler {
 }
 
 impl Scheduler {
-    pub(crate) fn new(seed: u64) -> Self {
+    pub(crate) fn new(release: Release, seed: u64) -> Self {
         Self {
-            snapshot: Snapshot::new(seed),
+            snapshot: Snapshot::new(release, seed),
             ..Self::default()
         }
     }
@@ -158,7 +162,9 @@ impl Scheduler {
             }
 
             budget -= 1;
-            self.schedule_one(&key);
+            if !self.schedule_with_group(&key) {
+                self.schedule_one(&key);
+            }
             decided.push(key);
         }
 
@@ -290,6 +296,7 @@ impl Scheduler {
             pod: pod.clone(),
             state: state.clone(),
             nominated,
+            group: self.groups.complete_group_of(pod),
             victims,
         })
     }

@@ -30,7 +30,10 @@ fn removal_then_addition<'a, T>(
 impl Scheduler {
     pub(crate) fn pod_changed(&mut self, old: State<'_, Pod>, new: State<'_, Pod>) {
         let Some(pod) = new.or(old) else { return };
+        let pod = &pod.in_release(self.snapshot.release);
         let key = pod.metadata.key();
+        self.groups.set_member(pod, new.is_some());
+
         match (new, &pod.node) {
             (Some(_), None) if pod.is_ours_to_place() => self.enqueue(key, pod),
             (Some(_), Some(node)) => {

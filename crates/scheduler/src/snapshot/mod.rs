@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use skiff_release::Release;
 use skiff_runtime::Text;
 
 pub(crate) use self::index::{Index, set};
@@ -70,6 +71,8 @@ impl NodeInfo {
 
 #[derive(Default)]
 pub(crate) struct Snapshot {
+    /// Whose scheduler this is.
+    pub(crate) release: Release,
     infos: Vec<NodeInfo>,
     free: Vec<Slot>,
     slots: HashMap<Text, Slot>,
@@ -91,8 +94,9 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub(crate) fn new(seed: u64) -> Self {
+    pub(crate) fn new(release: Release, seed: u64) -> Self {
         Self {
+            release,
             random: fastrand::Rng::with_seed(seed),
             ..Self::default()
         }
@@ -218,11 +222,13 @@ impl Snapshot {
             .get(uid)
             .map(|slot| &mut self.infos[*slot])
             .filter(|info| info.name == *node);
+
         if let Some(known) = info
             .and_then(|info| info.pods.get_mut(uid))
             .filter(|known| known.is_like(pod))
         {
             let old = std::mem::replace(known, pod.clone());
+
             // It holds its room until it is gone, and nobody is woken before that.
             if let Some(&slot) = self
                 .placed
@@ -245,14 +251,20 @@ impl Snapshot {
 
     /// Returns whether the pod was counted.
     pub(crate) fn unplace(&mut self, uid: &Text) -> bool {
-        let Some(slot) = self.placed.remove(uid) else {
-            return false;
-        };
+        let slot = self.retract(uid);
+        if let Some(slot) = slot {
+            self.loosen(slot);
+        }
+        slot.is_some()
+    }
+
+    /// Takes a pod off its node and wakes nobody, as is right for one that was only tried there.
+    pub(crate) fn retract(&mut self, uid: &Text) -> Option<Slot> {
+        let slot = self.placed.remove(uid)?;
         if let Some(pod) = self.infos[slot].pods.remove(uid) {
             self.count(&pod, slot, -1);
         }
-        self.loosen(slot);
-        true
+        Some(slot)
     }
 
     fn swap(&mut self, first: usize, second: usize) {

@@ -1,6 +1,7 @@
 //! Tables of placements, and histories of events, played against the scheduler's state.
 
 mod preemption;
+mod releases;
 mod scores;
 mod volumes;
 
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use skiff_release::{Gate, Release, Version};
 use skiff_runtime::{ApiError, Key};
 use tokio::time::Instant;
 
@@ -60,7 +62,11 @@ fn on(node: &str, mut spec: Value) -> Value {
 }
 
 fn cluster(nodes: &[Arc<Node>], pods: &[Arc<Pod>]) -> Scheduler {
-    let mut scheduler = Scheduler::new(7);
+    cluster_of(Release::of(Version::V1_34), nodes, pods)
+}
+
+fn cluster_of(release: Release, nodes: &[Arc<Node>], pods: &[Arc<Pod>]) -> Scheduler {
+    let mut scheduler = Scheduler::new(release, 7);
     nodes
         .iter()
         .for_each(|node| scheduler.node_changed(None, Some(node)));
@@ -86,7 +92,8 @@ fn outcome_of(scheduler: &mut Scheduler, name: &str) -> String {
 /// The same without the part on preemption.
 fn outcome(scheduler: &mut Scheduler, name: &str) -> String {
     outcome_of(scheduler, name)
-        .split(" no new claims")
+        .replace(" no new claims to deallocate,", "")
+        .split(" preemption: ")
         .next()
         .unwrap()
         .into()
@@ -411,7 +418,7 @@ fn no_history_overcommits_a_node_or_strands_a_pod_that_fits() {
 
 #[test]
 fn the_snapshot_keeps_nothing_of_what_has_left() {
-    let mut snapshot = Snapshot::new(1);
+    let mut snapshot = Snapshot::new(Release::default(), 1);
     let name = "a".into();
     let pod = pod(
         "x",

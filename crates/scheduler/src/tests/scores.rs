@@ -5,8 +5,8 @@ use crate::plugins::CycleState;
 
 /// The totals of three nodes, less the lowest. `a` and `b` share a zone; `c` is in another and
 /// holds an image.
-fn points(spec: &Value, others: &[(&str, Value)]) -> [i64; 3] {
-    let mut snapshot = Snapshot::new(1);
+fn points(version: Version, spec: &Value, others: &[(&str, Value)]) -> [i64; 3] {
+    let mut snapshot = Snapshot::new(Release::of(version), 1);
     for (name, zone) in [("a", "one"), ("b", "one"), ("c", "two")] {
         let mut node = Arc::into_inner(node(name, zone, "4", json!({}))).unwrap();
         node.images
@@ -112,6 +112,15 @@ fn nodes_get_the_points_that_kubernetes_formulas_give() {
             [0, 50, 50],
         ),
     ] {
-        assert_eq!(points(&spec, &others), expected, "{spec}");
+        assert_eq!(points(Version::V1_34, &spec, &others), expected, "{spec}");
     }
+}
+
+#[test]
+fn newer_releases_score_the_change_in_balance() {
+    let spec = json!({"containers": [cpu("1")]});
+    let others = [("o", on("a", json!({"overhead": {"cpu": "2"}})))];
+
+    assert_eq!(points(Version::V1_35, &spec, &others), [0, 50, 50]);
+    assert_eq!(points(Version::V1_36, &spec, &others), [0, 25, 25]);
 }

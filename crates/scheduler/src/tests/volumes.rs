@@ -307,3 +307,23 @@ fn a_pod_is_bound_only_once_its_volume_is_there() {
         assert_eq!((scheduler.has_work(), node), (wakes, expected));
     }
 }
+
+#[test]
+fn a_driver_can_keep_pods_off_nodes_that_lack_it() {
+    let refused = "0/1 nodes are available: 1 d CSI driver is not installed on the node.";
+    for (version, before) in [(Version::V1_36, "a"), (Version::V1_37, refused)] {
+        let mut scheduler =
+            cluster_of(Release::of(version), &[node("a", "a", "4", json!({}))], &[]);
+        let strict = json!({"preventPodSchedulingIfMissing": true});
+        add(&mut scheduler, object("driver", "d", strict, json!({})));
+        add(&mut scheduler, class("d", json!([])));
+        add(&mut scheduler, claim("v", json!({})));
+        add(&mut scheduler, object("pod", "x", using(&["v"]), json!({})));
+        assert_eq!(outcome(&mut scheduler, "x"), before);
+
+        let installed = json!({"drivers": [{"name": "d"}]});
+        add(&mut scheduler, object("limit", "a", installed, json!({})));
+        scheduler.review();
+        assert_eq!(outcome(&mut scheduler, "x"), "a");
+    }
+}

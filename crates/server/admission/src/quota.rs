@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use futures::lock::Mutex;
 use skiff_meta::{GroupResource, Status};
-use skiff_rules::quota::{Charge, resource_list};
+use skiff_rules::quota::{Accounting, Charge, DEVICE_CLAIMS, resource_list};
 use skiff_schema::Cursor;
 use skiff_value::Value;
 
@@ -46,13 +46,14 @@ impl Quotas {
         let charge = Charge::new(resource, subresource, old, object);
         // The quotas that are still to be charged, each with its new usage.
         let pending = |charged: &[Value]| {
+            let accounting = accounting(request, resource)?;
             let mut pending = Vec::new();
             for quota in quotas()?
                 .into_iter()
                 .filter(|quota| !charged.contains(Cursor::metadata(quota).get("uid").value()))
             {
                 let used = charge
-                    .against(&quota)
+                    .against(&quota, &accounting)
                     .map_err(|refusal| request.forbidden(object, refusal))?;
                 pending.extend(used.map(|used| (quota, used)));
             }
@@ -87,4 +88,19 @@ impl Quotas {
         }
         Ok(())
     }
+}
+
+/// Only a ResourceClaim's charge depends on the device classes.
+fn accounting(request: &Request<'_>, resource: GroupResource) -> Result<Accounting, Status> {
+    let mut accounting = Accounting::new(request.release);
+    if resource != DEVICE_CLAIMS || !accounting.counts_devices_as_extended() {
+        return Ok(accounting);
+    }
+
+    for class in request.cluster.try_list(resource.0, "deviceclasses", "")? {
+        let name = Cursor::metadata(&class).get("name").str();
+        let extended_resource = class["spec"]["extendedResourceName"].as_str();
+        accounting.add_device_class(name, extended_resource.unwrap_or_default());
+    }
+    Ok(accounting)
 }

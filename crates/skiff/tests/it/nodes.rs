@@ -148,7 +148,8 @@ async fn each_fault_shows_and_is_mended_by_removing_its_annotation() {
 
 #[tokio::test]
 async fn what_a_pod_lacks_blocks_it_until_it_is_there() {
-    let up = Up::start(&["--nodes=1"]).await;
+    // Later releases refuse an infeasible resize before the node sees it.
+    let up = Up::start(&["--nodes=1", "--kubernetes-version=1.34"]).await;
     let mounting = |mut volume: Value| {
         volume["name"] = json!("data");
         json!({"containers": [{"volumeMounts": [{"name": "data", "mountPath": "/data"}]}], "volumes": [volume]})
@@ -242,6 +243,86 @@ async fn what_a_pod_lacks_blocks_it_until_it_is_there() {
         up.until("pod/big", granted, expected).await;
     }
     up.kubectl.run("delete pods --all").await;
+}
+
+#[tokio::test]
+async fn nodes_are_those_of_their_release() {
+    let features = r#"["ExtendWebSocketsToKubelet","InPlacePodLevelResourcesVerticalScaling","InPlacePodVerticalScalingInitContainers","RestartAllContainersOnContainerExits"]"#;
+    let said = "{.status.nodeInfo.kubeletVersion}{.status.declaredFeatures}";
+    let gates = "--feature-gates=PodObservedGenerationTracking=false,PodReadyToStartContainersCondition=false";
+    let old = Up::start(&["--nodes=1", "--kubernetes-version=1.34", gates]).await;
+    old.until("node/node-1", said, "v1.34.3").await;
+    old.pod("plain", None, json!({"containers": [{}]})).await;
+    let gated = "{.status.phase}{..observedGeneration}{..conditions[?(@.type==\"PodReadyToStartContainers\")].type}";
+    old.until("pod/plain", gated, "Running").await;
+
+    let up = Up::start(&["--nodes=1", "--kubernetes-version=1.37"]).await;
+    up.until("node/node-1", said, &format!("v1.37.2{features}"))
+        .await;
+
+    let held = "{.status.allocatedResources.cpu}/{.status.resources.requests.cpu}";
+    let resize = |cpu| {
+        format!(
+            r#"patch pod whole --subresource=resize -p {{"spec":{{"resources":{{"requests":{{"cpu":"{cpu}"}}}}}}}}"#
+        )
+    };
+    up.pod(
+        "whole",
+        None,
+        json!({"containers": [{}], "resources": {"requests": {"cpu": "1"}}}),
+    )
+    .await;
+    up.until("pod/whole", held, "1/1").await;
+    up.kubectl.run(&resize(2)).await;
+    up.until("pod/whole", held, "2/2").await;
+
+    let refusal = up.kubectl.try_run(&resize(999)).await.unwrap_err();
+    assert!(refusal.contains("Forbidden"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_simulated_pod_waits_for_its_image_volumes_and_certificates() {
+    let up = Up::start(&["--nodes=1"]).await;
+    let projected = |source| json!({"projected": {"sources": [source]}});
+    let bundle = |optional| {
+        projected(
+            json!({"clusterTrustBundle": {"name": "roots", "path": "a", "optional": optional}}),
+        )
+    };
+    let certificate =
+        json!({"signerName": "example.com/a", "keyType": "ED25519", "credentialBundlePath": "a"});
+
+    for (name, mut volume, reason, message) in [
+        (
+            "image",
+            json!({"image": {"reference": "Not/Valid"}}),
+            "InspectFailed",
+            "Not/Valid",
+        ),
+        (
+            "bundle",
+            bundle(false),
+            "FailedMount",
+            "clustertrustbundle \"roots\" not found",
+        ),
+        ("optional", bundle(true), "Started", "Container started"),
+        (
+            "own",
+            projected(json!({"podCertificate": certificate})),
+            "FailedMount",
+            "podCertificate is not supported",
+        ),
+    ] {
+        volume["name"] = json!("data");
+        let container = json!({"volumeMounts": [{"name": "data", "mountPath": "/data"}]});
+        up.pod(
+            name,
+            None,
+            json!({"containers": [container], "volumes": [volume]}),
+        )
+        .await;
+        up.until_event(name, reason, message).await;
+    }
 }
 
 #[tokio::test]

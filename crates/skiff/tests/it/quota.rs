@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::client::names;
 use crate::peers::Converter;
 use crate::programs::{Site, Store, eventually, skiff};
+use crate::workloads::Up;
 
 const HOME: &str = "/api/v1/namespaces/default";
 
@@ -139,4 +140,43 @@ async fn a_write_that_is_held_up_after_its_charge_keeps_it() {
         code
     };
     assert_eq!(tokio::join!(create("slow"), meanwhile), (201, 403));
+}
+
+#[tokio::test]
+async fn pods_and_claims_share_the_quota_of_an_extended_resource() {
+    let up = Up::start(&["--nodes=1"]).await;
+    let used = r"{.status.used.requests\.example\.com/gpu}";
+    let claim = |count| {
+        let request = json!({"name": "a", "exactly": {"deviceClassName": "gpu", "count": count}});
+        json!({"spec": {"devices": {"requests": [request]}}})
+    };
+
+    // The controller counts the first claim, and admission the second.
+    let class = json!({"spec": {"extendedResourceName": "example.com/gpu"}});
+    up.apply("resource.k8s.io/v1 DeviceClass gpu", class).await;
+    up.apply("resource.k8s.io/v1 ResourceClaim a", claim(2))
+        .await;
+    let resources = json!({"limits": {"example.com/gpu": "1"}});
+    let containers = json!([{"name": "a", "image": "a", "resources": resources}]);
+    up.apply("v1 Pod a", json!({"spec": {"containers": containers}}))
+        .await;
+
+    let hard = json!({"requests.example.com/gpu": "4"});
+    up.apply("v1 ResourceQuota q", json!({"spec": {"hard": hard}}))
+        .await;
+    up.until("quota/q", used, "3").await;
+
+    let mut second = claim(2);
+    second["apiVersion"] = json!("resource.k8s.io/v1");
+    second["kind"] = json!("ResourceClaim");
+    second["metadata"] = json!({"name": "b"});
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, second.to_string()).unwrap();
+
+    let create = format!("create -f {}", file.path().display());
+    let refusal = up.kubectl.try_run(&create).await.unwrap_err();
+    assert!(
+        refusal.contains("requested: requests.example.com/gpu=2"),
+        "{refusal}"
+    );
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::client::Client;
 use crate::failover::{PODS, cluster, start};
 use crate::programs::eventually;
+use crate::workloads::Up;
 
 const CLAIMS: &str = "/api/v1/namespaces/default/persistentvolumeclaims";
 const VOLUMES: &str = "/api/v1/persistentvolumes";
@@ -113,6 +114,7 @@ async fn a_pod_waits_for_a_provisioner_and_takes_an_existing_volume_if_that_give
     )
     .await;
     until(admin, &claim, SELECTED_NODE, "a").await;
+    until(admin, &pod, "/status/nominatedNodeName", "a").await;
 
     admin
         .ok(
@@ -157,4 +159,34 @@ async fn a_pod_waits_for_a_provisioner_and_takes_an_existing_volume_if_that_give
         )
         .await;
     until(admin, &pod, "/spec/nodeName", "a").await;
+}
+
+#[tokio::test]
+async fn a_gang_waits_for_its_last_pod() {
+    let up = Up::start(&[
+        "--nodes=1",
+        "--feature-gates=GenericWorkload=true",
+        "--runtime-config=scheduling.k8s.io/v1beta1=true,policy/v1=false",
+    ])
+    .await;
+    let gang = json!({"spec": {"schedulingPolicy": {"gang": {"minCount": 2}}}});
+    up.apply("scheduling.k8s.io/v1beta1 PodGroup g", gang).await;
+
+    let containers = json!([{"name": "main", "image": "app"}]);
+    let member =
+        json!({"spec": {"containers": containers, "schedulingGroup": {"podGroupName": "g"}}});
+    up.apply("v1 Pod a", member.clone()).await;
+    up.until("pod/a", "{.status.conditions[0].reason}", "Unschedulable")
+        .await;
+
+    up.apply("v1 Pod b", member).await;
+    for pod in ["pod/a", "pod/b"] {
+        up.until(pod, "{.spec.nodeName}", "node-1").await;
+    }
+    up.until(
+        "podgroup/g",
+        "{..conditions[0].type}={..conditions[0].status}",
+        "PodGroupInitiallyScheduled=True",
+    )
+    .await;
 }

@@ -3,8 +3,8 @@
 use skiff_meta::GroupResource;
 use skiff_value::Value;
 
-use super::names::{CLAIMS, DEVICE_CLAIMS, PODS, SERVICES, counted_resource};
-use super::{Amounts, Footprint, Scope, amounts, pod};
+use super::names::{CLAIMS, DEVICE_CLAIMS, PODS, SERVICES};
+use super::{Accounting, Amounts, Footprint, Scope, amounts, pod};
 
 /// Why a quota does not take a write.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -74,9 +74,13 @@ impl<'a> Charge<'a> {
     }
 
     /// The `status.used` that `quota` has after the write, or nothing if it stays as it is.
-    pub fn against(&self, quota: &Value) -> Result<Option<Amounts>, Refusal> {
+    pub fn against(
+        &self,
+        quota: &Value,
+        accounting: &Accounting,
+    ) -> Result<Option<Amounts>, Refusal> {
         let mut hard = amounts(&quota["status"]["hard"]);
-        hard.retain(|name, _| counted_resource(name) == Some(self.resource));
+        hard.retain(|name, _| accounting.counts(self.resource, name));
 
         let scopes = Scope::all_of(&quota["spec"]);
         if hard.is_empty() || !self.new.is_in(&scopes) {
@@ -110,7 +114,7 @@ impl<'a> Charge<'a> {
         let mut excess = Vec::new();
         for (name, limit) in &hard {
             let amount =
-                |footprint: &Footprint| footprint.usage.get(name).cloned().unwrap_or_default();
+                |footprint: &Footprint| accounting.used(footprint, name).unwrap_or_default();
             let requested = &amount(&self.new) - &paid.map(amount).unwrap_or_default();
             let Some(total) = used.get_mut(name).filter(|_| requested.sign() > 0) else {
                 continue;

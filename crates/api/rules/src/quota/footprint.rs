@@ -7,6 +7,7 @@ use super::names::{
     BARE_COUNTS, CLAIMS, DEVICE_CLAIMS, OF_DEVICE_CLASS, OF_STORAGE_CLASS, PODS, SERVICES,
 };
 use super::{Amounts, items, non_empty, pod, quantity};
+use crate::requests::Comparison;
 
 /// A request for all devices is charged the most that one claim can get.
 const MAX_DEVICES: i64 = 32;
@@ -14,8 +15,10 @@ const MAX_DEVICES: i64 = 32;
 /// All that quotas need to know of one object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Footprint {
-    /// What it uses.
-    pub usage: Amounts,
+    /// What it uses. [`Accounting`](super::Accounting) says how much of that a release counts.
+    pub(crate) usage: Amounts,
+    /// What a pod uses by [`Comparison::ByTotal`]. Only one that is being resized has it.
+    pub(super) usage_by_total: Amounts,
     /// Each scope that applies to its kind, with the object's values for it. A scope without
     /// classes is listed only if the object is in it.
     scopes: Vec<(&'static str, Vec<String>)>,
@@ -31,7 +34,13 @@ impl Footprint {
             if pod::has_ended(object) {
                 return footprint;
             }
-            footprint.usage.extend(pod::usage(object));
+
+            footprint
+                .usage
+                .extend(pod::usage(object, Comparison::ByContainer));
+            if pod::is_resizing(object) {
+                footprint.usage_by_total = pod::usage(object, Comparison::ByTotal);
+            }
         } else if resource == SERVICES {
             footprint.add_service(&object["spec"]);
         } else if resource == CLAIMS {
@@ -182,7 +191,7 @@ mod tests {
     use skiff_value::json;
 
     use super::*;
-    use crate::quota::counted_resource;
+    use crate::quota::names::counted_resource;
 
     #[test]
     fn each_kind_uses_what_its_spec_asks_for() {

@@ -1,6 +1,7 @@
 //! What objects use of a ResourceQuota. Admission charges by these rules and the controller
 //! recounts by them.
 
+mod accounting;
 mod charge;
 mod footprint;
 mod names;
@@ -13,9 +14,10 @@ use skiff_value::Value;
 
 use crate::{items, quantity};
 
+pub use accounting::Accounting;
 pub use charge::{Charge, Refusal};
 pub use footprint::{Footprint, Scope};
-pub use names::{CLAIMS, DEVICE_CLAIMS, PODS, SERVICES, counted_resource};
+pub use names::{CLAIMS, DEVICE_CLAIMS, PODS, SERVICES};
 
 /// Quantities by the names that quotas use, such as `requests.cpu`.
 pub type Amounts = BTreeMap<String, BigQuantity>;

@@ -13,6 +13,7 @@ pub const DEVICE_CLAIMS: GroupResource = GroupResource("resource.k8s.io", "resou
 
 pub(super) const OF_STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
 pub(super) const OF_DEVICE_CLASS: &str = ".deviceclass.resource.k8s.io/devices";
+pub(super) const DEVICE_CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
 pub(super) const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 /// The core resources that can be counted without `count/`.
 pub(super) const BARE_COUNTS: [&str; 7] = [
@@ -27,7 +28,7 @@ pub(super) const BARE_COUNTS: [&str; 7] = [
 
 /// The resource whose objects use `name`. Nothing for a name that a quota may hold but nobody
 /// counts.
-pub fn counted_resource(name: &str) -> Option<GroupResource<'_>> {
+pub(super) fn counted_resource(name: &str) -> Option<GroupResource<'_>> {
     if let Some(counted) = name.strip_prefix("count/") {
         let (resource, group) = counted.split_once('.').unwrap_or((counted, ""));
         return (!matches!(counted, "events" | "events.events.k8s.io"))
@@ -65,5 +66,5 @@ pub(super) fn is_huge_pages(resource: &str) -> bool {
 /// Every device class is an extended resource too, under a name made from its own.
 pub(super) fn is_extended(resource: &str) -> bool {
     resource.contains('/') && !resource.contains("kubernetes.io/")
-        || resource.starts_with("deviceclass.resource.kubernetes.io/")
+        || resource.starts_with(DEVICE_CLASS_PREFIX)
 }

@@ -7,9 +7,9 @@ use skiff_value::Value;
 
 use super::names::{COMPUTE, is_extended, is_huge_pages};
 use super::{Amounts, items, non_empty, quantity};
-use crate::requests::{self, Amount, Lifetime, Resize};
+use crate::requests::{self, Amount, Comparison, Lifetime, Reported};
 
-pub(super) fn usage(pod: &Value) -> Amounts {
+pub(super) fn usage(pod: &Value, comparison: Comparison) -> Amounts {
     let spec = &pod["spec"];
     let mut usage = Amounts::new();
     for side in ["requests", "limits"] {
@@ -23,7 +23,7 @@ pub(super) fn usage(pod: &Value) -> Amounts {
             .flat_map(|list| list.keys())
             .collect();
         for resource in resources {
-            let Some(total) = total(pod, side, resource) else {
+            let Some(total) = total(pod, side, resource, comparison) else {
                 continue;
             };
             let is_request = side == "requests";
@@ -41,18 +41,26 @@ pub(super) fn usage(pod: &Value) -> Amounts {
 }
 
 /// The pod's effective request or limit for one resource. `side` is `requests` or `limits`.
-fn total(pod: &Value, side: &str, resource: &str) -> Option<BigQuantity> {
+fn total(pod: &Value, side: &str, resource: &str, comparison: Comparison) -> Option<BigQuantity> {
     let spec = &pod["spec"];
-    let containers = requests::containers_of(spec).map(|(lifetime, container)| {
-        let mut amount = quantity(&container["resources"][side][resource]);
-        if lifetime == Lifetime::Pod {
-            allow_for_resize(&pod["status"], container, side, resource, &mut amount);
+    let amount_in = |list: &Value| list.is_object().then(|| quantity(&list[resource]));
+    let reported = |(lifetime, container): (Lifetime, &Value)| {
+        let report = report_of(container, &pod["status"]);
+        let actual = &report["resources"];
+        Reported {
+            lifetime,
+            desired: quantity(&container["resources"][side][resource]),
+            actual: actual
+                .is_object()
+                .then(|| quantity(&actual[side][resource])),
+            allocated: amount_in(&report["allocatedResources"]).filter(|_| side == "requests"),
         }
-        (lifetime, amount)
-    });
+    };
+    let containers: Vec<_> = requests::containers_of(spec).map(reported).collect();
 
-    let pod_level = quantity(&spec["resources"][side][resource]);
-    let mut total = requests::effective(containers, &pod_level, &None);
+    // Unlike the scheduler, a quota overlooks what the status says of pod-level resources.
+    let mut total = comparison.peak(&containers, is_infeasible(pod));
+    total.override_with(&quantity(&spec["resources"][side][resource]));
 
     // Overhead does not put a limit on a pod that has none.
     if side == "requests" || total.as_ref().is_some_and(|limit| limit.sign() != 0) {
@@ -61,33 +69,32 @@ fn total(pod: &Value, side: &str, resource: &str) -> Option<BigQuantity> {
     total
 }
 
-fn allow_for_resize(
-    status: &Value,
-    container: &Value,
-    side: &str,
-    resource: &str,
-    amount: &mut Option<BigQuantity>,
-) {
-    let mut reports = items(&status["containerStatuses"])
-        .iter()
-        .chain(items(&status["initContainerStatuses"]));
-    let Some(report) = reports
-        .find(|report| report["name"] == container["name"] && report["resources"].is_object())
-    else {
-        return;
-    };
+/// Whether the status has other amounts for a container than the spec.
+pub(super) fn is_resizing(pod: &Value) -> bool {
+    let differs = |reported: &Value, desired: &Value| !reported.is_null() && reported != desired;
+    containers(&pod["spec"]).any(|container| {
+        let report = report_of(container, &pod["status"]);
+        let desired = &container["resources"];
+        differs(&report["resources"], desired)
+            || differs(&report["allocatedResources"], &desired["requests"])
+    }) || is_infeasible(pod)
+}
 
-    let is_infeasible = items(&status["conditions"]).iter().any(|condition| {
+fn report_of<'a>(container: &Value, status: &'a Value) -> &'a Value {
+    static NONE: Value = Value::Null;
+
+    items(&status["containerStatuses"])
+        .iter()
+        .chain(items(&status["initContainerStatuses"]))
+        .find(|report| report["name"] == container["name"])
+        .unwrap_or(&NONE)
+}
+
+fn is_infeasible(pod: &Value) -> bool {
+    items(&pod["status"]["conditions"]).iter().any(|condition| {
         let text = |field| condition[field].as_str().unwrap_or_default();
         requests::is_infeasible_resize(text("type"), text("reason"))
-    });
-    let resize = Resize {
-        actual: &quantity(&report["resources"][side][resource]),
-        allocated: &quantity(&report["allocatedResources"][resource])
-            .filter(|_| side == "requests"),
-        is_infeasible,
-    };
-    resize.apply_to(amount);
+    })
 }
 
 fn containers(spec: &Value) -> impl Iterator<Item = &Value> {

@@ -74,6 +74,7 @@ impl Bench {
             reported.lock().push(event.reason)
         });
         let dependencies = Arc::new(Dependencies {
+            release: Default::default(),
             runtime: Arc::new(runtime),
             sources,
             record,
@@ -105,6 +106,7 @@ impl Bench {
                 start_time,
                 allocated,
                 resize_refusal: None,
+                is_resized: false,
                 host_address,
                 is_gone: false,
             };

@@ -1,6 +1,7 @@
 //! Takes pods through their lives on the simulated runtime, with the clock paused.
 
 mod bench;
+mod restart_rules;
 
 use std::sync::Arc;
 

@@ -1,0 +1,6 @@
+//! What the kubelet changed without a feature gate.
+
+use skiff_release::{Span, Version};
+
+/// The `Created` and `Started` Events name their container in the message too.
+pub(crate) const EVENTS_NAME_THE_CONTAINER: Span = Span::until(Version::V1_34);
