@@ -1,5 +1,7 @@
 //! `skiff controller` with short periods. The test plays the nodes and the metrics server.
 
+mod releases;
+
 use serde_json::{Value, json};
 
 use crate::client::Client;
@@ -288,6 +290,8 @@ async fn a_resource_claim_is_made_reserved_and_freed_with_its_pod() {
         )
         .await;
     until(admin, &claim, "/status/reservedFor/0/name", json!("a")).await;
+    let owner = &admin.get(&claim).await["metadata"]["ownerReferences"][0];
+    assert_eq!(owner["blockOwnerDeletion"], Value::Null);
     admin
         .ok(
             &format!("PATCH {pod}/status"),
