@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use skiff_release::Release;
+use skiff_release::{Gate, Release};
 use skiff_runtime::resources::PODS;
 use skiff_runtime::{
     Api, ApiError, Event, Informer, Key, Meta, Queue, Recorder, Resource, Term, Text, if_found,
@@ -92,6 +92,12 @@ fn claim_terms(claim: &Claim) -> Vec<Term> {
 }
 
 pub(crate) fn start(manager: &mut Manager) {
+    if !manager.release.on(Gate::DynamicResourceAllocation) {
+        return tracing::warn!(
+            "resourceclaim-controller is left out, because DynamicResourceAllocation is off"
+        );
+    }
+
     let controller = Arc::new(Controller {
         release: manager.release,
         pods: manager.informer(),

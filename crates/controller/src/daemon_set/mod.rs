@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use skiff_release::Release;
 use skiff_runtime::{ApiError, Backoff, Event, Informer, Key, Recent, Text, Time};
 use tokio::time::Instant;
 
@@ -39,6 +40,7 @@ pub(crate) fn start(manager: &mut Manager) {
     let history = History::new::<DaemonSet>(manager, &queue);
     let pods = PodControl::new(manager, "daemonset-controller");
     let controller = Controller {
+        release: manager.release,
         sets,
         nodes: manager.informer(),
         history,
@@ -49,6 +51,7 @@ pub(crate) fn start(manager: &mut Manager) {
 }
 
 struct Controller {
+    release: Release,
     sets: Informer<DaemonSet>,
     nodes: Informer<Node>,
     history: History,
@@ -145,7 +148,7 @@ impl Controller {
             }
         }
 
-        let placement = set.placement();
+        let placement = set.placement(self.release);
         let on_node = |node: &Arc<Node>| {
             let mut pods = by_node.remove(&node.metadata.name).unwrap_or_default();
             pods.sort_by_key(|pod| {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use skiff_release::Release;
 use skiff_rules::taints::Toleration;
 use skiff_runtime::resources::DAEMON_SETS;
 use skiff_runtime::{Labels, Meta, Selector, Term, Text};
@@ -81,8 +82,10 @@ impl DaemonSet {
             || generation.is_some_and(|it| labels.get(GENERATION_LABEL) == Some(it))
     }
 
-    pub(super) fn placement(&self) -> Placement {
+    pub(super) fn placement(&self, release: Release) -> Placement {
         let mut placement: Placement = self.spec.template.spec();
+        placement.tolerations.retain(|it| it.works_in(release));
+
         let implied = implied_tolerations(placement.host_network);
         placement.tolerations.extend(
             implied
@@ -250,7 +253,7 @@ mod tests {
                 json!({"spec": {"taints": taints}}),
             );
             assert_eq!(
-                set.placement().eligibility(&node),
+                set.placement(Release::default()).eligibility(&node),
                 expected,
                 "{spec} {taints}"
             );

@@ -5,6 +5,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use skiff_release::Release;
 use skiff_runtime::resources::PODS;
 use skiff_runtime::{Condition, Event, Informer, Key, Next, Queue, Recorder, Term, Text, if_found};
 use tokio::time::Instant;
@@ -44,6 +45,7 @@ pub(crate) fn start(manager: &mut Manager) {
         32,
         queue,
         Controller {
+            release: manager.release,
             pods,
             nodes,
             recorder,
@@ -53,6 +55,7 @@ pub(crate) fn start(manager: &mut Manager) {
 }
 
 struct Controller {
+    release: Release,
     pods: Informer<Pod>,
     nodes: Informer<Node>,
     recorder: Recorder,
@@ -61,11 +64,11 @@ struct Controller {
 }
 
 /// For how long the pod may stay; `None` for ever.
-fn toleration_time(pod: &Pod, node: &Node) -> Option<Duration> {
+fn toleration_time(pod: &Pod, node: &Node, release: Release) -> Option<Duration> {
     let seconds = |taint| {
         pod.tolerations
             .iter()
-            .find(|toleration| toleration.tolerates(taint))
+            .find(|toleration| toleration.works_in(release) && toleration.tolerates(taint))
             .map_or(Some(0), |it| it.seconds)
     };
     node.no_execute_taints()
@@ -101,7 +104,9 @@ impl Reconcile for Controller {
             .node
             .clone()
             .and_then(|name| self.nodes.get(&Key::cluster(name)));
-        let Some(toleration_time) = node.and_then(|node| toleration_time(&pod, &node)) else {
+        let Some(toleration_time) =
+            node.and_then(|node| toleration_time(&pod, &node, self.release))
+        else {
             if tainted_since.is_some() {
                 record("Cancelling deletion of");
             }
@@ -162,10 +167,26 @@ mod tests {
         ] {
             let pod = fixture(json!({}), json!({"spec": {"tolerations": tolerations}}));
             assert_eq!(
-                toleration_time(&pod, &node),
+                toleration_time(&pod, &node, Release::default()),
                 expected.map(Duration::from_secs),
                 "{tolerations}"
             );
+        }
+    }
+
+    #[test]
+    fn a_comparison_tolerates_only_with_its_gate() {
+        let taint = json!({"key": "level", "value": "5", "effect": "NoExecute"});
+        let node = fixture(json!({"spec": {"taints": [taint]}}), json!({}));
+        let toleration = json!({"key": "level", "operator": "Gt", "value": "3"});
+        let pod = fixture(json!({"spec": {"tolerations": [toleration]}}), json!({}));
+
+        for (is_on, expected) in [(true, None), (false, Some(Duration::ZERO))] {
+            let release = Release::default().with(
+                skiff_release::Gate::TaintTolerationComparisonOperators,
+                is_on,
+            );
+            assert_eq!(toleration_time(&pod, &node, release), expected);
         }
     }
 }
