@@ -7,6 +7,7 @@ use skiff_meta::Problem;
 use skiff_release::Release;
 use skiff_value::Value;
 
+use crate::changes;
 use crate::field_path::resolve_field_path;
 
 pub(crate) struct Rule {
@@ -14,6 +15,7 @@ pub(crate) struct Rule {
     pub(crate) message: Box<str>,
     message_source: Box<str>,
     pub(crate) reason: fn(Value) -> Problem,
+    pub(crate) shows_value: bool,
     /// As errors spell it.
     pub(crate) field_path: Box<str>,
     pub(crate) optional_old: Option<bool>,
@@ -34,6 +36,7 @@ impl Rule {
             source: text("rule").into(),
             message: text("message").trim().into(),
             message_source: text("messageExpression").into(),
+            shows_value: release.has(changes::RULES_SHOW_VALUES),
             reason: match text("reason") {
                 "FieldValueForbidden" => |_| Problem::Forbidden,
                 "FieldValueRequired" => |_| Problem::Required,

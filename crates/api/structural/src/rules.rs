@@ -233,7 +233,13 @@ impl<'a> Run<'a> {
             FieldPath::Key(at, &rule.field_path)
         };
 
-        match (&message, (rule.reason)(ty())) {
+        let is_scalar = !new.is_object() && new.as_array().is_none();
+        let shown = if rule.shows_value && is_scalar {
+            new.clone()
+        } else {
+            ty()
+        };
+        match (&message, (rule.reason)(shown)) {
             (Err(error), _) => report.invalid(&at, &ty(), explain_message(error)),
             (_, problem @ Problem::Duplicate(_)) => report.add(&at, problem, ""),
             (Ok(message), problem) => report.add(&at, problem, message),

@@ -295,7 +295,7 @@ async fn a_forgiven_rule_warns_even_if_the_write_is_refused() {
         (code, warnings),
         (
             422,
-            vec![r#"299 - "spec.a: Invalid value: \"integer\": too big""#.to_owned()]
+            vec![r#"299 - "spec.a: Invalid value: 50: too big""#.to_owned()]
         )
     );
     let (code, _, warnings) = patch(json!("text")).await;

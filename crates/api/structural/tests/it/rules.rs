@@ -1,6 +1,6 @@
 //! CEL rules at run time.
 
-use skiff_release::Release;
+use skiff_release::{Release, Version};
 use skiff_structural::Schema;
 use skiff_value::json;
 
@@ -95,15 +95,15 @@ fn transition_rules_need_an_old_value_and_are_never_forgiven() {
         (&list, "[5]", "[5, 1]", "x[0]: Invalid"),
         (&list, "", "[5, 5, 5]", "x: TooMany, <nil>: Invalid"),
     ]);
-    let warnings = Schema::compile(&around(&small), Release::default()).warnings(
-        &holding("5"),
-        &holding("5"),
-        &[],
-    );
-    assert_eq!(
-        warnings,
-        [r#"x: Invalid value: "integer": failed rule: self < 2"#]
-    );
+
+    for (version, shown) in [(Version::V1_34, r#""integer""#), (Version::V1_35, "5")] {
+        let schema = Schema::compile(&around(&small), Release::of(version));
+        let warnings = schema.warnings(&holding("5"), &holding("5"), &[]);
+        assert_eq!(
+            warnings,
+            [format!("x: Invalid value: {shown}: failed rule: self < 2")]
+        );
+    }
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn until_1_36_a_set_equals_itself_only_where_it_does_in_kubernetes() {
     for (schema, value, says) in cases {
         let errors = Schema::compile(
             &around(&ruled(&schema, "{rule: self == self}")),
-            Release::of(skiff_release::Version::V1_36),
+            Release::of(Version::V1_36),
         )
         .validate(&holding(value), None);
         let found = errors
