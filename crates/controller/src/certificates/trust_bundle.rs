@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 use skiff_release::Gate;
 use skiff_runtime::{Informer, Key, Meta, NoAnnotations, Queue, Resource, View};
+use x509_parser::pem::Pem;
 
 use crate::manager::{DONE, Manager, Outcome, Reconcile, watched};
 use crate::writes;
@@ -35,6 +36,12 @@ pub(crate) fn start(manager: &mut Manager, root_ca_pem: Option<&str>) {
     let Some(pem) = root_ca_pem.filter(|_| manager.release.on(Gate::ClusterTrustBundle)) else {
         return;
     };
+    if !holds_only_authorities(pem) {
+        return tracing::info!(
+            "no ClusterTrustBundle is published, because a root certificate is not a CA"
+        );
+    }
+
     manager.fall_back_to::<Bundle>("certificates.k8s.io/v1beta1");
 
     let key = Key::cluster(bundle_name(pem));
@@ -47,6 +54,17 @@ pub(crate) fn start(manager: &mut Manager, root_ca_pem: Option<&str>) {
         bundles: manager.informer(),
     };
     manager.run_workers("ClusterTrustBundle", 1, queue, controller);
+}
+
+/// The server refuses any other bundle, such as a self-signed serving certificate.
+fn holds_only_authorities(pem: &str) -> bool {
+    Pem::iter_from_buffer(pem.as_bytes())
+        .flatten()
+        .all(|block| {
+            block
+                .parse_x509()
+                .is_ok_and(|certificate| certificate.is_ca())
+        })
 }
 
 /// The name holds a hash of the certificates, so another authority gets another bundle.
@@ -89,5 +107,26 @@ impl Reconcile for Controller {
             }
         }
         DONE
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
+
+    use super::*;
+
+    #[test]
+    fn a_serving_certificate_makes_no_bundle() {
+        let key = KeyPair::generate().unwrap();
+        for (is_ca, expected) in [
+            (IsCa::Ca(BasicConstraints::Unconstrained), true),
+            (IsCa::NoCa, false),
+        ] {
+            let mut parameters = CertificateParams::default();
+            parameters.is_ca = is_ca;
+            let pem = parameters.self_signed(&key).unwrap().pem();
+            assert_eq!(holds_only_authorities(&pem), expected);
+        }
     }
 }

@@ -130,66 +130,41 @@ impl Controller {
         deployment: &Deployment,
         desired_set: &DesiredSet<'_>,
     ) -> Result<(), ApiError> {
-        let Deployment {
-            metadata, status, ..
-        } = deployment;
-
-        let error = match self
-            .sets
-            .api()
-            .create(
-                &metadata.namespace,
-                &replica_set_of(deployment, desired_set),
-            )
-            .await
-        {
-            Ok(_) => {
-                self.record_scaling(deployment, desired_set, 0);
-                return Ok(());
-            }
-            Err(error) => error,
+        let namespace = &deployment.metadata.namespace;
+        let manifest = replica_set_of(deployment, desired_set);
+        let Err(error) = self.sets.api().create(namespace, &manifest).await else {
+            self.record_scaling(deployment, desired_set, 0);
+            return Ok(());
         };
 
-        // The name holds a hash of the template. If another template has taken it, a higher count
-        // gives a new hash.
         if error.is_already_exists() {
-            let holder: ReplicaSet = self
-                .sets
-                .api()
-                .get(&Key::new(metadata.namespace.clone(), &*desired_set.name))
-                .await?;
-            if plan::collides(deployment, &holder) {
-                let collision_count = Some(status.collision_count.unwrap_or(0).saturating_add(1));
-                self.write_status(
-                    deployment,
-                    &DeploymentStatus {
-                        collision_count,
-                        ..status.clone()
-                    },
-                    None,
-                )
-                .await?;
-            }
+            self.count_collision(deployment, &desired_set.name).await?;
         } else if !error.is_outage() && !error.is_namespace_terminating() {
-            let message = format!(
-                "Failed to create new replica set {:?}: {error}",
-                desired_set.name
-            );
-            self.write_status(
-                deployment,
-                &status::after_refusal(deployment, &message, Time::now()),
-                None,
-            )
-            .await?;
+            let name = &desired_set.name;
+            let message = format!("Failed to create new replica set {name:?}: {error}");
+            let status = status::after_refusal(deployment, &message, Time::now());
+            self.write_status(deployment, &status, None).await?;
 
-            self.recorder.record(
-                &DEPLOYMENTS,
-                metadata,
-                Event::warning("ReplicaSetCreateError", message),
-            );
+            let event = Event::warning("ReplicaSetCreateError", message);
+            self.recorder
+                .record(&DEPLOYMENTS, &deployment.metadata, event);
         }
 
         Err(error)
+    }
+
+    /// A set's name holds a hash of the template. If another template has taken it, a higher count
+    /// gives a new hash.
+    async fn count_collision(&self, deployment: &Deployment, name: &str) -> Result<(), ApiError> {
+        let key = Key::new(deployment.metadata.namespace.clone(), name);
+        let holder: ReplicaSet = self.sets.api().get(&key).await?;
+        if !plan::collides(deployment, &holder) {
+            return Ok(());
+        }
+
+        let mut status = deployment.status.clone();
+        status.collision_count = Some(status.collision_count.unwrap_or(0).saturating_add(1));
+        self.write_status(deployment, &status, None).await
     }
 
     /// The revision goes through the status subresource, because elsewhere a new annotation is a

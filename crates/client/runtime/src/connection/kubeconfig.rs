@@ -362,10 +362,9 @@ pub(crate) fn read_as_written(path: &Path) -> Result<Kubeconfig, String> {
 /// Drops the empty settings that Go programs write for absent ones, and takes relative paths from `folder`.
 fn normalize(kubeconfig: &Kubeconfig, folder: &Path) -> serde_json::Result<Kubeconfig> {
     let drop_empty = |section: &mut Value| {
-        section
-            .as_object_mut()
-            .into_iter()
-            .for_each(|settings| settings.retain(|_, value| *value != ""));
+        if let Some(settings) = section.as_object_mut() {
+            settings.retain(|_, value| *value != "");
+        }
     };
     let resolve = |setting: Option<&mut Value>| {
         if let Some(Value::String(path)) = setting {
@@ -395,11 +394,8 @@ fn normalize(kubeconfig: &Kubeconfig, folder: &Path) -> serde_json::Result<Kubec
             }
 
             // A bare name is looked for on PATH.
-            resolve(
-                section
-                    .pointer_mut("/exec/command")
-                    .filter(|it| it.as_str().is_some_and(|it| it.contains('/'))),
-            );
+            let command = section.pointer_mut("/exec/command");
+            resolve(command.filter(|it| it.as_str().is_some_and(|it| it.contains('/'))));
         }
     }
 
