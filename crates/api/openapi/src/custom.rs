@@ -100,7 +100,7 @@ fn add_identity(schema: &mut Value, metadata_type: &str, definitions: &mut Defin
             field,
             [(
                 "description",
-                descriptions::find("io.k8s.api.core.v1.ConfigMap", name).map(Value::from),
+                descriptions::find("io.k8s.api.core.v1.ConfigMap", name),
             )],
         );
     }

@@ -131,7 +131,8 @@ impl Release {
 
 fn switched(release: Release, kind: Support) -> impl Iterator<Item = Gate> {
     Gate::ALL.iter().copied().filter(move |&gate| {
-        release.on(gate) != gate.state(release.version()).default && support(gate) == kind
+        release.on(gate) != gate.state(release.version()).default
+            && support(gate, release.version()) == kind
     })
 }
 

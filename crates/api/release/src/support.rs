@@ -1,6 +1,7 @@
 //! Which gates skiff can switch. One that is in neither list works only at its default.
 
 use crate::generated::gates::Gate::{self, *};
+use crate::version::{Span, Version};
 
 /// What it does to ask for a gate's other state.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -12,8 +13,11 @@ pub(crate) enum Support {
     Missing,
 }
 
-pub(crate) fn support(gate: Gate) -> Support {
-    if WORKS.contains(&gate) {
+pub(crate) fn support(gate: Gate, version: Version) -> Support {
+    let is_other_feature = |(other, span): &(Gate, Span)| *other == gate && span.contains(version);
+    if EARLIER_DESIGNS.iter().any(is_other_feature) {
+        Support::Missing
+    } else if WORKS.contains(&gate) {
         Support::Works
     } else if INERT.contains(&gate) {
         Support::Inert
@@ -21,6 +25,12 @@ pub(crate) fn support(gate: Gate) -> Support {
         Support::Missing
     }
 }
+
+/// In these versions, a gate that works stood for another API.
+const EARLIER_DESIGNS: [(Gate, Span); 2] = [
+    (GenericWorkload, Span::until(Version::V1_36)),
+    (StorageVersionMigrator, Span::until(Version::V1_34)),
+];
 
 const WORKS: &[Gate] = &[
     // Fields and validation.

@@ -129,10 +129,32 @@ pub(super) async fn remove(
 ) -> Result<u64, WriteError> {
     let mut reservation = Reservation::new(scope.rest.allocator(), scope.served, false);
     reservation.note_holdings(None, Some(object));
-    reservation
+    let revision = reservation
         .around(
             &current.key,
             scope.store().delete(&current.key, current.revision),
         )
-        .await
+        .await?;
+
+    if let Some(plural) = scope.served.deleted_with_it {
+        remove_namesake(scope, plural).await;
+    }
+    Ok(revision)
+}
+
+/// The delete has succeeded whatever becomes of this. One with finalizers stays.
+async fn remove_namesake(scope: &RequestScope<'_>, plural: &str) {
+    let Some(served) = scope
+        .cache()
+        .registry
+        .find_stored(&scope.served.kind.group, plural)
+    else {
+        return;
+    };
+
+    let entry = scope.store().get(&served.key(scope.namespace, scope.name));
+    let is_free = |entry: &Arc<Entry>| served.read(entry)["metadata"]["finalizers"].is_null();
+    if let Some(entry) = entry.filter(is_free) {
+        let _ = scope.store().delete(&entry.key, entry.revision).await;
+    }
 }

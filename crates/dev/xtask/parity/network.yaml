@@ -1,3 +1,4 @@
+# only: PreferSameTrafficDistribution
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,7 +1,7 @@
 //! The phrases in errors and warnings that other people's tests and tools match on.
 //!
 //! The tables in `phrases/` run on skiff and on kube-apiserver, so every row is shown to be Kubernetes' wording.
-//! Each table has a namespace of its own name.
+//! Each table has a namespace of its own name. A phrase that only some releases say begins with `since=1.36 ` or `until=1.35 `.
 
 use std::net::TcpListener;
 
@@ -9,6 +9,7 @@ use bytes::Bytes;
 use http::{Request, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use skiff_release::{Span, Version};
 use tokio::net::TcpSocket;
 
 use crate::client::{Client, JSON, MERGE};
@@ -52,13 +53,16 @@ struct Step {
 
 #[tokio::test]
 async fn skiff_says_the_phrases() {
-    let site = Site::new(Store::Embedded).await;
-    let flags = [
-        "--authorization-mode=RBAC",
-        "--service-cluster-ip-range=127.96.0.0/16",
-        "--allow-privileged",
-    ];
-    check_tables(&site.apiserver(&flags).await.admin).await;
+    for version in Version::ALL {
+        let site = Site::new(Store::Embedded).await;
+        let flags = [
+            &format!("--kubernetes-version={version}"),
+            "--authorization-mode=RBAC",
+            "--service-cluster-ip-range=127.96.0.0/16",
+            "--allow-privileged",
+        ];
+        check_tables(&site.apiserver(&flags).await.admin).await;
+    }
 }
 
 #[tokio::test]
@@ -68,6 +72,9 @@ async fn kubernetes_says_the_phrases() {
 }
 
 async fn check_tables(admin: &Client) {
+    let about = admin.get("/version").await;
+    let version = about["gitVersion"].as_str().unwrap().parse().unwrap();
+
     let peer = Peer::start("127.0.0.1", |request| std::future::ready(webhook(&request))).await;
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     // Bound and not listening, so that it refuses connections and no other test can take it.
@@ -102,13 +109,13 @@ async fn check_tables(admin: &Client) {
             .await;
 
         for step in read_steps(table, &variables) {
-            missing.extend(step.check(admin, table).await);
+            missing.extend(step.check(admin, table, version).await);
         }
     }
 
     assert!(
         missing.is_empty(),
-        "{} phrases are missing:\n{}",
+        "{} phrases are missing in {version}:\n{}",
         missing.len(),
         missing.join("\n")
     );
@@ -131,21 +138,23 @@ fn read_steps(table: &str, variables: &[(&str, String)]) -> Vec<Step> {
 
 impl Step {
     /// Returns the phrases that are missing.
-    async fn check(&self, admin: &Client, namespace: &str) -> Vec<String> {
-        let mut missing = Vec::new();
-        if self.cases.is_empty() {
-            missing.extend(
-                self.check_case(admin, namespace, &Value::Null, &self.says)
-                    .await,
-            );
-        }
+    async fn check(&self, admin: &Client, namespace: &str, version: Version) -> Vec<String> {
+        let plain = self
+            .cases
+            .is_empty()
+            .then(|| (&Value::Null, self.says.iter().map(String::as_str).collect()));
+        let cases = self.cases.iter().map(|case| {
+            let phrases = case[1..].iter().map(|phrase| phrase.as_str().unwrap());
+            (&case[0], phrases.collect::<Vec<_>>())
+        });
 
-        for case in &self.cases {
-            let phrases: Vec<_> = case[1..]
-                .iter()
-                .map(|phrase| phrase.as_str().unwrap().to_owned())
-                .collect();
-            missing.extend(self.check_case(admin, namespace, &case[0], &phrases).await);
+        let mut missing = Vec::new();
+        for (case, all) in plain.into_iter().chain(cases) {
+            let phrases: Vec<_> = all.iter().filter_map(|it| said_in(version, it)).collect();
+            // Without phrases it would count as set-up.
+            if phrases.is_empty() == all.is_empty() {
+                missing.extend(self.check_case(admin, namespace, case, &phrases).await);
+            }
         }
         missing
     }
@@ -240,6 +249,15 @@ impl Step {
         answer += status["message"].as_str().unwrap_or_default();
         (response.status().is_success(), answer)
     }
+}
+
+fn said_in(version: Version, phrase: &str) -> Option<String> {
+    let (first, rest) = phrase.split_once(' ').unwrap_or_default();
+    if !first.starts_with("since=") && !first.starts_with("until=") {
+        return Some(phrase.into());
+    }
+    let span = Span::from_words([first].into_iter()).unwrap();
+    span.contains(version).then(|| rest.into())
 }
 
 fn expand(path: &str, namespace: &str) -> String {

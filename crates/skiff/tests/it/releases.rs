@@ -361,3 +361,60 @@ async fn a_folder_of_links_remembers_its_release() {
     let printed = command.output().await.unwrap().stdout;
     assert!(printed.starts_with(b"Kubernetes v1.35."));
 }
+
+#[tokio::test]
+async fn an_object_of_a_beta_version_outlasts_that_version() {
+    let site = Site::new(Store::Embedded).await;
+    let old = [
+        "--kubernetes-version=1.34",
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=api/beta",
+    ];
+    let server = site.apiserver(&old).await;
+
+    let url = |version| {
+        format!("/apis/admissionregistration.k8s.io/{version}/mutatingadmissionpolicybindings")
+    };
+    let binding = json!({"metadata": {"name": "a"}, "spec": {"policyName": "b"}});
+    let created = server
+        .admin
+        .ok(&format!("POST {}", url("v1beta1")), binding)
+        .await;
+    stop(server).await;
+
+    // Neither served nor touched in between.
+    stop(site.apiserver(&["--kubernetes-version=1.35"]).await).await;
+
+    let server = site.apiserver(&["--kubernetes-version=1.37"]).await;
+    let mut read = server.admin.get(&format!("{}/a", url("v1"))).await;
+    assert_eq!(read["apiVersion"], "admissionregistration.k8s.io/v1");
+    read["apiVersion"] = created["apiVersion"].clone();
+    assert_eq!(read, created);
+}
+
+#[tokio::test]
+async fn endpoints_go_with_their_service_before_1_37() {
+    for (version, wanted) in [("1.36", 404), ("1.37", 200)] {
+        let site = Site::new(Store::Embedded).await;
+        let server = site.apiserver(&["--kubernetes-version", version]).await;
+        let root = "/api/v1/namespaces/default";
+
+        let service = json!({"metadata": {"name": "a"}, "spec": {"clusterIP": "None"}});
+        server
+            .admin
+            .ok(&format!("POST {root}/services"), service)
+            .await;
+        server
+            .admin
+            .ok(
+                &format!("POST {root}/endpoints"),
+                json!({"metadata": {"name": "a"}}),
+            )
+            .await;
+        server
+            .admin
+            .ok(&format!("DELETE {root}/services/a"), Value::Null)
+            .await;
+        assert_eq!(code(&server, &format!("{root}/endpoints/a")).await, wanted);
+    }
+}

@@ -40,6 +40,8 @@ pub(crate) const FAMILY: Family = Family {
         // Kept with the gate off.
         GatedField("core.v1.NodeStatus", "runtimeHandlers", &[]),
         GatedField("core.v1.NodeRuntimeHandlerFeatures", "userNamespaces", &[]),
+        // Dropped only from a create.
+        GatedField("core.v1.NodeStatus", "declaredFeatures", &[]),
         // Dropped only from a write to the status.
         GatedField("core.v1.NodeSystemInfo", "runningInUserNamespace", &[]),
     ],

@@ -98,8 +98,11 @@ enum Node {
 }
 
 impl Strategy for Node {
-    fn prepare_create(&self, new: &mut Editor, _: &Context) {
+    fn prepare_create(&self, new: &mut Editor, context: &Context) {
         DISABLED.into_iter().for_each(|path| new.clear(path));
+        if !context.release.on(Gate::NodeDeclaredFeatures) {
+            new.clear("status.declaredFeatures");
+        }
     }
 
     fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {

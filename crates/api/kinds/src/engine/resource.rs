@@ -42,6 +42,8 @@ pub struct Resource {
     pub columns: Vec<Column>,
     /// The fields that selectors may name, besides `metadata.name` and `metadata.namespace`.
     pub selectable: Vec<Selectable>,
+    /// A resource of the same group, whose object of the same name is deleted with one of these.
+    pub deleted_with_it: Option<&'static str>,
     /// A warning for every request.
     pub deprecation: Option<String>,
     /// Whether the release's gates and `--runtime-config` let clients reach it. Its objects are kept either way.
@@ -256,6 +258,7 @@ impl Resource {
             subresources: Vec::new(),
             columns: vec![Column::name(), Column::created_at()],
             selectable: Vec::new(),
+            deleted_with_it: None,
             deprecation: None,
             is_served: true,
             gated: None,
@@ -311,6 +314,13 @@ impl Resource {
     /// For properties that only some releases give it.
     pub(crate) fn properties_if(self, applies: bool, properties: &[Property]) -> Self {
         self.properties(if applies { properties } else { &[] })
+    }
+
+    pub(crate) fn deleted_with_it(self, deleted_with_it: Option<&'static str>) -> Self {
+        Self {
+            deleted_with_it,
+            ..self
+        }
     }
 
     /// For a resource that needs a gate.

@@ -19,3 +19,6 @@ pub(super) const DEFAULT_INGRESS_CLASS_MARKED: Span = Span::since(Version::V1_36
 
 /// A write to a ServiceCIDR's status comes to own none of its metadata.
 pub(super) const RANGE_STATUS_OWNS_NO_METADATA: Span = Span::since(Version::V1_36);
+
+/// The apiserver deletes a Service's Endpoints with it. Later that is left to their controller.
+pub(super) const ENDPOINTS_GO_WITH_SERVICE: Span = Span::until(Version::V1_36);

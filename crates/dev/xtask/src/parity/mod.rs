@@ -4,6 +4,7 @@
 
 mod compare;
 pub(crate) mod server;
+mod surface;
 mod variants;
 
 use std::collections::BTreeMap;
@@ -119,6 +120,17 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
         differences: BTreeMap::new(),
     };
 
+    let mut published = Vec::new();
+    if options.kinds.is_empty() {
+        let documents;
+        (documents, published) = surface::compare(&run.servers).await?;
+        published.iter().for_each(|line| println!("{line}"));
+        println!(
+            "{documents} published documents: {} differences",
+            published.len()
+        );
+    }
+
     // All creates come first, so that no stored sample changes what admission does to them.
     for sample in &samples {
         run.both(
@@ -156,6 +168,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
         "fewer than {}% agree",
         options.at_least
     );
+    ensure!(published.is_empty(), "the published documents differ");
     Ok(())
 }
 

@@ -12,6 +12,7 @@ use skiff_meta::{Status, names};
 use skiff_release::{Gate, Release};
 
 pub(super) use self::validation::validate_balancer_addresses;
+use super::changes;
 use super::formats;
 use crate::engine::column::{self, join, or};
 use crate::engine::defaults::Defaulter;
@@ -46,6 +47,11 @@ pub(super) fn resource(release: Release) -> Resource {
         .categories(&["all"])
         .stored_under("services/specs")
         .named_by(name_rule)
+        .deleted_with_it(
+            release
+                .has(changes::ENDPOINTS_GO_WITH_SERVICE)
+                .then_some("endpoints"),
+        )
         .properties(&[
             Property::Allocates,
             Property::CreateOnUpdate,
