@@ -13,6 +13,8 @@ pub struct FieldError {
     pub problem: Problem,
     /// What the field must be, for people.
     pub detail: String,
+    /// The message leaves out the value that its class of problem would show.
+    pub omits_value: bool,
 }
 
 /// Kubernetes' classes of field error, with the offending value where its message shows one.
@@ -38,6 +40,7 @@ impl FieldError {
             path: path.into(),
             problem,
             detail: detail.into(),
+            omits_value: false,
         }
     }
 
@@ -61,6 +64,8 @@ impl FieldError {
     pub fn message(&self) -> String {
         let head = match &self.problem {
             Problem::Required => "Required value".into(),
+            Problem::Invalid(_) if self.omits_value => "Invalid value".into(),
+            Problem::Duplicate(_) if self.omits_value => "Duplicate value".into(),
             Problem::Invalid(value) | Problem::TypeInvalid(value) => {
                 format!("Invalid value: {}", shown(value))
             }

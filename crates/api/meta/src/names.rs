@@ -76,7 +76,7 @@ pub fn qualified_name(text: &str) -> Flaws {
         .map_or((None, text), |(prefix, name)| (Some(prefix), name));
     if name.contains('/') {
         let prefix = "an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')";
-        return vec![format!("a qualified name {BAD_NAME_PART} with {prefix}").into()];
+        return vec![format!("a valid label key {BAD_NAME_PART} with {prefix}").into()];
     }
 
     let mut found = Flaws::new();
@@ -85,7 +85,7 @@ pub fn qualified_name(text: &str) -> Flaws {
         Some(prefix) => found.extend(
             dns_subdomain(prefix)
                 .iter()
-                .map(|flaw| format!("prefix part {flaw}").into()),
+                .map(|flaw| format!("prefix part {}", in_bytes(flaw)).into()),
         ),
         None => {}
     }
@@ -95,14 +95,39 @@ pub fn qualified_name(text: &str) -> Flaws {
     found.extend(
         flaws(name, 63, is_name(name), BAD_NAME_PART)
             .iter()
-            .map(|flaw| format!("name part {flaw}").into()),
+            .map(|flaw| format!("name part {}", in_bytes(flaw)).into()),
     );
     found
 }
 
 /// A label value: empty, or like the name part of a key.
 pub fn label_value(text: &str) -> Flaws {
-    flaws(text, 63, text.is_empty() || is_name(text), BAD_LABEL_VALUE)
+    let found = flaws(text, 63, text.is_empty() || is_name(text), BAD_LABEL_VALUE);
+    found.iter().map(|flaw| in_bytes(flaw).into()).collect()
+}
+
+/// What is wrong with a label or its key, as Kubernetes 1.34 puts it. Any other text stays as it is.
+pub fn in_older_words(flaw: &str) -> String {
+    flaw.replace(
+        "must be no more than 63 bytes",
+        "must be no more than 63 characters",
+    )
+    .replace(
+        "must be no more than 253 bytes",
+        "must be no more than 253 characters",
+    )
+    .replace("a valid label key must", "a qualified name must")
+}
+
+/// Labels are measured in bytes, and other names in characters.
+fn in_bytes(flaw: &str) -> String {
+    match flaw.strip_prefix("must be no more than ") {
+        Some(limit) => format!(
+            "must be no more than {}",
+            limit.replace("characters", "bytes")
+        ),
+        None => flaw.into(),
+    }
 }
 
 /// Anything that can stand as one segment of a URL path.

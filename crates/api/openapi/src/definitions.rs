@@ -1,17 +1,18 @@
 //! The schemas of types, under Kubernetes' names for them.
 
 use skiff_kinds::{Kind, Resource};
+use skiff_release::{Gate, Release};
 use skiff_schema::{Field, ListType, Opaque, Scalar, Struct, Type};
 use skiff_value::{Map, Value, json};
 
-use crate::{Dialect, descriptions};
+use crate::{Dialect, changes, descriptions};
 
 const GROUP_VERSION_KIND: &str = "x-kubernetes-group-version-kind";
 
 /// The named schemas that a document refers to.
 pub(crate) struct Definitions {
     pub(crate) dialect: Dialect,
-    lists_enums: bool,
+    release: Release,
     schemas: Map,
 }
 
@@ -42,10 +43,10 @@ fn mark(schema: &mut Value, kin: &Kind, name: &str) {
 }
 
 impl Definitions {
-    pub(crate) fn new(dialect: Dialect, lists_enums: bool) -> Self {
+    pub(crate) fn new(dialect: Dialect, release: Release) -> Self {
         Self {
             dialect,
-            lists_enums,
+            release,
             schemas: Map::new(),
         }
     }
@@ -97,7 +98,9 @@ impl Definitions {
     /// A reference to one of the `meta.k8s.io` types.
     pub(crate) fn meta(&mut self, name: &str) -> Value {
         let name = format!("meta.v1.{name}");
-        match skiff_schema::builtin(&name).filter(|_| name != "meta.v1.Patch") {
+        match skiff_schema::builtin_in(self.release.version(), &name)
+            .filter(|_| name != "meta.v1.Patch")
+        {
             Some(ty) => self.schema(ty),
             None => self.named(&name, |_| json!({"type": "object"})),
         }
@@ -197,12 +200,13 @@ impl Definitions {
     /// A list's item or a map's value, which is never a pointer.
     fn element(&mut self, ty: &Type) -> Value {
         let schema = self.schema(ty);
-        self.annotate(schema, [("default", zero(ty))])
+        let default = zero(ty).filter(|_| self.release.has(changes::ELEMENT_DEFAULTS));
+        self.annotate(schema, [("default", default)])
     }
 
     fn property(&mut self, owner: &str, field: &Field) -> Value {
         let mut schema = self.schema(&field.ty);
-        if self.lists_enums && !field.enumeration.is_empty() {
+        if self.release.on(Gate::OpenAPIEnums) && !field.enumeration.is_empty() {
             let values = match &field.ty {
                 Type::List(_) => &mut schema["items"],
                 Type::Map(_) => &mut schema["additionalProperties"],

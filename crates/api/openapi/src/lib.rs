@@ -3,6 +3,7 @@
 //! Start at [`OpenApi::document`]. `definitions.rs` and `custom.rs` write the schemas, `operations.rs` the paths, and
 //! `gnostic.rs` the protobuf form.
 
+mod changes;
 mod custom;
 mod definitions;
 mod descriptions;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use skiff_kinds::Resource;
-use skiff_release::{Gate, Release};
+use skiff_release::Release;
 use skiff_value::{Map, Value, json};
 
 use crate::definitions::Definitions;
@@ -198,7 +199,7 @@ impl OpenApi {
         wanted: impl Fn(&Resource) -> bool,
     ) -> (Map, Map) {
         let mut paths = Map::new();
-        let mut definitions = Definitions::new(dialect, self.release.on(Gate::OpenAPIEnums));
+        let mut definitions = Definitions::new(dialect, self.release);
         for resource in self.resources.iter().filter(|resource| wanted(resource)) {
             operations::describe(resource, &root_of(resource), &mut definitions, &mut paths);
         }

@@ -11,6 +11,7 @@ use skiff_value::{Map, Number, Value};
 
 use crate::correlation::{OldItems, is_unchanged};
 use crate::node::{Keyword, Kind, Node, keyword};
+use crate::number_format::NumberFormat;
 use crate::report::{ROOT, Report, shown};
 
 /// Errors in a value that equals the old one are forgiven. Messages name their field from `base` on.
@@ -136,15 +137,24 @@ impl Check {
         };
 
         let fits = fits || node.kind == Kind::Any && node.format.is_none();
-        if !fits {
-            let format = node.format.filter(|_| node.kind == Kind::Any);
-            self.wrong_type(
-                at,
-                format.map_or(node.kind.name(), |format| format.name()),
-                found.into(),
-            );
+        if fits {
+            return true;
         }
-        fits
+
+        let number_format = node.number_format.and_then(NumberFormat::name);
+        match (number_format, value) {
+            // Kubernetes compares formats here, and only numbers have one.
+            (Some(wanted), Value::Number(_)) => self.wrong_type(at, wanted, "float64".into()),
+            (Some(wanted), Value::Bool(_) | Value::Object(_)) => {
+                self.wrong_type(at, wanted, "".into())
+            }
+            _ => {
+                let format = node.format.filter(|_| node.kind == Kind::Any);
+                let wanted = format.map_or(node.kind.name(), |format| format.name());
+                self.wrong_type(at, wanted, found.into());
+            }
+        }
+        false
     }
 
     fn combination(&mut self, keyword: &Keyword, value: &Value, at: &FieldPath) {

@@ -42,6 +42,13 @@ impl NumberFormat {
         }
     }
 
+    /// As a schema names it.
+    pub(crate) fn name(self) -> Option<&'static str> {
+        self.description()
+            .split_once(" with format ")
+            .map(|(_, name)| name)
+    }
+
     /// As findings name it.
     pub(crate) fn description(self) -> &'static str {
         match self {

@@ -11,11 +11,12 @@ use crate::changes;
 use crate::field_path::resolve_field_path;
 
 pub(crate) struct Rule {
+    /// See [`changes::RULES_SHOW_VALUES`].
+    pub(crate) shows_value: bool,
     source: Box<str>,
     pub(crate) message: Box<str>,
     message_source: Box<str>,
     pub(crate) reason: fn(Value) -> Problem,
-    pub(crate) shows_value: bool,
     /// As errors spell it.
     pub(crate) field_path: Box<str>,
     pub(crate) optional_old: Option<bool>,
@@ -33,10 +34,10 @@ impl Rule {
     pub(crate) fn read(rule: &Value, schema: &Value, release: Release) -> Rule {
         let text = |name: &str| rule[name].as_str().unwrap_or_default();
         Rule {
+            shows_value: release.has(changes::RULES_SHOW_VALUES),
             source: text("rule").into(),
             message: text("message").trim().into(),
             message_source: text("messageExpression").into(),
-            shows_value: release.has(changes::RULES_SHOW_VALUES),
             reason: match text("reason") {
                 "FieldValueForbidden" => |_| Problem::Forbidden,
                 "FieldValueRequired" => |_| Problem::Required,

@@ -233,16 +233,21 @@ impl<'a> Run<'a> {
             FieldPath::Key(at, &rule.field_path)
         };
 
-        let is_scalar = !new.is_object() && new.as_array().is_none();
-        let shown = if rule.shows_value && is_scalar {
+        let is_composite = matches!(node.kind, Kind::Object | Kind::Array);
+        let shown = if rule.shows_value && !is_composite {
             new.clone()
         } else {
             ty()
         };
+        let before = report.errors.len();
         match (&message, (rule.reason)(shown)) {
             (Err(error), _) => report.invalid(&at, &ty(), explain_message(error)),
             (_, problem @ Problem::Duplicate(_)) => report.add(&at, problem, ""),
             (Ok(message), problem) => report.add(&at, problem, message),
+        }
+
+        if let Some(error) = report.errors.get_mut(before) {
+            error.omits_value = rule.shows_value && is_composite && message.is_ok();
         }
         message.map(drop).map_err(|_| Stop)
     }

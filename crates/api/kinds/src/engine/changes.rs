@@ -10,3 +10,6 @@ pub(super) const PRECISE_CONDITION_CAUSES: Span = Span::since(Version::V1_37);
 
 /// The metadata of a `Scale` is no longer validated.
 pub(super) const SCALE_METADATA_UNCHECKED: Span = Span::since(Version::V1_37);
+
+/// What is wrong with a label is put in other words.
+pub(super) const OLDER_LABEL_WORDS: Span = Span::until(Version::V1_34);

@@ -5,6 +5,7 @@ use skiff_meta::FieldError;
 use skiff_schema::{Cursor, Editor, Report, Type};
 use skiff_value::Value;
 
+use super::changes;
 use super::kind::Kind;
 use super::metadata;
 use super::resource::{Property, Resource};
@@ -86,7 +87,7 @@ impl Rules {
         context: &Context,
     ) -> Result<(), Vec<FieldError>> {
         let is_main = std::ptr::eq(self, &resource.rules);
-        let ((), findings) = Report::gather(|report| {
+        let ((), mut findings) = Report::gather(|report| {
             let new = Cursor::reporting(new, &resource.kind.ty, report);
             let old_metadata = old.map(|old| old.get("metadata"));
             metadata::validate(
@@ -98,6 +99,12 @@ impl Rules {
             );
             self.strategy.validate(new, old, context);
         });
+
+        if context.release.has(changes::OLDER_LABEL_WORDS) {
+            for finding in &mut findings {
+                finding.detail = skiff_meta::names::in_older_words(&finding.detail);
+            }
+        }
 
         if findings.is_empty() {
             Ok(())

@@ -306,6 +306,8 @@ fn enumeration(go: &Declarations, ty: &GoType) -> Option<String> {
         .filter(|found| found.0 == *name)
         .map(|found| &*found.1)
         .collect();
+    // An alias of an enumeration in another package has no constants of its own.
+    values.first()?;
     Some(values.into_iter().collect::<Vec<_>>().join(","))
 }
 

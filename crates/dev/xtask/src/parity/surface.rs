@@ -19,7 +19,7 @@ const FIRST_OBJECTS: [&str; 8] = [
 ];
 
 /// Prose, what each server chooses, and what `docs/reference/differences.md` lists.
-const IGNORED: [&str; 10] = [
+const IGNORED: [&str; 11] = [
     "creationTimestamp",
     "description",
     "generation",
@@ -28,8 +28,24 @@ const IGNORED: [&str; 10] = [
     "message",
     "resourceVersion",
     "serverAddressByClientCIDRs",
+    "storageVersionHash",
     "uid",
     "x-kubernetes-unions",
+];
+
+/// Where Kubernetes' OpenAPI has markers that are accidents of its generator.
+const IGNORED_PATHS: [&str; 11] = [
+    ".DeleteOptions x-kubernetes-group-version-kind",
+    ".Status x-kubernetes-group-version-kind",
+    ".PersistentVolumeClaim x-kubernetes-group-version-kind",
+    " allocatedResourceStatuses x-kubernetes-map-type",
+    " caBundle x-kubernetes-list-type",
+    " certificate x-kubernetes-list-type",
+    " details x-kubernetes-list-type",
+    " request x-kubernetes-list-type",
+    ".IngressRule properties http",
+    " reinvocationPolicy enum",
+    " scope enum",
 ];
 
 /// How many documents were compared, and a line for each difference.
@@ -52,7 +68,7 @@ pub(super) async fn compare(servers: &[Server; 2]) -> Result<(usize, Vec<String>
         let [real, ours] = both(&url)
             .await?
             .map(|it| it["components"]["schemas"].clone());
-        documents.push((url, [without_watch_types(real), ours]));
+        documents.push((url, shared_types([real, ours])));
     }
     for url in FIRST_OBJECTS {
         documents.push((
@@ -94,16 +110,17 @@ fn by_name(list: &Value) -> Value {
     named.into()
 }
 
-/// Only the paths that skiff leaves out refer to them.
-fn without_watch_types(mut schemas: Value) -> Value {
-    if let Some(schemas) = schemas.as_object_mut() {
-        schemas.retain(|name, _| !name.ends_with(".WatchEvent") && !name.contains(".APIResource"));
+/// A missing type that matters shows in the type that refers to it. The others belong to paths that skiff leaves out.
+fn shared_types([mut real, ours]: [Value; 2]) -> [Value; 2] {
+    if let Some(schemas) = real.as_object_mut() {
+        schemas.retain(|name, _| !name.contains(".apimachinery.") || ours.get(name).is_some());
     }
-    schemas
+    [real, ours]
 }
 
 fn differences(real: &Value, ours: &Value, path: &str, lines: &mut Vec<String>) {
     match (real, ours) {
+        _ if IGNORED_PATHS.iter().any(|end| path.ends_with(end)) => {}
         (Value::Object(a), Value::Object(b)) => {
             let keys: BTreeSet<_> = a.keys().chain(b.keys()).collect();
             for key in keys

@@ -76,7 +76,7 @@
   - [{size: 20000000}, 'spec.size in body should be less than or equal to 10000000']
   - [{size: 3}, 'spec.size in body should be a multiple of 2']
   - [{size: a}, 'spec.size: Invalid value: "string": spec.size in body must be of type integer: "string"']
-  - [{small: 1.5}, 'spec.small in body must be of type integer: "number"']
+  - [{small: 1.5}, 'until=1.35 spec.small in body must be of type integer: "number"', 'since=1.36 spec.small in body must be of type int32: "float64"']
   - [{small: a}, 'spec.small in body must be of type integer: "string"']
   - [{ratio: 0}, spec.ratio in body should be greater than 0]
   - [{ratio: 1.5}, 'Invalid value: 1.5: spec.ratio in body should be less than 1']
@@ -109,9 +109,9 @@
   - [{not: a}, '"spec.not" must not validate the schema (not)']
   - [{embedded: {}}, 'spec.embedded.apiVersion: Required value', 'spec.embedded.kind: Required value']
   - [{embedded: {apiVersion: '', kind: A}}, 'spec.embedded.apiVersion: Invalid value: "": must not be empty']
-  - [{fixed: b}, 'spec.fixed: Invalid value: "string": Value is immutable']
-  - [{even: 1}, 'spec.even: Invalid value: "integer": failed rule: self % 2 == 0']
-  - [{short: [1, 0]}, 'spec.short: Invalid value: "array": second']
+  - [{fixed: b}, 'until=1.34 spec.fixed: Invalid value: "string": Value is immutable', 'since=1.35 spec.fixed: Invalid value: "b": Value is immutable']
+  - [{even: 1}, 'until=1.34 spec.even: Invalid value: "integer": failed rule: self % 2 == 0', 'since=1.35 spec.even: Invalid value: 1: failed rule: self % 2 == 0']
+  - [{short: [1, 0]}, 'until=1.34 spec.short: Invalid value: "array": second', 'since=1.35 spec.short: Invalid value: second']
   - [{short: [1]}, 'index out of bounds: 1 evaluating rule: second']
   - [{either: a}, "'no such overload': call arguments did not match a supported operator, function or macro signature for rule: self > 1"]
   - [{url: x}, 'URL parse error during conversion from string: parse "x": invalid URI for request evaluating rule']
@@ -122,18 +122,18 @@
   - [{cidr: x}, network address parse error during conversion from string]
   - [{label: A}, and must start and end with an alphanumeric character]
   - [{pair: {}}, 'spec.pair: Invalid value: "object": no such key: a evaluating rule: not zero']
-  - [{pair: {a: 0}}, 'spec.pair: Invalid value: "object": not zero']
+  - [{pair: {a: 0}}, 'until=1.34 spec.pair: Invalid value: "object": not zero', 'since=1.35 spec.pair: Invalid value: not zero']
   - [{pair: {a: 1}}, 'spec.pair.a: Forbidden: not one']
   - [{pair: {a: 2}}, 'spec.pair.b: Required value: needs b']
-  - [{pair: {a: 3}}, 'spec.pair: Duplicate value: "object"']
-  - [{pair: {a: 4}}, 'spec.pair.a: Invalid value: "object": not four']
+  - [{pair: {a: 3}}, 'until=1.34 spec.pair: Duplicate value: "object"', 'since=1.35 spec.pair: Duplicate value']
+  - [{pair: {a: 4}}, 'until=1.34 spec.pair.a: Invalid value: "object": not four', 'since=1.35 spec.pair.a: Invalid value: not four']
   - [{other: 1}, 'unknown field "spec.other"']
 - request: PATCH example.com/v1/widgets/a/status
   body: {status: {count: -1}}
   says: ['status.count: Invalid value: -1: count in body should be greater than or equal to 0']
 - request: POST example.com/v1/widgets?fieldValidation=Strict
   cases:
-  - [{apiVersion: example.com/v1, kind: Widget, metadata: {name: root}}, '<nil>: Invalid value: "object": not this name']
+  - [{apiVersion: example.com/v1, kind: Widget, metadata: {name: root}}, 'until=1.34 <nil>: Invalid value: "object": not this name', 'since=1.35 <nil>: Invalid value: not this name']
   - - {apiVersion: example.com/v1, kind: Widget, metadata: {name: b}, other: 1}
     - 'Widget in version "v1" cannot be handled as a Widget: strict decoding error: unknown field "other"'
   - [{apiVersion: example.com/v1, metadata: {name: b}}, "Object 'Kind' is missing"]

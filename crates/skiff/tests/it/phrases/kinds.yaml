@@ -75,7 +75,7 @@
 - {request: POST apps/v1/statefulsets, body: {metadata: {name: web}, spec: *workload}}
 - request: PATCH apps/v1/statefulsets/web
   body: {spec: {serviceName: a}}
-  says: ["spec: Forbidden: updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', 'updateStrategy'", are forbidden]
+  says: ["until=1.36 spec: Forbidden: updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', 'updateStrategy'", until=1.36 are forbidden, 'since=1.37 spec.serviceName: Invalid value: "a": field is immutable']
 - request: POST batch/v1/jobs
   body: {metadata: {name: once}, spec: &job {template: {spec: {restartPolicy: Never, containers: [*container]}}}}
 - request: PATCH batch/v1/jobs/once
@@ -169,18 +169,18 @@
   - [{accessModes: null}, at least 1 access mode is required]
   - [{resources: null}, 'spec.resources[storage]: Required value']
 - {request: POST /apis/storage.k8s.io/v1/storageclasses, body: {metadata: {name: a}, provisioner: a.io/a}}
-- {request: PATCH /apis/storage.k8s.io/v1/storageclasses/a, body: {parameters: {a: b}}, says: [updates to parameters are forbidden]}
+- {request: PATCH /apis/storage.k8s.io/v1/storageclasses/a, body: {parameters: {a: b}}, says: ['until=1.35 updates to parameters are forbidden', 'since=1.36 field is immutable']}
 - {request: POST /apis/scheduling.k8s.io/v1/priorityclasses, body: {metadata: {name: a}, value: 1}}
 - {request: PATCH /apis/scheduling.k8s.io/v1/priorityclasses/a, body: {value: 2}, says: [may not be changed in an update]}
 - request: POST /apis/scheduling.k8s.io/v1/priorityclasses
   body: {metadata: {name: system-a}}
   says: ["priority class names with 'system-' prefix are reserved for system use only"]
 - {request: POST rbac.authorization.k8s.io/v1/rolebindings, body: {metadata: {name: a}, roleRef: {kind: Role, name: a}}}
-- {request: PATCH rbac.authorization.k8s.io/v1/rolebindings/a, body: {roleRef: {name: b}}, says: [cannot change roleRef]}
+- {request: PATCH rbac.authorization.k8s.io/v1/rolebindings/a, body: {roleRef: {name: b}}, says: ['until=1.36 cannot change roleRef', 'since=1.37 field is immutable']}
 - request: POST rbac.authorization.k8s.io/v1/roles
   body: {metadata: {name: a}, rules: [{}]}
   says:
-  - verbs must contain at least one value
+  - until=1.36 verbs must contain at least one value
   - resource rules must supply at least one api group
   - resource rules must supply at least one resource
 - request: POST /apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations

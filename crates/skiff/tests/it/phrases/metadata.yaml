@@ -13,13 +13,14 @@
     - 'metadata.labels: Invalid value: "b c": a valid label must be an empty string or consist of alphanumeric characters'
     - "'-', '_' or '.', and must start and end with an alphanumeric character (e.g. 'MyValue',  or 'my_value',  or '12345'"
     - "regex used for validation is '(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?')"
-  - [{name: a, labels: {a: $long}}, must be no more than 63 characters]
-  - [{name: a, labels: {$long: a}}, name part must be no more than 63 characters]
+  - [{name: a, labels: {a: $long}}, 'until=1.34 must be no more than 63 characters', 'since=1.35 must be no more than 63 bytes']
+  - [{name: a, labels: {$long: a}}, 'until=1.34 name part must be no more than 63 characters', 'since=1.35 name part must be no more than 63 bytes']
   - - {name: a, labels: {a b: c}}
     - "name part must consist of alphanumeric characters, '-', '_' or '.', and must start and end with an alphanumeric character"
     - "(e.g. 'MyName',  or 'my.name',  or '123-abc', regex used for validation is '([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]')"
   - - {name: a, labels: {a/b/c: d}}
-    - a qualified name must consist of alphanumeric characters
+    - until=1.34 a qualified name must consist of alphanumeric characters
+    - since=1.35 a valid label key must consist of alphanumeric characters
     - "with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')"
   - [{name: a, labels: {/a: b}}, prefix part must be non-empty]
   - [{name: a, labels: {a/: b}}, name part must be non-empty]
@@ -27,8 +28,8 @@
   - [{name: a, annotations: {a: $huge}}, 'metadata.annotations: Too long: may not be more than 262144 bytes']
   - [{name: a, annotations: {a b: c}}, 'metadata.annotations: Invalid value: "a b": name part must consist of']
   - [{name: a, finalizers: [mine]}, name is neither a standard finalizer name nor is it fully qualified]
-  - [{name: a, ownerReferences: [{apiVersion: v1, kind: Pod, name: a}]}, 'metadata.ownerReferences.uid: Invalid value: "": must not be empty']
-  - [{name: a, ownerReferences: [{kind: Pod, name: a, uid: a}]}, 'metadata.ownerReferences.apiVersion: Invalid value: "": version must not be empty']
+  - [{name: a, ownerReferences: [{apiVersion: v1, kind: Pod, name: a}]}, 'until=1.36 metadata.ownerReferences.uid: Invalid value: "": must not be empty', 'since=1.37 metadata.ownerReferences[0].uid: Required value: must not be empty']
+  - [{name: a, ownerReferences: [{kind: Pod, name: a, uid: a}]}, 'until=1.36 metadata.ownerReferences.apiVersion: Invalid value: "": version must not be empty', 'since=1.37 metadata.ownerReferences[0].apiVersion: Required value: must not be empty']
   - - name: a
       ownerReferences:
       - {apiVersion: v1, kind: Pod, name: a, uid: a, controller: true}
@@ -46,8 +47,8 @@
 - request: POST v1/services
   body: {metadata: {name: 1a}, spec: {ports: [{port: 80}]}}
   says:
-  - a DNS-1035 label must consist of lower case alphanumeric characters or '-', start with an alphabetic character, and end with an alphanumeric character
-  - "(e.g. 'my-name',  or 'abc-123', regex used for validation is '[a-z]([-a-z0-9]*[a-z0-9])?')"
+  - until=1.35 a DNS-1035 label must consist of lower case alphanumeric characters or '-', start with an alphabetic character, and end with an alphanumeric character
+  - "until=1.35 (e.g. 'my-name',  or 'abc-123', regex used for validation is '[a-z]([-a-z0-9]*[a-z0-9])?')"
 - {request: POST rbac.authorization.k8s.io/v1/roles, body: {metadata: {name: a/b}}, says: ["may not contain '/'"]}
 
 - {request: POST v1/configmaps, body: {metadata: {name: held, finalizers: [example.com/a]}}}
