@@ -63,8 +63,8 @@ macro_rules! gates {
             /// Those of every version, by name.
             pub const ALL: &[Self] = &[$(Self::$name,)*];
             pub(crate) const NAMES: &[&str] = &[$(stringify!($name),)*];
-            pub(crate) const STATES: &[[$crate::State; $crate::Version::ALL.len()]] =
-                &[$([$($crate::State::$default($crate::Stage::$stage)$(.$locked())?),*],)*];
+            pub(crate) const STATES: &[&[$crate::State]] =
+                &[$(&[$($crate::State::$default($crate::Stage::$stage)$(.$locked())?),*],)*];
         }
     };
 }
@@ -84,6 +84,8 @@ impl Gate {
 
     /// How `version` has it.
     pub fn state(self, version: Version) -> State {
-        Self::STATES[self as usize][version.index()]
+        // A version that is being added has no column until the table is generated again.
+        let states = Self::STATES[self as usize];
+        states[version.index().min(states.len() - 1)]
     }
 }

@@ -58,6 +58,7 @@ kind: ValidatingAdmissionPolicyBinding
 metadata: {name: named}
 spec: {policyName: audited, validationActions: [Deny], paramRef: {name: limits, parameterNotFoundAction: Deny}}
 ---
+# only: MutatingAdmissionPolicy
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata: {name: labelling-v1, generateName: labelling-, finalizers: [example.com/keep]}
@@ -74,6 +75,7 @@ spec:
   - {patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{spec: Object.spec{team: variables.team}}"}}
   - {patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: 'remove', path: '/' + jsonpatch.escapeKey('a/b')}]"}}
 ---
+# only: MutatingAdmissionPolicy
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding
 metadata: {name: labelling-v1, generateName: labelling-, finalizers: [example.com/keep]}
@@ -84,6 +86,7 @@ spec:
     objectSelector: {matchLabels: {a: b}}
     resourceRules: [{operations: [UPDATE], apiGroups: [absent.example.com], apiVersions: [v1], resources: [gadgets]}]
 ---
+# only: MutatingAdmissionPolicy
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicy
 metadata: {name: labelling-v1beta1, generateName: labelling-, finalizers: [example.com/keep]}
@@ -100,6 +103,7 @@ spec:
   - {patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{spec: Object.spec{team: variables.team}}"}}
   - {patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: 'remove', path: '/' + jsonpatch.escapeKey('a/b')}]"}}
 ---
+# only: MutatingAdmissionPolicy
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicyBinding
 metadata: {name: labelling-v1beta1, generateName: labelling-, finalizers: [example.com/keep]}
@@ -110,6 +114,7 @@ spec:
     objectSelector: {matchLabels: {a: b}}
     resourceRules: [{operations: [UPDATE], apiGroups: [absent.example.com], apiVersions: [v1], resources: [gadgets]}]
 ---
+# only: MutatingAdmissionPolicy
 apiVersion: admissionregistration.k8s.io/v1alpha1
 kind: MutatingAdmissionPolicy
 metadata: {name: labelling-v1alpha1, generateName: labelling-, finalizers: [example.com/keep]}
@@ -126,6 +131,7 @@ spec:
   - {patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{spec: Object.spec{team: variables.team}}"}}
   - {patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: 'remove', path: '/' + jsonpatch.escapeKey('a/b')}]"}}
 ---
+# only: MutatingAdmissionPolicy
 apiVersion: admissionregistration.k8s.io/v1alpha1
 kind: MutatingAdmissionPolicyBinding
 metadata: {name: labelling-v1alpha1, generateName: labelling-, finalizers: [example.com/keep]}

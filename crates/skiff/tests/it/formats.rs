@@ -113,10 +113,10 @@ async fn kubectl_reads_discovery_and_both_openapi_versions() {
     let site = Site::new(Store::Embedded).await;
     let apiserver = site.apiserver(&[]).await;
     let kubectl = Kubectl(site.kubeconfig(&apiserver));
-    assert_eq!(kubectl.run("api-versions").await.lines().count(), 22);
+    assert_eq!(kubectl.run("api-versions").await.lines().count(), 23);
     assert_eq!(
         kubectl.run("api-resources -o name").await.lines().count(),
-        65
+        71
     );
     for output in ["plaintext", "plaintext-openapiv2"] {
         let explained = kubectl

@@ -222,7 +222,7 @@ async fn an_object_too_large_to_store_sheds_its_managed_fields_unless_it_is_appl
 
 #[tokio::test]
 async fn a_manager_from_a_removed_version_blocks_applies_until_an_update_clears_the_managers() {
-    let (_site, server) = cluster(&[]).await;
+    let (_site, server) = cluster(&["--kubernetes-version=1.36"]).await;
     let admin = &server.admin;
     define(
         admin,
@@ -308,7 +308,7 @@ async fn a_forgiven_rule_warns_even_if_the_write_is_refused() {
 
 #[tokio::test]
 async fn requests_are_refused_as_kubernetes_refuses_them() {
-    let (_site, server) = cluster(&["--disable-admission-plugins=ServiceAccount"]).await;
+    let (_site, server) = cluster(&["--kubernetes-version=1.34", "--disable-admission-plugins=ServiceAccount"]).await;
     let admin = &server.admin;
     let named = |name: &str| json!({"metadata": {"name": name}});
     admin.ok(&format!("POST {MAPS}"), named("a")).await;

@@ -9,7 +9,8 @@ use crate::client::{Client, names};
 use crate::programs::{Site, Store, eventually};
 
 /// The samples include quotas, policies and webhooks, which must not act on the others.
-const FLAGS: [&str; 3] = [
+const FLAGS: [&str; 4] = [
+    "--emulated-version=1.34",
     "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ValidatingAdmissionPolicy,ResourceQuota,PodSecurity,ServiceAccount",
     "--service-cluster-ip-range=127.96.0.0/16",
     "--allow-privileged",

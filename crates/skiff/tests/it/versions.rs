@@ -144,7 +144,7 @@ async fn apply_thing(
 #[tokio::test]
 async fn a_custom_object_must_fit_the_version_of_each_of_its_managers() {
     let site = Site::new(Store::Embedded).await;
-    let apiserver = site.apiserver(&[]).await;
+    let apiserver = site.apiserver(&["--kubernetes-version=1.36"]).await;
     let admin = &apiserver.admin;
     define_things(admin).await;
 
