@@ -308,7 +308,11 @@ async fn a_forgiven_rule_warns_even_if_the_write_is_refused() {
 
 #[tokio::test]
 async fn requests_are_refused_as_kubernetes_refuses_them() {
-    let (_site, server) = cluster(&["--kubernetes-version=1.34", "--disable-admission-plugins=ServiceAccount"]).await;
+    let (_site, server) = cluster(&[
+        "--kubernetes-version=1.34",
+        "--disable-admission-plugins=ServiceAccount",
+    ])
+    .await;
     let admin = &server.admin;
     let named = |name: &str| json!({"metadata": {"name": name}});
     admin.ok(&format!("POST {MAPS}"), named("a")).await;

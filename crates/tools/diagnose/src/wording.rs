@@ -93,6 +93,18 @@ pub(crate) fn clipped(text: &str, most: usize) -> String {
     }
 }
 
+/// The texts of an answer's `Warning` headers, each of which is `299 - "TEXT"`.
+pub(crate) fn warnings(headers: &http::HeaderMap) -> Vec<String> {
+    let text = |header: &http::HeaderValue| {
+        serde_json::from_slice(header.as_bytes().strip_prefix(b"299 - ")?).ok()
+    };
+    headers
+        .get_all(http::header::WARNING)
+        .iter()
+        .filter_map(text)
+        .collect()
+}
+
 /// What stands between the first `before` and the next `after`, or the end.
 pub(crate) fn between<'t>(text: &'t str, before: &str, after: &str) -> Option<&'t str> {
     text.split_once(before)?.1.split(after).next()

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use http::Request;
-use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
+use http::header::{ACCEPT, CONTENT_TYPE};
 use serde_json::Value;
 use skiff_files::Manifest;
 use skiff_runtime::{ApiError, Resource, if_found};
@@ -13,6 +13,7 @@ use super::manifests::Manifests;
 use super::timeline::{Entry, milliseconds, now};
 use crate::cluster::{JSON, with_query};
 use crate::kinds::{Kind, label, object_path, served_in};
+use crate::wording;
 use crate::{Cluster, Error};
 
 /// How often, a tenth of a second apart, a kind is looked for whose definition has just been
@@ -97,54 +98,14 @@ pub(super) async fn apply(
     let name = manifest.text("/metadata/name");
     let (verb, request) = request(resource, namespace, name, conflicts);
     let start = now();
-    let mut warnings = Vec::new();
-    let answer = async {
-        let (head, body) = cluster
-            .fetch(
-                request.header(ACCEPT, JSON),
-                serde_json::to_vec(&manifest.object)?,
-            )
-            .await?
-            .into_parts();
-        let texts = head
-            .headers
-            .get_all(WARNING)
-            .iter()
-            .map(|warning| String::from_utf8_lossy(warning.as_bytes()));
 
-        warnings.extend(texts.map(|text| {
-            text.trim_start_matches("299 - ")
-                .trim_matches('"')
-                .replace("\\\"", "\"")
-        }));
-
-        Ok((
-            head.status.as_u16(),
-            serde_json::from_slice::<Value>(&body)?,
-        ))
-    };
-
-    let (code, object, detail) = match answer.await {
-        Ok((code, object)) => (
-            code,
-            object,
-            if code == 201 { "created" } else { "applied" }.to_owned(),
-        ),
-
-        Err(ApiError::Refused(status)) => {
-            let advice = if status.message.starts_with("Apply failed") {
-                "; --force-conflicts takes them over"
-            } else {
-                ""
-            };
-            (
-                status.code,
-                Value::Null,
-                format!("{}{advice}", status.message),
-            )
-        }
-        Err(error) => return Err(error),
-    };
+    let body = serde_json::to_vec(&manifest.object)?;
+    let Reply {
+        code,
+        object,
+        detail,
+        warnings,
+    } = Reply::of(cluster.fetch(request.header(ACCEPT, JSON), body).await)?;
 
     let [stored, uid, version] = ["name", "uid", "resourceVersion"].map(|it| {
         object["metadata"][it]
@@ -183,6 +144,47 @@ pub(super) async fn apply(
         version,
         warnings,
     })
+}
+
+/// What the server made of an apply, whether it took it or not.
+struct Reply {
+    code: u16,
+    /// Null after a refusal.
+    object: Value,
+    detail: String,
+    warnings: Vec<String>,
+}
+
+impl Reply {
+    fn of(outcome: Result<http::Response<Vec<u8>>, ApiError>) -> Result<Self, ApiError> {
+        let response = match outcome {
+            Ok(response) => response,
+            Err(ApiError::Refused(status)) => return Ok(Self::refused(status)),
+            Err(error) => return Err(error),
+        };
+
+        let code = response.status().as_u16();
+        Ok(Self {
+            code,
+            object: serde_json::from_slice(response.body())?,
+            detail: if code == 201 { "created" } else { "applied" }.into(),
+            warnings: wording::warnings(response.headers()),
+        })
+    }
+
+    fn refused(status: skiff_meta::Status) -> Self {
+        let mut detail = status.message;
+        if detail.starts_with("Apply failed") {
+            detail.push_str("; --force-conflicts takes them over");
+        }
+
+        Self {
+            code: status.code,
+            object: Value::Null,
+            detail,
+            warnings: Vec::new(),
+        }
+    }
 }
 
 /// The verb and the request. An object that has only a `generateName` cannot be applied, and is

@@ -84,12 +84,13 @@ pub struct Follower<'f> {
     pub timeout: Duration,
 }
 
-enum Feed<'f> {
+/// What fills the timeline.
+enum Recorder<'f> {
     Journal(Journal<'f>),
     Watches(Watches<'f>),
 }
 
-impl<'f> Feed<'f> {
+impl<'f> Recorder<'f> {
     /// The journal, if the server keeps one.
     async fn open(cluster: &'f Cluster, timeline: &mut Timeline) -> Result<Self, Error> {
         if let Some(journal) = Journal::open(cluster).await? {
@@ -118,9 +119,9 @@ impl Follower<'_> {
         let mut kinds = apply::Kinds::default();
         kinds.check(cluster, manifests).await?;
 
-        let mut feed = Feed::open(cluster, timeline).await?;
+        let mut recorder = Recorder::open(cluster, timeline).await?;
         let targets = self
-            .apply_all(manifests, &mut kinds, &mut feed, timeline)
+            .apply_all(manifests, &mut kinds, &mut recorder, timeline)
             .await?;
 
         let mut waits: FuturesUnordered<_> = targets
@@ -146,9 +147,9 @@ impl Follower<'_> {
                 () = tokio::time::sleep(TICK) => {}
             }
 
-            match &mut feed {
-                Feed::Journal(journal) => journal.poll(timeline).await?,
-                Feed::Watches(watches) => watches.poll(timeline),
+            match &mut recorder {
+                Recorder::Journal(journal) => journal.poll(timeline).await?,
+                Recorder::Watches(watches) => watches.poll(timeline),
             }
 
             grown(timeline);
@@ -164,7 +165,7 @@ impl Follower<'_> {
         &self,
         manifests: &Manifests,
         kinds: &mut apply::Kinds,
-        feed: &mut Feed<'_>,
+        recorder: &mut Recorder<'_>,
         timeline: &mut Timeline,
     ) -> Result<Vec<why::Target>, Error> {
         let cluster = self.cluster;
@@ -174,7 +175,8 @@ impl Follower<'_> {
             let namespace = kind
                 .scope(manifest.namespace().unwrap_or(&cluster.namespace))
                 .to_owned();
-            if let Feed::Watches(watches) = feed {
+
+            if let Recorder::Watches(watches) = recorder {
                 watches
                     .cover(
                         kind.has_status.then_some(&kind.resource),
@@ -187,7 +189,6 @@ impl Follower<'_> {
             let applied =
                 apply::apply(cluster, &kind, &namespace, manifest, self.conflicts).await?;
             timeline.objects.push(applied.entry.object.clone());
-
             for warning in &applied.warnings {
                 timeline.note(format!("{}: {warning}", applied.entry.object));
             }
@@ -202,13 +203,13 @@ impl Follower<'_> {
                 ));
             }
 
-            match feed {
-                Feed::Journal(journal) => journal.add(
+            match recorder {
+                Recorder::Journal(journal) => journal.add(
                     Root::new(&kind.resource, &namespace, &applied.name, &applied.uid),
                     applied.entry,
                     kind.has_status,
                 ),
-                Feed::Watches(watches) => watches.add(applied),
+                Recorder::Watches(watches) => watches.add(applied),
             }
         }
 

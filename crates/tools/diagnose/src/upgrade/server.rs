@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use http::header::{CONTENT_TYPE, WARNING};
+use http::header::CONTENT_TYPE;
 use http::{Method, Request};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -180,16 +180,7 @@ impl Server {
             }
         };
 
-        let warnings = head.headers.get_all(WARNING).into_iter();
-        let warnings = warnings.filter_map(|header| warning_text(header.as_bytes()));
-        Ok(Answer {
-            verdict,
-            warnings: warnings.collect(),
-        })
+        let warnings = crate::wording::warnings(&head.headers);
+        Ok(Answer { verdict, warnings })
     }
-}
-
-/// The text of `299 - "TEXT"`.
-fn warning_text(header: &[u8]) -> Option<String> {
-    serde_json::from_slice(header.strip_prefix(b"299 - ")?).ok()
 }

@@ -181,24 +181,26 @@ impl<'f> Analyzer<'f> {
         rules: impl FnOnce(&mut Self),
     ) {
         if let Some(found) = self.seen.get(&object.uid) {
-            self.finding_count = FindingCount {
-                faults: self.finding_count.faults + found.faults,
-                all: self.finding_count.all + found.all,
-            };
-        } else if self.chain.len() < DEEPEST {
-            self.seen
-                .insert(object.uid.clone(), FindingCount::default());
-            self.chain.push(label());
-            let found = self.count_findings(rules);
-            self.chain.pop();
-            self.seen.insert(
-                object.uid.clone(),
-                FindingCount {
-                    faults: found.faults.min(1),
-                    all: found.all.min(1),
-                },
-            );
+            self.finding_count.faults += found.faults;
+            self.finding_count.all += found.all;
+            return;
         }
+        if self.chain.len() >= DEEPEST {
+            return;
+        }
+
+        // Noted before its rules run, since they may lead back to it.
+        self.seen
+            .insert(object.uid.clone(), FindingCount::default());
+        self.chain.push(label());
+        let found = self.count_findings(rules);
+        self.chain.pop();
+
+        let once = FindingCount {
+            faults: found.faults.min(1),
+            all: found.all.min(1),
+        };
+        self.seen.insert(object.uid.clone(), once);
     }
 
     /// What `rules` find.

@@ -5,9 +5,9 @@ use serde_json::Value;
 use skiff_meta::time::human_duration;
 use skiff_runtime::Meta;
 
-use super::analyzer::Analyzer;
+use super::analyzer::{Analyzer, FindingCount};
 use super::components::GRACE_SECONDS;
-use super::diagnosis::{Phase, Recovery};
+use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Object, items, text};
 use super::refusals;
 use crate::kinds::{KNOWN, PODS, is_events};
@@ -22,12 +22,36 @@ const BAD: [&str; 6] = [
 
 impl<'f> Analyzer<'f> {
     pub(super) fn custom(&mut self, object: &'f Object) {
-        let status = &object["status"];
-        let generation = object.metadata.generation;
         let mut owns = 0;
         let found = self.count_findings(|analyzer| owns = analyzer.owned(&object.metadata));
-        let conditions = items(&status["conditions"]);
-        let observed = conditions
+        if let Some(cause) = self.unobserved(object, owns) {
+            return self.report(cause);
+        }
+
+        let fix = format!(
+            "act on what its controller says, or read that controller's log: kubectl describe {}",
+            object.address()
+        );
+        let status = &object["status"];
+        if let Some(condition) = worst_condition(status) {
+            let cause = self.condition_cause(object, condition, fix, found);
+            self.report(cause);
+        } else if let phase @ ("Failed" | "Error") = text(&status["phase"]) {
+            let detail = format!("its phase is {phase}: {}", text(&status["message"]));
+            let cause = Phase::Controller.cause(phase, detail, fix);
+            self.report(
+                cause
+                    .with_recovery(Recovery::Unlikely)
+                    .symptom(found.faults > 0),
+            );
+        }
+    }
+
+    /// The cause, if no controller has reported on the object's latest generation.
+    fn unobserved(&self, object: &Object, owns: usize) -> Option<Cause> {
+        let status = &object["status"];
+        let generation = object.metadata.generation;
+        let observed = items(&status["conditions"])
             .iter()
             .chain([status])
             .filter_map(|it| it["observedGeneration"].as_i64())
@@ -39,74 +63,60 @@ impl<'f> Analyzer<'f> {
             && self.target.kind.has_status
             && owns == 0
             && status.as_object().is_none_or(|fields| fields.is_empty());
-
-        if is_untouched || observed.is_some_and(|observed| observed < generation) {
-            let waited = self.age(object.changed());
-            let detail = format!(
-                "no controller has reported on generation {generation} for {}",
-                human_duration(waited)
-            );
-            let fix = format!(
-                "check that the operator for {} runs, and read its log",
-                object.resource.group()
-            );
-
-            return self.report(match waited < GRACE_SECONDS {
-                true => Phase::Controller.underway("AwaitingController", detail),
-                false => Phase::Controller
-                    .cause("NoController", detail, fix)
-                    .with_recovery(if is_untouched {
-                        Recovery::Unlikely
-                    } else {
-                        Recovery::Maybe
-                    }),
-            });
+        if !is_untouched && observed.is_none_or(|observed| observed >= generation) {
+            return None;
         }
 
-        let is_bad = |it: &&Value| {
-            it["status"] == "True" && BAD.iter().any(|ending| text(&it["type"]).ends_with(ending))
-        };
-        let is_unmet =
-            |it: &&Value| it["status"] != "True" && GOOD.split(' ').any(|kind| it["type"] == kind);
-        let fix = format!(
-            "act on what its controller says, or read that controller's log: kubectl describe {}",
-            object.address()
+        let waited = self.age(object.changed());
+        let detail = format!(
+            "no controller has reported on generation {generation} for {}",
+            human_duration(waited)
         );
-        let Some(condition) = conditions
-            .iter()
-            .find(is_bad)
-            .or(conditions.iter().find(is_unmet))
-        else {
-            if let phase @ ("Failed" | "Error") = text(&status["phase"]) {
-                let detail = format!("its phase is {phase}: {}", text(&status["message"]));
-                self.report(
-                    Phase::Controller
-                        .cause(phase, detail, fix)
-                        .with_recovery(Recovery::Unlikely)
-                        .symptom(found.faults > 0),
-                );
-            }
-            return;
-        };
+        if waited < GRACE_SECONDS {
+            return Some(Phase::Controller.underway("AwaitingController", detail));
+        }
 
+        let fix = format!(
+            "check that the operator for {} runs, and read its log",
+            object.resource.group()
+        );
+        let recovery = if is_untouched {
+            Recovery::Unlikely
+        } else {
+            Recovery::Maybe
+        };
+        Some(
+            Phase::Controller
+                .cause("NoController", detail, fix)
+                .with_recovery(recovery),
+        )
+    }
+
+    /// `found` counts the findings about what the object owns.
+    fn condition_cause(
+        &self,
+        object: &Object,
+        condition: &Value,
+        fix: String,
+        found: FindingCount,
+    ) -> Cause {
         let [kind, truth, reason, message] =
             ["type", "status", "reason", "message"].map(|field| text(&condition[field]));
+        if let Some(refusal) = refusals::explain(self.cache, &object.metadata.namespace, message) {
+            return refusal;
+        }
+
         let recovery = match (kind, truth) {
             ("Stalled" | "Failed" | "Denied", _) => Recovery::Never,
             (_, "Unknown") => Recovery::Underway,
             _ if found.faults == 0 && found.all > 0 => Recovery::Underway,
             _ => Recovery::Maybe,
         };
-        let cause = refusals::explain(self.cache, &object.metadata.namespace, message)
-            .unwrap_or_else(|| {
-                let reason = if reason.is_empty() { kind } else { reason };
-                let detail = format!("{kind} is {truth}: {message}");
-                Phase::Controller
-                    .cause(reason, detail, fix)
-                    .with_recovery(recovery)
-                    .symptom(found.faults > 0)
-            });
-        self.report(cause);
+        let reason = if reason.is_empty() { kind } else { reason };
+        Phase::Controller
+            .cause(reason, format!("{kind} is {truth}: {message}"), fix)
+            .with_recovery(recovery)
+            .symptom(found.faults > 0)
     }
 
     /// Looks at the workloads and custom objects that name this owner, and counts them.
@@ -129,16 +139,14 @@ impl<'f> Analyzer<'f> {
                 (false, true) => cache.list_metadata(&kind.resource, namespace),
                 (false, false) => continue,
             };
-            for object in objects.unwrap_or_default() {
-                if object
-                    .metadata
-                    .owner_references
-                    .iter()
-                    .any(|it| it.uid == owner.uid)
-                {
-                    count += 1;
-                    self.examine(object);
-                }
+
+            let is_owned = |object: &&Object| {
+                let mut owners = object.metadata.owner_references.iter();
+                owners.any(|it| it.uid == owner.uid)
+            };
+            for object in objects.unwrap_or_default().iter().filter(is_owned) {
+                count += 1;
+                self.examine(object);
             }
         }
 
@@ -152,4 +160,19 @@ impl<'f> Analyzer<'f> {
 
         count + pods.len()
     }
+}
+
+/// A bad one that holds, or else a good one that does not.
+fn worst_condition(status: &Value) -> Option<&Value> {
+    let is_bad = |it: &&Value| {
+        it["status"] == "True" && BAD.iter().any(|ending| text(&it["type"]).ends_with(ending))
+    };
+    let is_unmet =
+        |it: &&Value| it["status"] != "True" && GOOD.split(' ').any(|kind| it["type"] == kind);
+
+    let conditions = items(&status["conditions"]);
+    conditions
+        .iter()
+        .find(is_bad)
+        .or(conditions.iter().find(is_unmet))
 }

@@ -93,6 +93,7 @@ impl<'f> Analyzer<'f> {
                 "finalizer {finalizer} has held it for {}",
                 human_duration(waited)
             );
+
             let is_builtin = match &**finalizer {
                 "foregroundDeletion"
                     if self.count_findings(|analyzer| _ = analyzer.owned(meta)).all > 0 =>
@@ -108,7 +109,6 @@ impl<'f> Analyzer<'f> {
                     ));
                     continue;
                 }
-
                 "customresourcecleanup.apiextensions.k8s.io" if self.instances(meta) => continue,
                 "foregroundDeletion"
                 | "orphan"
@@ -126,6 +126,7 @@ impl<'f> Analyzer<'f> {
                 "the controller that owns it"
             };
             let fix = format!("check that {keeper} runs; to skip its clean-up: {remove}");
+
             let cause = match is_builtin && waited < GRACE_SECONDS {
                 true => Phase::Deletion.underway("Terminating", held),
                 false => Phase::Deletion
@@ -187,33 +188,11 @@ impl<'f> Analyzer<'f> {
     fn terminating_namespace(&mut self, namespace: &Object) {
         let cache = self.cache;
         let name = &*namespace.metadata.name;
+
         let mut left = Vec::new();
         let found = self.count_findings(|analyzer| {
             analyzer.deletion_failures(namespace);
-            for pod in cache.pods(name, "").map_or(&[][..], |pods| &pods.all) {
-                left.push(pod.label());
-                if pod.metadata.is_deleting() {
-                    analyzer.pod(pod);
-                }
-            }
-
-            let kinds = cache.kinds().iter().filter(|it| {
-                it.namespaced
-                    && it.is_listed
-                    && it.resource != PODS
-                    && !is_events(it.resource.group(), &it.resource.plural)
-            });
-
-            for object in kinds.flat_map(|kind| {
-                cache
-                    .list_metadata(&kind.resource, name)
-                    .unwrap_or_default()
-            }) {
-                left.push(object.label());
-                if object.metadata.is_deleting() {
-                    analyzer.examine(object);
-                }
-            }
+            left = analyzer.content(name);
         });
 
         let mut finalizers = items(&namespace["spec"]["finalizers"]).iter().map(text);
@@ -234,6 +213,7 @@ impl<'f> Analyzer<'f> {
 
         let remaining = namespace.condition("NamespaceFinalizersRemaining");
         let waited = self.age(namespace.metadata.deletion_timestamp);
+
         if found.faults > 0 && !left.is_empty() {
             let cause = Phase::Deletion.cause(
                 "ContentRemaining",
@@ -255,6 +235,37 @@ impl<'f> Analyzer<'f> {
         {
             self.idle_controller(namespace.metadata.deletion_timestamp, "emptied it");
         }
+    }
+
+    /// Names all that a namespace still holds, and examines what is being deleted.
+    fn content(&mut self, namespace: &str) -> Vec<String> {
+        let cache = self.cache;
+        let mut left = Vec::new();
+        for pod in cache.pods(namespace, "").map_or(&[][..], |pods| &pods.all) {
+            left.push(pod.label());
+            if pod.metadata.is_deleting() {
+                self.pod(pod);
+            }
+        }
+
+        let kinds = cache.kinds().iter().filter(|it| {
+            it.namespaced
+                && it.is_listed
+                && it.resource != PODS
+                && !is_events(it.resource.group(), &it.resource.plural)
+        });
+        for kind in kinds {
+            for object in cache
+                .list_metadata(&kind.resource, namespace)
+                .unwrap_or_default()
+            {
+                left.push(object.label());
+                if object.metadata.is_deleting() {
+                    self.examine(object);
+                }
+            }
+        }
+        left
     }
 
     fn deletion_failures(&mut self, namespace: &Object) {

@@ -35,6 +35,7 @@ impl<'f> Analyzer<'f> {
             .filter(|pod| pod.status.phase == "Failed")
             .collect();
         failed.sort_by_key(|pod| std::cmp::Reverse(pod.metadata.creation_timestamp));
+
         if let Some(failure) = holding(["Failed", "FailureTarget"]) {
             return self.failed_job(job, failure, &failed);
         }
@@ -63,12 +64,17 @@ impl<'f> Analyzer<'f> {
                 }
             }
         });
-
-        if found.all > 0 {
-            return;
+        if found.all == 0 {
+            self.waiting_job(job, !pods.is_empty());
         }
+    }
 
-        if status.get("startTime").is_none() && pods.is_empty() {
+    /// Says what an unfinished Job waits for, when nothing is wrong with its pods.
+    fn waiting_job(&mut self, job: &Object, has_pods: bool) {
+        let spec = &job["spec"];
+        let status = &job["status"];
+
+        if status.get("startTime").is_none() && !has_pods {
             match spec["managedBy"]
                 .as_str()
                 .filter(|manager| *manager != "kubernetes.io/job-controller")
@@ -223,13 +229,18 @@ impl<'f> Analyzer<'f> {
         } else {
             86_400
         };
-
         if refused.all > 0 || self.age(Some(due)) <= slack {
             return;
         }
+        self.missed_run(cron_job, due, has_faulty_job);
+    }
 
+    fn missed_run(&mut self, cron_job: &Object, due: Time, has_faulty_job: bool) {
+        let spec = &cron_job["spec"];
+        let meta = &cron_job.metadata;
         let missed = format!("a run was due {} ago", human_duration(self.age(Some(due))));
         let active = items(&cron_job["status"]["active"]);
+
         if let Some(running) = active.first()
             && spec["concurrencyPolicy"] == "Forbid"
         {

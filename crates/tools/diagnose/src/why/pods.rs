@@ -146,8 +146,8 @@ impl<'f> Analyzer<'f> {
         let controller_uid = pod.controller_uid();
         let bound = Condition::find(&pod.status.conditions, "PodScheduled")
             .and_then(|it| it.last_transition_time);
-
         let waited = self.age(bound.or(pod.metadata.creation_timestamp));
+
         if pod.containers().next().is_none() && waited >= 2 * GRACE_SECONDS {
             let detail = format!(
                 "the kubelet of node {node} has not reported on it for {}",
@@ -179,7 +179,6 @@ impl<'f> Analyzer<'f> {
                     human_duration(waited)
                 )
             };
-
             let reason = if is_creating {
                 "ContainerCreating"
             } else {

@@ -7,7 +7,7 @@ use skiff_runtime::resources::{CONFIG_MAPS, SECRETS};
 
 use super::analyzer::Analyzer;
 use super::cache::ReadError;
-use super::diagnosis::Phase;
+use super::diagnosis::{Cause, Phase};
 use super::model::{Pod, items, text};
 
 struct Reference<'p> {
@@ -20,81 +20,90 @@ struct Reference<'p> {
 
 impl Analyzer<'_> {
     pub(super) fn references(&mut self, pod: &Pod) {
-        let cache = self.cache;
-        let namespace = &*pod.metadata.namespace;
         let mut reported = Vec::new();
-        for Reference {
-            resource,
-            name,
-            keys,
-            user: (role, user),
-        } in required(pod)
-        {
-            let kind = &resource.kind;
-            let lower = resource.kind.to_lowercase();
-            let kubelet_says = |words: &[String]| {
-                let waits = pod
-                    .containers()
-                    .filter_map(|it| it.state.waiting.as_ref())
-                    .map(|it| &it.message);
-                let mounts = cache
-                    .warnings(&pod.metadata)
-                    .iter()
-                    .filter(|it| it.reason == "FailedMount");
-                waits
-                    .chain(mounts.map(|it| &it.message))
-                    .any(|said| words.iter().any(|words| said.contains(words)))
-            };
-
-            let read = if keys.is_empty() {
-                cache.find(&resource, namespace, name)
-            } else {
-                cache.get(&resource, namespace, name)
-            };
-            let lacks = |key: &&str| match read {
-                Ok(found) => found["data"]
-                    .get(key)
-                    .or(found["binaryData"].get(key))
-                    .is_none(),
-                Err(_) => kubelet_says(&[
-                    format!("key {key} in {kind} {namespace}/{name}"),
-                    format!(" key: {key}"),
-                ]),
-            };
-
-            let is_missing = read.is_err_and(|error| {
-                error == ReadError::NotFound
-                    || kubelet_says(&[format!("{lower} \"{name}\" not found")])
-            });
-            let cause = if is_missing {
-                let generic = if resource == SECRETS { " generic" } else { "" };
-                let fix = format!(
-                    "correct the name, or create it: kubectl create {lower}{generic} {name} -n {namespace} --from-file=..."
-                );
-                Phase::Kubelet.cause(
-                    &format!("{kind}Missing"),
-                    format!("{role} {user} needs {kind} {name}, which does not exist"),
-                    fix,
-                )
-            } else if let Some(key) = keys.iter().copied().find(lacks) {
-                let fix = format!(
-                    "correct the key, or add it: kubectl edit {lower}/{name} -n {namespace}"
-                );
-                Phase::Kubelet.cause(
-                    &format!("{kind}KeyMissing"),
-                    format!("{role} {user} needs the key {key}, which {kind} {name} lacks"),
-                    fix,
-                )
-            } else {
+        for reference in required(pod) {
+            let name = reference.name;
+            let Some(cause) = self.broken_reference(pod, reference) else {
                 continue;
             };
 
-            let key = format!("{} {namespace}/{name}", cause.reason);
+            let key = format!("{} {}/{name}", cause.reason, pod.metadata.namespace);
             if !reported.contains(&key) {
                 reported.push(key.clone());
                 self.report_shared(key, || cause);
             }
         }
+    }
+
+    /// The cause, if the object or one of its keys is missing.
+    fn broken_reference(&self, pod: &Pod, reference: Reference) -> Option<Cause> {
+        let Reference {
+            resource,
+            name,
+            keys,
+            user: (role, user),
+        } = reference;
+        let cache = self.cache;
+        let namespace = &*pod.metadata.namespace;
+        let kind = &resource.kind;
+        let lower = resource.kind.to_lowercase();
+
+        // Where the object may not be read, the kubelet has often said what it lacks.
+        let kubelet_says = |words: &[String]| {
+            let waits = pod
+                .containers()
+                .filter_map(|it| it.state.waiting.as_ref())
+                .map(|it| &it.message);
+            let mounts = cache
+                .warnings(&pod.metadata)
+                .iter()
+                .filter(|it| it.reason == "FailedMount");
+            waits
+                .chain(mounts.map(|it| &it.message))
+                .any(|said| words.iter().any(|words| said.contains(words)))
+        };
+
+        let read = if keys.is_empty() {
+            cache.find(&resource, namespace, name)
+        } else {
+            cache.get(&resource, namespace, name)
+        };
+        let lacks = |key: &&str| match read {
+            Ok(found) => found["data"]
+                .get(key)
+                .or(found["binaryData"].get(key))
+                .is_none(),
+            Err(_) => kubelet_says(&[
+                format!("key {key} in {kind} {namespace}/{name}"),
+                format!(" key: {key}"),
+            ]),
+        };
+
+        let is_missing = read.is_err_and(|error| {
+            error == ReadError::NotFound || kubelet_says(&[format!("{lower} \"{name}\" not found")])
+        });
+
+        Some(if is_missing {
+            let generic = if resource == SECRETS { " generic" } else { "" };
+            let fix = format!(
+                "correct the name, or create it: kubectl create {lower}{generic} {name} -n {namespace} --from-file=..."
+            );
+            Phase::Kubelet.cause(
+                &format!("{kind}Missing"),
+                format!("{role} {user} needs {kind} {name}, which does not exist"),
+                fix,
+            )
+        } else if let Some(key) = keys.iter().copied().find(lacks) {
+            let fix =
+                format!("correct the key, or add it: kubectl edit {lower}/{name} -n {namespace}");
+            Phase::Kubelet.cause(
+                &format!("{kind}KeyMissing"),
+                format!("{role} {user} needs the key {key}, which {kind} {name} lacks"),
+                fix,
+            )
+        } else {
+            return None;
+        })
     }
 }
 

@@ -1,11 +1,13 @@
 //! The rules for Services: why there is no endpoint.
 
 use serde::Deserialize;
+use serde_json::Value;
 use skiff_meta::well_known::SERVICE_NAME_LABEL;
-use skiff_runtime::Labels;
 use skiff_runtime::resources::ENDPOINT_SLICES;
+use skiff_runtime::{Labels, Meta};
 
 use super::analyzer::Analyzer;
+use super::cache::ReadError;
 use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Object, Pod, items};
 use super::workloads::selector;
@@ -26,21 +28,7 @@ impl<'f> Analyzer<'f> {
             self.note("has no address from a load balancer");
         }
 
-        let has_endpoint = self
-            .cache
-            .list_labelled(
-                &ENDPOINT_SLICES,
-                &meta.namespace,
-                &format!("{SERVICE_NAME_LABEL}={}", meta.name),
-            )
-            .map(|slices| {
-                let own = slices.iter().filter(|slice| {
-                    slice.metadata.labels.get(SERVICE_NAME_LABEL) == Some(&*meta.name)
-                });
-                own.flat_map(|slice| items(&slice["endpoints"]))
-                    .any(|endpoint| endpoint["conditions"]["ready"] != false)
-            });
-
+        let has_endpoint = self.has_ready_endpoint(meta);
         let wanted = Labels::deserialize(&spec["selector"]).unwrap_or_default();
         if wanted.iter().next().is_none() {
             // An apiserver on loopback, or behind a tunnel, publishes no address of its own.
@@ -74,30 +62,8 @@ impl<'f> Analyzer<'f> {
             return self.unmatched_service(service, &wanted);
         }
 
-        let names = |pod: &'f Pod| {
-            pod.container_specs()
-                .flat_map(|it| items(&it["ports"]))
-                .filter_map(|port| port["name"].as_str())
-        };
-
-        let mut named = items(&spec["ports"])
-            .iter()
-            .filter_map(|port| port["targetPort"].as_str());
-        if let Some(port) = named.find(|port| {
-            !chosen
-                .iter()
-                .any(|pod| names(pod).any(|name| name == *port))
-        }) {
-            let offered = Some(some(names(chosen[0]), 5))
-                .filter(|it| !it.is_empty())
-                .unwrap_or("none".into());
-            let detail =
-                format!("its targetPort {port} is no port of its pods, which name {offered}");
-            self.report(Phase::Controller.cause(
-                "TargetPortMissing",
-                detail,
-                "correct targetPort, or name the container's port",
-            ));
+        if let Some(cause) = missing_target_port(spec, &chosen) {
+            self.report(cause);
         } else if !chosen.iter().any(|pod| pod.is_ready())
             && spec["publishNotReadyAddresses"] != true
         {
@@ -118,6 +84,21 @@ impl<'f> Analyzer<'f> {
                 "listed its ready pods as endpoints",
             );
         }
+    }
+
+    fn has_ready_endpoint(&self, service: &Meta) -> Result<bool, ReadError> {
+        let selector = format!("{SERVICE_NAME_LABEL}={}", service.name);
+        let slices = self
+            .cache
+            .list_labelled(&ENDPOINT_SLICES, &service.namespace, &selector)?;
+
+        let is_own =
+            |slice: &&Object| slice.metadata.labels.get(SERVICE_NAME_LABEL) == Some(&*service.name);
+        let mut endpoints = slices
+            .iter()
+            .filter(is_own)
+            .flat_map(|slice| items(&slice["endpoints"]));
+        Ok(endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false))
     }
 
     fn unserved(&mut self, faults: usize, detail: String) {
@@ -216,6 +197,29 @@ impl<'f> Analyzer<'f> {
                 .with_recovery(Recovery::Unlikely),
         );
     }
+}
+
+fn missing_target_port(spec: &Value, pods: &[&Pod]) -> Option<Cause> {
+    let is_offered = |port: &str| {
+        pods.iter()
+            .any(|pod| port_names(pod).any(|name| name == port))
+    };
+    let mut named = items(&spec["ports"])
+        .iter()
+        .filter_map(|port| port["targetPort"].as_str());
+    let port = named.find(|port| !is_offered(port))?;
+
+    let offered = Some(some(port_names(pods[0]), 5))
+        .filter(|it| !it.is_empty())
+        .unwrap_or("none".into());
+    let detail = format!("its targetPort {port} is no port of its pods, which name {offered}");
+    let fix = "correct targetPort, or name the container's port";
+    Some(Phase::Controller.cause("TargetPortMissing", detail, fix))
+}
+
+fn port_names(pod: &Pod) -> impl Iterator<Item = &str> {
+    let ports = pod.container_specs().flat_map(|it| items(&it["ports"]));
+    ports.filter_map(|port| port["name"].as_str())
 }
 
 fn no_selector(service: &str) -> Cause {

@@ -37,7 +37,9 @@ impl<'f> Analyzer<'f> {
     }
 
     pub(super) fn claim(&mut self, claim: &Object) {
-        let (spec, volume) = (&claim["spec"], text(&claim["spec"]["volumeName"]));
+        let spec = &claim["spec"];
+        let volume = text(&spec["volumeName"]);
+
         let cause = match text(&claim["status"]["phase"]) {
             "Bound" => return,
             "Lost" => {

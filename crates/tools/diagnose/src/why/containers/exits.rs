@@ -67,6 +67,7 @@ impl<'c> ContainerCheck<'c> {
         let probe = may_be_killed
             .then(|| self.warning(&["Liveness probe", "Startup probe"], end.started_at))
             .flatten();
+
         let cause = if end.reason == "OOMKilled" {
             self.out_of_memory(code, &restarts)
         } else if let Some(event) = probe {
