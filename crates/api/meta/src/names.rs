@@ -44,6 +44,17 @@ pub fn dns_subdomain(text: &str) -> Flaws {
     flaws(text, 253, is_subdomain(text), BAD_SUBDOMAIN)
 }
 
+/// A subdomain and a path, as in the name of a controller: `acme.io/foo`.
+pub fn domain_prefixed_path(text: &str) -> Flaws {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+,;=:".contains(c);
+    match text.split_once('/') {
+        Some((domain, path)) if !path.is_empty() && path.chars().all(is_allowed) => {
+            dns_subdomain(domain)
+        }
+        _ => vec![r#"must be a domain-prefixed path (such as "acme.io/foo")"#.into()],
+    }
+}
+
 /// An RFC 1035 label: an RFC 1123 label that starts with a letter.
 pub fn dns_1035_label(text: &str) -> Flaws {
     flaws(

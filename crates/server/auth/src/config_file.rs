@@ -164,9 +164,5 @@ impl Mistakes {
 
 /// Whether a key of a user's extra fields is a domain-prefixed path in lower case, such as `acme.io/team`.
 pub(crate) fn is_extra_key(key: &str) -> bool {
-    let is_allowed =
-        |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "/-._~%!$&'()*+,;=:".contains(c);
-    key.split_once('/').is_some_and(|(domain, path)| {
-        names::dns_subdomain(domain).is_empty() && !path.is_empty() && path.chars().all(is_allowed)
-    })
+    names::domain_prefixed_path(key).is_empty() && !key.contains(char::is_uppercase)
 }

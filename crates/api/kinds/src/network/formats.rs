@@ -17,17 +17,6 @@ pub(crate) fn parse_ip(text: &str) -> Option<IpAddr> {
     parse_as_written(text).map(|address| address.to_canonical())
 }
 
-/// The name of a controller.
-pub(crate) fn domain_prefixed_path(text: &str) -> Flaws {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+,;=:".contains(c);
-    match text.split_once('/') {
-        Some((domain, path)) if !path.is_empty() && path.chars().all(is_allowed) => {
-            names::dns_subdomain(domain)
-        }
-        _ => vec![r#"must be a domain-prefixed path (such as "acme.io/foo")"#.into()],
-    }
-}
-
 fn parse_as_written(text: &str) -> Option<IpAddr> {
     text.parse().ok().or_else(|| {
         let Some((groups, tail)) = text.rsplit_once(':') else {

@@ -4,7 +4,6 @@ use skiff_meta::names;
 use skiff_release::Release;
 
 use super::changes;
-use super::formats::domain_prefixed_path;
 use super::ingress::validate_reference;
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
@@ -61,7 +60,7 @@ fn validate(new: Cursor, old: Option<Cursor>) {
     let controller = new.at("spec.controller");
     let parameters = new.at("spec.parameters");
     controller.at_most(250);
-    controller.require_valid(domain_prefixed_path);
+    controller.require_valid(names::domain_prefixed_path);
     if let Some(old) = old {
         controller.immutable(old.at("spec.controller"));
     }

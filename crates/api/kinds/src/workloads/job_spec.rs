@@ -34,7 +34,7 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>, context: &Context) {
     }
     if spec.get("managedBy").is_set() {
         spec.get("managedBy")
-            .require_valid(crate::network::formats::domain_prefixed_path);
+            .require_valid(names::domain_prefixed_path);
         spec.get("managedBy").at_most(63);
     }
 
