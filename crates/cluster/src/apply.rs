@@ -60,6 +60,7 @@ pub(crate) async fn all(
             FIRST.iter().position(is_it).unwrap_or(usize::MAX),
         )
     });
+
     let mut applier = Applier {
         client,
         resources: HashMap::new(),
@@ -69,25 +70,9 @@ pub(crate) async fn all(
             .apply(&manifest)
             .await
             .map_err(|error| manifest.error(error))?;
+
         let name = manifest.text("/metadata/name");
-        let usable = async {
-            match (manifest.text("/apiVersion"), manifest.text("/kind")) {
-                ("v1", "Namespace") if has_accounts && !name.is_empty() => {
-                    applier
-                        .until(
-                            &format!("/api/v1/namespaces/{name}/serviceaccounts/default"),
-                            |_| Ok(true),
-                        )
-                        .await
-                }
-                ("apiextensions.k8s.io/v1", DEFINITION) => {
-                    let path =
-                        format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}");
-                    applier.until(&path, is_established).await
-                }
-                _ => Ok(()),
-            }
-        };
+        let usable = applier.until_usable(&manifest, has_accounts);
         let usable = tokio::time::timeout(PATIENCE, usable).await;
         let late = |_| manifest.error(format!("{name} is not usable after {PATIENCE:?}"));
         usable
@@ -107,6 +92,7 @@ impl Applier {
             resource,
             (*scope == Scope::Namespaced).then_some(&namespace),
         );
+
         let request = match manifest.text("/metadata/name") {
             "" => Request::post(format!("{collection}?{OPTIONS}"))
                 .header(CONTENT_TYPE, "application/json"),
@@ -119,11 +105,29 @@ impl Applier {
         let request = request
             .body(manifest.object.to_string().into())
             .map_err(Error::component)?;
+
         self.client
             .request_text(request)
             .await
             .map(drop)
             .map_err(Error::request)
+    }
+
+    /// Pods need their namespace's account, and custom objects their definition.
+    async fn until_usable(&self, manifest: &Manifest, has_accounts: bool) -> Result<(), Error> {
+        let name = manifest.text("/metadata/name");
+        match (manifest.text("/apiVersion"), manifest.text("/kind")) {
+            ("v1", "Namespace") if has_accounts && !name.is_empty() => {
+                let path = format!("/api/v1/namespaces/{name}/serviceaccounts/default");
+                self.until(&path, |_| Ok(true)).await
+            }
+            ("apiextensions.k8s.io/v1", DEFINITION) => {
+                let path =
+                    format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}");
+                self.until(&path, is_established).await
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn find(&mut self, key: [String; 2]) -> Result<&(ApiResource, Scope), Error> {
@@ -135,6 +139,7 @@ impl Applier {
                     "there is no kind {kind} in {api_version}; check it, or apply its definition too"
                 ))
             };
+
             let (resource, abilities) =
                 match pinned_kind(&self.client, &GroupVersionKind::gvk(group, version, kind)).await
                 {

@@ -57,6 +57,7 @@ fn describe(command: &Command, path: &str, rows: &mut Vec<(String, String)>, pag
             rows.push((row, path.into()));
             continue;
         };
+
         match shared.iter_mut().find(|(command, _)| command == earlier) {
             Some((_, names)) => names.push(name(argument)),
             None => shared.push((earlier.clone(), vec![name(argument)])),

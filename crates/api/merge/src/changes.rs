@@ -110,6 +110,7 @@ impl Changes {
 fn parts(value: &Value, shape: Shape) -> FieldSet {
     let with_room_for_self =
         |count: usize| FieldSet::with_capacity(if count == 0 { 0 } else { count + 1 });
+
     match (value, shape) {
         (Value::Object(fields), _) if shape.has_fields() => {
             let mut set = with_room_for_self(fields.len());

@@ -202,5 +202,6 @@ pub(crate) fn claimed_fields(value: &Value, shape: Shape) -> FieldSet {
         }
         _ => {}
     }
+
     set
 }

@@ -65,6 +65,7 @@ fn overlay_items(
         overlay(&mut base, value, Shape::of(item));
         base
     };
+
     for place in layout {
         match place {
             Err(unshared) => merged.push(unshared),
@@ -76,6 +77,7 @@ fn overlay_items(
             Ok(_) => {}
         }
     }
+
     merged.extend(applied.map(|next| combine(&mut shared, next)));
     merged
 }

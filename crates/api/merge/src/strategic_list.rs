@@ -153,6 +153,7 @@ impl<'a> ListRules<'a> {
         let Some(first) = items.first().or(patch.first()) else {
             return Ok(());
         };
+
         if first.is_array() {
             return Err(PatchError::Rejected(
                 "lists of lists are not supported".to_owned(),
@@ -167,6 +168,7 @@ impl<'a> ListRules<'a> {
                 "list element types are not identical".to_owned(),
             ));
         }
+
         if first.is_object() && self.key.is_none() {
             return Err(PatchError::Unmergeable(
                 "cannot merge lists without merge key".to_owned(),

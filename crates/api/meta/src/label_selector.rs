@@ -90,6 +90,7 @@ impl LabelSelector {
                     )));
                 }
             };
+
             let values = expression["values"]
                 .as_array()
                 .into_iter()

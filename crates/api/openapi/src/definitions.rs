@@ -186,6 +186,7 @@ impl Definitions {
             .filter(|field| field.required)
             .map(|field| &field.name)
             .collect();
+
         let facts = [
             (
                 "properties",

@@ -75,6 +75,7 @@ pub(crate) fn describe(
         .chain([&*kind.version])
         .map(capitalised)
         .collect();
+
     let (scope, scope_word) = if resource.namespaced {
         ("/namespaces/{namespace}", "Namespaced")
     } else {
@@ -116,6 +117,7 @@ pub(crate) fn describe(
                 subject: format!("{prefix}{whole}{scope_word}{}", kind.name),
             },
         );
+
         if verb == "list" && resource.namespaced {
             add(
                 format!("/{root}/{plural}"),

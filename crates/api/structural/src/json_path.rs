@@ -85,6 +85,7 @@ impl Step {
         let length = value.as_array().map_or(0, Vec::len) as i64;
         let position =
             |index: i64| usize::try_from(if index < 0 { index + length } else { index }).ok();
+
         match self {
             Step::Field(name) => found.extend(value.get(name)),
             Step::Wildcard => found.extend(parts(value)),
@@ -218,6 +219,7 @@ fn parse(mut rest: &str, depth: usize) -> Result<JsonPath, &'static str> {
                 )
             }
         };
+
         steps.extend(step);
     }
     Ok(JsonPath(steps))

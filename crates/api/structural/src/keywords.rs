@@ -227,6 +227,7 @@ impl Check {
 
     fn string(&mut self, node: &Node, text: &str, value: &Value, at: &FieldPath) {
         self.passed += 1 + usize::from(node.format.is_some());
+
         let length = || text.chars().count() as i64;
         if let Some(most) = keyword!(node, MaxLength).filter(|most| length() > **most) {
             self.report.add(

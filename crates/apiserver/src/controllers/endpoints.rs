@@ -89,6 +89,7 @@ async fn publish(rest: &RestStorage, advertised: SocketAddr) -> Result<(), Statu
             "renewTime": time::format_micro(now),
         },
     });
+
     ensure_all(rest, &[SystemObject::enforced(lease)]).await?;
     publish_live_addresses(rest, advertised).await
 }

@@ -170,6 +170,7 @@ pub(super) fn entries(
         &ring::digest::SHA256,
         format!("{}/{}/{}", stored.group, stored.version, stored.name).as_bytes(),
     );
+
     let is_offered =
         |verb: &&&str| !is_terminating || !matches!(**verb, "create" | "patch" | "update");
     let mut entries = vec![json!({
@@ -182,6 +183,7 @@ pub(super) fn entries(
         "categories": served.categories,
         "storageVersionHash": (!served.collection().is_empty()).then(|| BASE64_STANDARD.encode(&digest.as_ref()[..8])),
     })];
+
     let mut subresources: Vec<_> = served.subresources.iter().collect();
     if !served.kind.is_custom() {
         subresources.sort_by_key(|subresource| subresource.name);

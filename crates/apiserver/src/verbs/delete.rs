@@ -134,29 +134,28 @@ async fn store(
     };
 
     let dry_run = scope.options.dry_run;
-    Ok(
-        match deletion::plan(served, old, options, Timestamp::now()) {
-            Plan::Wait => Outcome::Unwritten((pending, summary(current.into()))),
-            Plan::Mark(marked) | Plan::MarkAndRemove(marked) if dry_run => {
-                Outcome::Unwritten((200, Answer::Value(marked)))
-            }
-            Plan::Mark(marked) if marked == *old => Outcome::Unwritten((pending, current.into())),
-            Plan::Mark(marked) => Outcome::Written((
-                pending,
-                commit::replace(scope, &current, marked).await?.into(),
-            )),
-            Plan::Remove if dry_run => Outcome::Unwritten((200, summary(current.into()))),
-            Plan::Remove => {
-                let revision = commit::remove(scope, &current, old).await?;
-                Outcome::Written((200, summary(Answer::Entry(current, revision))))
-            }
-            Plan::MarkAndRemove(marked) => {
-                let marked = commit::replace(scope, &current, marked).await?;
-                let revision = remove_marked(scope, marked.clone(), old).await?;
-                Outcome::Written((200, summary(Answer::Entry(marked, revision))))
-            }
-        },
-    )
+    let plan = deletion::plan(served, old, options, Timestamp::now());
+    Ok(match plan {
+        Plan::Wait => Outcome::Unwritten((pending, summary(current.into()))),
+        Plan::Mark(marked) | Plan::MarkAndRemove(marked) if dry_run => {
+            Outcome::Unwritten((200, Answer::Value(marked)))
+        }
+        Plan::Mark(marked) if marked == *old => Outcome::Unwritten((pending, current.into())),
+        Plan::Mark(marked) => Outcome::Written((
+            pending,
+            commit::replace(scope, &current, marked).await?.into(),
+        )),
+        Plan::Remove if dry_run => Outcome::Unwritten((200, summary(current.into()))),
+        Plan::Remove => {
+            let revision = commit::remove(scope, &current, old).await?;
+            Outcome::Written((200, summary(Answer::Entry(current, revision))))
+        }
+        Plan::MarkAndRemove(marked) => {
+            let marked = commit::replace(scope, &current, marked).await?;
+            let revision = remove_marked(scope, marked.clone(), old).await?;
+            Outcome::Written((200, summary(Answer::Entry(marked, revision))))
+        }
+    })
 }
 
 /// Once it is marked, the delete has succeeded, even if someone else's write comes between and removes the object.

@@ -262,6 +262,7 @@ impl Change<'_> {
                 }
             }
         };
+
         let new = &mut decoded.object;
         ensure_namespace(scope, new)?;
         check_name(scope, new)?;

@@ -46,11 +46,13 @@ pub(super) async fn watch(
     let mut writer = EventWriter::new(presenter);
     let content_type = writer.content_type();
     let filter = selection.clone();
-    let mut source = match scope
+    let opened = scope
         .store()
         .watch(selection.scope.clone(), start, move |entry| {
             filter.matches(entry)
-        }) {
+        });
+
+    let mut source = match opened {
         Ok(source) => source,
         // Clients expect this error as an event, and not as the status code.
         Err(expired @ Error::Expired { .. }) => {

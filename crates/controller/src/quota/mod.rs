@@ -218,6 +218,7 @@ impl Reconcile for Controller {
             .into_iter()
             .chain(has_surplus.then_some(until_quiet))
             .min();
+
         let uids = watched
             .into_iter()
             .flat_map(|(_, objects)| objects.into_keys())

@@ -58,6 +58,7 @@ impl Deployment {
             &Identity::server("kube-apiserver", hosts),
             self.validity,
         )?;
+
         etcd.keep_issued(
             &folder,
             "etcd-client",
@@ -76,6 +77,7 @@ impl Deployment {
             &Identity::FRONT_PROXY,
             self.validity,
         )?;
+
         folder.write("etcd-ca.crt", etcd.certificate())?;
         folder.write("front-proxy-ca.crt", front_proxy.certificate())?;
         folder.write("service-account.key", &token_key)?;

@@ -53,6 +53,7 @@ impl<S: AsyncWrite + Unpin> Batched<S> {
             if connection.as_mut().poll(context).is_ready() {
                 return Poll::Ready(());
             }
+
             let mut state = self.0.lock();
             match state.phase {
                 Phase::Idle => {}

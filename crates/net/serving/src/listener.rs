@@ -77,6 +77,7 @@ impl Listener {
     {
         let mut connections = JoinSet::new();
         let requests = TaskTracker::new();
+
         loop {
             let (socket, from) = tokio::select! {
                 () = stop.token.cancelled() => break,
@@ -97,6 +98,7 @@ impl Listener {
             let stop = stop.token.child_token();
             let connect = connect.clone();
             let requests = requests.clone();
+
             connections.spawn(async move {
                 let Some(Ok(Ok(stream))) = stop.run_until_cancelled(handshake).await else {
                     return;

@@ -88,6 +88,7 @@ impl Encryption {
     ) -> Result<Decrypted, String> {
         let is_encrypted = value.starts_with(MARKER);
         let mut has_key_of_that_name = false;
+
         for (number, provider) in self.providers(&resource).iter().enumerate() {
             let is_stale = number > 0;
             match provider {
@@ -102,6 +103,7 @@ impl Encryption {
                     let Some(ciphertext) = value.strip_prefix(prefix.as_bytes()) else {
                         continue;
                     };
+
                     has_key_of_that_name = true;
                     if let Some(plain) =
                         cipher.decrypt(&[&self.key_prefix, key].concat(), ciphertext)

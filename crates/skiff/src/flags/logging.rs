@@ -36,6 +36,7 @@ impl Flags {
             1..4 => Level::INFO,
             4.. => Level::DEBUG,
         };
+
         let log = tracing_subscriber::fmt::layer()
             .with_writer(std::io::stderr)
             .with_target(false);
@@ -43,6 +44,7 @@ impl Flags {
             Format::Text => log.with_ansi(std::io::stderr().is_terminal()).boxed(),
             Format::Json => log.json().flatten_event(true).boxed(),
         };
+
         tracing_subscriber::registry()
             .with(log)
             .with(

@@ -49,6 +49,7 @@ impl Flags {
             self.container_runtime_endpoint?,
             self.root_dir.unwrap_or(usual_root.into()),
         );
+
         node.node_name = self.hostname_override.unwrap_or(node.node_name);
         node.node_ip = self.node_ip.or(node.node_ip);
         node.cluster_dns = self.cluster_dns;
@@ -56,6 +57,7 @@ impl Flags {
         node.resolv_conf = self.resolv_conf.map_or(node.resolv_conf, |file| {
             (!file.is_empty()).then(|| file.into())
         });
+
         node.cgroup_driver = self.cgroup_driver.map(|name| {
             if name == "systemd" {
                 CgroupDriver::Systemd

@@ -25,6 +25,7 @@ pub(crate) fn from_folder(
 ) -> Result<Certificate> {
     let certificate = folder.join("apiserver.crt");
     let key = folder.join("apiserver.key");
+
     if !certificate.exists() && !key.exists() {
         let made = self_signed(addresses)?;
         let write = || {
@@ -44,6 +45,7 @@ pub(crate) fn from_folder(
             )
         })?;
     }
+
     followed([("cert-dir", &certificate), ("cert-dir", &key)])
 }
 

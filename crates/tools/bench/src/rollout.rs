@@ -108,6 +108,7 @@ impl RolloutWorker {
                 } else {
                     pods.insert(event.object.metadata.name, is_ready);
                 }
+
                 if done(pods) {
                     return Ok(event.received);
                 }

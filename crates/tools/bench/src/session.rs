@@ -139,6 +139,7 @@ impl Session<'_> {
             if let Some(first) = workers.first() {
                 first.try_out().await?;
             }
+
             let workers = workers
                 .into_iter()
                 .map(|worker| RolloutWorker {
@@ -210,6 +211,7 @@ impl Session<'_> {
                 version,
                 expectations,
             };
+
             let first = watcher.open().await.map_err(failed)?;
             watcher.client = watcher.client.counting_refusals();
             tasks.spawn(watcher.follow(first));

@@ -36,6 +36,7 @@ pub(crate) fn adapt(
 ) -> bool {
     let name = text(&object["metadata"]["name"]).to_owned();
     let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
+
     match (group, plural) {
         (
             "admissionregistration.k8s.io",

@@ -178,6 +178,7 @@ impl Collected {
     fn choose_version(&mut self, mut served: Served, builder: &SnapshotBuilder) -> Option<Served> {
         let name = name_of(&served);
         let resource = &mut served.resource;
+
         match (
             builder.storage_version(resource.group(), &resource.plural),
             self.storage_versions.get(&name),

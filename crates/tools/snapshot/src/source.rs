@@ -73,6 +73,7 @@ impl Source<'_> {
                 .extend_pairs([("limit", PAGE_SIZE), ("continue", token.as_str())])
                 .finish();
             let url = format!("{}?{query}", resource.collection_path(namespace));
+
             let page: Page = match crate::request::send(
                 self.connection,
                 Method::GET,

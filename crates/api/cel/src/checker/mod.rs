@@ -217,6 +217,7 @@ impl<'s> Checker<'_, 's> {
         types: &[Type],
     ) -> Checked {
         let held = |ty| inside(at, ty, "optional", 0).ok();
+
         let (step, ty) = match (&at.form, types) {
             (Form::Field(name), [operand]) => (
                 Step::Field((*name).into()),
@@ -289,6 +290,7 @@ impl<'s> Checker<'_, 's> {
             }
             _ => return Err(undeclared(at, &self.dotted(at, 1).unwrap_or_default())),
         };
+
         Ok(Node::new(step, children, ty))
     }
 

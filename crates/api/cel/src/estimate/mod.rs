@@ -93,6 +93,7 @@ impl<'a> Estimator<'a> {
             }
             (_, operands) => self.call(&mut guess, operands),
         }
+
         guess
     }
 

@@ -60,6 +60,7 @@ impl<'a> Scope<'a> {
             ..
         } = self;
         price.charge_before(&values, meter)?;
+
         let result = match overloads.iter().find(|overload| overload.takes(&values)) {
             Some(overload) => Call {
                 overload,

@@ -62,6 +62,7 @@ fn extended(call: &Call) -> Outcome<Box<Attributes>> {
     call.meter.work(10)?;
     let mut attributes = attributes.clone();
     let text = call.text(1).to_owned();
+
     match call.name() {
         "path" | "resource" if text.trim().is_empty() => {
             return Err(failure(format_args!("{} must not be empty", call.name())));
@@ -85,6 +86,7 @@ fn extended(call: &Call) -> Outcome<Box<Attributes>> {
         "labelSelector" => attributes.label_selector = text,
         _ => attributes.verb = text,
     }
+
     Ok(attributes)
 }
 

@@ -348,6 +348,7 @@ impl<'a> Reader<'a> {
                 .find(letter)
                 .map(|index| [7, 9, 10, 11, 12, 13][index]),
         };
+
         code.ok_or("invalid escape sequence")
     }
 

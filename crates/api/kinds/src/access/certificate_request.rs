@@ -186,6 +186,7 @@ impl Strategy for StatusWriter {
             .map(|old| (old.get("type").str(), old))
             .collect();
         let now = time::format(context.now);
+
         for mut condition in new.items("status.conditions") {
             let ty = condition.at("type").str();
             match before.get(ty).copied() {

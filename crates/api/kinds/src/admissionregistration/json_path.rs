@@ -17,6 +17,7 @@ fn skip_token(text: &str) -> Option<&str> {
     let mut chars = text.chars();
     let first = chars.next()?;
     let rest = chars.as_str();
+
     match first {
         ' ' | '@' | '$' => Some(rest),
         '[' => Some(

@@ -86,6 +86,7 @@ fn spend(budget: Cursor, pod: Cursor, now: Timestamp, release: Release) -> Resul
             "",
         )
     };
+
     let forbidden = |why: &str| {
         let status = Status::forbidden(GroupResource("policy", "poddisruptionbudget"), name, why);
         if !release.has(changes::FORBIDDEN_EVICTION_HAS_CAUSE) {
@@ -118,6 +119,7 @@ fn spend(budget: Cursor, pod: Cursor, now: Timestamp, release: Release) -> Resul
         pod.at("metadata.name").str(),
         time::format(now),
     );
+
     if allowed == 1 {
         let condition = json!({"type": "DisruptionAllowed", "status": "False", "reason": "InsufficientPods", "observedGeneration": observed});
         set_condition(&mut editor, condition, now);

@@ -71,6 +71,7 @@ pub(crate) fn validate_resource_quantity(name: &str, quantity: Cursor) {
 pub(crate) fn round_resource_list(object: &mut Editor, path: &'static str) {
     // Canonical text is finer than that only with one of these suffixes.
     let is_fine = |amount: &str| amount.ends_with(['n', 'u']) || amount.contains("e-");
+
     if object
         .at(path)
         .entries()

@@ -286,6 +286,7 @@ fn warn_about_overlapping_files(volume: Cursor, warnings: &mut Vec<String>) {
         .map(|path| path.str().trim_end_matches('/'))
         .collect();
     paths.sort_unstable_by(|a, b| a.split('/').cmp(b.split('/')));
+
     let name = volume.get("name").str();
     for (outer, inner) in paths.iter().zip(paths.iter().skip(1)) {
         if inner

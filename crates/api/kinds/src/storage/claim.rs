@@ -132,6 +132,7 @@ fn align_data_sources(spec: &mut Editor, old: Option<Cursor>) {
         (source.get("apiGroup").str(), source.get("kind").str()),
         ("", "PersistentVolumeClaim") | ("snapshot.storage.k8s.io", "VolumeSnapshot")
     );
+
     match (source.is_set(), reference.is_set()) {
         (true, false) if is_supported || old_has("dataSource") || old_has("dataSourceRef") => {
             spec.set("dataSourceRef", source.value().clone());

@@ -107,6 +107,7 @@ pub(super) fn validate(field: &str, source: Cursor) {
         .filter(|(name, _)| *name == field)
         .flat_map(|(_, required)| *required);
     required.for_each(|name| _ = source.get(name).require());
+
     match field {
         "awsElasticBlockStore" | "gcePersistentDisk" => _ = source.get("partition").between(0, 255),
         "azureDisk" => validate_azure_disk(source),
@@ -235,6 +236,7 @@ fn is_iscsi_name(name: &str) -> bool {
     let is_number = |text: &str, length: usize| {
         text.len() == length && text.bytes().all(|byte| byte.is_ascii_digit())
     };
+
     let is_qualified = |rest: &str| {
         let (year, rest) = rest.strip_prefix('.')?.split_once('-')?;
         let (month, rest) = rest.split_once('.')?;

@@ -315,6 +315,7 @@ impl<'a> Literal<'a> {
                 }
             }
         };
+
         if self.negative { -size } else { size }
     }
 }

@@ -81,6 +81,7 @@ fn parameter(value: &Value) -> Message {
     let name = &value["name"];
     let place = &value["in"];
     let required = &value["required"];
+
     let simple = |choice, type_number| {
         let fields = Message::default()
             .flag(1, required)
@@ -89,6 +90,7 @@ fn parameter(value: &Value) -> Message {
             .text(type_number, &value["type"]);
         Message::default().nested(2, Message::default().nested(choice, fields))
     };
+
     let chosen = match place.as_str() {
         Some("query") => simple(3, 6),
         Some("path") => simple(4, 5),

@@ -74,6 +74,7 @@ fn write_items(number: u32, items: &Value, ty: &Type, out: &mut Vec<u8>) {
 fn write_scalar(number: u32, value: &Value, scalar: Scalar, out: &mut Vec<u8>) {
     let text = value.as_str().unwrap_or_default();
     let integer = value.as_i64().unwrap_or_default();
+
     match scalar {
         Scalar::String => write_bytes(number, text.as_bytes(), out),
         Scalar::Bool => write_integer(number, (*value == true).into(), out),

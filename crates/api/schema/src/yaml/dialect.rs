@@ -68,6 +68,7 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn token(&mut self, span: Span, token: &TokenType) -> Result<(), &'static str> {
         let scalar_start = self.scalar_start.take();
+
         match token {
             TokenType::VersionDirective(1, 1) => {}
             TokenType::VersionDirective(..) => return Err("found incompatible YAML document"),

@@ -94,6 +94,7 @@ pub(super) fn read(
         kind,
         authorizers,
     } = yaml::parse_settings(content)?;
+
     let mut mistakes = Mistakes::default();
     mistakes.check_type(&api_version, &kind, KIND);
     mistakes.require(

@@ -54,6 +54,7 @@ pub(crate) fn authorize(
         object
             .is_some_and(|object| Cursor::of(&object, type_name).at("spec.nodeName").str() == node)
     };
+
     let selects_own = || selectors.requires("spec.nodeName", node);
     let is_needed = || {
         let is_requested = |reference: Reference| {

@@ -107,6 +107,7 @@ pub(super) fn environment(release: Release) -> Environment {
             ("labelSelector", selector),
         ],
     );
+
     let fields = vec![
         ("resourceAttributes", resource),
         (

@@ -27,6 +27,7 @@ impl Components {
         let mut names = Vec::new();
         let mut has_scheduler = false;
         let mut nodes = 0;
+
         for item in list
             .to_string_lossy()
             .split(',')
@@ -62,6 +63,7 @@ impl Components {
         // The launcher's authority is in no flag, and clients take a server's own certificate in its place.
         let own = String::from_utf8(config.serving.pair.certificate_pem.clone());
         controllers.root_ca_pem = own.ok().filter(|pem| !pem.contains("PRIVATE KEY"));
+
         let token_key = config
             .service_accounts
             .as_ref()
@@ -76,6 +78,7 @@ impl Components {
         if config.kubelets.client.is_none() {
             config.kubelets.client = Some(issue(&authority, &Identity::KUBELET_CLIENT)?);
         }
+
         Ok(Some(Self {
             authority,
             controllers,
@@ -113,6 +116,7 @@ impl Components {
                 &user.name,
                 &authority.issue(&user)?,
             );
+
             let mut kubeconfig = Kubeconfig::from_yaml(&text)?;
             // The other end is this very process.
             for cluster in kubeconfig
@@ -123,6 +127,7 @@ impl Components {
                 cluster.certificate_authority_data = None;
                 cluster.insecure_skip_tls_verify = Some(true);
             }
+
             Ok(Connection::new(
                 kubeconfig,
                 ClientOptions {

@@ -233,6 +233,7 @@ fn choose_node_ports(
                 number
             }
         };
+
         numbers.push(number.into());
     }
     Ok(numbers)

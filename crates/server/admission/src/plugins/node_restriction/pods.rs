@@ -55,6 +55,7 @@ pub(super) fn check(write: &NodeWrite) -> AdmissionResult {
                  node {node:?} can only create mirror pods"
             );
             write.require(is_mirror(Cursor::of(write.object, POD)), why)?;
+
             require_own(write.object, "create pods")?;
             check_owner(write)?;
             check_references(write)
@@ -70,6 +71,7 @@ pub(super) fn check(write: &NodeWrite) -> AdmissionResult {
                 write.keeps(POD, "metadata.labels"),
                 "cannot update labels through pod status",
             )?;
+
             let claims = [
                 "status.resourceClaimStatuses",
                 "status.extendedResourceClaimStatus",
