@@ -1,5 +1,7 @@
 //! How bodies are read.
 
+use std::collections::HashSet;
+
 use skiff_schema::{
     DecodeError, Findings, Opaque, Type, builtin, builtin_structs, conform, json, raw, yaml,
 };
@@ -226,12 +228,19 @@ fn a_bare_number_keeps_its_spelling_where_that_matters() {
 
 #[test]
 fn every_kind_with_a_raw_field_is_known_to_have_one() {
-    fn reaches_raw(ty: &Type) -> bool {
+    // Some types contain themselves, so each is entered once.
+    fn reaches_raw(ty: &Type, seen: &mut HashSet<String>) -> bool {
         match ty {
             Type::Struct { def, .. } if def.name.ends_with("JSONSchemaProps") => false,
-            Type::Struct { def, .. } => def.fields().iter().any(|field| reaches_raw(&field.ty)),
-            Type::List(list) => reaches_raw(&list.item),
-            Type::Map(map) => reaches_raw(&map.value),
+            Type::Struct { def, .. } => {
+                seen.insert(def.name.to_string())
+                    && def
+                        .fields()
+                        .iter()
+                        .any(|field| reaches_raw(&field.ty, seen))
+            }
+            Type::List(list) => reaches_raw(&list.item, seen),
+            Type::Map(map) => reaches_raw(&map.value, seen),
             _ => matches!(ty, Type::Opaque(Opaque::Raw)),
         }
     }
@@ -243,7 +252,11 @@ fn every_kind_with_a_raw_field_is_known_to_have_one() {
     };
     for kind in builtin_structs().filter(is_kind) {
         let name = &kind.as_struct().unwrap().name;
-        assert_eq!(raw::is_in(kind), reaches_raw(kind), "{name}");
+        assert_eq!(
+            raw::is_in(kind),
+            reaches_raw(kind, &mut HashSet::new()),
+            "{name}"
+        );
     }
 }
 

@@ -111,7 +111,7 @@ fn a_rule_chooses_its_message_and_its_field() {
     let cases = [
         (
             "{rule: 'false', message: ' fixed '}",
-            r#"x: Invalid value: "object": fixed"#,
+            "x: Invalid value: fixed",
         ),
         (
             "{rule: 'false', messageExpression: self.a, reason: FieldValueRequired}",
@@ -119,7 +119,7 @@ fn a_rule_chooses_its_message_and_its_field() {
         ),
         (
             "{rule: 'false', messageExpression: self.b, fieldPath: \"['a.b']\"}",
-            r#"x.[a.b]: Invalid value: "object": failed rule: false"#,
+            "x.[a.b]: Invalid value: failed rule: false",
         ),
         (
             "{rule: self.b == ''}",
