@@ -121,6 +121,8 @@ fn shared_types([mut real, ours]: [Value; 2]) -> [Value; 2] {
 fn differences(real: &Value, ours: &Value, path: &str, lines: &mut Vec<String>) {
     match (real, ours) {
         _ if IGNORED_PATHS.iter().any(|end| path.ends_with(end)) => {}
+        // A reference is wrapped if it has a description, which a field that the newest release dropped lacks here.
+        _ if ours.get("$ref").is_some() && real["allOf"][0] == *ours => {}
         (Value::Object(a), Value::Object(b)) => {
             let keys: BTreeSet<_> = a.keys().chain(b.keys()).collect();
             for key in keys
