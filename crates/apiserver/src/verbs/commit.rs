@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use skiff_kinds::Editor;
 use skiff_meta::Status;
-use skiff_store::Guard;
+use skiff_store::{Guard, Unreadable};
 use skiff_value::Value;
 
 use super::RequestScope;
@@ -64,10 +64,16 @@ where
     let key = scope.key();
     let mut behind_barrier = false;
 
+    // A value that cannot be read has no entry, but is not the same as none.
+    let state = |cached: &Result<Option<Arc<Entry>>, Unreadable>| {
+        let revision = |entry: &Option<Arc<Entry>>| entry.as_ref().map(|entry| entry.revision);
+        cached.as_ref().ok().map(revision)
+    };
+
     loop {
-        let current = store.get(&key);
-        let seen = current.as_ref().map(|entry| entry.revision);
-        let unconfirmed = match attempt(current).await {
+        let cached = store.try_get(&key);
+        let seen = state(&cached);
+        let unconfirmed = match attempt(cached.ok().flatten()).await {
             Ok(Outcome::Written(answer)) => return Ok(answer),
             Ok(Outcome::Unwritten(answer)) => Ok(answer),
             Err(WriteError::Refused(status)) => Err(status),
@@ -82,7 +88,7 @@ where
             return unconfirmed;
         }
         scope.cache().barrier().await?;
-        if store.get(&key).map(|entry| entry.revision) == seen {
+        if state(&store.try_get(&key)) == seen {
             return unconfirmed;
         }
         behind_barrier = true;
