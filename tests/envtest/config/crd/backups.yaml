@@ -19,5 +19,6 @@ spec:
             required: [target]
             properties:
               target: {type: string, minLength: 1, maxLength: 63, pattern: "^[a-z]+$"}
-              keep: {type: integer, minimum: 1, maximum: 100.5, nullable: true}
+              keep: {type: integer, minimum: 1, maximum: 100, nullable: true}
+              share: {type: number, maximum: 100.5}
               mode: {type: string, enum: [Full, Incremental], default: Full}
