@@ -221,8 +221,11 @@ async fn a_restore_that_is_killed_leaves_one_state_whole() {
         };
         tokio::time::timeout(PATIENCE, growth).await.unwrap();
         server.process.kill().await.unwrap();
-        let server = site.apiserver(&[]).await;
+        let mut server = site.apiserver(&[]).await;
         let list = server.admin.get(MAPS).await;
+        // A drop would not wait for it to let go of the folder.
+        server.process.kill().await.unwrap();
+
         assert!(
             names(&list) == ["old"] || names(&list) == new,
             "{:?}",
