@@ -131,6 +131,8 @@ services:
     - --service-account-private-key-file=service-account.key
     - --cluster-signing-cert-file=ca.crt
     - --cluster-signing-key-file=ca.key
+    - --allocate-node-cidrs
+    - --cluster-cidr=10.128.0.0/9
     healthcheck:
       <<: *often
       test: [CMD, skiff, probe, "https://127.0.0.1:10257/readyz"]

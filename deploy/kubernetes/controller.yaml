@@ -27,6 +27,8 @@ spec:
         - --service-account-private-key-file=service-account.key
         - --cluster-signing-cert-file=ca.crt
         - --cluster-signing-key-file=ca.key
+        - --allocate-node-cidrs
+        - --cluster-cidr=10.128.0.0/9
         ports:
         - {name: https, containerPort: 10257}
         startupProbe:

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use skiff_apiserver::{Config, FrontProxyConfig, ServiceAccountConfig};
-use skiff_controller::{Authority, Selection, Signers, SigningKey};
+use skiff_controller::{Authority, ClusterCidr, Selection, Signers, SigningKey};
 use skiff_kubelet_stub::Imported;
 use skiff_pki::Identity;
 use skiff_release::Release;
@@ -13,6 +13,9 @@ use skiff_runtime::Connection;
 use crate::data_dir::{DataDir, key_pair};
 use crate::error::Error;
 use crate::options::Options;
+
+/// Room for 32,768 nodes, apart from the addresses of Services and of simulated nodes.
+const POD_RANGE: &str = "10.128.0.0/9";
 
 pub(crate) fn apiserver(options: &Options, data_dir: &DataDir) -> Result<Config, Error> {
     let advertised = options.specific_address().or(options.node_ip());
@@ -113,6 +116,9 @@ pub(crate) fn controller(
     controller.root_ca_pem = Some(certificate.into());
     controller.token_key = Some(SigningKey::from_pem(data_dir.token_key.as_bytes())?);
     controller.signers = Signers::all(Some(Authority::new(certificate.as_bytes(), key)?));
+
+    let pods = POD_RANGE.parse().map_err(Error::component)?;
+    controller.node_cidrs.cluster = vec![ClusterCidr::new(pods, None).map_err(Error::component)?];
     Ok(controller)
 }
 

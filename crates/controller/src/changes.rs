@@ -17,5 +17,7 @@ pub(crate) const MIGRATION_UPDATES_DEFINITION: Span = Span::since(V1_36);
 pub(crate) const ON_DELETE_COMPLETES: Span = Span::since(V1_37);
 /// A parallel StatefulSet replaces outdated pods that are unavailable without waiting for room.
 pub(crate) const UNAVAILABLE_PODS_UPDATE_FIRST: Span = Span::since(V1_37);
+/// The Event about a volume that another node has says "Waiting for detach".
+pub(crate) const MULTI_ATTACH_SAYS_WAITING: Span = Span::since(V1_37);
 /// Only a bound claim gets the `Unused` condition.
 pub(crate) const UNUSED_ONLY_IF_BOUND: Span = Span::since(V1_37);

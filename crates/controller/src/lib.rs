@@ -18,7 +18,7 @@
 //!    error is retried with back-off.
 //! 4. Add an entry to `CONTROLLERS` in `registry.rs`, and take its names out of `UNIMPLEMENTED`
 //!    there. A setting goes into `Options`, and from that entry to your `start`. Every entry runs
-//!    by default, so one that Kubernetes leaves off must be kept out of `Selection`'s default and `*`.
+//!    by default, unless it is in `ONLY_IF_NAMED`.
 //!    A controller is left out if the server does not serve a resource that it watches.
 //! 5. If it creates or updates a new resource, allow that in the role `skiff:controller-manager`
 //!    (`crates/server/auth/policy/skiff.txt`).
@@ -28,6 +28,7 @@
 // The controllers.
 mod aggregation;
 mod autoscaler;
+mod bootstrap;
 mod certificates;
 mod cron_job;
 mod daemon_set;
@@ -71,6 +72,7 @@ use crate::manager::Manager;
 
 pub use certificates::{Authority, Signers};
 pub use keys::{BadKey, SigningKey};
+pub use nodes::cidrs::{BadMask, ClusterCidr, NodeCidrs};
 pub use options::Options;
 pub use registry::{BadSelection, Selection};
 pub use settings::{Autoscaling, NodeMonitoring};

@@ -1,7 +1,7 @@
 //! What the controllers can be told. The defaults are those of kube-controller-manager.
 
 use crate::settings::{Autoscaling, NodeMonitoring};
-use crate::{Selection, Signers, SigningKey};
+use crate::{NodeCidrs, Selection, Signers, SigningKey};
 
 /// Which controllers run, and how.
 #[derive(Clone)]
@@ -19,6 +19,11 @@ pub struct Options {
     pub signers: Signers,
     /// When a node counts as lost, and how fast its pods go.
     pub nodes: NodeMonitoring,
+    /// The ranges from which nodes get their pods' addresses.
+    pub node_cidrs: NodeCidrs,
+    /// Whether a volume that is still mounted is taken from a node that is not ready, after six
+    /// minutes.
+    pub force_detach_on_timeout: bool,
     /// How many ended pods are kept. With 0, all are.
     pub terminated_pod_threshold: usize,
     /// For HorizontalPodAutoscalers.
@@ -34,6 +39,8 @@ impl Default for Options {
             token_key: None,
             signers: Signers::default(),
             nodes: NodeMonitoring::default(),
+            node_cidrs: NodeCidrs::default(),
+            force_detach_on_timeout: true,
             terminated_pod_threshold: 12_500,
             autoscaling: Autoscaling::default(),
         }

@@ -3,9 +3,9 @@
 use crate::manager::Manager;
 use crate::model::{ReplicaSet, ReplicationController};
 use crate::{
-    Options, aggregation, autoscaler, certificates, cron_job, daemon_set, deployment, disruption,
-    endpoints, garbage, job, migration, namespace, nodes, pod_group, policy_status, quota,
-    replica_set, resource_claim, service_account, service_cidr, stateful_set, volumes,
+    Options, aggregation, autoscaler, bootstrap, certificates, cron_job, daemon_set, deployment,
+    disruption, endpoints, garbage, job, migration, namespace, nodes, pod_group, policy_status,
+    quota, replica_set, resource_claim, service_account, service_cidr, stateful_set, volumes,
 };
 
 /// An entry of [`CONTROLLERS`].
@@ -19,6 +19,9 @@ struct Controller {
 }
 
 const SIMULATED_PROVISIONER: &str = "simulated-provisioner-controller";
+
+/// As in Kubernetes, `*` does not stand for these.
+const ONLY_IF_NAMED: [&str; 2] = ["bootstrap-signer-controller", "token-cleaner-controller"];
 
 /// Every controller, in the order in which they start. The namespace controller must come before
 /// the garbage collector, which takes over the hook that it sets.
@@ -45,6 +48,16 @@ const CONTROLLERS: &[Controller] = &[
         start: |manager, options| {
             service_account::root_ca::start(manager, options.root_ca_pem.clone())
         },
+    },
+    Controller {
+        name: "bootstrap-signer-controller",
+        alias: "bootstrapsigner",
+        start: |manager, _| bootstrap::start_signer(manager),
+    },
+    Controller {
+        name: "token-cleaner-controller",
+        alias: "tokencleaner",
+        start: |manager, _| bootstrap::start_cleaner(manager),
     },
     Controller {
         name: "clusterrole-aggregation-controller",
@@ -144,6 +157,11 @@ const CONTROLLERS: &[Controller] = &[
         start: |manager, _| service_cidr::start(manager),
     },
     Controller {
+        name: "node-ipam-controller",
+        alias: "nodeipam",
+        start: |manager, options| nodes::ipam::start(manager, &options.node_cidrs),
+    },
+    Controller {
         name: "node-lifecycle-controller",
         alias: "nodelifecycle",
         start: |manager, options| nodes::lifecycle::start(manager, options.nodes),
@@ -167,6 +185,13 @@ const CONTROLLERS: &[Controller] = &[
         name: "persistentvolume-binder-controller",
         alias: "persistentvolume-binder",
         start: |manager, _| volumes::binder::start(manager),
+    },
+    Controller {
+        name: "persistentvolume-attach-detach-controller",
+        alias: "attachdetach",
+        start: |manager, options| {
+            volumes::attachment::start(manager, options.force_detach_on_timeout)
+        },
     },
     Controller {
         name: "persistentvolume-expander-controller",
@@ -243,14 +268,14 @@ const CONTROLLERS: &[Controller] = &[
 ];
 
 /// The names and aliases of Kubernetes' other controllers.
-const UNIMPLEMENTED: &str = "bootstrap-signer-controller bootstrapsigner token-cleaner-controller tokencleaner \
+const UNIMPLEMENTED: &str = "\
     cloud-node-lifecycle-controller cloud-node-lifecycle node-route-controller route service-lb-controller service \
-    node-ipam-controller nodeipam persistentvolume-attach-detach-controller attachdetach selinux-warning-controller \
+    selinux-warning-controller \
     device-taint-eviction-controller resourcepoolstatusrequest-controller \
     legacy-serviceaccount-token-cleaner-controller legacy-service-account-token-cleaner \
     storageversion-garbage-collector-controller storage-version-gc";
 
-/// A set of controllers. The default is all but the simulated provisioner.
+/// A set of controllers. The default is what `*` stands for, without the simulated provisioner.
 #[derive(Clone, Debug)]
 pub struct Selection(Vec<&'static str>);
 
@@ -274,7 +299,7 @@ impl Default for Selection {
             CONTROLLERS
                 .iter()
                 .map(|controller| controller.name)
-                .filter(|name| *name != SIMULATED_PROVISIONER)
+                .filter(|name| *name != SIMULATED_PROVISIONER && !ONLY_IF_NAMED.contains(name))
                 .collect(),
         )
     }
@@ -320,7 +345,9 @@ impl Selection {
             mentioned
                 .iter()
                 .find(|(known, _)| known == name)
-                .map_or(others, |(_, wanted)| *wanted)
+                .map_or(others && !ONLY_IF_NAMED.contains(name), |(_, wanted)| {
+                    *wanted
+                })
         };
 
         Ok(Self(
@@ -367,8 +394,9 @@ mod tests {
         for (list, expected) in [
             ("*", "job deployment"),
             ("*,-job-controller", "deployment"),
-            ("-deployment,*,-nodeipam", "job"),
+            ("-deployment,*,-route", "job"),
             ("job", "job"),
+            ("*,tokencleaner", "job deployment tokencleaner"),
             (
                 "job,podgroup-protection-controller,-resourcepoolstatusrequest-controller",
                 "job",
@@ -377,10 +405,7 @@ mod tests {
             ("", ""),
             ("*,-jobs", "there is no controller named \"jobs\""),
             ("*,-", "there is no controller named \"\""),
-            (
-                "*,nodeipam",
-                "skiff does not have the controller \"nodeipam\"",
-            ),
+            ("*,route", "skiff does not have the controller \"route\""),
             (
                 "simulated-provisioner",
                 "the controller \"simulated-provisioner\" runs only under `skiff up`",
@@ -388,7 +413,7 @@ mod tests {
         ] {
             let outcome =
                 match Selection::parse(&list.split(',').map(String::from).collect::<Vec<_>>()) {
-                    Ok(chosen) => ["job", "deployment", "simulated-provisioner"]
+                    Ok(chosen) => ["job", "deployment", "simulated-provisioner", "tokencleaner"]
                         .into_iter()
                         .filter(|name| chosen.has(name))
                         .collect::<Vec<_>>()

@@ -41,14 +41,12 @@ impl Scales {
         }
     }
 
-    /// The scale, and where to write it. `None` if the kind, its subresource or the object does not
-    /// exist.
-    pub(crate) async fn get(
+    /// Where a kind is served, in whichever version.
+    pub(crate) async fn resource(
         &self,
         api_version: &str,
         kind: &str,
-        key: &Key,
-    ) -> Result<Option<(Scale, Api)>, ApiError> {
+    ) -> Result<Option<Resource>, ApiError> {
         let is_it = |it: &Resource| it.group() == group_of(api_version) && it.kind == kind;
         let find = || {
             self.known
@@ -66,7 +64,18 @@ impl Scales {
                 .map(|served| (served.resource, Instant::now()))
                 .collect();
         }
-        let Some(resource) = find() else {
+        Ok(find())
+    }
+
+    /// The scale, and where to write it. `None` if the kind, its subresource or the object does not
+    /// exist.
+    pub(crate) async fn get(
+        &self,
+        api_version: &str,
+        kind: &str,
+        key: &Key,
+    ) -> Result<Option<(Scale, Api)>, ApiError> {
+        let Some(resource) = self.resource(api_version, kind).await? else {
             return Ok(None);
         };
 

@@ -1,29 +1,30 @@
-//! Scales workloads by what the resource metrics API says about their pods.
+//! Scales workloads by what the metrics APIs say.
 
 mod behavior;
+mod client;
+mod metrics;
 mod model;
 mod proposal;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use skiff_release::{Gate, Release};
-use skiff_runtime::resources::PODS;
-use skiff_runtime::{
-    Api, ApiError, Condition, Event, Informer, Key, Next, Queue, Recorder, Resource, Text, Time,
-};
+use skiff_runtime::{Api, Condition, Event, Informer, Key, Next, Queue, Recorder, Text, Time};
 
 use self::behavior::ScaleHistory;
-use self::model::{Autoscaler, Metric, Pod, PodMetrics, Reference, Source, Status};
+use self::client::MetricsClient;
+use self::metrics::{Reader, failure_reason};
+use self::model::{Autoscaler, Reference, Status};
 use self::proposal::ReplicaCalculator;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched};
 use crate::scale::{Scale, Scales};
 use crate::{Autoscaling, changes, writes};
 
-const POD_METRICS: Resource = Resource::new("metrics.k8s.io/v1beta1", "PodMetrics", "pods");
 const ABLE: &str = "AbleToScale";
 const ACTIVE: &str = "ScalingActive";
 const SCALED_TO_ZERO: &str = "ScaledToZero";
+const BELOW_MINIMUM: &str = "Current number of replicas below Spec.MinReplicas";
 
 pub(crate) fn start(manager: &mut Manager, settings: Autoscaling) {
     let queue = Queue::default();
@@ -37,8 +38,7 @@ pub(crate) fn start(manager: &mut Manager, settings: Autoscaling) {
         release: manager.release,
         autoscalers: manager.informer(),
         scales: Scales::new(&manager.connection),
-        pods: Api::new(&manager.connection, PODS),
-        metrics: Api::new(&manager.connection, POD_METRICS),
+        client: MetricsClient(manager.connection.clone()),
         recorder: manager.recorder.named("horizontal-pod-autoscaler"),
         settings,
         histories: Mutex::default(),
@@ -50,8 +50,7 @@ struct Controller {
     release: Release,
     autoscalers: Informer<Autoscaler>,
     scales: Scales,
-    pods: Api,
-    metrics: Api,
+    client: MetricsClient,
     recorder: Recorder,
     settings: Autoscaling,
     /// Each with its autoscaler's uid.
@@ -64,6 +63,7 @@ struct Failure {
     condition: &'static str,
     reason: &'static str,
     message: String,
+    event_reason: &'static str,
 }
 
 impl Failure {
@@ -72,11 +72,12 @@ impl Failure {
             condition,
             reason,
             message: message.into(),
+            event_reason: reason,
         }
     }
 
     fn event(&self) -> Event {
-        Event::warning(self.reason, self.message.clone())
+        Event::warning(self.event_reason, self.message.clone())
     }
 }
 
@@ -181,12 +182,15 @@ impl Controller {
             let patch = json!({"spec": {"replicas": desired}});
             if let Err(error) = api.patch_subresource(&key, "scale", &patch).await {
                 let message = format!("cannot update the target's scale: {error}");
-                return Err(Failure::new(ABLE, "FailedUpdateScale", message));
+                return Err(Failure {
+                    event_reason: "FailedRescale",
+                    ..Failure::new(ABLE, "FailedUpdateScale", message)
+                });
             }
 
             let message = format!("the target's scale was updated to {desired}");
             status.set(Condition::new(ABLE, true, "SucceededRescale", &message));
-            self.note_nonzero_scale(status);
+            self.note_scaling(status, desired);
             status.last_scale_time = Some(now);
             self.with_history(autoscaler, current, now, |history| {
                 history.record_scaling(desired - current, now)
@@ -200,21 +204,27 @@ impl Controller {
         Ok(())
     }
 
-    /// Only Object and External metrics can take a target to zero, and those are not read here.
-    fn note_nonzero_scale(&self, status: &mut Status) {
-        if self.release.has(changes::SCALED_TO_ZERO_CONDITION)
-            && self.release.on(Gate::HPAScaleToZero)
+    /// The condition tells a target that the autoscaler took to zero from one that a user did.
+    fn note_scaling(&self, status: &mut Status, replicas: i64) {
+        if !self.release.has(changes::SCALED_TO_ZERO_CONDITION)
+            || !self.release.on(Gate::HPAScaleToZero)
         {
-            let message = "the target was last scaled to more than zero";
-            status.set(Condition::new(
-                SCALED_TO_ZERO,
-                false,
-                "NotScaledToZero",
-                message,
-            ));
-        } else {
-            status.conditions.retain(|it| *it.kind != *SCALED_TO_ZERO);
+            return status.conditions.retain(|it| *it.kind != *SCALED_TO_ZERO);
         }
+
+        let (reason, message) = match replicas {
+            0 => (SCALED_TO_ZERO, "the target was last scaled to zero"),
+            _ => (
+                "NotScaledToZero",
+                "the target was last scaled to more than zero",
+            ),
+        };
+        status.set(Condition::new(
+            SCALED_TO_ZERO,
+            replicas == 0,
+            reason,
+            message,
+        ));
     }
 
     /// Whether a target without replicas is still the autoscaler's to scale, and not switched off.
@@ -224,6 +234,7 @@ impl Controller {
         }
         self.release.on(Gate::HPAScaleToZero)
             && Condition::holds(&autoscaler.status.conditions, SCALED_TO_ZERO)
+            && (autoscaler.spec.min_replicas > 0 || autoscaler.spec.has_metric_without_pods())
     }
 
     async fn read_scale(&self, target: &Reference, key: &Key) -> Result<(Scale, Api), Failure> {
@@ -258,6 +269,9 @@ impl Controller {
         if current == 0 && !self.may_scale_from_zero(autoscaler) {
             let message = "scaling is disabled since the replica count of the target is zero";
             status.set(Condition::new(ACTIVE, false, "ScalingDisabled", message));
+            if !self.release.on(Gate::HPAScaleToZero) {
+                status.conditions.retain(|it| *it.kind != *SCALED_TO_ZERO);
+            }
             return Ok((0, String::new()));
         }
         if current > spec.max_replicas {
@@ -265,9 +279,8 @@ impl Controller {
             return Ok((spec.max_replicas, why.into()));
         }
 
-        if current < spec.min_replicas {
-            let why = "Current number of replicas below Spec.MinReplicas";
-            return Ok((spec.min_replicas, why.into()));
+        if (1..spec.min_replicas).contains(&current) {
+            return Ok((spec.min_replicas, BELOW_MINIMUM.into()));
         }
 
         let (proposed, metric) = self.propose(autoscaler, scale, status, now).await?;
@@ -281,10 +294,14 @@ impl Controller {
             status.set(condition);
         }
 
-        let why = if desired > current {
+        // From zero, a rate of change could otherwise keep the target below its minimum.
+        let desired = desired.max(spec.min_replicas);
+        let why = if desired < current {
+            "All metrics below target".into()
+        } else if proposed > 0 {
             format!("{metric} above target")
         } else {
-            "All metrics below target".into()
+            BELOW_MINIMUM.into()
         };
         Ok((desired, why))
     }
@@ -298,70 +315,59 @@ impl Controller {
         status: &mut Status,
         now: Time,
     ) -> Result<(i64, String), Failure> {
+        let namespace = &autoscaler.metadata.namespace;
         let selector = &scale.status.selector;
         self.check_selector(autoscaler, selector)?;
 
-        let read = self
-            .read_metrics(&autoscaler.metadata.namespace, selector)
-            .await;
-        let calculator = read.as_ref().map(|(samples, pods)| ReplicaCalculator {
-            pods,
-            samples,
-            settings: &self.settings,
-            behavior: autoscaler.spec.behavior.as_ref(),
-            release: self.release,
-            now,
+        let pods = self.client.pods(namespace, selector).await;
+        let reader = pods.as_deref().map(|pods| Reader {
+            client: &self.client,
+            scales: &self.scales,
+            namespace,
+            scale,
+            calculator: ReplicaCalculator {
+                pods,
+                samples: &[],
+                settings: &self.settings,
+                behavior: autoscaler.spec.behavior.as_ref(),
+                release: self.release,
+                now,
+            },
+            samples: Default::default(),
         });
 
-        let mut best = None;
+        let mut best: Option<(i64, String)> = None;
         let mut first_failure = None;
         let mut current_metrics = Vec::new();
         for metric in &autoscaler.spec.metrics {
-            let outcome = match (&metric.resource, &calculator) {
-                (None, _) => Err(format!(
-                    "metrics of type {} are not supported; only Resource and ContainerResource are",
-                    metric.r#type
-                )),
-                (_, Err(error)) => Err(format!(
-                    "unable to fetch metrics from resource metrics API: {error}"
-                )),
-                (Some(source), Ok(calculator)) => calculator
-                    .propose(source, scale.spec.replicas)
-                    .map(|proposal| (source, proposal)),
+            let outcome = match &reader {
+                Ok(reader) => reader.propose(metric).await,
+                Err(error) => Err(format!("unable to get pods: {error}")),
             };
 
             match outcome {
-                Ok((source, (replicas, current))) => {
-                    best = best.max(Some((replicas, metric_name(source))));
-                    current_metrics.push(metric_status(metric, source, current));
+                Ok(proposal) => {
+                    best.take_if(|(replicas, _)| *replicas < proposal.replicas);
+                    best.get_or_insert((proposal.replicas, proposal.name));
+                    current_metrics.push(proposal.status);
                 }
                 Err(why) => {
-                    let message = format!("the HPA was unable to compute the replica count: {why}");
-                    first_failure.get_or_insert(Failure::new(
-                        ACTIVE,
-                        failure_reason(metric),
-                        message,
-                    ));
+                    self.record(autoscaler, Event::warning(failure_reason(metric), &why));
+                    first_failure.get_or_insert((failure_reason(metric), why));
                     current_metrics.push(json!({"type": ""}));
                 }
             }
         }
-
         status.current_metrics = Some(current_metrics);
 
-        if let Some(failure) = first_failure {
-            if best
-                .as_ref()
-                .is_none_or(|(replicas, _)| *replicas < scale.spec.replicas)
-            {
-                let message = format!("invalid metrics, first error is: {}", failure.message);
-                self.record(
-                    autoscaler,
-                    Event::warning("FailedComputeMetricsReplicas", message),
-                );
-                return Err(failure);
-            }
-            self.record(autoscaler, failure.event());
+        let is_enough = |(replicas, _): &(i64, String)| *replicas >= scale.spec.replicas;
+        if let Some((reason, why)) = first_failure.filter(|_| !best.as_ref().is_some_and(is_enough))
+        {
+            let message = format!("the HPA was unable to compute the replica count: {why}");
+            return Err(Failure {
+                event_reason: "FailedComputeMetricsReplicas",
+                ..Failure::new(ACTIVE, reason, message)
+            });
         }
 
         let (replicas, name) = best.unwrap_or((scale.spec.replicas, "no metric".into()));
@@ -381,48 +387,4 @@ impl Controller {
         }
         Ok(())
     }
-
-    async fn read_metrics(
-        &self,
-        namespace: &str,
-        selector: &str,
-    ) -> Result<(Vec<PodMetrics>, Vec<Pod>), ApiError> {
-        let samples = self.metrics.list(namespace, selector).await?;
-        let pods = self.pods.list(namespace, selector).await?;
-        Ok((samples, pods))
-    }
-}
-
-fn failure_reason(metric: &Metric) -> &'static str {
-    match metric.r#type.as_str() {
-        "Resource" => "FailedGetResourceMetric",
-        "ContainerResource" => "FailedGetContainerResourceMetric",
-        "Pods" => "FailedGetPodsMetric",
-        "Object" => "FailedGetObjectMetric",
-        "External" => "FailedGetExternalMetric",
-        _ => "InvalidMetricSourceType",
-    }
-}
-
-/// As Events and conditions name the metric.
-fn metric_name(source: &Source) -> String {
-    let kind = match source.container {
-        Some(_) => "container resource",
-        None => "resource",
-    };
-    let unit = match source.target.average_value {
-        Some(_) => "",
-        None => " utilization (percentage of request)",
-    };
-    format!("{} {kind}{unit}", source.name)
-}
-
-/// An entry of `status.currentMetrics`.
-fn metric_status(metric: &Metric, source: &Source, current: Value) -> Value {
-    let mut status = json!({"name": source.name, "current": current});
-    let Some(container) = &source.container else {
-        return json!({"type": metric.r#type, "resource": status});
-    };
-    status["container"] = json!(container);
-    json!({"type": metric.r#type, "containerResource": status})
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
-use skiff_meta::Quantity;
+use skiff_meta::{LabelSelector, Quantity};
 use skiff_runtime::{Condition, Meta, NoAnnotations, Resource, Term, Text, Time};
 
 use crate::manager::watched;
@@ -47,9 +47,18 @@ pub(super) struct Spec {
     pub(super) behavior: Option<Behavior>,
 }
 
-#[derive(Default, PartialEq, Deserialize)]
+impl Spec {
+    /// Whether a metric can be read while there are no pods.
+    pub(super) fn has_metric_without_pods(&self) -> bool {
+        let mut metrics = self.metrics.iter();
+        metrics.any(|metric| metric.object.is_some() || metric.external.is_some())
+    }
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Reference {
+    #[serde(skip_serializing_if = "str::is_empty")]
     pub(super) api_version: Text,
     pub(super) kind: Text,
     pub(super) name: Text,
@@ -61,6 +70,37 @@ pub(super) struct Metric {
     pub(super) r#type: String,
     #[serde(alias = "containerResource")]
     pub(super) resource: Option<Source>,
+    pub(super) pods: Option<NamedSource>,
+    pub(super) object: Option<NamedSource>,
+    pub(super) external: Option<NamedSource>,
+}
+
+/// A `Pods`, `Object` or `External` metric.
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct NamedSource {
+    pub(super) metric: MetricIdentifier,
+    pub(super) described_object: Reference,
+    pub(super) target: Target,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct MetricIdentifier {
+    pub(super) name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    selector: Option<skiff_value::Value>,
+}
+
+impl MetricIdentifier {
+    /// As a query writes it; empty if there is none.
+    pub(super) fn selector(&self) -> Result<String, String> {
+        match self.selector.as_ref().map(LabelSelector::from_value) {
+            None => Ok(String::new()),
+            Some(Ok(selector)) => Ok(selector.to_string()),
+            Some(Err(error)) => Err(format!("its selector is invalid: {error}")),
+        }
+    }
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -74,6 +114,8 @@ pub(super) struct Source {
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Target {
+    pub(super) r#type: String,
+    pub(super) value: Option<Milli>,
     pub(super) average_value: Option<Milli>,
     pub(super) average_utilization: Option<i64>,
 }
@@ -84,10 +126,20 @@ pub(super) struct Milli(pub(super) f64);
 
 impl<'de> Deserialize<'de> for Milli {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let quantity: Quantity = String::deserialize(input)?
-            .parse()
-            .map_err(serde::de::Error::custom)?;
+        // A metrics server may write a quantity as a bare number.
+        let text = match Value::deserialize(input)? {
+            Value::String(text) => text,
+            other => other.to_string(),
+        };
+
+        let quantity: Quantity = text.parse().map_err(serde::de::Error::custom)?;
         Ok(Self(quantity.milli() as f64))
+    }
+}
+
+impl Serialize for Milli {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(&Quantity::from_milli(self.0 as i64))
     }
 }
 

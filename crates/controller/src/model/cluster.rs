@@ -1,11 +1,12 @@
 //! Namespaces and Nodes.
 
-use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 pub(crate) use skiff_meta::well_known::NOT_READY_TAINT;
 pub(crate) use skiff_meta::well_known::ZONE_LABEL;
 use skiff_rules::taints::Taint;
 use skiff_runtime::resources::{NAMESPACES, NODES};
-use skiff_runtime::{Condition, ConditionStatus, Meta, NoAnnotations, Term};
+use skiff_runtime::{Condition, ConditionStatus, Key, Meta, NoAnnotations, Term, Text};
 
 use crate::manager::watched;
 
@@ -45,6 +46,8 @@ pub(crate) struct Node {
 pub(crate) struct NodeAnnotations {
     #[serde(rename = "node.alpha.kubernetes.io/ttl")]
     pub(crate) cache_ttl: Option<Box<str>>,
+    #[serde(rename = "volumes.kubernetes.io/controller-managed-attach-detach")]
+    managed_attachment: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,13 +55,24 @@ pub(crate) struct NodeAnnotations {
 pub(crate) struct NodeSpec {
     pub(crate) unschedulable: bool,
     pub(crate) taints: Vec<Taint>,
+    #[serde(rename = "podCIDRs")]
+    pub(crate) pod_cidrs: Box<[Box<str>]>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct NodeStatus {
     pub(crate) conditions: Box<[Condition]>,
     pub(crate) allocatable: Allocatable,
+    pub(crate) volumes_attached: Box<[AttachedVolume]>,
+    pub(crate) volumes_in_use: Box<[Text]>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct AttachedVolume {
+    pub(crate) name: Text,
+    pub(crate) device_path: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -69,8 +83,13 @@ pub(crate) struct Allocatable {
 
 watched!(Node, NodeAnnotations, NODES, terms: node_terms);
 
-fn node_terms(_node: &Node) -> Vec<Term> {
-    vec![Node::ANY]
+fn node_terms(node: &Node) -> Vec<Term> {
+    let attached = node.status.volumes_attached.iter();
+    attached
+        .filter(|_| node.leaves_attaching_to_controller())
+        .map(|volume| Node::reporting(Key::cluster(volume.name.clone())))
+        .chain([Node::ANY])
+        .collect()
 }
 
 impl Node {
@@ -83,6 +102,25 @@ impl Node {
     pub(crate) fn is_ready(&self) -> bool {
         self.ready()
             .is_some_and(|ready| ready.status == ConditionStatus::True)
+    }
+
+    /// The nodes that have the volume with this unique name in `volumesAttached`.
+    pub(crate) fn reporting(volume: Key) -> Term {
+        Term::Refers("attached", volume)
+    }
+
+    pub(crate) fn reports(&self, volume: &str) -> bool {
+        let mut attached = self.status.volumes_attached.iter();
+        attached.any(|it| *it.name == *volume)
+    }
+
+    pub(crate) fn leaves_attaching_to_controller(&self) -> bool {
+        self.metadata.annotations.managed_attachment.is_some()
+    }
+
+    pub(crate) fn has_out_of_service_taint(&self) -> bool {
+        let mut taints = self.spec.taints.iter();
+        taints.any(|taint| &*taint.key == "node.kubernetes.io/out-of-service")
     }
 
     pub(crate) fn no_execute_taints(&self) -> impl Iterator<Item = &Taint> {

@@ -187,9 +187,31 @@ pub(crate) struct VolumeSpec {
     pub(crate) reclaim_policy: Box<str>,
     #[serde(rename = "volumeAttributesClassName")]
     pub(crate) attributes: Text,
-    pub(crate) csi: Option<IgnoredAny>,
+    pub(crate) csi: Option<CsiSource>,
     pub(crate) host_path: Option<HostPath>,
     storage_class_name: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct CsiSource {
+    pub(crate) driver: Text,
+    pub(crate) volume_handle: Text,
+}
+
+impl CsiSource {
+    const PLUGIN: &str = "kubernetes.io/csi/";
+    /// Its volumes hold nothing, and it has no attacher.
+    const SIMULATED: &str = "simulated.skiff";
+
+    /// Reads the name by which a node's status knows a volume.
+    pub(crate) fn from_unique_name(name: &str) -> Option<Self> {
+        let (driver, handle) = name.strip_prefix(Self::PLUGIN)?.split_once('^')?;
+        Some(Self {
+            driver: driver.into(),
+            volume_handle: handle.into(),
+        })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -273,6 +295,24 @@ impl Volume {
         self.spec.claim_ref.as_ref().map(ClaimReference::key)
     }
 
+    /// The name by which a node's status would know it, if its driver could attach it.
+    pub(crate) fn attachable(&self) -> Option<Key> {
+        let source = self.spec.csi.as_ref()?;
+        (*source.driver != *CsiSource::SIMULATED).then(|| {
+            let name = format!(
+                "{}{}^{}",
+                CsiSource::PLUGIN,
+                source.driver,
+                source.volume_handle
+            );
+            Key::cluster(name)
+        })
+    }
+
+    pub(crate) fn attached_as(unique_name: Key) -> Term {
+        Term::Refers("attached", unique_name)
+    }
+
     pub(crate) fn attribute_class(&self) -> Option<Key> {
         (!self.spec.attributes.is_empty()).then(|| Key::cluster(self.spec.attributes.clone()))
     }
@@ -297,6 +337,7 @@ fn volume_terms(volume: &Volume) -> Vec<Term> {
         .attribute_class()
         .map(Volume::with_attributes)
         .into_iter()
+        .chain(volume.attachable().map(Volume::attached_as))
         .chain([place])
         .collect()
 }

@@ -1,7 +1,9 @@
-//! Nodes that fail or leave, and the pods on them.
+//! Nodes that join, fail or leave, and the pods on them.
 
+pub(crate) mod cidrs;
 mod clock;
 pub(crate) mod eviction;
+pub(crate) mod ipam;
 pub(crate) mod lifecycle;
 pub(crate) mod pod_gc;
 mod taints;

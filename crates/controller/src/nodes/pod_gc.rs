@@ -66,12 +66,7 @@ pub(crate) fn start(manager: &mut Manager, threshold: usize) {
 }
 
 fn is_out_of_service(node: &Node) -> bool {
-    !node.is_ready()
-        && node
-            .spec
-            .taints
-            .iter()
-            .any(|taint| &*taint.key == "node.kubernetes.io/out-of-service")
+    !node.is_ready() && node.has_out_of_service_taint()
 }
 
 /// Such a pod is held only by finalizers, whose owners wait for it to end.

@@ -1,5 +1,6 @@
 //! The life of PersistentVolumes and their claims.
 
+pub(crate) mod attachment;
 pub(crate) mod binder;
 mod claim_steps;
 pub(crate) mod ephemeral;

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
+use ipnet::IpNet;
 use skiff_controller::{
-    Authority, Autoscaling, NodeMonitoring, Options, Selection, Signers, SigningKey,
+    Authority, Autoscaling, ClusterCidr, NodeCidrs, NodeMonitoring, Options, Selection, Signers,
+    SigningKey,
 };
 
-use crate::flags::{duration, read};
+use crate::flags::{boolean, duration, read};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -25,6 +27,11 @@ pub(crate) struct Flags {
     service_account_private_key_file: Option<PathBuf>,
     #[command(flatten)]
     signing: Signing,
+    #[command(flatten)]
+    ranges: Ranges,
+    /// Never take a mounted volume from a node that is not ready, unless it is out of service.
+    #[arg(long, action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
+    disable_force_detach_on_timeout: bool,
     /// Nodes are judged at multiples of this.
     #[arg(long, default_value = "5s", value_parser = period, value_name = "DURATION")]
     node_monitor_period: Duration,
@@ -86,6 +93,31 @@ pub(crate) struct Choice {
 }
 
 #[derive(clap::Args)]
+struct Ranges {
+    /// Give each node a part of --cluster-cidr for its pods.
+    #[arg(long, action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
+    allocate_node_cidrs: bool,
+    /// Where pod addresses come from: one range, or one of each family.
+    #[arg(long, value_delimiter = ',', value_name = "CIDRS")]
+    cluster_cidr: Vec<IpNet>,
+    /// No node gets addresses from these ranges.
+    #[arg(long, value_delimiter = ',', value_name = "CIDRS")]
+    service_cluster_ip_range: Vec<IpNet>,
+    /// The prefix length of a node's part, where there is one range [default: 24 for IPv4, 64 for IPv6]
+    #[arg(long, value_name = "BITS")]
+    node_cidr_mask_size: Option<u8>,
+    /// The same for the IPv4 range.
+    #[arg(long, value_name = "BITS")]
+    node_cidr_mask_size_ipv4: Option<u8>,
+    /// The same for the IPv6 range.
+    #[arg(long, value_name = "BITS")]
+    node_cidr_mask_size_ipv6: Option<u8>,
+    /// Who gives out the parts. Without a cloud, there is one choice.
+    #[arg(long = "cidr-allocator-type", value_parser = ["RangeAllocator"], value_name = "TYPE")]
+    _allocator: Option<String>,
+}
+
+#[derive(clap::Args)]
 struct Signing {
     /// The authority that signs approved certificate requests.
     #[arg(long, value_name = "FILE")]
@@ -134,6 +166,9 @@ impl Flags {
             .transpose()?;
         options.signers = self.signing.signers()?;
 
+        options.node_cidrs = self.ranges.node_cidrs()?;
+        options.force_detach_on_timeout = !self.disable_force_detach_on_timeout;
+
         options.terminated_pod_threshold =
             usize::try_from(self.terminated_pod_gc_threshold).unwrap_or(0);
         options.nodes = NodeMonitoring {
@@ -153,6 +188,53 @@ impl Flags {
             initial_readiness_delay: self.horizontal_pod_autoscaler_initial_readiness_delay,
         };
         Ok(options)
+    }
+}
+
+impl Ranges {
+    fn node_cidrs(&self) -> anyhow::Result<NodeCidrs> {
+        if !self.allocate_node_cidrs {
+            return Ok(NodeCidrs::default());
+        }
+
+        let count = |is_ipv4| {
+            let ranges = self.cluster_cidr.iter();
+            ranges.filter(|it| it.addr().is_ipv4() == is_ipv4).count()
+        };
+        ensure!(
+            count(true).max(count(false)) == 1,
+            "--allocate-node-cidrs needs --cluster-cidr, with one range or one of each IP family"
+        );
+
+        // As in Kubernetes, a mask of 0 is no mask.
+        let [any, ipv4, ipv6] = [
+            self.node_cidr_mask_size,
+            self.node_cidr_mask_size_ipv4,
+            self.node_cidr_mask_size_ipv6,
+        ]
+        .map(|mask| mask.filter(|mask| *mask > 0));
+        ensure!(
+            any.is_none() || (self.cluster_cidr.len() == 1 && ipv4.or(ipv6).is_none()),
+            "--node-cidr-mask-size is for one range and stands alone; use its -ipv4 and -ipv6 forms"
+        );
+        ensure!(
+            (ipv4.is_none() || count(true) == 1) && (ipv6.is_none() || count(false) == 1),
+            "a node mask is given for an IP family that --cluster-cidr does not have"
+        );
+
+        let split = |range: &IpNet| {
+            let own = if range.addr().is_ipv4() { ipv4 } else { ipv6 };
+            ClusterCidr::new(*range, any.or(own))
+                .map_err(|error| anyhow!("{error}; check --cluster-cidr and --node-cidr-mask-size"))
+        };
+        Ok(NodeCidrs {
+            cluster: self
+                .cluster_cidr
+                .iter()
+                .map(split)
+                .collect::<Result<_, _>>()?,
+            services: self.service_cluster_ip_range.clone(),
+        })
     }
 }
 

@@ -58,6 +58,7 @@ const INERT: &[Inert] = &[
                 concurrent-horizontal-pod-autoscaler-syncs concurrent-ephemeralvolume-syncs \
                 concurrent-device-taint-eviction-syncs concurrent-disruption-syncs concurrent-resourceclaim-syncs \
                 controller-shutdown-timeout concurrent-resource-quota-syncs concurrent-serviceaccount-token-syncs min-resync-period \
+                attach-detach-reconcile-sync-period disable-attach-detach-reconcile-sync? \
                 namespace-sync-period pvclaimbinder-sync-period resource-quota-sync-period",
     },
     Inert {

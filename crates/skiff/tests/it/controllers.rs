@@ -1,5 +1,10 @@
 //! `skiff controller` with short periods. The test plays the nodes and the metrics server.
 
+mod attachments;
+mod bootstrap;
+mod custom_metrics;
+mod either;
+mod node_ranges;
 mod releases;
 
 use serde_json::{Value, json};
@@ -316,7 +321,28 @@ async fn flags_that_cannot_be_followed_stop_start_up() {
     .unwrap();
     for (flags, advice) in [
         ("--controllers=*,-jobs", "no controller named \"jobs\""),
-        ("--controllers=*,nodeipam", "does not have the controller"),
+        ("--controllers=*,route", "does not have the controller"),
+        ("--allocate-node-cidrs", "needs --cluster-cidr"),
+        (
+            "--allocate-node-cidrs --cluster-cidr=10.0.0.0/16,10.1.0.0/16",
+            "one of each IP family",
+        ),
+        (
+            "--allocate-node-cidrs --cluster-cidr=10.0.0.0/25",
+            "from 25 to 32",
+        ),
+        (
+            "--allocate-node-cidrs --cluster-cidr=fd00::/32",
+            "from 32 to 48",
+        ),
+        (
+            "--allocate-node-cidrs --cluster-cidr=10.0.0.0/16,fd00::/56 --node-cidr-mask-size=24",
+            "is for one range",
+        ),
+        (
+            "--allocate-node-cidrs --cluster-cidr=10.0.0.0/16 --node-cidr-mask-size-ipv6=64",
+            "does not have",
+        ),
         ("--node-monitor-period=0", "above zero"),
         ("--root-ca-file=key", "no key"),
         (

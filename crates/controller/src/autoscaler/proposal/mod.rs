@@ -1,17 +1,17 @@
-//! How many replicas one resource metric asks for.
+//! How many replicas one metric asks for.
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
-use skiff_meta::Quantity;
 use skiff_meta::time::parse_duration;
 use skiff_release::{Gate, Release};
 use skiff_rules::requests::{self, Lifetime};
 use skiff_runtime::{Condition, ConditionStatus, Time};
 
-use super::model::{Amounts, Behavior, Container, Pod, PodMetrics, Rules, Source};
+use super::model::{Amounts, Behavior, Container, Milli, Pod, PodMetrics, Rules, Source, Target};
 use crate::model::Phase;
 use crate::{Autoscaling, changes};
 
+#[derive(Clone, Copy)]
 pub(super) struct ReplicaCalculator<'a> {
     pub(super) pods: &'a [Pod],
     pub(super) samples: &'a [PodMetrics],
@@ -44,11 +44,80 @@ impl Sum {
     }
 }
 
+/// What is known of one pod.
+enum Reading {
+    Usage(f64),
+    Missing,
+    Unready,
+}
+
 impl ReplicaCalculator<'_> {
     /// The replicas, and the `current` value for the status.
     pub(super) fn propose(&self, source: &Source, current: i64) -> Result<(i64, Value), String> {
-        let by_value = source.target.average_value.map(|value| value.0);
-        let [measured, missing, unready] = self.sums(source, by_value.is_none())?;
+        let sums = self.resource_sums(source)?;
+        self.propose_from_sums(sums, &source.target, current)
+    }
+
+    /// The same for a custom metric, with each pod's value by its name.
+    pub(super) fn propose_per_pod(
+        &self,
+        values: &HashMap<&str, f64>,
+        target: &Target,
+        current: i64,
+    ) -> Result<(i64, Value), String> {
+        let read = |pod: &Pod| {
+            let value = values.get(&*pod.metadata.name);
+            Ok((
+                value.map_or(Reading::Missing, |it| Reading::Usage(*it)),
+                1.0,
+            ))
+        };
+        self.propose_from_sums(self.sums(read)?, target, current)
+    }
+
+    /// The same for one value that should fall as ready pods are added.
+    pub(super) fn propose_for_value(
+        &self,
+        value: Milli,
+        target: Milli,
+        current: i64,
+    ) -> Result<(i64, Value), String> {
+        let is_ready = |pod: &&Pod| {
+            pod.status.phase == Phase::Running && Condition::holds(&pod.status.conditions, "Ready")
+        };
+
+        let ratio = value.0 / target.0;
+        let replicas = match current {
+            0 => round_up(ratio),
+            _ if self.tolerates(ratio) => current,
+            _ if self.pods.is_empty() => return Err("no pods returned by selector".into()),
+            _ => round_up(ratio * self.pods.iter().filter(is_ready).count() as f64),
+        };
+        Ok((replicas, json!({"value": value})))
+    }
+
+    /// The same for a total that the `running` pods share.
+    pub(super) fn propose_for_average(
+        &self,
+        total: Milli,
+        target: Milli,
+        running: i64,
+    ) -> (i64, Value) {
+        let needed = total.0 / target.0;
+        let is_near = running > 0 && self.tolerates(needed / running as f64);
+        let replicas = if is_near { running } else { round_up(needed) };
+
+        let average = Milli((total.0 / running.max(1) as f64).ceil());
+        (replicas, json!({"averageValue": average}))
+    }
+
+    fn propose_from_sums(
+        &self,
+        [measured, missing, unready]: [Sum; 3],
+        target: &Target,
+        current: i64,
+    ) -> Result<(i64, Value), String> {
+        let by_value = target.average_value.map(|value| value.0);
         let level = |sum: Sum| {
             if by_value.is_some() {
                 sum.usage / sum.weight
@@ -59,16 +128,13 @@ impl ReplicaCalculator<'_> {
         };
 
         let target = by_value
-            .or(source
-                .target
-                .average_utilization
-                .map(|percent| percent as f64))
+            .or(target.average_utilization.map(|percent| percent as f64))
             .filter(|target| *target > 0.0);
         let target = target
             .ok_or("the metric has neither an average value nor a utilization as its target")?;
 
         let mut shown = json!({
-            "averageValue": Quantity::from_milli((measured.usage / measured.pods) as i64).to_string(),
+            "averageValue": Milli(measured.usage / measured.pods),
         });
         if by_value.is_none() {
             shown["averageUtilization"] = json!(level(measured) as i32);
@@ -86,7 +152,7 @@ impl ReplicaCalculator<'_> {
         }
 
         let cautious = level(all) / target;
-        let replicas = (cautious * all.pods).ceil().min(i32::MAX.into()) as i64;
+        let replicas = round_up(cautious * all.pods);
 
         // If the assumptions reverse the direction of the change, nothing is known well enough to
         // act on.
@@ -127,8 +193,7 @@ impl ReplicaCalculator<'_> {
         ))
     }
 
-    /// Of the pods that are measured, that have no sample, and that are not ready.
-    fn sums(&self, source: &Source, by_request: bool) -> Result<[Sum; 3], String> {
+    fn resource_sums(&self, source: &Source) -> Result<[Sum; 3], String> {
         if self.samples.is_empty() {
             return Err("no metrics returned from resource metrics API".into());
         }
@@ -139,6 +204,30 @@ impl ReplicaCalculator<'_> {
             .map(|sample| (&sample.metadata.name, sample))
             .collect();
 
+        self.sums(|pod| {
+            let sample = samples.get(&pod.metadata.name);
+            let reading = match sample.and_then(|it| Some((*it, usage(it, source)?))) {
+                None => Reading::Missing,
+                Some((sample, _)) if source.name == "cpu" && self.is_initializing(pod, sample) => {
+                    Reading::Unready
+                }
+                Some((_, usage)) => Reading::Usage(usage),
+            };
+
+            if source.target.average_value.is_some() {
+                return Ok((reading, 1.0));
+            }
+            self.check_container(pod, source)?;
+            Ok((reading, request(pod, source)?))
+        })
+    }
+
+    /// Of the pods that are measured, that have no sample, and that are not ready. `read` also
+    /// gives a pod's weight.
+    fn sums(
+        &self,
+        read: impl Fn(&Pod) -> Result<(Reading, f64), String>,
+    ) -> Result<[Sum; 3], String> {
         let mut measured = Sum::default();
         let mut missing = Sum::default();
         let mut unready = Sum::default();
@@ -148,25 +237,13 @@ impl ReplicaCalculator<'_> {
             .iter()
             .filter(|pod| !pod.metadata.is_deleting() && pod.status.phase != Phase::Failed);
         for pod in counted {
-            let sample = samples
-                .get(&pod.metadata.name)
-                .and_then(|sample| Some((*sample, usage(sample, source)?)));
-            let (group, usage) = match sample {
-                _ if pod.status.phase == Phase::Pending => (&mut unready, 0.0),
-                None => (&mut missing, 0.0),
-                Some((sample, _)) if source.name == "cpu" && self.is_initializing(pod, sample) => {
-                    (&mut unready, 0.0)
-                }
-                Some((_, usage)) => (&mut measured, usage),
-            };
-
-            let weight = if by_request {
-                self.check_container(pod, source)?;
-                request(pod, source)?
-            } else {
-                1.0
-            };
-            group.add_pod(usage, weight);
+            let (reading, weight) = read(pod)?;
+            match reading {
+                _ if pod.status.phase == Phase::Pending => unready.add_pod(0.0, weight),
+                Reading::Unready => unready.add_pod(0.0, weight),
+                Reading::Missing => missing.add_pod(0.0, weight),
+                Reading::Usage(usage) => measured.add_pod(usage, weight),
+            }
         }
 
         if measured.weight > 0.0 {
@@ -197,6 +274,10 @@ impl ReplicaCalculator<'_> {
 
         is_unready && after_start(self.settings.initial_readiness_delay) > changed
     }
+}
+
+fn round_up(replicas: f64) -> i64 {
+    replicas.ceil().clamp(0.0, i32::MAX.into()) as i64
 }
 
 fn usage(sample: &PodMetrics, source: &Source) -> Option<f64> {
@@ -284,149 +365,4 @@ fn containers(pod: &Pod) -> impl Iterator<Item = (Lifetime, &Container)> {
 }
 
 #[cfg(test)]
-mod tests {
-    use skiff_release::Version;
-
-    use super::*;
-    use crate::fixture;
-
-    #[test]
-    fn pod_level_requests_decide_what_usage_is_a_share_of() {
-        let cpu = |amount| json!({"requests": {"cpu": amount}});
-        let history = json!({"requests": {"memory": "1Gi"}});
-        let spec = json!({
-            "initContainers": [{"resources": cpu("500m")}],
-            "containers": [{"name": "app", "resources": cpu("100m")}],
-            "overhead": {"cpu": "10m"},
-        });
-
-        let bare = json!({"resources": history, "containers": [{}], "initContainers": []});
-        for (changes, container, expected) in [
-            (json!({}), None, Some(100.0)),
-            (json!({"resources": cpu("1")}), None, Some(1010.0)),
-            (json!({"resources": cpu("1")}), Some("app"), Some(100.0)),
-            (json!({"resources": history}), None, Some(510.0)),
-            (bare, None, Some(10.0)),
-            (json!({"containers": [{}]}), None, None),
-        ] {
-            let pod = fixture(json!({"spec": spec}), json!({"spec": changes}));
-            let source = fixture(json!({"name": "cpu"}), json!({"container": container}));
-            assert_eq!(
-                request(&pod, &source).ok(),
-                expected,
-                "{changes} {container:?}"
-            );
-        }
-    }
-
-    #[test]
-    fn usage_against_its_target_gives_the_replicas() {
-        let half = json!({"target": {"averageUtilization": 50}});
-        let value = json!({"target": {"averageValue": "20m"}});
-
-        // Millicores of a request of 100 for each pod; `-` has no sample, `p` is pending, `w` has
-        // only just become ready.
-        for (source, pods, expected) in [
-            (&half, "100 100", Some(4)),
-            (&half, "54 55", Some(2)),
-            (&half, "56 56", Some(3)),
-            (&half, "10 10 10 10", Some(1)),
-            (&half, "10 10 10 -", Some(3)),
-            (&half, "60 -", Some(2)),
-            (&half, "300 p", Some(6)),
-            (&half, "80 w", Some(2)),
-            (&half, "10 w", Some(1)),
-            (&half, "w p", None),
-            (&value, "50 70", Some(6)),
-            (
-                &json!({"container": "other", "target": {"averageUtilization": 50}}),
-                "100",
-                None,
-            ),
-            (
-                &json!({"name": "memory", "target": {"averageUtilization": 50}}),
-                "100",
-                None,
-            ),
-        ] {
-            let mut scaled_pods = Vec::new();
-            let mut samples = Vec::new();
-            for (name, word) in pods
-                .split(' ')
-                .enumerate()
-                .map(|(name, word)| (json!({"metadata": {"name": name.to_string()}}), word))
-            {
-                let since = Time(if word == "w" { 990 } else { 0 });
-                let status = json!({"phase": if word == "p" { "Pending" } else { "Running" }, "startTime": since, "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": since}]});
-                scaled_pods.push(fixture(
-                    name.clone(),
-                    json!({"spec": {"containers": [{"resources": {"requests": {"cpu": "100m"}}}]}, "status": status}),
-                ));
-                let usage =
-                    json!({"cpu": format!("{}m", word.parse().unwrap_or(900)), "memory": "1Mi"});
-                samples.extend((word != "-").then(|| {
-                    fixture(name, json!({"timestamp": Time(1000), "window": "15s", "containers": [{"usage": usage}]}))
-                }));
-            }
-
-            let calculator = ReplicaCalculator {
-                pods: &scaled_pods,
-                samples: &samples,
-                settings: &Autoscaling::default(),
-                behavior: None,
-                release: Release::default(),
-                now: Time(1000),
-            };
-            let proposal = calculator.propose(
-                &fixture(json!({"name": "cpu"}), source.clone()),
-                scaled_pods.len() as i64,
-            );
-
-            assert_eq!(
-                proposal.ok().map(|(replicas, _)| replicas),
-                expected,
-                "{source} {pods}"
-            );
-        }
-    }
-
-    fn idle_calculator(settings: &Autoscaling, release: Release) -> ReplicaCalculator<'_> {
-        ReplicaCalculator {
-            pods: &[],
-            samples: &[],
-            settings,
-            behavior: None,
-            release,
-            now: Time(0),
-        }
-    }
-
-    #[test]
-    fn each_direction_may_have_its_own_tolerance() {
-        let settings = Autoscaling::default();
-        let behavior = fixture(json!({"scaleUp": {"tolerance": "10m"}}), json!({}));
-
-        for (is_on, ratio, expected) in
-            [(true, 1.05, false), (true, 0.95, true), (false, 1.05, true)]
-        {
-            let release = Release::of(Version::V1_35).with(Gate::HPAConfigurableTolerance, is_on);
-            let calculator = ReplicaCalculator {
-                behavior: Some(&behavior),
-                ..idle_calculator(&settings, release)
-            };
-            assert_eq!(calculator.tolerates(ratio), expected, "{is_on} {ratio}");
-        }
-    }
-
-    #[test]
-    fn a_missing_container_is_an_error_in_newer_releases() {
-        let settings = Autoscaling::default();
-        let source = fixture(json!({"container": "absent"}), json!({}));
-
-        for (version, is_error) in [(Version::V1_34, false), (Version::V1_35, true)] {
-            let outcome = idle_calculator(&settings, Release::of(version))
-                .check_container(&Pod::default(), &source);
-            assert_eq!(outcome.is_err(), is_error);
-        }
-    }
-}
+mod tests;
