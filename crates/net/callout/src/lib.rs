@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::kx_group;
 
 pub use self::endpoint::{Endpoint, tunnel};
 pub use self::redirect::{MAX_REDIRECTS, Redirect};
@@ -67,5 +68,9 @@ pub type Address = (String, u16);
     reason = "ring lacks post-quantum key exchange, but is the provider that the workspace links"
 )]
 pub fn crypto_provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    Arc::new(CryptoProvider {
+        // A client makes a key for the first of these, and one of P-384 is by far the dearest.
+        kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1],
+        ..rustls::crypto::ring::default_provider()
+    })
 }

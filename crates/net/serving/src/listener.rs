@@ -12,7 +12,6 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -31,7 +30,7 @@ const MAX_UNSENT_BYTES: u32 = 256 * 1024;
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
-    tls: TlsAcceptor,
+    tls: tls::Acceptor,
 }
 
 /// When and how a listener ends.
@@ -49,7 +48,7 @@ impl Listener {
         certificate: Certificate,
         clients: Arc<dyn ClientCertVerifier>,
     ) -> Result<Self, Error> {
-        let tls = tls::acceptor(certificate, clients)?;
+        let tls = tls::Acceptor::new(certificate, clients)?;
         let bound = TcpListener::bind(address).await.and_then(|socket| {
             Ok(Self {
                 address: socket.local_addr()?,
@@ -94,7 +93,7 @@ impl Listener {
             };
 
             let _ = tune(&socket);
-            let handshake = timeout(HANDSHAKE_TIMEOUT, self.tls.accept(socket));
+            let handshake = timeout(HANDSHAKE_TIMEOUT, self.tls.clone().accept(socket));
             let stop = stop.token.child_token();
             let connect = connect.clone();
             let requests = requests.clone();

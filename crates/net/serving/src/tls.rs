@@ -1,18 +1,21 @@
-//! A server's certificate, which follows its files.
+//! A server's handshakes, with a certificate that follows its files.
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use rustls::{NamedGroup, ServerConfig};
 use skiff_callout::crypto_provider;
-use tokio_rustls::TlsAcceptor;
+use tokio::net::TcpStream;
+use tokio_rustls::LazyConfigAcceptor;
+use tokio_rustls::server::TlsStream;
 
 use crate::Error;
 
@@ -53,28 +56,61 @@ struct State {
     read_at: Instant,
 }
 
-pub(crate) fn acceptor(
-    certificate: Certificate,
-    clients: Arc<dyn ClientCertVerifier>,
-) -> Result<TlsAcceptor, Error> {
-    let Certificate { pair, files } = certificate;
-    let state = State {
-        in_use: parse(&pair).map_err(Error::Certificate)?,
-        last_read: Ok(pair),
-        read_at: Instant::now(),
-    };
+/// Does the server's part of handshakes.
+#[derive(Clone)]
+pub(crate) struct Acceptor {
+    /// Without P-384. rustls picks that curve whenever a client knows it, which costs a round trip and most of a
+    /// handshake's time. Go's servers pick it last.
+    usual: Arc<ServerConfig>,
+    with_every_curve: Arc<ServerConfig>,
+}
 
-    let builder = ServerConfig::builder_with_provider(crypto_provider())
-        .with_safe_default_protocol_versions();
-    let builder = builder
-        .map_err(|why| Error::Certificate(why.to_string()))?
-        .with_client_cert_verifier(clients);
-    let mut config = builder.with_cert_resolver(Arc::new(Resolver {
-        files,
-        state: Mutex::new(state),
-    }));
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    Ok(TlsAcceptor::from(Arc::new(config)))
+impl Acceptor {
+    pub(crate) fn new(
+        certificate: Certificate,
+        clients: Arc<dyn ClientCertVerifier>,
+    ) -> Result<Self, Error> {
+        let Certificate { pair, files } = certificate;
+        let state = Mutex::new(State {
+            in_use: parse(&pair).map_err(Error::Certificate)?,
+            last_read: Ok(pair),
+            read_at: Instant::now(),
+        });
+        let resolver = Arc::new(Resolver { files, state });
+
+        let config = |provider| {
+            let mut config = ServerConfig::builder_with_provider(provider)
+                .with_safe_default_protocol_versions()
+                .map_err(|why| Error::Certificate(why.to_string()))?
+                .with_client_cert_verifier(clients.clone())
+                .with_cert_resolver(resolver.clone());
+            config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+            Ok::<_, Error>(Arc::new(config))
+        };
+
+        let mut usual = Arc::unwrap_or_clone(crypto_provider());
+        usual.kx_groups.retain(|it| is_fast(&it.name()));
+        Ok(Self {
+            usual: config(Arc::new(usual))?,
+            with_every_curve: config(crypto_provider())?,
+        })
+    }
+
+    pub(crate) async fn accept(self, socket: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+        let start = LazyConfigAcceptor::new(Default::default(), socket).await?;
+        let offered = start.client_hello().named_groups().unwrap_or_default();
+
+        let config = if offered.iter().any(is_fast) {
+            self.usual
+        } else {
+            self.with_every_curve
+        };
+        start.into_stream(config).await
+    }
+}
+
+fn is_fast(curve: &NamedGroup) -> bool {
+    matches!(curve, NamedGroup::X25519 | NamedGroup::secp256r1)
 }
 
 fn parse(pair: &KeyPair) -> Result<Arc<CertifiedKey>, String> {

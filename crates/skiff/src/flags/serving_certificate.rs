@@ -55,10 +55,13 @@ pub(crate) fn self_signed(addresses: impl Iterator<Item = IpAddr>) -> Result<Key
         .map(String::from)
         .into_iter()
         .chain(addresses.map(|it| it.to_string()));
-    let made = rcgen::generate_simple_self_signed(hosts.collect::<Vec<_>>())?;
+
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    let certificate =
+        rcgen::CertificateParams::new(hosts.collect::<Vec<_>>())?.self_signed(&key)?;
     Ok(KeyPair {
-        certificate_pem: made.cert.pem().into(),
-        key_pem: made.signing_key.serialize_pem().into(),
+        certificate_pem: certificate.pem().into(),
+        key_pem: key.serialize_pem().into(),
     })
 }
 

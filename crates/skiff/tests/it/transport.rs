@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures::{SinkExt, StreamExt};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use skiff_callout::Credentials;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -30,6 +32,10 @@ async fn connect(apiserver: &Apiserver) -> Connection {
         ..Credentials::default()
     })
     .unwrap();
+    connect_with(config, apiserver).await
+}
+
+async fn connect_with(config: rustls::ClientConfig, apiserver: &Apiserver) -> Connection {
     let tcp = TcpStream::connect(apiserver.url.strip_prefix("https://").unwrap())
         .await
         .unwrap();
@@ -324,4 +330,35 @@ async fn the_health_checks_have_metrics_of_their_own() {
         "kubernetes_healthchecks_total{name=\"ping\",status=\"success\",type=\"readyz\"} 2\n"
     ));
     assert!(!metrics.contains("apiserver_"));
+}
+
+#[tokio::test]
+async fn a_handshake_takes_p384_only_from_a_client_that_has_no_faster_curve() {
+    use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
+
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    let mut roots = rustls::RootCertStore::empty();
+    let authority =
+        CertificateDer::from_pem_file(site.folder.path().join("apiserver.crt")).unwrap();
+    roots.add(authority).unwrap();
+
+    for (offered, expected) in [
+        (vec![X25519, SECP256R1, SECP384R1], X25519),
+        (vec![SECP384R1, SECP256R1], SECP256R1),
+        (vec![SECP384R1], SECP384R1),
+    ] {
+        let mut provider = Arc::unwrap_or_clone(skiff_callout::crypto_provider());
+        provider.kx_groups = offered;
+        let config = rustls::ClientConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots.clone())
+            .with_no_client_auth();
+
+        let connection = connect_with(config, &apiserver).await;
+        let (_, session) = connection.get_ref().get_ref();
+        let chosen = session.negotiated_key_exchange_group().unwrap();
+        assert_eq!(chosen.name(), expected.name());
+    }
 }
