@@ -196,6 +196,28 @@ fn v1beta1_has_its_own_paths_only_in_declarative_findings() {
 }
 
 #[test]
+fn a_v1beta1_request_is_an_exact_one_even_if_all_that_says_so_is_dropped() {
+    let path = "resource.k8s.io/v1beta1 resourceclaims";
+    let sample = Sample::in_release(Release::of(V1_34), path, json!({}));
+    let choices = json!([{"name": "b", "deviceClassName": "c"}]);
+
+    for (name, gated) in [
+        ("tolerations", json!([{"operator": "Exists"}])),
+        ("capacity", json!({"requests": {"memory": "1"}})),
+    ] {
+        let claim = requests(json!([{"name": "a", "firstAvailable": choices, (name): gated}]));
+        sample.check_creates(&[(
+            claim,
+            &[
+                "spec.devices.requests[0]: Invalid",
+                "spec.devices.requests[0].exactly.allocationMode: NotSupported",
+                "spec.devices.requests[0].exactly.deviceClassName: Required",
+            ],
+        )]);
+    }
+}
+
+#[test]
 fn v1beta1_converts_without_loss() {
     let resources = crate::resources(Release::default());
     let view = resources

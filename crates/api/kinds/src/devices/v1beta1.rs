@@ -3,7 +3,7 @@
 use skiff_meta::FieldError;
 use skiff_release::Release;
 use skiff_schema::Report;
-use skiff_value::{Map, Value};
+use skiff_value::{Map, Text, Value};
 
 use super::api::{self, V1, V1BETA1, V1BETA2};
 use super::declarative;
@@ -42,10 +42,7 @@ pub(super) fn with_older_versions<S: Strategy + 'static>(
 fn to_v1(mut object: Value) -> Value {
     for request in requests(&mut object) {
         let exactly = take_all_but(request, &["name", "firstAvailable"]);
-        let is_set = |(name, value): (&skiff_value::Text, &Value)| {
-            name == "adminAccess" || !skiff_schema::is_zero(value)
-        };
-        if exactly.iter().any(is_set) {
+        if exactly.iter().any(is_of_exact_request) {
             request.insert("exactly".into(), Value::Object(exactly));
         }
     }
@@ -54,6 +51,15 @@ fn to_v1(mut object: Value) -> Value {
         flatten(device, "basic");
     }
     object
+}
+
+/// Any one such field makes a request an exact one.
+fn is_of_exact_request((name, value): (&Text, &Value)) -> bool {
+    match name.as_str() {
+        "name" | "firstAvailable" => false,
+        "adminAccess" => true,
+        _ => !skiff_schema::is_zero(value),
+    }
 }
 
 fn from_v1(mut object: Value) -> Value {
@@ -115,12 +121,24 @@ struct ValidatedAsV1<S> {
 }
 
 impl<S: Strategy> Strategy for ValidatedAsV1<S> {
+    /// Kubernetes also converts before it drops, so a request stays an exact one, which needs a class.
+    fn keeps_gated_fields(&self, new: &Value) -> bool {
+        requests(&mut new.clone()).any(|request| {
+            let has_class = request.get("deviceClassName").is_some_and(|it| it != "");
+            !has_class && request.iter().any(is_of_exact_request)
+        })
+    }
+
     fn prepare_create(&self, new: &mut Editor, context: &Context) {
-        self.strategy.prepare_create(new, context);
+        if !self.keeps_gated_fields(new.raw()) {
+            self.strategy.prepare_create(new, context);
+        }
     }
 
     fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
-        self.strategy.prepare_update(new, old, context);
+        if !self.keeps_gated_fields(new.raw()) {
+            self.strategy.prepare_update(new, old, context);
+        }
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {

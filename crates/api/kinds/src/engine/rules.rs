@@ -121,7 +121,7 @@ impl Rules {
             new.set("metadata.generation", 1);
         }
         metadata::drop_repeated_owners(new);
-        drop_gated_fields(resource, new, None);
+        self.drop_gated_fields(resource, new, None);
         self.strategy.prepare_create(new, context);
     }
 
@@ -150,7 +150,7 @@ impl Rules {
                 .any(|path| !new.at(path).same(old.at(path)))
         };
         let was_changed = resource.has(Property::CountsDroppedFields) && is_changed(new);
-        drop_gated_fields(resource, new, Some(old));
+        self.drop_gated_fields(resource, new, Some(old));
         self.strategy.prepare_update(new, old, context);
         let is_status = self.kept(resource).contains(&"spec");
         if !is_status && (was_changed || is_changed(new)) {
@@ -171,11 +171,13 @@ impl Rules {
             _ => &[],
         }
     }
-}
 
-fn drop_gated_fields(resource: &Resource, new: &mut Editor, old: Option<Cursor>) {
-    if let Some(gated) = &resource.gated {
-        gated.drop_from(new.raw(), old.map(Cursor::value), &resource.kind.ty);
+    fn drop_gated_fields(&self, resource: &Resource, new: &mut Editor, old: Option<Cursor>) {
+        if let Some(gated) = &resource.gated
+            && !self.strategy.keeps_gated_fields(new.raw())
+        {
+            gated.drop_from(new.raw(), old.map(Cursor::value), &resource.kind.ty);
+        }
     }
 }
 

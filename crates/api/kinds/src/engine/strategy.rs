@@ -21,6 +21,11 @@ pub trait Strategy: Send + Sync {
         None
     }
 
+    /// Whether dropping the fields of gates that are off would hide why Kubernetes refuses the object.
+    fn keeps_gated_fields(&self, new: &Value) -> bool {
+        false
+    }
+
     /// Sets what the server owns and drops what is switched off, after mutating admission.
     fn prepare_create(&self, new: &mut Editor, context: &Context) {}
 
