@@ -39,15 +39,12 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
         types: Default::default(),
     };
 
-    let mut rest = FACTS;
-    while let Some((head, after)) = rest.split_once('\n') {
-        let length = after
-            .split_inclusive('\n')
-            .take_while(|line| line.starts_with('\t'))
-            .map(str::len)
-            .sum();
-        let field_lines;
-        (field_lines, rest) = after.split_at(length);
+    // Every start reads the whole table, so the lines of fields are only stepped over.
+    let line_starts = memchr::memchr_iter(b'\n', FACTS.as_bytes()).map(|end| end + 1);
+    let mut start = 0;
+    for next in line_starts.filter(|at| !FACTS[*at..].starts_with('\t')) {
+        let (head, field_lines) = FACTS[start..next].split_once('\n').unwrap_or_default();
+        start = next;
 
         if !head.starts_with('#') {
             let (name, facts) = head.split_once('\t').unwrap_or((head, ""));

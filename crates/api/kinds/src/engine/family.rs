@@ -45,10 +45,11 @@ pub(crate) fn resources(
     }
 
     // Of several versions that could store the objects, the best does.
-    resources
+    let mut best_first: Vec<_> = resources.iter_mut().collect();
+    best_first
         .sort_by(|(_, a), (_, b)| skiff_meta::compare_versions(&a.kind.version, &b.kind.version));
     let mut stored = Vec::new();
-    for (api, resource) in &mut resources {
+    for (api, resource) in best_first {
         let Backing::Stored(collection) = &resource.backing else {
             continue;
         };
@@ -58,7 +59,8 @@ pub(crate) fn resources(
         }
     }
 
-    resources.sort_by_key(|(api, _)| (api.api_version, api.plural));
+    // A resource is large, and this sort moves each only once.
+    resources.sort_by_cached_key(|(api, _)| (api.api_version, api.plural));
     resources
         .into_iter()
         .map(|(_, resource)| resource)
