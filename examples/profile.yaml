@@ -8,10 +8,13 @@ nodes:
 - name: general
   count: 6
   size: {cpu: 8, memory: 32Gi}
+  reserved: {cpu: 200m, memory: 1Gi}
   zones: [west-a, west-b, west-c]
 - name: gpu
   count: 2
   size: {cpu: 16, memory: 64Gi, example.com/gpu: 4}
+  devices:
+  - {driver: gpu.example.com, count: 4, attributes: {model: large}, capacity: {memory: 80Gi}}
   labels: {accelerator: gpu}
   taints:
   - {key: example.com/gpu, effect: NoSchedule}

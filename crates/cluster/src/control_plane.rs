@@ -114,7 +114,8 @@ impl ControlPlane {
 
         let shutdown = CancellationToken::new();
         let (report_failure, failures) = mpsc::channel(1);
-        let kubelet_options = configs::kubelet(options, release, &data_dir, &kubelet)?;
+        let mut kubelet_options = configs::kubelet(options, release, &data_dir, &kubelet)?;
+        kubelet_options.expects_pod_ranges = controllers.has("nodeipam");
         let components = Arc::new(Components {
             controller: (
                 controller,

@@ -27,17 +27,20 @@ mod sources;
 use std::sync::Arc;
 
 use skiff_runtime::resources::NODES;
-use skiff_runtime::{Connection, Crashed, Recorder, SharedInformer, Tasks, Text, View};
+use skiff_runtime::{
+    ApiError, Connection, Crashed, Informer, Recorder, SharedInformer, Tasks, Text, View,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Moment;
 use crate::cri::Cri;
 pub use crate::cri::{CgroupDriver, Config as RealNode, StartError as RealNodeError};
-use crate::nodes::NodeSet;
+use crate::nodes::addresses::MAX_NODES;
+use crate::nodes::{Node, NodeSet};
 use crate::profile::PoolName;
 pub use crate::profile::{Profile, ProfileError};
 use crate::runtime::Runtime;
-use crate::simulated::{MAX_NODES, Simulated};
+use crate::simulated::Simulated;
 
 /// Which nodes to run.
 #[derive(Clone, Debug)]
@@ -54,6 +57,8 @@ pub struct Options {
     pub profile: Profile,
     /// What it does about the nodes that `skiff snapshot import` has copied.
     pub imported: Imported,
+    /// Whether a controller is known to give each node a `podCIDR`, for which its first pods then wait.
+    pub expects_pod_ranges: bool,
     /// The port for health, metrics, logs and streams.
     pub port: Option<skiff_runtime::port::Config>,
     /// The name or address under which the apiserver finds that port, if the nodes are simulated.
@@ -80,6 +85,7 @@ impl Default for Options {
             name_prefix: "node".into(),
             profile: Profile::default(),
             imported: Imported::Ignored,
+            expects_pod_ranges: false,
             port: None,
             advertised_host: "127.0.0.1".into(),
         }
@@ -102,6 +108,11 @@ impl Options {
             return Err(Error::PoolName(prefix.clone()));
         }
 
+        let mut devices = self.profile.pools.iter().flat_map(|pool| &pool.devices);
+        if let Some((setting, gate)) = devices.find_map(|it| it.gated_off(self.release)) {
+            return Err(Error::GatedOff(setting, gate.name()));
+        }
+
         Ok(())
     }
 }
@@ -122,6 +133,12 @@ pub enum Error {
         "the profile's pool {0:?} has the same names as --nodes makes; rename it, or leave out --nodes"
     )]
     PoolName(String),
+    /// A setting of a pool's devices needs a feature gate.
+    #[error("the profile's devices have {0}, which needs --feature-gates={1}=true")]
+    GatedOff(&'static str, &'static str),
+    /// The apiserver does not take a pool's devices.
+    #[error("cannot publish the profile's devices: {0}")]
+    Devices(ApiError),
     /// A node that it did not make has one of its names.
     #[error(
         "node {0} exists and is not simulated by this kubelet; delete it or choose another name"
@@ -168,15 +185,7 @@ pub async fn run(
             return Ok(());
         };
 
-        return run_on(
-            Arc::new(runtime),
-            node_set,
-            connection,
-            options,
-            stop,
-            ready,
-        )
-        .await;
+        return run_on(|_, _| runtime, node_set, connection, options, stop, ready).await;
     }
 
     options.validate()?;
@@ -206,12 +215,13 @@ pub async fn run(
     let mut node_set = NodeSet::simulated(name_prefix, plain, &profile.pools);
     node_set.imported = imported.into();
 
-    let runtime = Arc::new(Simulated::new(&node_set, profile.clone(), Moment::now));
+    let profile = profile.clone();
+    let runtime = |node_set: &_, nodes| Simulated::new(node_set, nodes, profile, Moment::now);
     run_on(runtime, node_set, connection, options, stop, ready).await
 }
 
 async fn run_on<R: Runtime>(
-    runtime: Arc<R>,
+    runtime: impl FnOnce(&NodeSet, Informer<Node>) -> R,
     mut node_set: NodeSet,
     connection: Connection,
     options: Options,
@@ -232,6 +242,7 @@ async fn run_on<R: Runtime>(
         host
     };
     node_set.release = options.release;
+    node_set.expects_pod_ranges = options.expects_pod_ranges;
     node_set.endpoint = port
         .as_ref()
         .map(|port| format!("{host}:{}", port.address().port()));
@@ -241,6 +252,7 @@ async fn run_on<R: Runtime>(
         NODES,
         node_set.view("metadata.name", View::All),
     );
+    let runtime = Arc::new(runtime(&node_set, nodes.informer()));
     let recorder = Recorder::start(&connection, "kubelet", &mut tasks);
     let pods = pods::start(
         &connection,
@@ -259,6 +271,16 @@ async fn run_on<R: Runtime>(
         &mut nodes,
         &mut tasks,
     );
+
+    let published =
+        (!R::REAL).then(|| nodes::slices::start(&connection, &node_set, &mut nodes, &mut tasks));
+    let registered = async {
+        registered.await?;
+        match published {
+            Some(published) => published.await,
+            None => Ok(()),
+        }
+    };
 
     tasks.spawn(nodes.run());
     if let Some(port) = port {

@@ -156,7 +156,11 @@ impl Runtime for Cri {
         blocking(move || Ok(volumes::set_up(&folder, &pod, &given)?)).await
     }
 
-    async fn create_sandbox(&self, pod: &Pod) -> Result<(), RuntimeError> {
+    async fn create_sandbox(
+        &self,
+        pod: &Pod,
+        _: Option<ipnet::Ipv4Net>,
+    ) -> Result<(), RuntimeError> {
         self.run_sandbox(&Manifest::read(pod.manifest())?).await
     }
 

@@ -12,12 +12,8 @@ use super::node_set::NodeTemplate;
 use super::{Node, NodeSet};
 use crate::runtime::{MachineInfo, RuntimeError};
 
-const CONDITIONS: [(&str, &str, &str); 3] = [
-    (
-        "MemoryPressure",
-        "KubeletHasSufficientMemory",
-        "kubelet has sufficient memory available",
-    ),
+/// They never hold.
+const CONDITIONS: [(&str, &str, &str); 2] = [
     (
         "DiskPressure",
         "KubeletHasNoDiskPressure",
@@ -29,6 +25,21 @@ const CONDITIONS: [(&str, &str, &str); 3] = [
         "kubelet has sufficient PID available",
     ),
 ];
+
+pub(crate) fn memory_pressure(holds: bool) -> Condition {
+    let [reason, message] = if holds {
+        [
+            "KubeletHasInsufficientMemory",
+            "kubelet has insufficient memory available",
+        ]
+    } else {
+        [
+            "KubeletHasSufficientMemory",
+            "kubelet has sufficient memory available",
+        ]
+    };
+    Condition::new("MemoryPressure", holds, reason, message)
+}
 
 pub(super) fn node(
     node_set: &NodeSet,
@@ -66,7 +77,7 @@ pub(super) fn node(
 
     let mut status = node_status(node_set, name, Ok(machine), &[], now);
     status["capacity"] = json!(machine.capacity);
-    status["allocatable"] = json!(machine.capacity);
+    status["allocatable"] = json!(template.allocatable(&machine.capacity));
     json!({
         "apiVersion": "v1",
         "kind": "Node",
@@ -94,10 +105,12 @@ pub(super) fn node_status(
         ),
         Err(error) => Condition::new("Ready", false, "KubeletNotReady", &error.to_string()),
     };
-    let conditions = CONDITIONS
-        .into_iter()
-        .map(|(kind, reason, message)| Condition::new(kind, false, reason, message))
-        .chain([ready]);
+
+    // `pods/pressure.rs` sets and clears it.
+    let memory = memory_pressure(!node_set.is_real() && Condition::holds(old, "MemoryPressure"));
+    let others =
+        CONDITIONS.map(|(kind, reason, message)| Condition::new(kind, false, reason, message));
+    let conditions = [memory].into_iter().chain(others).chain([ready]);
 
     let conditions = conditions.map(|new| Condition {
         last_heartbeat_time: Some(now),
@@ -195,11 +208,15 @@ pub(super) fn template_of(node: &Node) -> NodeTemplate {
 
 /// A patch of the status that takes back the size that the node's pool gave it, and gives it the
 /// new one.
-pub(super) fn size_patch(node: &Node, machine: &MachineInfo) -> Value {
-    let size = replacing(template_of(node).size, &machine.capacity);
+pub(super) fn size_patch(node: &Node, template: &NodeTemplate, machine: &MachineInfo) -> Value {
+    let old = template_of(node).size;
+    let allocatable = template.allocatable(&machine.capacity);
     json!({
         "metadata": {"uid": node.metadata.uid},
-        "status": {"capacity": size, "allocatable": size},
+        "status": {
+            "capacity": replacing(old.clone(), &machine.capacity),
+            "allocatable": replacing(old, &allocatable),
+        },
     })
 }
 

@@ -1,10 +1,13 @@
 //! Registers this kubelet's nodes, keeps their status fresh, and removes those that are no longer
 //! wanted.
 
+pub(crate) mod addresses;
 mod heartbeat;
 mod manifest;
 mod model;
 mod node_set;
+mod plan;
+pub(crate) mod slices;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Once, OnceLock};
@@ -15,20 +18,21 @@ use parking_lot::Mutex;
 use serde_json::json;
 use skiff_runtime::resources::NODES;
 use skiff_runtime::{
-    Api, ApiError, Backoff, Condition, Connection, Event, Informer, Key, Next, Queue, Recorder,
+    Api, ApiError, Backoff, Connection, Event, Informer, Key, Next, Queue, Recorder,
     SharedInformer, Tasks, Text, Time, if_found,
 };
 use tokio::sync::watch;
 
-pub(crate) use self::model::Node;
+use self::addresses::NodeAddresses;
+pub(crate) use self::manifest::memory_pressure;
+pub(crate) use self::model::{Node, SPARE_RANGES_ANNOTATION};
 use self::model::{SILENT, SIMULATED_LABEL};
 use self::node_set::IMPORTED;
 pub(crate) use self::node_set::{Membership, NodeSet, NodeTemplate, Pool};
+use self::plan::{NodeAction, action, template};
 use crate::Error;
 use crate::runtime::{MachineInfo, Runtime, RuntimeError};
 
-/// Between two of these, only the Lease is renewed.
-const STATUS_PERIOD_SECONDS: i64 = 300;
 /// How often a real runtime is asked how it is.
 const CHECK_PERIOD: Duration = Duration::from_secs(2);
 
@@ -47,17 +51,21 @@ pub(crate) fn start<R: Runtime>(
         .for_each(|name| queue.add(Key::cluster(name)));
 
     let wake = queue.clone();
-    let own = node_set.clone();
+    let all = nodes.informer();
     nodes.on_change(move |old, new| {
-if let Some(node) = old.or(new) { wake.add(node.metadata.key()); }
+        let Some(node) = new.or(old) else { return };
+        wake.add(node.metadata.key());
 
-let old_value = old.and_then(|old| old.metadata.annotations.simulate.as_ref());
-if let Some(node) = new && own.manages(node) && let Some(value) = &node.metadata.annotations.simulate && old_value != Some(value) {
-let message = format!("skiff/simulate is {value:?}, but all that a node can be is {SILENT:?}, and only a simulated one");
-recorder.record(&NODES, &node.metadata, Event::warning("InvalidSimulation", message));
-}
-});
+        // A node that has the same address may have to give way.
+        if old.is_none_or(|old| old.address() != node.address()) && !node.address().is_unspecified()
+        {
+            for other in all.find(&Node::with_address(node.address())) {
+                wake.add(other.metadata.key());
+            }
+        }
+    });
 
+    warn_of_bad_annotations(node_set, recorder, nodes);
     heartbeat::start(connection, node_set, nodes, tasks);
 
     let (progress, mut observer) = watch::channel(Progress {
@@ -72,6 +80,18 @@ recorder.record(&NODES, &node.metadata, Event::warning("InvalidSimulation", mess
         last_reported: Mutex::default(),
         inherited: OnceLock::new(),
         other_kubelet_warning: Once::new(),
+        addresses: Mutex::default(),
+        silent: Arc::default(),
+    });
+
+    let silent = manager.silent.clone();
+    let own = node_set.clone();
+    nodes.on_change(move |_, new| match new {
+        Some(node) if node.is_silent() && own.made(node) => {
+            drop(silent.lock().insert(node.metadata.name.clone()))
+        }
+        Some(node) => drop(silent.lock().remove(&node.metadata.name)),
+        None => {}
     });
 
     let worker = manager.clone();
@@ -84,6 +104,28 @@ recorder.record(&NODES, &node.metadata, Event::warning("InvalidSimulation", mess
         let taken = progress.ok().and_then(|progress| progress.taken.clone());
         taken.map_or(Ok(()), |name| Err(Error::NameTaken(name.to_string())))
     }
+}
+
+fn warn_of_bad_annotations(
+    node_set: &NodeSet,
+    recorder: Recorder,
+    nodes: &mut SharedInformer<Node>,
+) {
+    let own = node_set.clone();
+    nodes.on_change(move |old, new| {
+        let old_value = old.and_then(|old| old.metadata.annotations.simulate.as_ref());
+        let Some(node) = new.filter(|node| own.manages(node)) else {
+            return;
+        };
+
+        let value = node.metadata.annotations.simulate.as_ref();
+        if let Some(value) = value.filter(|_| value != old_value) {
+            let message = format!(
+                "skiff/simulate is {value:?}, but all that a node can be is {SILENT:?}, and only a simulated one"
+            );
+            recorder.record(&NODES, &node.metadata, Event::warning("InvalidSimulation", message));
+        }
+    });
 }
 
 /// Asks until the server answers.
@@ -120,65 +162,9 @@ struct NodeManager<R> {
     /// The uids of the nodes that were there at the start.
     inherited: OnceLock<HashSet<Text>>,
     other_kubelet_warning: Once,
-}
-
-#[derive(Debug, PartialEq)]
-enum NodeAction {
-    None,
-    Register,
-    /// Its pool, or this process's endpoint, has changed.
-    ApplyTemplate,
-    PostStatus,
-    /// Its status is right, and due again after this long.
-    Wait(Duration),
-    KeepSilent,
-    Remove,
-    NameTaken,
-}
-
-fn template(node_set: &NodeSet, name: &str) -> NodeTemplate {
-    match node_set.member(name) {
-        Some(Membership::Wanted(Some(position))) => position.template(),
-        _ => NodeTemplate::default(),
-    }
-}
-
-/// What to do about the node of this name.
-fn action(
-    node_set: &NodeSet,
-    name: &str,
-    node: Option<&Node>,
-    is_ready: bool,
-    now: Time,
-) -> NodeAction {
-    let is_outdated = |node: &Node| {
-        node.metadata.annotations.endpoint != node_set.endpoint
-            || manifest::template_of(node) != template(node_set, name)
-    };
-    match (node_set.member(name), node) {
-        // Nothing is known from which to make it again.
-        (_, None) if node_set.imported.contains(name) => NodeAction::None,
-        (Some(Membership::Wanted(_)), None) => NodeAction::Register,
-        (Some(Membership::Wanted(_)), Some(node)) if !node_set.made(node) => NodeAction::NameTaken,
-        (Some(Membership::Wanted(_)), Some(node)) if !node_set.is_real() && is_outdated(node) => {
-            NodeAction::ApplyTemplate
-        }
-        (Some(Membership::Wanted(_)), Some(node)) if node.is_silent() => NodeAction::KeepSilent,
-        (Some(Membership::Wanted(_)), Some(node)) => {
-            let ready = Condition::find(&node.status.conditions, "Ready")
-                .filter(|ready| ready.status == is_ready.into());
-            let rest = ready.and_then(|ready| {
-                now.until(ready.last_heartbeat_time?.plus(STATUS_PERIOD_SECONDS))
-            });
-            rest.map_or(NodeAction::PostStatus, NodeAction::Wait)
-        }
-        (_, Some(node))
-            if node.is_simulated() && node_set.made(node) && !node.metadata.is_deleting() =>
-        {
-            NodeAction::Remove
-        }
-        _ => NodeAction::None,
-    }
+    addresses: Mutex<NodeAddresses>,
+    /// The nodes that were silent when they were last seen. A lost machine does not register again.
+    silent: Arc<Mutex<HashSet<Text>>>,
 }
 
 impl<R: Runtime> NodeManager<R> {
@@ -218,8 +204,8 @@ impl<R: Runtime> NodeManager<R> {
         });
 
         let node_set = &self.node_set;
-        let machine = self.runtime.machine(&key.name).await;
         let node = self.nodes.get(&key);
+        let machine = self.machine(&key.name, node.as_deref()).await;
         let api = self.nodes.api();
         let now = Time::now();
 
@@ -231,9 +217,21 @@ impl<R: Runtime> NodeManager<R> {
             tracing::warn!("node {key} is not ready: {error}");
         }
 
+        let has_moved = node
+            .as_ref()
+            .zip(machine.as_ref().ok())
+            .is_some_and(|(node, machine)| {
+                !R::REAL
+                    && !machine.address.is_unspecified()
+                    && node.address() != machine.address
+                    && node_set.manages(node)
+            });
         let is_outdated = |node: &Node| machine.is_ok() && manifest::is_outdated(node_set, node);
         let action = match action(node_set, &key.name, node.as_deref(), machine.is_ok(), now) {
-            NodeAction::Wait(_) if news.is_some() => NodeAction::PostStatus,
+            NodeAction::Wait(_) if news.is_some() || has_moved => NodeAction::PostStatus,
+            NodeAction::Register if self.silent.lock().contains(&key.name) => {
+                NodeAction::KeepSilent
+            }
             action if node.as_ref().is_some_and(|node| self.yields(&action, node)) => {
                 NodeAction::None
             }
@@ -293,6 +291,16 @@ impl<R: Runtime> NodeManager<R> {
         Ok(R::REAL.then_some(CHECK_PERIOD).into())
     }
 
+    /// A simulated node gets another address than its runtime proposes if that one is taken.
+    async fn machine(&self, name: &Text, node: Option<&Node>) -> Result<MachineInfo, RuntimeError> {
+        let mut machine = self.runtime.machine(name).await?;
+        if !R::REAL && !machine.address.is_unspecified() {
+            let mut addresses = self.addresses.lock();
+            machine.address = addresses.choose(&self.nodes, name, node, machine.address);
+        }
+        Ok(machine)
+    }
+
     async fn post_status(
         &self,
         node: &Node,
@@ -322,8 +330,9 @@ impl<R: Runtime> NodeManager<R> {
         let key = node.metadata.key();
         let template = template(&self.node_set, &key.name);
 
-        if manifest::template_of(node).size != template.size {
-            api.patch_status(&key, &manifest::size_patch(node, machine))
+        let old = manifest::template_of(node);
+        if old.size != template.size || old.reserved != template.reserved {
+            api.patch_status(&key, &manifest::size_patch(node, &template, machine))
                 .await?;
         }
 
@@ -335,72 +344,5 @@ impl<R: Runtime> NodeManager<R> {
         let current = api.get(&key).await?;
         let patch = manifest::template_patch(&self.node_set, &current, &template);
         api.patch(&key, &patch).await.map(drop)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::simulated::Simulated;
-
-    #[tokio::test]
-    async fn only_its_own_nodes_are_kept_up_or_removed() {
-        let pool = Pool {
-            name: "far".into(),
-            count: 1,
-            zones: vec!["a".into()],
-            ..Pool::default()
-        };
-        let node_set = NodeSet::simulated("node", 2, &[pool]);
-        let machine = Simulated::new(&node_set, Default::default(), crate::clock::Moment::now)
-            .machine("node-1")
-            .await
-            .unwrap();
-
-        let made = |name, at| {
-            serde_json::from_value::<Node>(manifest::node(
-                &node_set,
-                name,
-                &NodeTemplate::default(),
-                &machine,
-                Time(at),
-            ))
-            .ok()
-        };
-
-        let unknown = made("node-1", 1000).map(|node| Node {
-            status: Default::default(),
-            ..node
-        });
-        let mut silent = made("node-1", 0);
-        silent
-            .iter_mut()
-            .for_each(|node| node.metadata.annotations.simulate = Some(SILENT.into()));
-
-        for (name, node, expected) in [
-            ("node-2", None, NodeAction::Register),
-            (
-                "node-1",
-                made("node-1", 900),
-                NodeAction::Wait(Duration::from_secs(200)),
-            ),
-            ("node-1", made("node-1", 700), NodeAction::PostStatus),
-            ("node-1", unknown, NodeAction::PostStatus),
-            ("node-1", silent, NodeAction::KeepSilent),
-            ("node-1", Some(Node::default()), NodeAction::NameTaken),
-            ("far-1", made("far-1", 1000), NodeAction::ApplyTemplate),
-            ("node-3", made("node-3", 1000), NodeAction::Remove),
-            ("gone-1", made("gone-1", 1000), NodeAction::Remove),
-            ("node-3", Some(Node::default()), NodeAction::None),
-            ("node-01", None, NodeAction::None),
-            ("node-0", None, NodeAction::None),
-            ("other-1", None, NodeAction::None),
-        ] {
-            assert_eq!(
-                action(&node_set, name, node.as_ref(), true, Time(1000)),
-                expected,
-                "{name}"
-            );
-        }
     }
 }

@@ -2,14 +2,18 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use ipnet::Ipv4Net;
 use serde::Deserialize;
 use skiff_rules::taints::Taint;
-use skiff_runtime::{Condition, Meta, Object, Text};
+use skiff_runtime::{Condition, Key, Meta, Object, Term, Text};
 
 use crate::pods::Amounts;
 
 /// Marks a node as simulated. Its value is the name prefix, or `imported`.
 pub(super) const SIMULATED_LABEL: &str = "skiff/simulated";
+
+/// Ranges of pod addresses, joined by commas, that the node's kubelet has claimed for all its nodes.
+pub(crate) const SPARE_RANGES_ANNOTATION: &str = "skiff/spare-pod-ranges";
 
 /// The one value of `skiff/simulate` that a node takes.
 pub(super) const SILENT: &str = "silent";
@@ -30,12 +34,16 @@ pub(crate) struct Annotations {
     pub(super) endpoint: Option<String>,
     #[serde(rename = "skiff/pool")]
     pub(super) template: Option<String>,
+    #[serde(rename = "skiff/spare-pod-ranges")]
+    spare_ranges: Option<Box<str>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Spec {
     pub(crate) taints: Vec<Taint>,
+    #[serde(rename = "podCIDRs")]
+    pub(crate) pod_ranges: Box<[Box<str>]>,
 }
 
 #[derive(Default, Deserialize)]
@@ -74,6 +82,26 @@ impl Node {
         self.metadata.labels.get(SIMULATED_LABEL).is_some()
     }
 
+    pub(crate) fn has_memory_pressure(&self) -> bool {
+        Condition::holds(&self.status.conditions, "MemoryPressure")
+    }
+
+    /// Simulated pods have only IPv4 addresses.
+    pub(crate) fn pod_range(&self) -> Option<Ipv4Net> {
+        self.spec.pod_ranges.iter().find_map(|it| it.parse().ok())
+    }
+
+    pub(crate) fn spare_ranges(&self) -> impl Iterator<Item = Ipv4Net> {
+        let list = self.metadata.annotations.spare_ranges.as_deref();
+        list.unwrap_or_default()
+            .split(',')
+            .filter_map(|it| it.parse().ok())
+    }
+
+    pub(super) fn with_address(address: IpAddr) -> Term {
+        Term::Refers("address", Key::cluster(address.to_string()))
+    }
+
     pub(crate) fn address(&self) -> IpAddr {
         self.status
             .addresses
@@ -88,5 +116,9 @@ impl Object for Node {
 
     fn meta(&self) -> &Meta<Annotations> {
         &self.metadata
+    }
+
+    fn terms(&self) -> Vec<Term> {
+        vec![Self::with_address(self.address())]
     }
 }

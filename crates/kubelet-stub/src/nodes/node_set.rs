@@ -2,14 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use skiff_meta::Quantity;
 use skiff_release::Release;
 use skiff_rules::taints::Taint;
 use skiff_runtime::{Text, View};
 
 use super::Node;
 use super::model::SIMULATED_LABEL;
+use crate::profile::Devices;
+
+const DEFAULT_SIZE: [(&str, &str); 4] = [
+    ("cpu", "32"),
+    ("memory", "128Gi"),
+    ("ephemeral-storage", "1Ti"),
+    ("pods", "110"),
+];
+const DEFAULT_PRESSURE_TRANSITION_PERIOD: Duration = Duration::from_secs(300);
 
 /// For the nodes that `skiff snapshot import` has copied.
 pub(super) const IMPORTED: &str = "imported";
@@ -26,6 +37,8 @@ pub(crate) struct NodeSet {
     pub(crate) endpoint: Option<String>,
     /// Whose kubelet the nodes say that they run.
     pub(crate) release: Release,
+    /// Whether a controller is known to give each node a `podCIDR`.
+    pub(crate) expects_pod_ranges: bool,
 }
 
 /// Nodes that are named `<name>-1` and so on.
@@ -36,6 +49,8 @@ pub(crate) struct Pool {
     /// Taken in turn.
     pub(crate) zones: Vec<String>,
     pub(crate) template: NodeTemplate,
+    pub(crate) devices: Vec<Devices>,
+    pub(crate) pressure_transition_period: Option<Duration>,
 }
 
 /// What a pool gives its nodes beyond the usual. A node carries it in an annotation, so that a
@@ -46,6 +61,30 @@ pub(crate) struct NodeTemplate {
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) taints: Vec<Taint>,
     pub(crate) size: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) reserved: BTreeMap<String, String>,
+}
+
+impl NodeTemplate {
+    pub(crate) fn capacity(&self) -> BTreeMap<String, String> {
+        let defaults = DEFAULT_SIZE.map(|(name, amount)| (name.into(), amount.into()));
+        defaults.into_iter().chain(self.size.clone()).collect()
+    }
+
+    /// What is left of `capacity` for pods.
+    pub(super) fn allocatable(
+        &self,
+        capacity: &BTreeMap<String, String>,
+    ) -> BTreeMap<String, String> {
+        let mut allocatable = capacity.clone();
+        for (resource, size) in &mut allocatable {
+            let reserved = self.reserved.get(resource).map(|it| it.parse::<Quantity>());
+            if let (Ok(whole), Some(Ok(reserved))) = (size.parse::<Quantity>(), reserved) {
+                *size = (whole - reserved).to_string();
+            }
+        }
+        allocatable
+    }
 }
 
 pub(crate) enum Membership<'a> {
@@ -105,6 +144,7 @@ impl NodeSet {
             imported: Arc::default(),
             endpoint: None,
             release: Release::default(),
+            expects_pod_ranges: false,
         }
     }
 
@@ -156,6 +196,29 @@ impl NodeSet {
         } else {
             Membership::Surplus
         })
+    }
+
+    fn pool_of(&self, name: &str) -> Option<&Pool> {
+        match self.member(name)? {
+            Membership::Wanted(position) => Some(position?.pool),
+            Membership::Surplus => None,
+        }
+    }
+
+    pub(super) fn devices(&self, name: &str) -> &[Devices] {
+        self.pool_of(name).map_or(&[], |pool| &pool.devices)
+    }
+
+    pub(super) fn all_devices(&self) -> impl Iterator<Item = &Devices> {
+        self.pools.iter().flat_map(|pool| &pool.devices)
+    }
+
+    /// For how long a node's `MemoryPressure` outlasts its shortage.
+    pub(crate) fn pressure_transition_period(&self, name: &str) -> Duration {
+        let own = self
+            .pool_of(name)
+            .and_then(|pool| pool.pressure_transition_period);
+        own.unwrap_or(DEFAULT_PRESSURE_TRANSITION_PERIOD)
     }
 
     /// Whether a kubelet like this one registered the node, or has it from an import.

@@ -4,8 +4,9 @@ use skiff_release::Release;
 use skiff_rules::host_ports::HostPort;
 use skiff_rules::taints::Taint;
 
+use super::eviction::EVICTED;
 use super::reported::Reason;
-use super::spec::{Role, Spec, amount};
+use super::{Pod, Role, Spec, amount};
 use crate::nodes::Node;
 
 const AFFINITY: &str =
@@ -17,11 +18,12 @@ const TAINTS: &str =
 
 /// `others` are the pods that the node has taken and that have not ended.
 pub(super) fn refusal(
-    pod: &Spec,
+    whole: &Pod,
     node: &Node,
     others: &[&Spec],
     release: Release,
 ) -> Option<Reason> {
+    let pod = &*whole.spec;
     let refuse = |reason, message| Some(Reason::new(reason, message));
     let is_picked = node.metadata.labels.contains_all(&pod.node_selector)
         && pod
@@ -36,14 +38,26 @@ pub(super) fn refusal(
             .any(|other| other.conflicts_with(port))
     };
 
+    let is_tolerated = |taint: &Taint| {
+        let mut tolerations = pod.tolerations.iter();
+        tolerations.any(|it| it.works_in(release) && it.tolerates(taint))
+    };
+
     // The first reason is the one that is reported.
+    if node.has_memory_pressure()
+        && pod.is_best_effort()
+        && !pod.is_critical()
+        && !is_tolerated(&Taint::no_schedule("node.kubernetes.io/memory-pressure"))
+    {
+        return refuse(EVICTED, "The node had condition: [MemoryPressure]. ");
+    }
     if pod.os.as_deref().is_some_and(|os| os != "linux") {
         return refuse(
             "PodOSNotSupported",
             "Failed to admit pod as the OS field doesn't match node OS",
         );
     }
-    if let Some(reason) = insufficient_resource(pod, node, others) {
+    if let Some(reason) = insufficient_resource(whole, node, others) {
         return Some(reason);
     }
 
@@ -55,10 +69,6 @@ pub(super) fn refusal(
     }
 
     // `NoSchedule` binds only the scheduler.
-    let is_tolerated = |taint: &Taint| {
-        let mut tolerations = pod.tolerations.iter();
-        tolerations.any(|it| it.works_in(release) && it.tolerates(taint))
-    };
     let mut taints = node.spec.taints.iter();
     if taints.any(|taint| &*taint.effect == "NoExecute" && !is_tolerated(taint)) {
         return refuse("TaintToleration", TAINTS);
@@ -68,15 +78,23 @@ pub(super) fn refusal(
 }
 
 /// Why a running pod cannot have the resources that it now asks for.
-pub(super) fn resize_refusal(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reason> {
+pub(super) fn resize_refusal(pod: &Pod, node: &Node, others: &[&Spec]) -> Option<Reason> {
     let because = |reason, others| {
         insufficient_resource(pod, node, others).map(|lack| Reason::new(reason, lack.message))
     };
     because("Infeasible", &[]).or_else(|| because("Deferred", others))
 }
 
-fn insufficient_resource(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reason> {
-    pod.demand.iter().find_map(|(name, wanted)| {
+fn insufficient_resource(pod: &Pod, node: &Node, others: &[&Spec]) -> Option<Reason> {
+    let claim = pod.status.extended_resource_claim_status.as_ref();
+    let is_from_devices = |name: &str| claim.is_some_and(|claim| claim.serves(name));
+
+    let mut demand = pod
+        .spec
+        .demand
+        .iter()
+        .filter(|(name, _)| !is_from_devices(name));
+    demand.find_map(|(name, wanted)| {
         let size = node
             .status
             .allocatable
@@ -122,7 +140,6 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::pods::Pod;
 
     #[test]
     fn a_node_refuses_what_it_cannot_run() {
@@ -142,7 +159,7 @@ mod tests {
 
         let listening = pod(port("10.0.0.1"));
         let pod_failure = |spec, node: &Node, others: &[&Spec]| {
-            refusal(&pod(spec).spec, node, others, Release::default())
+            refusal(&pod(spec), node, others, Release::default())
                 .map(|refusal| refusal.reason)
                 .unwrap_or_default()
         };
@@ -187,6 +204,12 @@ mod tests {
             &*pod_failure(json!({}), &node, &[&*listening.spec; 3]),
             "OutOfpods"
         );
+
+        let mut served = pod(json!({"containers": [asks("example.com/gpu", "2")]}));
+        let claim = json!({"requestMappings": [{"resourceName": "example.com/gpu"}]});
+        served.status.extended_resource_claim_status = serde_json::from_value(claim).unwrap();
+        assert_eq!(refusal(&served, &node, &[], Release::default()), None);
+
         node.spec.taints =
             serde_json::from_value(json!([{"key": "off", "effect": "NoExecute"}])).unwrap();
 

@@ -2,9 +2,12 @@
 
 mod access;
 mod admission;
+mod container;
+mod eviction;
 mod handlers;
 mod model;
 mod plan;
+mod pressure;
 mod progress;
 mod reported;
 mod resources;
@@ -27,18 +30,24 @@ use serde_json::{Value, json};
 use skiff_runtime::{ApiError, Event, Informer, Key, Next, Queue, Term, Text, Time, if_found};
 
 pub(crate) use self::access::{HttpError, Pods};
+pub(crate) use self::container::{Amounts, Container, PullPolicy, Role};
 pub(crate) use self::model::Pod;
+use self::pressure::Pressure;
 use self::reported::Reason;
 pub(crate) use self::restart::Restart;
-pub(crate) use self::spec::{Amounts, Container, PullPolicy, Role, Spec, amount};
+pub(crate) use self::spec::{Spec, amount};
 use self::watched::Watched;
 pub(crate) use self::wiring::start;
 use self::worker::{AdmittedPod, Dependencies, PodWorker, SyncResult};
+use crate::clock::Moment;
 use crate::nodes::{Membership, Node, NodeSet};
 use crate::runtime::{Runtime, RuntimeError};
 
 /// While the runtime is away, or a resize waits for room.
 const RETRY: Duration = Duration::from_secs(2);
+
+/// How long a node's pods wait for its `podCIDR` once no node has come or got one.
+const POD_RANGE_PATIENCE: Duration = Duration::from_secs(5);
 
 struct Kubelet<R> {
     node_set: NodeSet,
@@ -49,6 +58,16 @@ struct Kubelet<R> {
     queue: Queue<Text>,
     /// By uid, from when a pod is seen until nothing is left of it.
     records: Mutex<HashMap<Text, Record>>,
+    pressure: Pressure,
+    pod_ranges: Mutex<PodRanges>,
+}
+
+/// What is known of the controller that gives nodes their `podCIDR`.
+#[derive(Default)]
+struct PodRanges {
+    are_expected: bool,
+    /// When one of this kubelet's nodes last came or got its range.
+    changed: Moment,
 }
 
 struct Record {
@@ -57,6 +76,8 @@ struct Record {
     /// Once its node has admitted it: when, and the spec whose resources it holds.
     allocation: Option<(Time, Arc<Spec>)>,
     worker: Option<Box<PodWorker>>,
+    /// Why its node evicts it.
+    eviction: Option<Box<Reason>>,
 }
 
 impl<R: Runtime> Kubelet<R> {
@@ -77,6 +98,9 @@ impl<R: Runtime> Kubelet<R> {
                 return self.sync_pod(pod, &node.unwrap_or_default(), true).await;
             }
             (Some(Membership::Wanted(_)), Some(node)) if self.node_set.manages(&node) => {
+                if let Some(left) = self.wait_for_range(&pod, &node) {
+                    return Ok(Next::After(left));
+                }
                 return self.sync_pod(pod, &node, false).await;
             }
             // The server confirms it, because the name may just have gone to a real node.
@@ -85,10 +109,22 @@ impl<R: Runtime> Kubelet<R> {
             {
                 self.finish_deletion(&pod).await?;
             }
-            _ => {}
+            _ => self.dependencies.runtime.note_lost(&pod),
         }
 
         Ok(Next::OnChange)
+    }
+
+    /// How long a new simulated pod still waits for its node's `podCIDR`, if one is on its way.
+    fn wait_for_range(&self, pod: &Pod, node: &Node) -> Option<Duration> {
+        let is_new = pod.status.start_time.is_none() && !pod.metadata.is_deleting();
+        if R::REAL || !node.spec.pod_ranges.is_empty() || !is_new || pod.spec.host_network {
+            return None;
+        }
+
+        let ranges = self.pod_ranges.lock();
+        let left = (self.dependencies.clock)().until(ranges.changed + POD_RANGE_PATIENCE);
+        (ranges.are_expected && !left.is_zero()).then_some(left)
     }
 
     /// Admits the pod if it is new, takes the steps that are due, and writes its status.
@@ -97,11 +133,12 @@ impl<R: Runtime> Kubelet<R> {
         let now = Time::now();
         let is_leaving = is_gone || pod.metadata.is_deleting() || pod.has_ended();
 
-        let allocation = self
+        let (allocation, eviction) = self
             .records
             .lock()
             .get(uid)
-            .and_then(|record| record.allocation.clone());
+            .map(|record| (record.allocation.clone(), record.eviction.clone()))
+            .unwrap_or_default();
         if allocation.is_none() && !is_leaving && !self.admit_or_reject(&pod, node, now).await? {
             return Ok(Next::OnChange);
         }
@@ -114,7 +151,9 @@ impl<R: Runtime> Kubelet<R> {
             resize_refusal: None,
             is_resized: false,
             host_address: node.address(),
+            pod_range: node.pod_range(),
             is_gone,
+            eviction,
         };
         let result = match self.run_worker(&mut admitted, node, is_leaving).await {
             Ok(result) => result,
@@ -139,6 +178,10 @@ impl<R: Runtime> Kubelet<R> {
 
         if let Some(status) = result.patch {
             self.report(&pod, status).await?;
+        }
+
+        if self.dependencies.runtime.has_set_memory(&pod) {
+            self.pressure.queue.add(Key::cluster(pod.node.clone()));
         }
 
         match (result.is_removed, is_gone) {
@@ -209,7 +252,7 @@ impl<R: Runtime> Kubelet<R> {
             .map(|what| Reason::new("Unsupported", what));
         unsupported.or_else(|| {
             self.allocate(pod, now, |others| {
-                admission::refusal(&pod.spec, node, others, self.node_set.release)
+                admission::refusal(pod, node, others, self.node_set.release)
             })
         })
     }
@@ -238,7 +281,7 @@ impl<R: Runtime> Kubelet<R> {
         }
 
         *resize_refusal = self.allocate(pod, *start_time, |others| {
-            admission::resize_refusal(&pod.spec, node, others)
+            admission::resize_refusal(pod, node, others)
         });
 
         if resize_refusal.is_none() {
@@ -315,7 +358,7 @@ impl<R: Runtime> Kubelet<R> {
 
 /// An Event's reason is one of a fixed set, which a resource's name is not.
 fn event_reason(refusal: &Reason) -> &'static str {
-    let known = "OutOfpods OutOfcpu OutOfmemory OutOfephemeral-storage NodeAffinity NodePorts TaintToleration PodOSNotSupported Unsupported";
+    let known = "OutOfpods OutOfcpu OutOfmemory OutOfephemeral-storage NodeAffinity NodePorts TaintToleration PodOSNotSupported Unsupported Evicted";
     known
         .split(' ')
         .find(|known| **known == *refusal.reason)

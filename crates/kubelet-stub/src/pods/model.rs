@@ -101,6 +101,11 @@ impl Pod {
             .unwrap_or(&Value::Null)
     }
 
+    pub(super) fn has_devices(&self) -> bool {
+        !self.spec.resource_claims.is_empty()
+            || self.status.extended_resource_claim_status.is_some()
+    }
+
     pub(crate) fn has_ended(&self) -> bool {
         matches!(self.status.phase, Phase::Succeeded | Phase::Failed)
     }

@@ -6,11 +6,11 @@ use std::time::Duration;
 use skiff_runtime::{Backoff, Text};
 
 use super::Pod;
+use super::container::{Container, Role};
 use super::handlers::Probe;
 use super::plan::{KillReason, Step};
 use super::reported::Reason;
 use super::restart::RestartAction;
-use super::spec::{Container, Role};
 use crate::clock::{Moment, seconds};
 use crate::runtime::{Purpose, Run, Sandbox};
 

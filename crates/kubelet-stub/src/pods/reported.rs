@@ -7,6 +7,7 @@ use skiff_runtime::{ConditionStatus, Text, Time};
 
 use crate::runtime::{Exit, Run};
 use crate::sharing;
+use crate::sources::{ExtendedResourceClaim, PodClaim};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -22,6 +23,9 @@ pub(crate) struct Status {
     pub(super) init_container_statuses: Box<[ContainerStatus]>,
     pub(super) container_statuses: Box<[ContainerStatus]>,
     pub(super) ephemeral_container_statuses: Box<[ContainerStatus]>,
+    // These two are written by others.
+    pub(crate) resource_claim_statuses: Box<[PodClaim]>,
+    pub(crate) extended_resource_claim_status: Option<Box<ExtendedResourceClaim>>,
 }
 
 fn address<'de, D: Deserializer<'de>>(input: D) -> Result<Option<IpAddr>, D::Error> {

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use skiff_meta::BigQuantity;
 use skiff_rules::requests::{self, Amount};
 
-use super::spec::{Amounts, Resources, Spec};
+use super::container::{Amounts, Resources};
+use super::spec::Spec;
 
 type Quantities<'a> = BTreeMap<&'a str, BigQuantity>;
 

@@ -4,9 +4,11 @@ use serde_json::{Value, json};
 use skiff_release::{Gate, Release};
 use skiff_runtime::{ConditionStatus, Time};
 
+use super::container::Mount;
+use super::eviction::EVICTED;
 use super::plan::PodState;
 use super::reported::{Condition, ContainerStatus, Phase, Reason, State, Status, Terminated};
-use super::spec::{Mount, TOKEN_VOLUME};
+use super::spec::TOKEN_VOLUME;
 use super::worker::AdmittedPod;
 use super::{Container, Pod, Role, resources};
 use crate::runtime::Purpose;
@@ -183,6 +185,7 @@ fn status(state: &PodState, admitted: &AdmittedPod, release: Release) -> Status 
         init_container_statuses: statuses("initContainers"),
         container_statuses: statuses("containers"),
         ephemeral_container_statuses: statuses("ephemeralContainers"),
+        ..Status::default()
     };
 
     let resize = admitted
@@ -213,6 +216,7 @@ fn status(state: &PodState, admitted: &AdmittedPod, release: Release) -> Status 
         .chain(conditions(state, &status))
         .chain(all_restarting(state, phase))
         .chain(resize)
+        .chain(disruption(state, phase))
         .map(date)
         .collect();
     status
@@ -404,6 +408,20 @@ fn conditions(state: &PodState, status: &Status) -> [Condition; 4] {
         containers_ready,
         condition("PodScheduled", true, "", ""),
     ]
+}
+
+/// An evicted pod gets it with its last status.
+fn disruption(state: &PodState, phase: Phase) -> Option<Condition> {
+    let failure = state.progress.pod_failure.as_ref()?;
+    let is_evicted = phase == Phase::Failed && &*failure.reason == EVICTED;
+    is_evicted.then(|| {
+        condition(
+            "DisruptionTarget",
+            true,
+            "TerminationByKubelet",
+            &failure.message,
+        )
+    })
 }
 
 /// Only a pod with a rule that restarts all its containers has this condition.

@@ -7,7 +7,7 @@ use skiff_runtime::resources::PODS;
 use skiff_runtime::{Connection, Queue, Recorder, SharedInformer, Tasks, Term, Text, View};
 
 use super::worker::Dependencies;
-use super::{Kubelet, Pod, Pods, RETRY, Record, Watched};
+use super::{Kubelet, Pod, PodRanges, Pods, Pressure, RETRY, Record, Watched};
 use crate::clock::Moment;
 use crate::nodes::{Node, NodeSet};
 use crate::runtime::Runtime;
@@ -45,6 +45,7 @@ pub(crate) fn start<R: Runtime>(
         sources.watch(wake_all.clone(), tasks);
     }
 
+    let pressure = Pressure::new(recorder.clone());
     let dependencies = Arc::new(Dependencies {
         release: node_set.release,
         runtime,
@@ -60,6 +61,10 @@ pub(crate) fn start<R: Runtime>(
         clock: Moment::now,
     });
 
+    let pod_ranges = PodRanges {
+        are_expected: node_set.expects_pod_ranges,
+        changed: Moment::now(),
+    };
     let node_set = node_set.clone();
     let records = Default::default();
     let kubelet = Arc::new(Kubelet {
@@ -69,6 +74,8 @@ pub(crate) fn start<R: Runtime>(
         nodes: nodes.informer(),
         queue,
         records,
+        pressure,
+        pod_ranges: pod_ranges.into(),
     });
 
     measure(&kubelet, connection);
@@ -77,12 +84,24 @@ pub(crate) fn start<R: Runtime>(
     shared_informer
         .on_change(move |old, new| observer.observe(old.map(|old| &old.0), new.map(|new| &new.0)));
 
-    let own = kubelet.node_set.clone();
+    let observer = kubelet.clone();
     nodes.on_change(move |old, new| {
-        if old.map(|old| own.manages(old)) != new.map(|new| own.manages(new)) {
-            old.or(new)
-                .into_iter()
-                .for_each(|node| wake_all(Term::Node(node.metadata.name.clone())));
+        let old = old.map(|old| &**old);
+        let new = new.map(|new| &**new);
+        new.inspect(|new| observer.observe_node(old, new));
+
+        let for_pods = |node: &Node| {
+            (
+                observer.node_set.manages(node),
+                node.address(),
+                node.spec.pod_ranges.len(),
+            )
+        };
+        if let Some(node) = old
+            .or(new)
+            .filter(|_| old.map(for_pods) != new.map(for_pods))
+        {
+            wake_all(Term::Node(node.metadata.name.clone()));
         }
     });
 
@@ -92,10 +111,13 @@ pub(crate) fn start<R: Runtime>(
         let work = async {
             tokio::join!(runner.pods.synced(), runner.nodes.synced());
             runner.adopt().await;
-            runner
+
+            let pods = runner.queue.work("pod", 64, |uid| runner.reconcile(uid));
+            let nodes = runner
+                .pressure
                 .queue
-                .work("pod", 64, |uid| runner.reconcile(uid))
-                .await;
+                .work("memory of node", 4, |key| runner.check_memory(key));
+            tokio::join!(pods, nodes);
         };
 
         tokio::join!(
@@ -135,6 +157,26 @@ fn measure<R: Runtime>(kubelet: &Arc<Kubelet<R>>, connection: &Connection) {
 }
 
 impl<R: Runtime> Kubelet<R> {
+    fn observe_node(&self, old: Option<&Node>, new: &Node) {
+        if R::REAL || !self.node_set.manages(new) {
+            return;
+        }
+
+        if old.is_none_or(|old| old.spec.pod_ranges != new.spec.pod_ranges) {
+            let mut ranges = self.pod_ranges.lock();
+            ranges.changed = (self.dependencies.clock)();
+
+            // An imported node has brought its range along.
+            let is_imported = self.node_set.imported.contains(&new.metadata.name);
+            ranges.are_expected |= !new.spec.pod_ranges.is_empty() && !is_imported;
+        }
+
+        let is_resized = old.is_some_and(|old| old.status.allocatable != new.status.allocatable);
+        if new.has_memory_pressure() || is_resized {
+            self.pressure.queue.add(new.metadata.key());
+        }
+    }
+
     fn observe(&self, old: Option<&Arc<Pod>>, new: Option<&Arc<Pod>>) {
         let Some(pod) = new.or(old) else { return };
         if self.node_set.member(&pod.node).is_none() {
@@ -157,6 +199,7 @@ impl<R: Runtime> Kubelet<R> {
                 is_gone: false,
                 allocation,
                 worker: None,
+                eviction: None,
             }
         });
 

@@ -1,23 +1,25 @@
 //! Reads a simulation profile: node pools, and rules for pods.
 
+mod devices;
+mod pools;
 mod rules;
 #[cfg(test)]
 mod tests;
 mod values;
 
-use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_saphyr::Spanned;
-use skiff_rules::taints::Taint;
 
+pub(crate) use self::devices::Devices;
+use self::pools::WrittenPool;
 pub(crate) use self::rules::{Delays, Rule};
-use self::values::{Amount, Base, Effect, LabelKey, LabelValue};
+use self::values::Base;
 pub(crate) use self::values::{Bytes, Cores, Delay, Fault, PoolName};
-use crate::nodes::{NodeTemplate, Pool};
+use crate::nodes::Pool;
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -43,29 +45,6 @@ struct File {
     seed: u64,
     nodes: Option<Vec<WrittenPool>>,
     pods: Option<Vec<Rule>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct WrittenPool {
-    name: Spanned<PoolName>,
-    count: u16,
-    #[serde(default)]
-    size: BTreeMap<LabelKey, Amount>,
-    #[serde(default)]
-    labels: BTreeMap<LabelKey, LabelValue>,
-    #[serde(default)]
-    zones: Vec<LabelValue>,
-    #[serde(default)]
-    taints: Vec<WrittenTaint>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct WrittenTaint {
-    key: LabelKey,
-    value: Option<LabelValue>,
-    effect: Effect,
 }
 
 impl Profile {
@@ -158,6 +137,9 @@ impl Profile {
             pools.push(pool);
         }
 
+        check_extended_resources(&pools)
+            .map_err(|problem| ProfileError(format!("{name}: {problem}")))?;
+
         let base = match extends {
             Some(Base::Realistic) => Self::parse("realistic", include_str!("realistic.yaml"))?,
             Some(Base::Instant) | None => Self::default(),
@@ -181,6 +163,22 @@ impl Profile {
     }
 }
 
+/// A driver has one DeviceClass, and that has one such name.
+fn check_extended_resources(pools: &[Pool]) -> Result<(), String> {
+    let mut names = std::collections::BTreeMap::new();
+    for devices in pools.iter().flat_map(|pool| &pool.devices) {
+        if let Some(name) = &devices.extended_resource_name
+            && *names.entry(&devices.driver).or_insert(name) != name
+        {
+            return Err(format!(
+                "the driver {} has two values of extendedResourceName; keep one",
+                devices.driver.0
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// The reader's complaints in the words of someone who writes YAML.
 fn plainly(problem: &str) -> &str {
     match problem {
@@ -192,70 +190,5 @@ fn plainly(problem: &str) -> &str {
         }
         "expected mapping start" => "expected keys with values, as in {key: value}",
         other => other,
-    }
-}
-
-impl TryFrom<WrittenPool> for Pool {
-    type Error = String;
-
-    fn try_from(
-        WrittenPool {
-            name,
-            count,
-            size,
-            labels,
-            zones,
-            taints,
-        }: WrittenPool,
-    ) -> Result<Self, String> {
-        let is_resource = |name: &str| {
-            ["cpu", "memory", "pods", "ephemeral-storage"].contains(&name)
-                || name.contains('/')
-                || name.starts_with("hugepages-")
-        };
-        if let Some(odd) = size.keys().find(|resource| !is_resource(&resource.0)) {
-            return Err(format!(
-                "the size has {:?}; use cpu, memory, pods, ephemeral-storage, or a name such as example.com/gpu",
-                odd.0
-            ));
-        }
-
-        let taint = |WrittenTaint { key, value, effect }| Taint {
-            key: key.0.into(),
-            value: value.map(|value| value.0.into()).unwrap_or_default(),
-            effect: effect.0.into(),
-            time_added: None,
-        };
-        let template = NodeTemplate {
-            labels: labels
-                .into_iter()
-                .map(|(key, value)| (key.0, value.0))
-                .collect(),
-            taints: taints.into_iter().map(taint).collect(),
-            size: size
-                .into_iter()
-                .map(|(resource, amount)| (resource.0, amount.0))
-                .collect(),
-        };
-
-        if template.labels.contains_key("skiff/simulated") {
-            return Err("the label skiff/simulated is set by skiff; remove it".into());
-        }
-
-        let kinds: std::collections::BTreeSet<_> = template
-            .taints
-            .iter()
-            .map(|taint| (&taint.key, &taint.effect))
-            .collect();
-        if kinds.len() < template.taints.len() {
-            return Err("two taints have the same key and effect; keep one".into());
-        }
-
-        Ok(Self {
-            name: name.value.0,
-            count: count.into(),
-            zones: zones.into_iter().map(|zone| zone.0).collect(),
-            template,
-        })
     }
 }

@@ -54,6 +54,31 @@ fn a_mistake_in_a_profile_is_named_with_its_line() {
             "p:2:",
             "not a valid value",
         ),
+        (
+            "nodes:\n- {name: a, count: 1, reserved: {cpu: 33}}",
+            "p:2:",
+            "have only 32",
+        ),
+        (
+            "nodes:\n- {name: a, count: 1, reserved: {gpu: 1}}",
+            "p:2:",
+            "have none",
+        ),
+        (
+            "nodes:\n- name: a\n  count: 1\n  devices:\n  - {driver: A, count: 1}",
+            "p:5:",
+            "not a driver's name",
+        ),
+        (
+            "nodes:\n- name: a\n  count: 1\n  devices:\n  - {driver: a, count: 1, attributes: {v: 1.5}}",
+            "p:5:",
+            "{version: 1.2.3}",
+        ),
+        (
+            "nodes:\n- {name: a, count: 1, devices: [{driver: a.b, count: 1}, {driver: a.b, count: 2}]}",
+            "p:2:",
+            "another name",
+        ),
         ("seed: 1\nseed: 2", "p:2:", "seed"),
     ] {
         let message = Profile::parse("p", yaml).unwrap_err().to_string();

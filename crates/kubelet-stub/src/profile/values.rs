@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::de::{Deserialize, Deserializer, Error, Visitor};
 use skiff_meta::{Quantity, names};
+use skiff_rules::taints::Taint;
 
 /// Lets a type that parses from text be read from YAML, so that its complaint gets the line.
 macro_rules! from_text {
@@ -20,7 +21,8 @@ macro_rules! from_text {
 }
 
 from_text!(
-    Fault, Delay, Cores, Bytes, Rate, Amount, PoolName, LabelKey, LabelValue, Effect, Base
+    Fault, Delay, Cores, Bytes, Rate, Amount, PoolName, LabelKey, LabelValue, Effect, Base,
+    DriverName, DeviceName
 );
 
 struct Parser<T>(PhantomData<T>);
@@ -116,6 +118,25 @@ impl FromStr for Effect {
             &["NoSchedule", "PreferNoSchedule", "NoExecute"],
         )
         .map(|_| Self(text.into()))
+    }
+}
+
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenTaint {
+    key: LabelKey,
+    value: Option<LabelValue>,
+    effect: Effect,
+}
+
+impl WrittenTaint {
+    pub(super) fn taint(&self) -> Taint {
+        Taint {
+            key: self.key.0.as_str().into(),
+            value: self.value.as_ref().map_or("", |value| &value.0).into(),
+            effect: self.effect.0.as_str().into(),
+            time_added: None,
+        }
     }
 }
 
@@ -242,4 +263,6 @@ names! {
     PoolName: "a name for nodes", |text: &str| if text.len() > 56 { vec!["must be no more than 56 characters".into()] } else { names::dns_label(text) };
     LabelKey: "a valid key", names::qualified_name;
     LabelValue: "a valid value", names::label_value;
+    DriverName: "a driver's name", names::dns_subdomain;
+    DeviceName: "a name for devices", names::dns_label;
 }

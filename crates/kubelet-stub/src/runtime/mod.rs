@@ -10,6 +10,7 @@ mod types;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use ipnet::Ipv4Net;
 use serde_json::Value;
 use skiff_runtime::Text;
 
@@ -59,8 +60,8 @@ pub(crate) trait Runtime: Send + Sync + 'static {
     fn mount(&self, pod: &Pod, volumes: &[Volume]) -> impl Call<()>;
 
     /// Makes a sandbox with its network. If there is an earlier one, `stop_sandbox` has been
-    /// called.
-    fn create_sandbox(&self, pod: &Pod) -> impl Call<()>;
+    /// called. `range` is its node's `podCIDR`.
+    fn create_sandbox(&self, pod: &Pod, range: Option<Ipv4Net>) -> impl Call<()>;
 
     /// Creates and starts a container, and forgets all but one of its earlier runs. No run of it is
     /// going.
@@ -110,6 +111,14 @@ pub(crate) trait Runtime: Send + Sync + 'static {
 
     /// A pod on another kubelet's node has given up one address or taken another.
     fn note_foreign(&self, _old: Option<IpAddr>, _new: Option<IpAddr>) {}
+
+    /// The pod's node is lost. That lasts until the pod is next inspected.
+    fn note_lost(&self, _pod: &Pod) {}
+
+    /// Whether the simulation has been told how much memory the pod uses.
+    fn has_set_memory(&self, _pod: &Pod) -> bool {
+        false
+    }
 
     /// The log of one run. When following, it ends once the run has.
     fn logs(&self, pod: &Pod, run: &Run, options: LogOptions) -> impl Call<Log>;

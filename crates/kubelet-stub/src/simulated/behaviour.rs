@@ -25,7 +25,7 @@ pub(super) struct Behaviour {
     pub(super) log_every: Option<Duration>,
     pub(super) sharers: Option<Arc<()>>,
     cpu: Option<Cores>,
-    memory: Option<Bytes>,
+    pub(super) memory: Option<Bytes>,
 }
 
 #[derive(Clone, Copy)]

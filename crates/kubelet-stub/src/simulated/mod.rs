@@ -4,6 +4,7 @@
 mod addresses;
 mod behaviour;
 mod log;
+mod probes;
 mod sandboxes;
 
 use std::collections::BTreeMap;
@@ -12,32 +13,27 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use foldhash::HashSet;
+use ipnet::Ipv4Net;
 use parking_lot::Mutex;
 use serde_json::Value;
-use skiff_runtime::Text;
+use skiff_runtime::{Informer, Text};
 
-pub(crate) use self::addresses::MAX_NODES;
+use self::addresses::Network;
 use self::behaviour::Behaviour;
 use self::sandboxes::{Process, Sandboxes};
 use crate::clock::Clock;
 use crate::image::repository;
-use crate::nodes::{Membership, NodeSet};
+use crate::nodes::{self, Membership, Node, NodeSet};
 use crate::pods::{Container, Pod};
 use crate::profile::{Fault, Profile, Rule};
 use crate::runtime::{
-    Action, Attempt, Log, LogOptions, MachineInfo, Purpose, Run, RunOptions, Runtime, RuntimeError,
+    Attempt, Log, LogOptions, MachineInfo, Purpose, Run, RunOptions, Runtime, RuntimeError,
     Sandbox, Usage, Volume, Waker,
 };
 use crate::sharing::{self, fingerprint};
 
 /// Beyond so many, all nodes forget their images.
 const MAX_IMAGES: usize = 1 << 20;
-const SIZE: [(&str, &str); 4] = [
-    ("cpu", "32"),
-    ("memory", "128Gi"),
-    ("ephemeral-storage", "1Ti"),
-    ("pods", "110"),
-];
 
 pub(crate) struct Simulated {
     node_set: NodeSet,
@@ -45,19 +41,25 @@ pub(crate) struct Simulated {
     clock: Clock,
     waker: OnceLock<Waker>,
     sandboxes: Mutex<Sandboxes>,
+    network: Network,
     /// Fingerprints of node and image, kept only where a pull takes time.
     images: Mutex<HashSet<u64>>,
 }
 
 impl Simulated {
-    pub(crate) fn new(node_set: &NodeSet, profile: Profile, clock: Clock) -> Self {
-        let sandboxes = Mutex::new(Sandboxes::new(&node_set.name));
+    pub(crate) fn new(
+        node_set: &NodeSet,
+        nodes: Informer<Node>,
+        profile: Profile,
+        clock: Clock,
+    ) -> Self {
         Self {
             node_set: node_set.clone(),
             profile,
             clock,
             waker: OnceLock::new(),
-            sandboxes,
+            sandboxes: Mutex::default(),
+            network: Network::new(node_set, nodes),
             images: Mutex::default(),
         }
     }
@@ -92,17 +94,6 @@ impl Simulated {
             wake(&pod.metadata.uid, delay);
         }
     }
-
-    /// How long it is until the run answers its probes.
-    fn warm_up(&self, pod: &Pod, run: &Run, behaviour: &Behaviour) -> Duration {
-        let started = self
-            .sandboxes
-            .lock()
-            .process(pod, run)
-            .map(|process| process.started)
-            .unwrap_or_default();
-        (self.clock)().until(started + behaviour.ready.unwrap_or_default())
-    }
 }
 
 impl Runtime for Simulated {
@@ -123,10 +114,6 @@ impl Runtime for Simulated {
             _ => return Err(RuntimeError::Failed("the node is in no pool".into())),
         };
 
-        let capacity = SIZE
-            .into_iter()
-            .map(|(name, amount)| (name.into(), amount.into()))
-            .chain(position.template().size);
         let info = BTreeMap::from([
             (
                 "containerRuntimeVersion",
@@ -140,8 +127,8 @@ impl Runtime for Simulated {
         ]);
 
         Ok(MachineInfo {
-            address: addresses::of_node(&self.node_set.name, position.serial),
-            capacity: capacity.collect(),
+            address: nodes::addresses::preferred(&self.node_set.name, position.serial),
+            capacity: position.template().capacity(),
             info,
         })
     }
@@ -166,7 +153,10 @@ impl Runtime for Simulated {
                 Process::new(run.started.into(), run, behaviour.sharers, is_ready)
             });
             let processes = processes.collect();
-            self.sandboxes.lock().adopt(pod, processes);
+
+            let address = pod.status.pod_address.filter(|_| !pod.spec.host_network);
+            self.network.exchange(None, address);
+            self.sandboxes.lock().adopt(pod, address, processes);
         }
 
         Ok(())
@@ -184,9 +174,10 @@ impl Runtime for Simulated {
             .processes(pod)
             .filter(|process| process.run.exit.is_none());
         for process in running {
-            let Some(end) = self.behaviour(pod, &process.run).end else {
-                continue;
-            };
+            let Behaviour { end, sharers, .. } = self.behaviour(pod, &process.run);
+            process.share = sharers;
+
+            let Some(end) = end else { continue };
             match now.until(process.started + end.after) {
                 Duration::ZERO => process.end(end.code, end.is_oom, now),
                 left => self.wake(pod, left),
@@ -240,11 +231,16 @@ impl Runtime for Simulated {
         Ok(())
     }
 
-    async fn create_sandbox(&self, pod: &Pod) -> Result<(), RuntimeError> {
-        self.sandboxes
-            .lock()
-            .create(pod)
-            .ok_or_else(|| RuntimeError::Failed("no pod address is free".into()))
+    async fn create_sandbox(&self, pod: &Pod, range: Option<Ipv4Net>) -> Result<(), RuntimeError> {
+        self.remove(pod).await?;
+        let address = if pod.spec.host_network {
+            None
+        } else {
+            Some(self.network.allocate(&pod.node, range).await?)
+        };
+
+        self.sandboxes.lock().create(pod, address);
+        Ok(())
     }
 
     async fn start(
@@ -323,68 +319,17 @@ impl Runtime for Simulated {
     }
 
     async fn remove(&self, pod: &Pod) -> Result<(), RuntimeError> {
-        self.sandboxes.lock().remove(pod);
+        let address = self.sandboxes.lock().remove(pod);
+        self.network.exchange(address, None);
         Ok(())
     }
 
     async fn perform(&self, pod: &Pod, attempt: Attempt<'_>) -> Result<(), String> {
-        let Attempt {
-            run,
-            purpose,
-            action,
-            ..
-        } = attempt;
-
-        let behaviour = self.behaviour(pod, attempt.run);
-        match purpose {
-            Purpose::PostStart | Purpose::PreStop => Ok(()),
-            _ if behaviour.fault == Some(Fault::Hang) => Err(probe_output(action, "timed out")),
-            _ if !self.warm_up(pod, run, &behaviour).is_zero() => {
-                Err(probe_output(action, "connection refused"))
-            }
-            _ => {
-                if let Some(process) = self.sandboxes.lock().process(pod, run) {
-                    process.has_been_ready |= purpose == Purpose::Readiness;
-                }
-                Ok(())
-            }
-        }
+        self.answer(pod, attempt)
     }
 
     fn predict_probe(&self, pod: &Pod, run: &Run, purpose: Purpose) -> Option<Result<(), String>> {
-        let behaviour = self.behaviour(pod, run);
-        let container = pod.spec.container(&run.name)?;
-        let probe = container.probe(purpose);
-        let fails = |how| {
-            Some(Err(probe
-                .and_then(|probe| probe.action(container).ok())
-                .map_or(format!("{how} (simulated)"), |it| {
-                    probe_output(&it, how)
-                })))
-        };
-
-        match (purpose, behaviour.fault) {
-            (Purpose::Readiness, Some(Fault::Unready)) => fails("not ready"),
-            (Purpose::Readiness, Some(Fault::Hang)) if probe.is_some() => fails("timed out"),
-            (_, Some(Fault::Hang)) => None,
-            _ if behaviour.ready.is_none() => Some(Ok(())),
-            (Purpose::Startup, _) => None,
-            (Purpose::Readiness, _) if probe.is_some() => self
-                .sandboxes
-                .lock()
-                .process(pod, run)?
-                .has_been_ready
-                .then_some(Ok(())),
-            _ => match self.warm_up(pod, run, &behaviour) {
-                Duration::ZERO => Some(Ok(())),
-                // Without a probe it just is not ready yet, which is no news.
-                left if purpose == Purpose::Readiness => {
-                    self.wake(pod, left);
-                    Some(Err(String::new()))
-                }
-                _ => None,
-            },
-        }
+        self.predict(pod, run, purpose)
     }
 
     fn pod_failure(&self, pod: &Pod, run: &Run) -> Option<String> {
@@ -404,7 +349,21 @@ impl Runtime for Simulated {
     }
 
     fn note_foreign(&self, old: Option<IpAddr>, new: Option<IpAddr>) {
-        self.sandboxes.lock().addresses.exchange(old, new);
+        self.network.exchange(old, new);
+    }
+
+    fn note_lost(&self, pod: &Pod) {
+        for process in self.sandboxes.lock().processes(pod) {
+            process.share = None;
+        }
+    }
+
+    fn has_set_memory(&self, pod: &Pod) -> bool {
+        let could_have = pod.metadata.annotations.simulate.is_some()
+            || self.profile.rules.iter().any(|rule| rule.memory.is_some());
+
+        let mut containers = pod.spec.containers.iter();
+        could_have && containers.any(|it| Behaviour::of(&self.profile, pod, it, 0).memory.is_some())
     }
 
     async fn logs(&self, pod: &Pod, run: &Run, options: LogOptions) -> Result<Log, RuntimeError> {
@@ -443,18 +402,6 @@ impl Runtime for Simulated {
 async fn pause(delay: Option<Duration>) {
     if let Some(delay) = delay.filter(|delay| !delay.is_zero()) {
         tokio::time::sleep(delay).await;
-    }
-}
-
-fn probe_output(action: &Action, how: &str) -> String {
-    match action {
-        Action::Http { .. } if how == "not ready" => {
-            "HTTP probe failed with statuscode: 503 (simulated)".into()
-        }
-        Action::Http { port, .. } | Action::Tcp { port, .. } | Action::Grpc { port, .. } => {
-            format!("port {port}: {how} (simulated)")
-        }
-        Action::Exec(_) => format!("{how} (simulated)"),
     }
 }
 

@@ -7,17 +7,16 @@ use foldhash::HashMap;
 use skiff_runtime::Text;
 use tokio::sync::watch;
 
-use super::addresses::Pool;
 use super::log::{self, Ending};
 use crate::clock::Moment;
 use crate::pods::Pod;
 use crate::runtime::{Exit, Run, Sandbox};
 use crate::sharing;
 
+#[derive(Default)]
 pub(super) struct Sandboxes {
     /// By pod uid.
     by_uid: HashMap<Text, SimulatedSandbox>,
-    pub(super) addresses: Pool,
 }
 
 /// It keeps its address until it is removed, so that no two pods ever show the same.
@@ -31,8 +30,8 @@ pub(super) struct Process {
     pub(super) run: Run,
     pub(super) started: Moment,
     pub(super) has_been_ready: bool,
-    /// Counts it among those that share a load, while it runs.
-    share: Option<Arc<()>>,
+    /// Counts it among those that share a load, while it runs on a node that is not lost.
+    pub(super) share: Option<Arc<()>>,
     /// Made when its log is first read.
     readers: Option<watch::Sender<Ending>>,
 }
@@ -90,17 +89,13 @@ impl Process {
 }
 
 impl Sandboxes {
-    pub(super) fn new(prefix: &str) -> Self {
-        Self {
-            by_uid: HashMap::default(),
-            addresses: Pool::new(prefix),
-        }
-    }
-
-    pub(super) fn adopt(&mut self, pod: &Pod, mut processes: Vec<Process>) {
-        let address = pod.status.pod_address.filter(|_| !pod.spec.host_network);
+    pub(super) fn adopt(
+        &mut self,
+        pod: &Pod,
+        address: Option<IpAddr>,
+        mut processes: Vec<Process>,
+    ) {
         if address.is_some() || !processes.is_empty() {
-            self.addresses.exchange(None, address);
             processes.shrink_to_fit();
             self.by_uid.insert(
                 pod.metadata.uid.clone(),
@@ -113,24 +108,13 @@ impl Sandboxes {
         }
     }
 
-    /// `None` if no address is free.
-    pub(super) fn create(&mut self, pod: &Pod) -> Option<()> {
-        self.remove(pod);
-        let address = if pod.spec.host_network {
-            None
-        } else {
-            Some(self.addresses.allocate()?)
+    pub(super) fn create(&mut self, pod: &Pod, address: Option<IpAddr>) {
+        let sandbox = SimulatedSandbox {
+            is_up: true,
+            address,
+            processes: Vec::new(),
         };
-        self.by_uid.insert(
-            pod.metadata.uid.clone(),
-            SimulatedSandbox {
-                is_up: true,
-                address,
-                processes: Vec::new(),
-            },
-        );
-
-        Some(())
+        self.by_uid.insert(pod.metadata.uid.clone(), sandbox);
     }
 
     pub(super) fn sandbox(&self, pod: &Pod) -> Option<Sandbox> {
@@ -180,11 +164,8 @@ impl Sandboxes {
         }
     }
 
-    pub(super) fn remove(&mut self, pod: &Pod) {
-        let address = self
-            .by_uid
-            .remove(&pod.metadata.uid)
-            .and_then(|sandbox| sandbox.address);
-        self.addresses.exchange(address, None);
+    /// Returns the address that is now free.
+    pub(super) fn remove(&mut self, pod: &Pod) -> Option<IpAddr> {
+        self.by_uid.remove(&pod.metadata.uid)?.address
     }
 }

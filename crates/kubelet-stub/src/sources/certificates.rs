@@ -6,14 +6,20 @@ use skiff_runtime::{Api, Meta, Resource, Selector, Text};
 
 use super::Sources;
 use super::needs::set_up_failure;
+use super::pod_certificate::PodCertificate;
 use crate::pods::Pod;
 
 /// One `clusterTrustBundle` or `podCertificate` source of a projected volume.
 #[derive(PartialEq)]
 pub(crate) struct Certificates {
     pub(super) volume: Text,
-    /// `None` for a `podCertificate`.
-    pub(super) bundles: Option<TrustBundles>,
+    pub(super) source: CertificateSource,
+}
+
+#[derive(PartialEq)]
+pub(super) enum CertificateSource {
+    TrustBundles(TrustBundles),
+    Pod(PodCertificate),
 }
 
 /// Picks one bundle by its name, or several by their signer and labels.
@@ -57,15 +63,22 @@ impl Sources {
         pod: &Pod,
         release: Release,
     ) -> Result<(), String> {
-        for Certificates { volume, bundles } in &pod.spec.certificates {
-            let outcome = match bundles {
-                Some(wanted) if wanted.optional => Ok(()),
-                Some(wanted) => self.check_bundles(wanted, release).await,
-                None => Err("a projected podCertificate is not supported".into()),
+        // One that fails does not hold up the requests for the others.
+        let mut first_failure = None;
+        for (place, Certificates { volume, source }) in pod.spec.certificates.iter().enumerate() {
+            let outcome = match source {
+                CertificateSource::TrustBundles(wanted) if wanted.optional => Ok(()),
+                CertificateSource::TrustBundles(wanted) => {
+                    self.check_bundles(wanted, release).await
+                }
+                CertificateSource::Pod(wanted) => {
+                    self.obtain_certificate(pod, place, wanted, release).await
+                }
             };
-            outcome.map_err(|cause| set_up_failure(volume, &cause))?;
+            first_failure =
+                first_failure.or(outcome.err().map(|cause| set_up_failure(volume, &cause)));
         }
-        Ok(())
+        first_failure.map_or(Ok(()), Err)
     }
 
     async fn check_bundles(&self, wanted: &TrustBundles, release: Release) -> Result<(), String> {

@@ -5,10 +5,13 @@
 //! allows.
 
 mod certificates;
+mod devices;
 mod downward;
 mod environment;
 mod keys;
 mod needs;
+mod pod_certificate;
+mod pod_key;
 mod volumes;
 
 use std::collections::BTreeMap;
@@ -21,6 +24,7 @@ use skiff_runtime::{
 };
 
 pub(crate) use self::certificates::Certificates;
+pub(crate) use self::devices::{ExtendedResourceClaim, PodClaim};
 use self::keys::SourceKeys;
 use self::needs::Source;
 pub(crate) use self::needs::{Env, EnvFrom, Need, VolumeSpec};

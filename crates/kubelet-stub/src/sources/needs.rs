@@ -1,13 +1,13 @@
 //! The ConfigMaps, Secrets and claims that a pod cannot start without.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use skiff_rules::volumes::ephemeral_claim_name;
 use skiff_runtime::resources::{CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, SECRETS};
 use skiff_runtime::{Key, Meta, Resource, Text};
 
-use super::certificates::{Certificates, TrustBundles};
+use super::certificates::{CertificateSource, Certificates, TrustBundles};
 use super::keys::SourceKeys;
+use super::pod_certificate::PodCertificate;
 use crate::pods::PullPolicy;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,7 +66,7 @@ pub(crate) struct VolumeSpec {
     projected: Option<Projected>,
     pub(crate) image: Option<ImageVolume>,
     cluster_trust_bundle: Option<TrustBundles>,
-    pod_certificate: Option<IgnoredAny>,
+    pod_certificate: Option<PodCertificate>,
 }
 
 #[derive(Default, Deserialize)]
@@ -104,10 +104,15 @@ impl VolumeSpec {
             .flat_map(|it| &mut it.sources)
             .flatten();
         parts
-            .filter(|part| part.cluster_trust_bundle.is_some() || part.pod_certificate.is_some())
-            .map(|part| Certificates {
-                volume: self.name.clone(),
-                bundles: part.cluster_trust_bundle.take(),
+            .filter_map(|part| {
+                let bundles = part
+                    .cluster_trust_bundle
+                    .take()
+                    .map(CertificateSource::TrustBundles);
+                Some(Certificates {
+                    volume: self.name.clone(),
+                    source: bundles.or(part.pod_certificate.take().map(CertificateSource::Pod))?,
+                })
             })
             .collect()
     }

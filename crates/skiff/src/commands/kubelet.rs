@@ -58,6 +58,7 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result
         nodes,
         name_prefix: flags.node_prefix,
         profile,
+        expects_pod_ranges: false,
         port,
         advertised_host: flags.advertise_host.unwrap_or(bound.to_string()),
     };

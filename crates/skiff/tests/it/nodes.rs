@@ -1,6 +1,9 @@
 //! Simulated nodes through kubectl: each fault and its mending, what blocks a pod, logs, use, pools and silence.
 
+mod addresses;
+mod certificates;
 mod confinement;
+mod pools;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
@@ -15,6 +18,12 @@ const STATE: &str =
 const READY: &str = "{.status.phase}/{.status.conditions[?(@.type==\"Ready\")].status}";
 
 impl Up {
+    async fn with_profile(profile: &str) -> Self {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, profile).unwrap();
+        Self::start(&[&format!("--profile={}", file.path().display())]).await
+    }
+
     async fn pod(&self, name: &str, fault: Option<&str>, mut spec: Value) {
         spec["containers"][0]["name"] = json!("main");
         spec["containers"][0]["image"] = json!("app:1");
@@ -289,8 +298,6 @@ async fn a_simulated_pod_waits_for_its_image_volumes_and_certificates() {
             json!({"clusterTrustBundle": {"name": "roots", "path": "a", "optional": optional}}),
         )
     };
-    let certificate =
-        json!({"signerName": "example.com/a", "keyType": "ED25519", "credentialBundlePath": "a"});
 
     for (name, mut volume, reason, message) in [
         (
@@ -306,12 +313,6 @@ async fn a_simulated_pod_waits_for_its_image_volumes_and_certificates() {
             "clustertrustbundle \"roots\" not found",
         ),
         ("optional", bundle(true), "Started", "Container started"),
-        (
-            "own",
-            projected(json!({"podCertificate": certificate})),
-            "FailedMount",
-            "podCertificate is not supported",
-        ),
     ] {
         volume["name"] = json!("data");
         let container = json!({"volumeMounts": [{"name": "data", "mountPath": "/data"}]});

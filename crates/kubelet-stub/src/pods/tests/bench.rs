@@ -49,8 +49,10 @@ impl Bench {
         };
         let connection = Connection::from_yaml(KUBECONFIG, options).await.unwrap();
 
+        let nodes = SharedInformer::new(&connection, NODES, View::All).informer();
         let runtime = Simulated::new(
             &NodeSet::simulated("node", 1, &[]),
+            nodes.clone(),
             Profile::parse("test", profile).unwrap(),
             clock,
         );
@@ -66,10 +68,7 @@ impl Bench {
         });
         runtime.watch(wake.clone()).now_or_never();
 
-        let sources = Sources::by_name(
-            &connection,
-            SharedInformer::new(&connection, NODES, View::All).informer(),
-        );
+        let sources = Sources::by_name(&connection, nodes);
         let record = Box::new(move |_: &Pod, event: skiff_runtime::Event| {
             reported.lock().push(event.reason)
         });
@@ -108,7 +107,9 @@ impl Bench {
                 resize_refusal: None,
                 is_resized: false,
                 host_address,
+                pod_range: "10.128.0.0/22".parse().ok(),
                 is_gone: false,
+                eviction: None,
             };
 
             *self.woken.1.lock() = None;

@@ -1,22 +1,22 @@
 //! Carries out one step of a pod on the runtime, and tells of it in the kubelet's Events.
 
+mod images;
+
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use skiff_release::Gate;
+use ipnet::Ipv4Net;
 use skiff_runtime::Event;
 use tokio::time::{Instant, timeout};
 
 use super::handlers::Probe;
 use super::plan::{KillReason, Step};
 use super::reported::Reason;
-use super::spec::PullPolicy;
 use super::worker::Dependencies;
 use super::{Container, Pod};
 use crate::changes;
 use crate::clock::{format_duration, seconds};
-use crate::image::flaw_in_name;
 use crate::runtime::{Attempt, Purpose, Run, RunOptions, Runtime, RuntimeError};
 use crate::sources::{Consumer, PodAddresses};
 
@@ -31,6 +31,7 @@ pub(super) struct StepRunner<R> {
     pub(super) dependencies: Arc<Dependencies<R>>,
     pub(super) pod: Arc<Pod>,
     pub(super) addresses: PodAddresses,
+    pub(super) pod_range: Option<Ipv4Net>,
     pub(super) has_had_sandbox: bool,
     /// The rest concerns the step's container, if it has one.
     pub(super) run: Option<Run>,
@@ -111,7 +112,20 @@ impl<R: Runtime> StepRunner<R> {
             self.dependencies.record_event(&self.pod, None, event);
         }
 
-        let created = self.dependencies.runtime.create_sandbox(&self.pod).await;
+        if self.pod.has_devices() {
+            // Boxed, so that the future of every other pod stays small.
+            let checked = Box::pin(self.dependencies.sources.check_devices(&self.pod)).await;
+            checked.map_err(|cause| {
+                let message = format!("Failed to prepare dynamic resources: {cause}");
+                self.fail(None, "FailedPrepareDynamicResources", message)
+            })?;
+        }
+
+        let created = self
+            .dependencies
+            .runtime
+            .create_sandbox(&self.pod, self.pod_range)
+            .await;
         created.map_err(|error| {
             self.pod_error(
                 "FailedCreatePodSandBox",
@@ -119,18 +133,6 @@ impl<R: Runtime> StepRunner<R> {
                 error,
             )
         })
-    }
-
-    fn back_off_pull(&self, container: &Container) -> Reason {
-        let message = format!("Back-off pulling image {:?}", container.image);
-        self.note(container, "BackOff", message.clone());
-        self.record_failure(container, "ImagePullBackOff");
-
-        let cause = self.waiting.as_ref().map_or("", |waiting| &waiting.message);
-        Reason::new(
-            "ImagePullBackOff",
-            format!("{message}: ErrImagePull: {cause}"),
-        )
     }
 
     fn back_off_restart(&self, container: &Container, delay: Duration) -> Reason {
@@ -164,99 +166,6 @@ impl<R: Runtime> StepRunner<R> {
             .mount(&self.pod, &volumes)
             .await
             .map_err(|error| error.to_string())
-    }
-
-    /// The images of the volumes that the container mounts, and then its own.
-    async fn pull_all(&self, container: &Container) -> Result<(), Reason> {
-        for volume in &container.image_volumes {
-            self.pull(volume).await?;
-        }
-        self.pull(container).await
-    }
-
-    /// Makes sure that the image is on the node, as far as its pull policy allows.
-    async fn pull(&self, container: &Container) -> Result<(), Reason> {
-        let runtime = &self.dependencies.runtime;
-        let pod = &*self.pod;
-        let image = &container.image;
-        let fail = |event, reason, message| {
-            Reason::new(reason, self.fail(Some(container), event, message).message)
-        };
-
-        if let Some(flaw) = flaw_in_name(image) {
-            let message = format!(
-                "Failed to apply default image tag {image:?}: invalid reference format{flaw}"
-            );
-            return Err(fail("InspectFailed", "InvalidImageName", message));
-        }
-
-        if container.image_pull_policy != PullPolicy::Always {
-            let unknown = |error| {
-                fail(
-                    "InspectFailed",
-                    "ImageInspectError",
-                    format!("Failed to inspect image {image:?}: {error}"),
-                )
-            };
-
-            if runtime.has_image(pod, container).await.map_err(unknown)? {
-                let mut message = format!("Container image {image:?} already present on machine");
-                if self
-                    .dependencies
-                    .release
-                    .on(Gate::KubeletEnsureSecretPulledImages)
-                {
-                    message += " and can be accessed by the pod";
-                }
-                self.note(container, "Pulled", message);
-                return Ok(());
-            }
-        }
-
-        if container.is_never_pulled() {
-            let message =
-                format!("Container image {image:?} is not present with pull policy of Never");
-            return Err(fail("ErrImageNeverPull", "ErrImageNeverPull", message));
-        }
-
-        self.download(container).await
-    }
-
-    async fn download(&self, container: &Container) -> Result<(), Reason> {
-        let Dependencies {
-            runtime, sources, ..
-        } = &*self.dependencies;
-        let pod = &*self.pod;
-        let image = &container.image;
-
-        let (secrets, missing) = sources.pull_secrets(pod).await;
-        if !missing.is_empty() {
-            let names = missing.join(", ");
-            let message = format!(
-                "Unable to retrieve some image pull secrets ({names}); attempting to pull the image may not succeed."
-            );
-            self.fail(None, "FailedToRetrieveImagePullSecret", message);
-        }
-
-        self.note(container, "Pulling", format!("Pulling image {image:?}"));
-        let begun = Instant::now();
-        if let Err(error) = runtime.pull(pod, container, &secrets).await {
-            self.fail(
-                Some(container),
-                "Failed",
-                format!("Failed to pull image {image:?}: {error}"),
-            );
-            return Err(Reason::new("ErrImagePull", error));
-        }
-
-        let took = format_duration(begun.elapsed());
-        self.note(
-            container,
-            "Pulled",
-            format!("Successfully pulled image {image:?} in {took} ({took} including waiting)"),
-        );
-
-        Ok(())
     }
 
     async fn start(&self, container: &Container) -> Result<(), Reason> {

@@ -1,14 +1,14 @@
 //! Stands in for a storage driver in a simulated cluster: makes, grows and deletes volumes that
 //! hold nothing.
 
+mod topology;
+
 use serde_json::{Value, json};
-use skiff_meta::well_known::HOSTNAME_LABEL;
-use skiff_runtime::resources::NODES;
-use skiff_runtime::{Api, ApiError, Event, Informer, Key, Queue, Recorder};
+use skiff_runtime::{ApiError, Event, Informer, Key, Queue, Recorder};
 
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched, keys};
 use crate::model::storage_annotations::{DEFAULT_CLASS, PROVISIONED_BY};
-use crate::model::{Claim, ClaimReference, Class, Volume};
+use crate::model::{Claim, ClaimReference, Class, Node, Volume};
 use crate::writes;
 
 const NAME: &str = "simulated.skiff";
@@ -18,7 +18,7 @@ pub(crate) fn start(manager: &mut Manager) {
         claims: manager.informer(),
         volumes: manager.informer(),
         classes: manager.informer(),
-        nodes: Api::new(&manager.connection, NODES),
+        nodes: manager.informer(),
         recorder: manager.recorder.named(NAME),
     };
 
@@ -93,7 +93,7 @@ struct Provisioner {
     claims: Informer<Claim>,
     volumes: Informer<Volume>,
     classes: Informer<Class>,
-    nodes: Api,
+    nodes: Informer<Node>,
     recorder: Recorder,
 }
 
@@ -145,23 +145,21 @@ impl Provisioner {
             )));
         }
 
-        let host = match &claim.metadata.annotations.selected_node {
+        self.nodes.synced().await;
+        let terms = match &claim.metadata.annotations.selected_node {
             None if class.waits_for_consumer() => return Ok(None),
-            None => None,
-            Some(node) => self
-                .nodes
-                .get_metadata(&Key::cluster(node.clone()))
-                .await?
-                .labels
-                .get(HOSTNAME_LABEL)
-                .map(str::to_owned),
+            None => topology::anywhere(claim, &class, &self.nodes.all()),
+            Some(name) => {
+                let node = self.nodes.get(&Key::cluster(name.clone()));
+                topology::near(claim, &class, node.as_deref().ok_or(ApiError::Stale)?)
+            }
         };
 
         let name = format!("pvc-{}", claim.metadata.uid);
         writes::ensure(
             self.volumes.api(),
             "",
-            &volume_for(claim, &class, &name, host),
+            &volume_for(claim, &class, &name, &terms),
         )
         .await?;
 
@@ -203,24 +201,7 @@ impl Provisioner {
     }
 }
 
-/// A volume that was made for one node stays there, as a local disk would.
-fn volume_for(claim: &Claim, class: &Class, name: &str, host: Option<String>) -> Value {
-    let term = |topology: &Value| {
-        let rules = topology["matchLabelExpressions"]
-            .as_array()
-            .into_iter()
-            .flatten();
-        json!({
-            "matchExpressions": rules.map(|rule| json!({"key": rule["key"], "operator": "In", "values": rule["values"]})).collect::<Value>(),
-        })
-    };
-    let terms: Vec<_> = match host {
-        Some(host) => vec![term(
-            &json!({"matchLabelExpressions": [{"key": HOSTNAME_LABEL, "values": [host]}]}),
-        )],
-        None => class.allowed_topologies.iter().map(term).collect(),
-    };
-
+fn volume_for(claim: &Claim, class: &Class, name: &str, terms: &[Value]) -> Value {
     json!({
         "metadata": {"name": name, "annotations": {PROVISIONED_BY: NAME}},
         "spec": {

@@ -1,12 +1,15 @@
 //! One sync of a pod: takes every step that is due, and leaves the slow ones going in the
 //! background.
 
+mod observe;
+
 use std::cell::Cell;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use ipnet::Ipv4Net;
 use serde_json::Value;
 use skiff_release::Release;
 use skiff_runtime::{Event, Time};
@@ -14,19 +17,21 @@ use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::oneshot::{self};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::plan::{KillReason, LONG_RUN, PodState, Step};
-use super::progress::{ContainerProgress, PROBES, Progress};
+use super::plan::{KillReason, PodState, Step};
+use super::progress::{ContainerProgress, Progress};
 use super::reported::Reason;
 use super::steps::StepRunner;
 use super::{Container, Pod, Role, Spec, status};
 use crate::clock::{Clock, Moment, seconds};
-use crate::runtime::{Purpose, Run, Runtime, RuntimeError, Sandbox, Waker};
+use crate::runtime::{Runtime, RuntimeError, Sandbox, Waker};
 use crate::sharing::fingerprint;
 use crate::sources::{PodAddresses, Sources};
 
 /// More than a container's whole life takes; keeps a runtime whose calls have no effect from
 /// holding the loop.
 const STEPS_PER_CONTAINER: usize = 32;
+
+const EVICTION_GRACE_SECONDS: i64 = 1;
 
 pub(super) type EventSink = Box<dyn Fn(&Pod, Event) + Send + Sync>;
 
@@ -60,7 +65,10 @@ pub(super) struct AdmittedPod {
     /// They have just changed.
     pub(super) is_resized: bool,
     pub(super) host_address: IpAddr,
+    pub(super) pod_range: Option<Ipv4Net>,
     pub(super) is_gone: bool,
+    /// Why its node evicts it.
+    pub(super) eviction: Option<Box<Reason>>,
 }
 
 /// A pod's state between syncs. It is kept only while it matters.
@@ -153,6 +161,12 @@ impl PodWorker {
         self.progress
             .containers
             .resize_with(pod.spec.containers.len(), ContainerProgress::default);
+
+        if let Some(reason) = admitted.eviction.as_deref().filter(|_| !pod.has_ended()) {
+            self.progress
+                .pod_failure
+                .get_or_insert_with(|| reason.clone());
+        }
 
         for _ in 0..STEPS_PER_CONTAINER * (pod.spec.containers.len() + 1) {
             self.collect(pod, (dependencies.clock)());
@@ -260,6 +274,7 @@ impl PodWorker {
                 host_address: admitted.host_address,
                 pod_address: sandbox.and_then(|it| it.address),
             },
+            pod_range: admitted.pod_range,
             has_had_sandbox: sandbox.is_some(),
             run: None,
             waiting: None,
@@ -328,6 +343,12 @@ impl PodWorker {
             .metadata
             .deletion_grace_period_seconds
             .unwrap_or(admitted.pod.spec.grace_seconds);
+        let grace = if admitted.eviction.is_some() {
+            grace.min(EVICTION_GRACE_SECONDS)
+        } else {
+            grace
+        };
+
         let kill_at = now + seconds(grace);
         let is_sooner = self.progress.kill_at.is_none_or(|known| kill_at < known);
         let is_shortened = is_sooner && self.progress.kill_at.is_some();
@@ -401,79 +422,6 @@ impl PodWorker {
             self.progress.mount.at = Moment::default();
             for progress in &mut self.progress.containers {
                 progress.retry_at = Moment::default();
-            }
-        }
-    }
-
-    /// Takes in what the runtime shows of each container.
-    fn observe<R: Runtime>(
-        &mut self,
-        dependencies: &Dependencies<R>,
-        pod: &Pod,
-        sandbox: Option<&Sandbox>,
-    ) {
-        for (index, container) in pod.spec.containers.iter().enumerate() {
-            let Some(run) = sandbox.and_then(|sandbox| sandbox.run(&container.name)) else {
-                continue;
-            };
-
-            let progress = &mut self.progress.containers[index];
-            progress.follow(pod, run);
-
-            let Some(exit) = &run.exit else {
-                for purpose in PROBES {
-                    predict_probe(dependencies, pod, container, run, progress, purpose)
-                }
-                continue;
-            };
-
-            // A container that could not be started has no time of its start.
-            let has_lasted = run.started > Time(0) && exit.time >= run.started.plus(LONG_RUN);
-            if has_lasted || run.image != container.image {
-                progress.backoff_reset_at = run.restarts;
-            }
-
-            if let Some(message) = dependencies
-                .runtime
-                .pod_failure(pod, run)
-                .filter(|_| !pod.has_ended())
-            {
-                self.progress
-                    .pod_failure
-                    .get_or_insert_with(|| Reason::new("", message));
-            }
-
-            self.abandon(|step| matches!(step, Step::Probe(probed, _) if probed == index));
-        }
-    }
-}
-
-/// Settles a probe that needs no attempts, and schedules one that does.
-fn predict_probe<R: Runtime>(
-    dependencies: &Dependencies<R>,
-    pod: &Pod,
-    container: &Container,
-    run: &Run,
-    progress: &mut ContainerProgress,
-    purpose: Purpose,
-) {
-    // The startup probe runs until it has passed, and the others only from then on.
-    if (purpose == Purpose::Startup) == progress.run.passes(Purpose::Startup) {
-        progress.run.rest(purpose);
-        return;
-    }
-
-    match (
-        dependencies.runtime.predict_probe(pod, run, purpose),
-        container.probe(purpose),
-    ) {
-        (None, Some(probe)) => progress.run.schedule(purpose, probe, run),
-        (None | Some(Ok(())), _) => drop(progress.run.settle(purpose, true)),
-        (Some(Err(output)), _) => {
-            if progress.run.settle(purpose, false) && !output.is_empty() {
-                let event =
-                    Event::warning("Unhealthy", format!("{purpose:?} probe failed: {output}"));
-                dependencies.record_event(pod, Some(container), event);
             }
         }
     }
