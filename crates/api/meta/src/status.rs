@@ -38,6 +38,9 @@ pub struct Details {
     pub causes: Vec<Cause>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_after_seconds: Option<u32>,
+    /// Where an expired list can go on. It travels in `metadata`, in place of any details.
+    #[serde(skip)]
+    pub continue_token: Option<String>,
 }
 
 /// One cause of a failure.
@@ -212,7 +215,10 @@ impl Status {
             }
         }
         if let Some(details) = &self.details {
-            value["details"] = json!(details);
+            match &details.continue_token {
+                Some(token) => value["metadata"]["continue"] = json!(token),
+                None => value["details"] = json!(details),
+            }
         }
         value
     }

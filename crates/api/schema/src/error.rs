@@ -33,14 +33,22 @@ pub enum DecodeError {
 /// The unknown and duplicate fields met while decoding, as `fieldValidation` reports them. Keeps the first 100.
 #[derive(Debug, Default)]
 pub struct Findings {
-    messages: Vec<String>,
+    pub(crate) found: Vec<Finding>,
     pub(crate) has_counted_empty: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Finding {
+    message: String,
+    /// Empty unless it is about one field.
+    pub(crate) path: String,
+    pub(crate) is_duplicate: bool,
 }
 
 impl Findings {
     /// Such as `unknown field "spec.replica"`.
     pub fn into_messages(self) -> Vec<String> {
-        self.messages
+        self.found.into_iter().map(|it| it.message).collect()
     }
 
     /// Whether an empty list or map was dropped that Kubernetes counts as a change of the spec.
@@ -50,13 +58,34 @@ impl Findings {
 
     /// Notes a field that its type does not declare.
     pub fn unknown(&mut self, path: &FieldPath) {
-        self.note(|| format!("unknown field {:?}", path.to_string()));
+        self.add(|| Finding {
+            message: format!("unknown field {:?}", path.to_string()),
+            path: path.to_string(),
+            is_duplicate: false,
+        });
     }
 
-    /// Notes anything else. The message is written only if there is room for it.
+    pub(crate) fn duplicate(&mut self, path: &FieldPath) {
+        self.add(|| Finding {
+            message: format!("duplicate field {:?}", path.to_string()),
+            path: path.to_string(),
+            is_duplicate: true,
+        });
+    }
+
+    /// Notes anything else.
     pub fn note(&mut self, message: impl FnOnce() -> String) {
-        if self.messages.len() < 100 {
-            self.messages.push(message());
+        self.add(|| Finding {
+            message: message(),
+            path: String::new(),
+            is_duplicate: false,
+        });
+    }
+
+    /// The finding is written only if there is room for it.
+    fn add(&mut self, finding: impl FnOnce() -> Finding) {
+        if self.found.len() < 100 {
+            self.found.push(finding());
         }
     }
 }

@@ -369,12 +369,7 @@ impl<'de> Visitor<'de> for Builder<'_> {
                 continue;
             }
 
-            self.findings.note(|| {
-                format!(
-                    "duplicate field {:?}",
-                    FieldPath::Key(self.path, &key).to_string()
-                )
-            });
+            self.findings.duplicate(&FieldPath::Key(self.path, &key));
             match (earlier, value) {
                 // As Go decodes JSON into a struct.
                 (Value::Object(first), Value::Object(second)) => first.extend(second),

@@ -25,6 +25,7 @@ mod outline;
 pub mod protobuf;
 pub mod raw;
 mod types;
+mod written_order;
 pub mod yaml;
 
 pub use canonical::{canonicalize, conform, conform_at, empty, set_field};

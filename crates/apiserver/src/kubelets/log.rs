@@ -13,6 +13,7 @@ use super::Kubelets;
 use super::pods::{container_path, node_of};
 use crate::web::Request;
 use crate::web::reply::{self, Response};
+use crate::web::websocket::Handshake;
 
 const MAX_ERROR_BYTES: usize = 50_000;
 
@@ -74,6 +75,7 @@ pub(crate) async fn log(
     query: &str,
 ) -> Result<Response, Status> {
     let path = container_path(pod, request.query.text("container"))?;
+    let handshake = Handshake::for_log(request)?;
     let client = &kubelets.client;
     let Some(node) = node_of(cluster, pod)? else {
         return Ok(reply::text(204, ""));
@@ -99,7 +101,12 @@ pub(crate) async fn log(
         response
             .headers_mut()
             .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
-        return Ok(kubelets.relay.response(request, response));
+
+        let mut response = kubelets.relay.response(request, response);
+        if let Some(handshake) = handshake {
+            response.extensions_mut().insert(handshake);
+        }
+        return Ok(response);
     }
 
     let body = Limited::new(response.into_body(), MAX_ERROR_BYTES)

@@ -52,6 +52,7 @@ impl Presenter {
         request: &Request,
         served: &Arc<ServedResource>,
         kind: &Kind,
+        is_action: bool,
         info: &RequestInfo,
     ) -> Result<Self, Status> {
         let verb = info.verb;
@@ -60,8 +61,14 @@ impl Presenter {
                 || (format.encoding, format.shape) != (Encoding::Protobuf, Shape::Plain)
         };
         let streams = |format: &Format| verb != Verb::Watch || format.encoding != Encoding::Yaml;
+        let has_shape = |format: &Format| match format.shape {
+            Shape::AggregatedDiscovery => false,
+            // Reviews, bindings, evictions and token requests have no columns.
+            Shape::Table => !is_action,
+            _ => true,
+        };
         let format = media::negotiate(request, |format| {
-            format.shape != Shape::AggregatedDiscovery && streams(format) && encodes(format)
+            has_shape(format) && streams(format) && encodes(format)
         })?;
 
         let format = Format {

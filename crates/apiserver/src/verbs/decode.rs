@@ -59,6 +59,11 @@ impl Document {
         check_type(scope, &object)?;
         kind.conform(&mut object, &mut findings)
             .map_err(|why| refuse(&why))?;
+
+        // YAML is turned into JSON with sorted keys, and a custom object is pruned after it is decoded.
+        if matches!(self.encoding, Encoding::Json | Encoding::Pretty) && !kind.is_custom() {
+            findings.sort_as_in(&self.bytes);
+        }
         let has_counted_empty = findings.has_counted_empty();
         apply_field_validation(scope, findings).map_err(|why| refuse(&why))?;
 

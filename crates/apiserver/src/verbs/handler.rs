@@ -75,7 +75,8 @@ impl ResourceHandler {
         }
 
         // All but get are boxed, so that a get does not carry their far larger state.
-        let presenter = Presenter::new(request, served, scope.body_kind(), info)?;
+        let is_action = scope.action().is_some();
+        let presenter = Presenter::new(request, served, scope.body_kind(), is_action, info)?;
         let response = match info.verb {
             Verb::Get => {
                 let answer = read::get(&scope, request).await?;
@@ -124,7 +125,7 @@ impl ResourceHandler {
         presenter: Presenter,
         observe: impl FnOnce() -> WatchObserver,
     ) -> Result<Response, Status> {
-        let handshake = websocket::Handshake::of(request)?;
+        let handshake = websocket::Handshake::for_watch(request)?;
         let mut response = watch::watch(
             &self.rest,
             scope,

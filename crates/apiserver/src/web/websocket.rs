@@ -1,6 +1,6 @@
-//! Watches over WebSockets, as browsers and fabric8's informers make them, and the token in a subprotocol.
+//! Watches and logs over WebSockets, as browsers and fabric8's informers ask for them, and the token in a subprotocol.
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use bytes::{Buf, Bytes};
 use futures::{SinkExt, StreamExt};
 use http::header::{
@@ -26,7 +26,9 @@ use super::reply::Response;
 
 /// Browsers cannot set headers on a WebSocket, so they offer their token as a subprotocol that starts with this.
 const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
-/// A watcher has nothing to say but pings and its close frame.
+const BINARY: &str = "binary.k8s.io";
+const BASE64: &str = "base64.binary.k8s.io";
+/// A client has nothing to say but pings and its close frame.
 const MAX_INCOMING_BYTES: usize = 64 * 1024;
 const BUFFER_BYTES: usize = 4096;
 
@@ -70,31 +72,21 @@ pub(crate) fn credential(request: &Request) -> Option<Result<Vec<u8>, Unauthenti
     })
 }
 
-/// An accepted request to switch a watch to a WebSocket. It travels among the response's extensions.
+/// An accepted request to switch to a WebSocket. It travels among the response's extensions.
 #[derive(Clone)]
 pub(crate) struct Handshake {
     connection: OnUpgrade,
     headers: HeaderMap,
+    /// That of a watch follows from its media type.
+    framing: Option<Framing>,
 }
 
 impl Handshake {
     /// `None` for a plain watch.
-    pub(crate) fn of(request: &Request) -> Result<Option<Self>, Status> {
-        let connection = request
-            .parts
-            .extensions
-            .get::<OnUpgrade>()
-            .filter(|_| is_requested(request));
-        let Some(connection) = connection.cloned() else {
+    pub(crate) fn for_watch(request: &Request) -> Result<Option<Self>, Status> {
+        let Some(mut handshake) = Self::of(request)? else {
             return Ok(None);
         };
-
-        let key = request.header(SEC_WEBSOCKET_KEY);
-        if key.is_empty() || request.header(SEC_WEBSOCKET_VERSION) != "13" {
-            return Err(Status::bad_request(
-                "a WebSocket needs a Sec-WebSocket-Key and Sec-WebSocket-Version 13",
-            ));
-        }
 
         if !request.header(ORIGIN).contains([':', '/']) {
             return Err(Status::new(
@@ -117,26 +109,62 @@ impl Handshake {
             ));
         }
 
+        handshake.choose(public_protocols(request).next())?;
+        Ok(Some(handshake))
+    }
+
+    /// `None` for a plain request.
+    pub(crate) fn for_log(request: &Request) -> Result<Option<Self>, Status> {
+        let Some(mut handshake) = Self::of(request)? else {
+            return Ok(None);
+        };
+
+        let chosen = public_protocols(request).find(|it| [BINARY, BASE64].contains(it));
+        if chosen.is_none() && public_protocols(request).next().is_some() {
+            let why = format!("a log over a WebSocket takes the subprotocol {BINARY} or {BASE64}");
+            return Err(Status::new(403, "Forbidden", why));
+        }
+
+        handshake.choose(chosen)?;
+        handshake.framing = Some(match chosen {
+            Some(BASE64) => Framing::Base64,
+            _ => Framing::Bytes,
+        });
+        Ok(Some(handshake))
+    }
+
+    fn of(request: &Request) -> Result<Option<Self>, Status> {
+        let connection = request.parts.extensions.get::<OnUpgrade>();
+        let Some(connection) = connection.filter(|_| is_requested(request)) else {
+            return Ok(None);
+        };
+
+        let key = request.header(SEC_WEBSOCKET_KEY);
+        if key.is_empty() || request.header(SEC_WEBSOCKET_VERSION) != "13" {
+            return Err(Status::bad_request(
+                "a WebSocket needs a Sec-WebSocket-Key and Sec-WebSocket-Version 13",
+            ));
+        }
+
+        let accept = derive_accept_key(key.as_bytes()).parse();
         let mut headers = HeaderMap::new();
         headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
         headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
-        headers.insert(
-            SEC_WEBSOCKET_ACCEPT,
-            derive_accept_key(key.as_bytes())
-                .parse()
-                .map_err(Status::internal)?,
-        );
+        headers.insert(SEC_WEBSOCKET_ACCEPT, accept.map_err(Status::internal)?);
 
-        if let Some(protocol) = public_protocols(request).next() {
-            headers.insert(
-                SEC_WEBSOCKET_PROTOCOL,
-                protocol.parse().map_err(Status::bad_request)?,
-            );
-        }
         Ok(Some(Self {
-            connection,
+            connection: connection.clone(),
             headers,
+            framing: None,
         }))
+    }
+
+    fn choose(&mut self, protocol: Option<&str>) -> Result<(), Status> {
+        if let Some(protocol) = protocol {
+            let value = protocol.parse().map_err(Status::bad_request)?;
+            self.headers.insert(SEC_WEBSOCKET_PROTOCOL, value);
+        }
+        Ok(())
     }
 }
 
@@ -150,19 +178,12 @@ pub(crate) fn upgrade_if_accepted(
     };
     let (mut parts, events) = response.into_parts();
 
-    let is_json = parts
-        .headers
-        .remove(CONTENT_TYPE)
-        .is_some_and(|media_type| media_type == "application/json");
-    let sending = send_events(
-        handshake.connection,
-        events,
-        if is_json {
-            Framing::Lines
-        } else {
-            Framing::Lengths
-        },
-    );
+    let media_type = parts.headers.remove(CONTENT_TYPE);
+    let framing = handshake.framing.unwrap_or(match media_type {
+        Some(media_type) if media_type == "application/json" => Framing::Lines,
+        _ => Framing::Lengths,
+    });
+    let sending = send_events(handshake.connection, events, framing);
     tokio::spawn(stopping.child_token().run_until_cancelled_owned(sending));
 
     parts.status = StatusCode::SWITCHING_PROTOCOLS;
@@ -190,6 +211,11 @@ async fn send_events(
             .await;
     let mut events = BodyDataStream::new(events);
 
+    // As in Kubernetes, a log starts with an empty message.
+    if let Framing::Bytes | Framing::Base64 = framing {
+        socket.send(framing.take_event(&mut Bytes::new())?).await?;
+    }
+
     loop {
         tokio::select! {
             chunk = events.next() => {
@@ -214,11 +240,13 @@ async fn send_events(
         .await
 }
 
-/// How a plain watch keeps its events apart. Each of its chunks holds whole events.
+/// How a plain answer is cut into messages. Each chunk of a watch holds whole events.
 #[derive(Clone, Copy)]
 enum Framing {
     Lines,
     Lengths,
+    Bytes,
+    Base64,
 }
 
 impl Framing {
@@ -236,6 +264,8 @@ impl Framing {
                 let length = chunk.get_u32() as usize;
                 Message::Binary(chunk.split_to(length))
             }
+            Framing::Bytes => Message::Binary(std::mem::take(chunk)),
+            Framing::Base64 => Message::text(BASE64_STANDARD.encode(std::mem::take(chunk))),
         })
     }
 }

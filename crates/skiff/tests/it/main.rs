@@ -25,6 +25,7 @@ mod late_writes;
 mod launchers;
 mod lifecycle;
 mod limits;
+mod lists;
 mod mutating_policies;
 mod namesakes;
 mod nodes;

@@ -17,6 +17,7 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Error, Message};
 
 use crate::client::{Client, JSON, names};
+use crate::peers::Peer;
 use crate::programs::{Apiserver, Site, Store, eventually};
 
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
@@ -87,11 +88,15 @@ async fn websocket(
     query: &str,
     headers: &[(&str, &str)],
 ) -> Result<WebSocketStream<Connection>, u16> {
-    let request = ClientRequestBuilder::new(
-        format!("wss://localhost{MAPS}?watch=true{query}")
-            .parse()
-            .unwrap(),
-    );
+    websocket_at(apiserver, &format!("{MAPS}?watch=true{query}"), headers).await
+}
+
+async fn websocket_at(
+    apiserver: &Apiserver,
+    path: &str,
+    headers: &[(&str, &str)],
+) -> Result<WebSocketStream<Connection>, u16> {
+    let request = ClientRequestBuilder::new(format!("wss://localhost{path}").parse().unwrap());
     let request = headers.iter().fold(request, |request, (name, value)| {
         request.with_header(*name, *value)
     });
@@ -361,4 +366,41 @@ async fn a_handshake_takes_p384_only_from_a_client_that_has_no_faster_curve() {
         let chosen = session.negotiated_key_exchange_group().unwrap();
         assert_eq!(chosen.name(), expected.name());
     }
+}
+
+#[tokio::test]
+async fn a_log_comes_over_a_websocket_in_the_subprotocol_that_is_asked_for() {
+    let site = Site::new(Store::Embedded).await;
+    let kubelet = Peer::start("localhost", async |_| http::Response::new("alive\n".into())).await;
+    let flags = ["--disable-admission-plugins=ServiceAccount"];
+    let apiserver = site.apiserver(&flags).await;
+
+    let status = json!({
+        "addresses": [{"type": "Hostname", "address": "localhost"}],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet.port}},
+    });
+    let node = json!({"metadata": {"name": "a"}, "status": status});
+    apiserver.admin.ok("POST /api/v1/nodes", node).await;
+    let spec = json!({"nodeName": "a", "containers": [{"name": "a", "image": "a"}]});
+    let pod = json!({"metadata": {"name": "a"}, "spec": spec});
+    let pods = "/api/v1/namespaces/default/pods";
+    apiserver.admin.ok(&format!("POST {pods}"), pod).await;
+
+    let log = format!("{pods}/a/log");
+    let binary = [Message::binary(""), Message::binary("alive\n")];
+    let base64 = [Message::text(""), Message::text("YWxpdmUK")];
+    for (offer, expected) in [
+        ("binary.k8s.io", binary),
+        ("other,base64.binary.k8s.io", base64),
+    ] {
+        let headers = [ADMIN, ("sec-websocket-protocol", offer)];
+        let socket = websocket_at(&apiserver, &log, &headers).await.unwrap();
+        let messages: Vec<_> = socket.take(3).map(Result::unwrap).collect().await;
+        assert_eq!(messages[..2], expected);
+        assert!(messages[2].is_close());
+    }
+
+    let headers = [ADMIN, ("sec-websocket-protocol", "other")];
+    let refusal = websocket_at(&apiserver, &log, &headers).await.err();
+    assert_eq!(refusal, Some(403));
 }

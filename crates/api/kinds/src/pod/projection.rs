@@ -90,7 +90,15 @@ pub(super) fn validate_certificate(certificate: Cursor) {
         } else {
             91 * DAY
         };
-        lifetime.between(HOUR, longest);
+        if lifetime.int() < HOUR {
+            lifetime.invalid(format_args!(
+                "if provided, maxExpirationSeconds must be >= {HOUR}"
+            ));
+        } else if lifetime.int() > longest {
+            lifetime.invalid(format_args!(
+                "if provided, maxExpirationSeconds must be <= {longest}"
+            ));
+        }
     }
 
     if certificate_paths(certificate).next().is_none() {

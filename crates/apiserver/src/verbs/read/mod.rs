@@ -1,16 +1,15 @@
 //! get and list.
 
+mod continue_token;
 mod health;
 
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use serde::{Deserialize, Serialize};
 use skiff_kinds::{Backing, Cursor};
 use skiff_meta::{FieldError, Problem, Status};
 use skiff_store::{Error, Listing, Page, PageTurn, Revision, Within};
-use skiff_value::json;
 
+use self::continue_token::ContinueToken;
 use super::selection::{Selection, check_match, resource_version};
 use crate::present::{Answer, ListMeta, Presenter};
 use crate::storage::{Entry, Stored, store_error_to_status};
@@ -18,17 +17,6 @@ use crate::verbs::RequestScope;
 use crate::verbs::options::invalid_options;
 use crate::web::Request;
 use crate::web::reply::Response;
-
-/// Where the next page starts. Kubernetes' format, so a token means the same on every apiserver of a store.
-#[derive(Serialize, Deserialize)]
-struct ContinueToken {
-    v: String,
-    rv: Revision,
-    /// Relative to the prefix of the URL's keys.
-    start: String,
-}
-
-const TOKEN_VERSION: &str = "meta.k8s.io/v1";
 
 pub(super) async fn get(scope: &RequestScope<'_>, request: &Request<'_>) -> Result<Answer, Status> {
     project_to_subresource(
@@ -108,22 +96,18 @@ pub(super) async fn page(
         return component_statuses(scope, &selection).await;
     }
 
-    let token = read_token(request.query.text("continue"), version)?;
+    let token = ContinueToken::read(request.query.text("continue"), version)?;
     // As in Kubernetes, a client that takes any version gets the whole list at once.
     let limit = limit.filter(|_| version != Some(0) || token.is_some());
     // A version without a match is exact only for a paged list, as it was before the match existed.
     let is_exact = matching == "Exact" || matching.is_empty() && limit.is_some();
     let at = match &token {
-        Some(token) => Some(token.rv),
+        Some(token) => token.revision()?,
         None => version.filter(|version| *version > 0 && is_exact),
     };
     scope.cache().reach(at.or(version)).await?;
 
-    let prefix = key_prefix(scope);
-    let from = token
-        .as_ref()
-        .map(|token| [&*prefix, &token.start].concat());
-    let mut listing = list_cached(scope, &selection, at, from.as_deref(), limit)?;
+    let mut listing = list_cached(scope, &selection, at, token.as_ref(), limit)?;
 
     if selection.is_late() {
         scope.served.present(scope.rest, &mut listing.items).await?;
@@ -139,7 +123,7 @@ pub(super) async fn page(
     note_page(scope, token.is_some(), listing.more);
     let meta = ListMeta {
         revision: listing.revision,
-        continue_token: write_token(&listing, &prefix),
+        continue_token: ContinueToken::after(&listing, &key_prefix(scope), token.as_ref()),
         remaining: listing.remaining.filter(|_| listing.more),
     };
     Ok((listing.items, meta))
@@ -167,18 +151,18 @@ fn key_prefix(scope: &RequestScope) -> String {
     }
 }
 
-/// `from` is the key that a continue token names.
 fn list_cached(
     scope: &RequestScope,
     selection: &Selection,
     at: Option<Revision>,
-    from: Option<&str>,
+    token: Option<&ContinueToken>,
     limit: Option<usize>,
 ) -> Result<Listing<Stored>, Status> {
     let is_one_key = matches!(selection.scope.within, Within::Key(_));
+    let from = token.map(|token| key_prefix(scope) + &token.start);
     let page = Page {
         at,
-        from,
+        from: from.as_deref(),
         limit: limit.filter(|_| !selection.is_late()),
         count_remaining: limit.is_some() && selection.selects_all() && !is_one_key,
         ..Page::default()
@@ -187,12 +171,10 @@ fn list_cached(
     let listing = scope
         .store()
         .list(&selection.scope, page, |entry| selection.matches(entry));
-    listing.map_err(|error| match error {
-        Error::Expired { .. } if from.is_some() => {
-            Status::expired("The provided continue parameter is too old; start the list again")
-        }
-        Error::Unreadable(value) => Status::internal(selection.describe(&value)),
-        other => store_error_to_status(other),
+    listing.map_err(|error| match (error, token) {
+        (Error::Expired { .. }, Some(token)) => token.expired(),
+        (Error::Unreadable(value), _) => Status::internal(selection.describe(&value)),
+        (other, _) => store_error_to_status(other),
     })
 }
 
@@ -205,17 +187,6 @@ fn note_page(scope: &RequestScope, is_continued: bool, has_more: bool) {
         (true, false) => PageTurn::Last,
     };
     scope.store().note_page(scope.served.collection(), turn);
-}
-
-fn write_token(listing: &Listing<Stored>, prefix: &str) -> Option<String> {
-    let last = listing.items.last().filter(|_| listing.more)?;
-    let token = ContinueToken {
-        v: TOKEN_VERSION.into(),
-        rv: listing.revision,
-        // The least key that sorts after the last one.
-        start: format!("{}\0", last.key.strip_prefix(prefix).unwrap_or_default()),
-    };
-    Some(BASE64_URL_SAFE_NO_PAD.encode(json!(token).to_string()))
 }
 
 fn check_options(
@@ -244,26 +215,4 @@ fn check_options(
         return Err(invalid_options("ListOptions", &[error]));
     }
     Ok(())
-}
-
-fn read_token(text: &str, version: Option<Revision>) -> Result<Option<ContinueToken>, Status> {
-    if text.is_empty() {
-        return Ok(None);
-    }
-
-    if version.is_some_and(|version| version > 0) {
-        return Err(Status::bad_request(
-            "specifying resource version is not allowed when using continue",
-        ));
-    }
-
-    let token = BASE64_URL_SAFE_NO_PAD
-        .decode(text)
-        .ok()
-        .and_then(|json| serde_json::from_slice::<ContinueToken>(&json).ok());
-    let token =
-        token.filter(|token| token.v == TOKEN_VERSION && token.rv > 0 && !token.start.is_empty());
-    token
-        .map(Some)
-        .ok_or_else(|| Status::bad_request("invalid continue token: continue key is not valid"))
 }

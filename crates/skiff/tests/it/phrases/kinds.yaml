@@ -192,3 +192,12 @@
     - must specify one of None, NoneOnDryRun
     - must specify one of v1, v1beta1
   - [{name: a.b.c, timeoutSeconds: 31, clientConfig: {url: 'http://a'}}, "'https' is the only allowed URL scheme", the timeout value must be between 1 and 30 seconds]
+- request: POST v1/pods
+  body:
+    metadata: {name: a}
+    spec:
+      containers: [{name: a}]
+      volumes: [{name: a, projected: {sources: [{podCertificate: {signerName: a.io/b, keyType: ED25519, keyPath: a, maxExpirationSeconds: $case}}]}}]
+  cases:
+  - [3599, 'since=1.37 if provided, maxExpirationSeconds must be >= 3600']
+  - [7862401, 'since=1.37 if provided, maxExpirationSeconds must be <= 7862400']

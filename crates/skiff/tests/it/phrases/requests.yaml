@@ -97,3 +97,6 @@
   type: apply
   body: {apiVersion: v1, kind: ConfigMap, metadata: {name: b, uid: other}}
   says: ['uid mismatch: the provided object specified uid other, and no existing object was found']
+- request: POST apps/v1/deployments?fieldValidation=Strict
+  body: '{"spec": {"unknownField": 1, "replicas": 2, "replicas": 3}}'
+  says: ['strict decoding error: unknown field "spec.unknownField", duplicate field "spec.replicas"']
