@@ -1,6 +1,7 @@
 //! What the server asks of kubelets: logs, streams, proxied requests and resource usage.
 
 mod client;
+mod links;
 mod log;
 pub(crate) mod metrics;
 mod nodes;

@@ -1,7 +1,7 @@
 //! The `proxy` subresource of pods, services and nodes.
 
-use http::HeaderValue;
 use http::header::LOCATION;
+use http::{HeaderValue, Method};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use skiff_admission::reach::{self, Kubelet, Unreachable};
 use skiff_admission::{Cluster, ServiceReference, Unresolved};
@@ -10,8 +10,8 @@ use skiff_callout::{Address, Credentials, Endpoint};
 use skiff_meta::Status;
 use skiff_value::{Value, json};
 
-use super::Kubelets;
 use super::pods::simulated;
+use super::{Kubelets, links};
 use crate::web::reply::{self, Response};
 use crate::web::{Request, RequestBody};
 
@@ -106,7 +106,7 @@ pub(crate) async fn proxy(
 
     let prefix = utf8_percent_encode(target.prefix, PATH).to_string();
     if target.path.is_empty()
-        && request.parts.method.is_safe()
+        && matches!(request.parts.method, Method::GET | Method::HEAD)
         && !request.parts.headers.contains_key("upgrade")
     {
         // A page's relative links need the slash.
@@ -153,6 +153,7 @@ pub(crate) async fn proxy(
     };
 
     let response = kubelets.relay.response(request, answer?);
+    let response = links::rewrite(response, |link| relocate(link, &own, &prefix)).await;
     keep_redirect_behind_proxy(response, &own, &prefix)
 }
 
@@ -203,7 +204,7 @@ fn relocate(location: &str, own: &[String], prefix: &str) -> Option<String> {
             .is_some_and(|first| first.contains([':', '\\']));
 
     (!names_a_server).then(|| {
-        if path.starts_with('/') {
+        if path.starts_with('/') && !path.starts_with(prefix) {
             format!("{prefix}{path}")
         } else {
             path.into()
@@ -310,6 +311,7 @@ mod tests {
     fn a_redirect_stays_behind_the_proxy() {
         for (location, want) in [
             ("/a", Some("/proxy/a")),
+            ("/proxy/a", Some("/proxy/a")),
             ("a?b=c:d", Some("a?b=c:d")),
             ("http://10.0.0.2:80/a", Some("/proxy/a")),
             ("http://10.0.0.2:8080/a", None),
