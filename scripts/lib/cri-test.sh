@@ -104,8 +104,8 @@ case_security_settings_and_limits_are_applied_or_refused() {
   kubectl patch pod confined --subresource resize --patch '{"spec": {"containers": [{"name": "main", "resources": {"limits": {"cpu": "700m"}}}]}}'
   within 30 prints 70000 inside confined 'cat /sys/fs/cgroup/cpu/cpu.cfs_quota_us'
   within 60 says 'image will run as root' events root
-  within 60 says 'does not support spec.containers[0].securityContext.seLinuxOptions' events labelled
-  prints Failed field labelled .status.phase
+  within 60 says 'does not support spec.hostUsers' events mapped
+  prints Failed field mapped .status.phase
   within 60 prints OOMKilled field hungry '.status.containerStatuses[0].state.terminated.reason'
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::client::wire::namespaces::Mode;
 use super::client::wire::profile::Kind;
 use super::client::wire::{self, Signed};
-use super::spec::{Container, Manifest, Profile, Spec};
+use super::spec::{Container, Manifest, Profile, SeLinuxOptions, Spec};
 use crate::runtime::RuntimeError;
 
 const MASKED: &str = "/proc/asound /proc/acpi /proc/interrupts /proc/kcore /proc/keys /proc/latency_stats \
@@ -24,6 +24,7 @@ pub(super) fn of_sandbox(pod: &Manifest) -> wire::SandboxSecurity {
             .containers()
             .any(|container| container.security_context.privileged),
         seccomp: Some(wire::Profile::default()),
+        selinux: context.se_linux_options.as_ref().map(label),
     }
 }
 
@@ -61,6 +62,11 @@ pub(super) fn of_container(
         .as_ref()
         .or(shared.app_armor_profile.as_ref());
 
+    let selinux = own
+        .se_linux_options
+        .as_ref()
+        .or(shared.se_linux_options.as_ref());
+
     Ok(wire::ContainerSecurity {
         capabilities: Some(wire::Capabilities {
             add: own.capabilities.add.clone(),
@@ -82,6 +88,7 @@ pub(super) fn of_container(
         read_only_paths: READ_ONLY.split(' ').map(Into::into).collect(),
         seccomp: Some(seccomp.map_or(unconfined, |asked| profile(asked, profiles))),
         apparmor: apparmor.map(|asked| profile(asked, Path::new(""))),
+        selinux: selinux.map(label),
     })
 }
 
@@ -131,6 +138,16 @@ fn profile(asked: &Profile, folder: &Path) -> wire::Profile {
     }
 }
 
+/// The runtime applies it where SELinux is on.
+fn label(asked: &SeLinuxOptions) -> wire::SeLinuxLabel {
+    wire::SeLinuxLabel {
+        user: asked.user.clone(),
+        role: asked.role.clone(),
+        r#type: asked.r#type.clone(),
+        level: asked.level.clone(),
+    }
+}
+
 fn namespaces(spec: &Spec, target: Option<&str>) -> wire::Namespaces {
     let shared = |with_host| if with_host { Mode::Node } else { Mode::Pod };
     let pid = match target {
@@ -168,6 +185,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_containers_selinux_label_replaces_its_pods() {
+        let labelled = |level| json!({"seLinuxOptions": {"level": level}});
+        let containers = json!([{}, {"securityContext": labelled("s1")}]);
+        let spec = json!({"securityContext": labelled("s0"), "containers": containers});
+        let pod = Manifest::read(&json!({"spec": spec})).unwrap();
+
+        assert_eq!(of_sandbox(&pod).selinux.unwrap().level, "s0");
+        for (container, level) in pod.spec.containers.iter().zip(["s0", "s1"]) {
+            let security = of_container(&pod, container, &Default::default(), None, Path::new("/"));
+            assert_eq!(security.unwrap().selinux.unwrap().level, level);
+        }
+    }
 
     #[test]
     fn run_as_non_root_admits_only_a_number_above_zero() {

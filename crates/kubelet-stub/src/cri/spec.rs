@@ -83,6 +83,7 @@ pub(super) struct Security {
     pub(super) run_as_non_root: Option<bool>,
     pub(super) seccomp_profile: Option<Profile>,
     pub(super) app_armor_profile: Option<Profile>,
+    pub(super) se_linux_options: Option<SeLinuxOptions>,
     pub(super) supplemental_groups: Vec<i64>,
     pub(super) fs_group: Option<u32>,
     pub(super) fs_group_change_policy: String,
@@ -91,6 +92,15 @@ pub(super) struct Security {
     pub(super) privileged: bool,
     pub(super) read_only_root_filesystem: bool,
     pub(super) allow_privilege_escalation: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct SeLinuxOptions {
+    pub(super) user: String,
+    pub(super) role: String,
+    pub(super) r#type: String,
+    pub(super) level: String,
 }
 
 #[derive(Default, Deserialize)]

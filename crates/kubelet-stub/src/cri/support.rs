@@ -10,12 +10,12 @@ const POD: &str = "volumes initContainers containers ephemeralContainers restart
     readinessGates enableServiceLinks topologySpreadConstraints schedulingGates os hostnameOverride schedulingGroup \
     workloadRef";
 const POD_SECURITY: &str = "runAsUser runAsGroup runAsNonRoot supplementalGroups supplementalGroupsPolicy=Merge fsGroup \
-    fsGroupChangePolicy sysctls seccompProfile appArmorProfile";
+    fsGroupChangePolicy sysctls seccompProfile appArmorProfile seLinuxOptions";
 const CONTAINER: &str = "name image imagePullPolicy command args workingDir ports env envFrom resources resizePolicy \
     restartPolicy volumeMounts livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath \
     terminationMessagePolicy securityContext stdin stdinOnce tty targetContainerName restartPolicyRules";
 const CONTAINER_SECURITY: &str = "runAsUser runAsGroup runAsNonRoot capabilities privileged readOnlyRootFilesystem \
-    allowPrivilegeEscalation procMount=Default seccompProfile appArmorProfile";
+    allowPrivilegeEscalation procMount=Default seccompProfile appArmorProfile seLinuxOptions";
 const MOUNT: &str = "name mountPath readOnly subPath subPathExpr mountPropagation recursiveReadOnly=Disabled \
     recursiveReadOnly=IfPossible";
 const VARIABLE_SOURCE: &str = "configMapKeyRef secretKeyRef fieldRef resourceFieldRef";
@@ -244,8 +244,8 @@ mod tests {
                 Some("spec.volumes[0].emptyDir.sizeLimit"),
             ),
             (
-                container(json!({"securityContext": {"seLinuxOptions": {"level": "s0"}}})),
-                Some("spec.containers[0].securityContext.seLinuxOptions"),
+                container(json!({"securityContext": {"procMount": "Unmasked"}})),
+                Some("spec.containers[0].securityContext.procMount"),
             ),
             (
                 container(json!({"volumeMounts": [{"recursiveReadOnly": "Enabled"}]})),

@@ -138,9 +138,10 @@ items:
   spec:
     containers: [{name: main, image: *box, securityContext: {runAsNonRoot: true}}]
 - <<: *pod
-  metadata: {name: labelled}
+  metadata: {name: mapped}
   spec:
-    containers: [{name: main, image: *box, securityContext: {seLinuxOptions: {level: "s0:c1"}}}]
+    hostUsers: false
+    containers: [{name: main, image: *box}]
 - <<: *pod
   metadata: {name: hungry}
   spec:
