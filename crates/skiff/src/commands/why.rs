@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use skiff_diagnose::{Health, Subject};
+use skiff_diagnose::{Health, Scope, Subject};
 use tokio_util::sync::CancellationToken;
 
 use crate::flags::duration;
@@ -20,6 +20,9 @@ pub(crate) struct Flags {
     /// KIND/NAME or KIND NAME, such as deploy/web [default: the whole namespace]
     #[arg(value_name = "OBJECT")]
     object: Vec<String>,
+    /// Look at every namespace, and at what lies in none.
+    #[arg(short = 'A', long, conflicts_with = "object")]
+    all_namespaces: bool,
     /// Wait until it is healthy, and give up early on a cause that will not mend by itself.
     #[arg(long)]
     wait: bool,
@@ -32,14 +35,19 @@ pub(crate) struct Flags {
 
 pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<ExitCode> {
     let subject = Subject::parse(&flags.object)?;
+    let scope = match &subject {
+        Some(subject) => Scope::Object(subject),
+        None if flags.all_namespaces => Scope::Cluster,
+        None => Scope::Namespace,
+    };
     let cluster = flags.client.connect().await?;
 
     let diagnose = async {
         if flags.wait {
             let progress = |line: &str| _ = writeln!(std::io::stderr(), "waiting: {line}");
-            skiff_diagnose::wait(&cluster, subject.as_ref(), flags.timeout, progress).await
+            skiff_diagnose::wait(&cluster, scope, flags.timeout, progress).await
         } else {
-            skiff_diagnose::why(&cluster, subject.as_ref()).await
+            skiff_diagnose::why(&cluster, scope).await
         }
     };
     let diagnosis = stop

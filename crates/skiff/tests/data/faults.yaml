@@ -1,11 +1,11 @@
 # The faults that `skiff why` must find. Each gets a namespace of its name.
 #
 #   plant    Steps of `VERB KIND/NAME: BODY`. In a workload's body, `pod` and `container` go into its template.
-#            `refused` waits until a dry run of that object is refused.
+#            `refused` waits until a dry run of that object is refused. `in` names another namespace.
 #   ask      The object, if not deploy/web.
 #   want     The phase and the reason of the first cause, and `says` words of its detail. `count` objects share it.
 #   mend     Steps after which the very next answer must not have that cause.
-#   kubelet  The fault needs one, and so is not tried on Kubernetes' own control plane.
+#   kubelet  The fault needs one, or the newest release, and so is not tried on Kubernetes' own control plane.
 #
 # Every node has 32 processors. ${deny} and ${broken} are the clientConfigs of two webhooks.
 faults:
@@ -80,6 +80,21 @@ faults:
   want: admission PolicyDenied
   says: pods need a team
   mend: [patch validatingadmissionpolicybinding/team: {spec: {validationActions: [Warn]}}]
+- name: mutating-policy
+  kubelet: true
+  plant:
+  - create mutatingadmissionpolicy/owner:
+      spec:
+        matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}
+        reinvocationPolicy: Never
+        mutations: [{patchType: JSONPatch, jsonPatch: {expression: '[JSONPatch{op: "add", path: "/spec/hostname", value: object.metadata.labels.team}]'}}]
+  - create mutatingadmissionpolicybinding/owner:
+      spec: {policyName: owner, matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: mutating-policy}}}}
+  - refused pod/probe: {}
+  - create deployment/web: {}
+  want: admission PolicyFailed
+  says: MutatingAdmissionPolicy owner
+  mend: [delete mutatingadmissionpolicybinding/owner: {}]
 - name: service-account
   plant: [create statefulset/web: {pod: {serviceAccountName: robot}}]
   ask: sts/web
@@ -195,6 +210,10 @@ faults:
   want: kubelet SecretMissing
   says: Secret db
   mend: [create secret/db: {}]
+- name: secrets-missing
+  plant: [create deployment/web: {container: {envFrom: [secretRef: {name: db}, secretRef: {name: mail}]}}]
+  want: kubelet SecretMissing
+  says: "also missing: mail"
 - name: key-missing
   plant:
   - create configmap/settings: {data: {a: b}}
@@ -269,3 +288,99 @@ faults:
   ask: ns/terminating
   want: deletion Finalizer
   says: example.com/cloud
+
+- name: secret-of-the-next-run
+  plant: [create cronjob/web: {container: {envFrom: [secretRef: {name: db}]}}]
+  ask: cj/web
+  want: kubelet SecretMissing
+  says: no new pod can start
+  mend: [create secret/db: {}]
+- name: headless-service
+  plant: [create statefulset/web: {spec: {replicas: 0, serviceName: peers}}]
+  ask: sts/web
+  want: controller ServiceMissing
+  says: spec.serviceName names Service peers
+- name: ingress-backend
+  plant: [create ingress/web: {spec: {rules: [http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: shop, port: {number: 80}}}}]}]}}]
+  ask: ing/web
+  want: controller ServiceMissing
+  says: spec.rules[0].http.paths[0].backend.service names Service shop
+- name: ingress-certificate
+  plant:
+  - create service/web: {spec: {type: ExternalName, externalName: example.com}}
+  - create ingress/web: {spec: {tls: [secretName: site], defaultBackend: {service: {name: web, port: {number: 80}}}}}
+  ask: ing/web
+  want: controller SecretMissing
+  mend: [create secret/site: {}]
+- name: role
+  plant: [create rolebinding/web: {roleRef: {kind: Role, name: reader}, subjects: [{kind: User, name: alice}]}]
+  ask: rolebinding/web
+  want: controller RoleMissing
+- name: subject
+  plant: [create rolebinding/web: {roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: robot}]}]
+  ask: rolebinding/web
+  want: controller ServiceAccountMissing
+  mend: [create serviceaccount/robot: {}]
+- name: scale-target
+  plant: [create horizontalpodautoscaler/web: {spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}]
+  ask: hpa/web
+  want: controller DeploymentMissing
+- name: policy-without-pods
+  plant: [create networkpolicy/web: {spec: {podSelector: {matchLabels: {app: web}}}}]
+  ask: netpol/web
+  want: controller NoMatchingPods
+- name: two-budgets
+  plant:
+  - create pod/web: {pod: {schedulingGates: [name: example.com/never]}}
+  - create poddisruptionbudget/one: {spec: {minAvailable: 0, selector: {}}}
+  - create poddisruptionbudget/other: {spec: {minAvailable: 0, selector: {matchLabels: {app: web}}}}
+  ask: pdb/one
+  want: deletion OverlappingBudgets
+  mend: [delete poddisruptionbudget/other: {}]
+- name: load-balancer
+  kubelet: true
+  plant:
+  - create deployment/web: {}
+  - create service/web: {spec: {type: LoadBalancer, selector: {app: web}, ports: [port: 80]}}
+  ask: svc/web
+  want: controller NoLoadBalancer
+
+- name: route-parent
+  plant: [create httproute/web: {spec: {parentRefs: [name: front]}}]
+  ask: httproute/web
+  want: controller GatewayMissing
+- name: route-section
+  plant:
+  - create gateway/front: {spec: {listeners: [{name: http, protocol: HTTP}]}}
+  - create httproute/web: {spec: {parentRefs: [{name: front, sectionName: secure}]}}
+  ask: httproute/web
+  want: controller NoMatchingParent
+- name: route-hostname
+  plant:
+  - create gateway/front: {spec: {listeners: [{name: http, protocol: HTTP, hostname: "*.example.com"}]}}
+  - create httproute/web: {spec: {parentRefs: [name: front], hostnames: [example.com]}}
+  ask: httproute/web
+  want: controller NoMatchingListenerHostname
+  mend: [patch httproute/web: {spec: {hostnames: [www.example.com]}}]
+- name: route-namespace
+  plant:
+  - create gateway/shared: {in: default, spec: {listeners: [{name: http, protocol: HTTP}]}}
+  - create httproute/web: {spec: {parentRefs: [{namespace: default, name: shared}]}}
+  ask: httproute/web
+  want: controller NotAllowedByListeners
+  mend: [patch gateway/shared: {in: default, spec: {listeners: [{name: http, protocol: HTTP, allowedRoutes: {namespaces: {from: All}}}]}}]
+- name: route-grant
+  plant:
+  - create gateway/front: {spec: {listeners: [{name: http, protocol: HTTP}]}}
+  - create httproute/web: {spec: {parentRefs: [name: front], rules: [backendRefs: [{namespace: default, name: kubernetes, port: 443}]]}}
+  ask: httproute/web
+  want: controller RefNotPermitted
+  mend:
+  - create referencegrant/all: {in: default, spec: {from: [{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: route-grant}], to: [{group: "", kind: Service}]}}
+- name: route-refused
+  plant:
+  - create gateway/front: {spec: {listeners: [{name: http, protocol: HTTP}]}}
+  - create httproute/web: {spec: {parentRefs: [name: front]}}
+  - status httproute/web: {status: {parents: [conditions: [{type: Accepted, status: "False", reason: UnsupportedValue}]]}}
+  ask: httproute/web
+  want: controller UnsupportedValue

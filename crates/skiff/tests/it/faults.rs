@@ -12,8 +12,15 @@ use crate::peers::Peer;
 use crate::programs::{Site, Store, eventually, up};
 use crate::why::{administrator, diagnose};
 
-const CLUSTER_SCOPED: [&str; 4] = ["Namespace", "Node", "PersistentVolume", "PriorityClass"];
-const KINDS: [(&str, &str); 6] = [
+const CLUSTER_SCOPED: [&str; 5] = [
+    "APIService",
+    "Namespace",
+    "Node",
+    "PersistentVolume",
+    "PriorityClass",
+];
+const GATEWAY_KINDS: &str = "Gateway HTTPRoute ReferenceGrant";
+const KINDS: &[(&str, &str)] = &[
     (
         "v1",
         "ConfigMap LimitRange Namespace Node PersistentVolume PersistentVolumeClaim Pod ResourceQuota Secret Service ServiceAccount",
@@ -22,9 +29,15 @@ const KINDS: [(&str, &str); 6] = [
     ("batch/v1", "CronJob Job"),
     ("scheduling.k8s.io/v1", "PriorityClass"),
     ("example.com/v1", "Widget"),
+    ("apiregistration.k8s.io/v1", "APIService"),
+    ("autoscaling/v2", "HorizontalPodAutoscaler"),
+    ("gateway.networking.k8s.io/v1", GATEWAY_KINDS),
+    ("networking.k8s.io/v1", "Ingress NetworkPolicy"),
+    ("policy/v1", "PodDisruptionBudget"),
+    ("rbac.authorization.k8s.io/v1", "RoleBinding"),
     (
         "admissionregistration.k8s.io/v1",
-        "MutatingWebhookConfiguration ValidatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding",
+        "MutatingWebhookConfiguration ValidatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding MutatingAdmissionPolicy MutatingAdmissionPolicyBinding",
     ),
 ];
 
@@ -45,7 +58,7 @@ fn locate(word: &str, namespace: &str) -> (&'static str, &'static str, String) {
     };
     let plural = format!("{word}s")
         .replace("sss", "sses")
-        .replace("ys", "ies");
+        .replace("cys", "cies");
     (
         version,
         kind,
@@ -104,7 +117,12 @@ pub(crate) async fn step(admin: &Client, namespace: &str, step: &str, mut body: 
         .split_once(' ')
         .map(|(verb, rest)| (verb, rest.split_once('/').unwrap()))
         .unwrap();
-    let (version, kind, collection) = locate(word, namespace);
+    let elsewhere = body
+        .as_object_mut()
+        .unwrap()
+        .remove("in")
+        .unwrap_or_default();
+    let (version, kind, collection) = locate(word, elsewhere.as_str().unwrap_or(namespace));
     if let Some(owner) = body.as_object_mut().unwrap().remove("owner") {
         let (word, name) = owner.as_str().unwrap().split_once('/').unwrap();
         let (version, kind, collection) = locate(word, namespace);
@@ -160,47 +178,63 @@ pub(crate) async fn webhook(response: Value) -> (Peer, Value) {
     (peer, config)
 }
 
+pub(crate) fn table(yaml: &str) -> Vec<Value> {
+    let table = skiff_schema::yaml::parse(yaml.as_bytes(), &mut Default::default());
+    let table: Value = table.unwrap().parse_as().unwrap();
+    table["faults"].as_array().unwrap().clone()
+}
+
+/// Widgets, and the kinds of Gateway API without their schemas.
+pub(crate) async fn define_kinds(admin: &Client) {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+    let annotations = json!({"api-approved.kubernetes.io": "unapproved, for a test"});
+
+    let gateway = GATEWAY_KINDS
+        .split(' ')
+        .map(|kind| ("gateway.networking.k8s.io", kind, None));
+    for (group, kind, short_names) in gateway.chain([("example.com", "Widget", Some(["wd"]))]) {
+        let plural = kind.to_lowercase() + "s";
+        let names = json!({"kind": kind, "plural": plural, "shortNames": short_names});
+        let definition = json!({
+            "metadata": {"name": format!("{plural}.{group}"), "annotations": annotations},
+            "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": [version]},
+        });
+        admin
+            .ok(
+                "POST /apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+                definition,
+            )
+            .await;
+    }
+}
+
+pub(crate) async fn plant(admin: &Client, fault: &Value) {
+    let namespace = fault["name"].as_str().unwrap();
+    step(
+        admin,
+        "",
+        &format!("create namespace/{namespace}"),
+        json!({}),
+    )
+    .await;
+    step(admin, namespace, "patch serviceaccount/default", json!({})).await;
+    steps(admin, namespace, &fault["plant"]).await;
+}
+
 async fn finds_every_fault(admin: &Client, kubeconfig: &Path, has_kubelet: bool) {
     let (_denier, deny) =
         webhook(json!({"allowed": false, "status": {"message": "not on a Friday"}})).await;
     let (_breaker, broken) = webhook(json!({"uid": "of another review"})).await;
-    let table = include_str!("../data/faults.yaml")
+    let yaml = include_str!("../data/faults.yaml")
         .replace("\"${deny}\"", &deny.to_string())
         .replace("\"${broken}\"", &broken.to_string());
-    let table: Value = skiff_schema::yaml::parse(table.as_bytes(), &mut Default::default())
-        .unwrap()
-        .parse_as()
-        .unwrap();
-    let faults: Vec<_> = table["faults"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|it| has_kubelet || it["kubelet"] != true)
-        .collect();
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let definition = json!({"metadata": {"name": "widgets.example.com"}, "spec": {"group": "example.com", "scope": "Namespaced",
-        "names": {"kind": "Widget", "plural": "widgets", "shortNames": ["wd"]},
-        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}]}});
-    admin
-        .ok(
-            "POST /apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-            definition,
-        )
-        .await;
-    let plant = async |fault: &&Value| {
-        let namespace = fault["name"].as_str().unwrap();
-        step(
-            admin,
-            "",
-            &format!("create namespace/{namespace}"),
-            json!({}),
-        )
-        .await;
-        step(admin, namespace, "patch serviceaccount/default", json!({})).await;
-        steps(admin, namespace, &fault["plant"]).await;
-    };
-    futures::future::join_all(faults.iter().map(plant)).await;
-    futures::stream::iter(faults)
+    let mut faults = table(&yaml);
+    faults.retain(|it| has_kubelet || it["kubelet"] != true);
+
+    define_kinds(admin).await;
+    futures::future::join_all(faults.iter().map(|fault| plant(admin, fault))).await;
+    futures::stream::iter(&faults)
         .for_each_concurrent(3, |fault| finds(admin, kubeconfig, fault))
         .await;
 }

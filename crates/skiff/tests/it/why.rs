@@ -1,5 +1,8 @@
 //! `skiff why` as a command: its forms and statuses, waiting, and readers and components that lack something.
 
+mod fixes;
+mod on_call;
+
 use std::path::{Path, PathBuf};
 
 use kube::config::{KubeConfigOptions, Kubeconfig};

@@ -1,5 +1,7 @@
 //! Finds the resource that a word such as `deploy` stands for.
 
+use std::sync::LazyLock;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub(crate) use skiff_runtime::resources::*;
 use skiff_runtime::{ApiError, Described, Resource};
@@ -20,9 +22,52 @@ pub(crate) static KNOWN: [(Resource, &str); 10] = [
     (PERSISTENT_VOLUME_CLAIMS, "pvc"),
     (SERVICES, "svc"),
 ];
-/// Kubernetes' own groups with namespaced resources, besides those without a dot.
-const BUILT_IN: &str = "authorization certificates coordination discovery events metrics networking \
-                        rbac.authorization resource storage";
+pub(crate) const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
+pub(crate) const API_SERVICES: Resource =
+    Resource::new("apiregistration.k8s.io/v1", "APIService", "apiservices");
+pub(crate) const DEFINITIONS: Resource = Resource::new(
+    "apiextensions.k8s.io/v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+);
+pub(crate) const PRIORITY_CLASSES: Resource =
+    Resource::new("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses");
+pub(crate) const RUNTIME_CLASSES: Resource =
+    Resource::new("node.k8s.io/v1", "RuntimeClass", "runtimeclasses");
+pub(crate) const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+pub(crate) static WEBHOOK_CONFIGURATIONS: [Resource; 2] = [
+    Resource::new(
+        ADMISSION,
+        "MutatingWebhookConfiguration",
+        "mutatingwebhookconfigurations",
+    ),
+    Resource::new(
+        ADMISSION,
+        "ValidatingWebhookConfiguration",
+        "validatingwebhookconfigurations",
+    ),
+];
+
+/// The kinds that workloads name, which are also found without discovery.
+pub(crate) static COMMON: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+    let namespaced = [
+        CONFIG_MAPS,
+        PERSISTENT_VOLUME_CLAIMS,
+        SECRETS,
+        SERVICES,
+        SERVICE_ACCOUNTS,
+    ];
+    let global = [PRIORITY_CLASSES, RUNTIME_CLASSES].map(|resource| Kind {
+        namespaced: false,
+        ..Kind::known(&resource, "")
+    });
+    namespaced
+        .iter()
+        .map(|it| Kind::known(it, ""))
+        .chain(global)
+        .collect()
+});
+
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 /// An object as the user names it.
@@ -97,11 +142,7 @@ impl Kind {
     }
 
     pub(crate) fn is_custom(&self) -> bool {
-        let group = self.resource.group();
-        group.contains('.')
-            && !BUILT_IN
-                .split(' ')
-                .any(|own| group.strip_suffix(".k8s.io") == Some(own))
+        !is_built_in(self.resource.group())
     }
 
     /// The namespace in which its objects lie, if they lie in any.
@@ -127,6 +168,15 @@ impl Kind {
                 || rest == group
                 || rest.trim_end_matches('.') == format!("{version}.{group}").trim_end_matches('.'))
     }
+}
+
+pub(crate) fn is_built_in(group: &str) -> bool {
+    !group.contains('.')
+        || matches!(
+            group,
+            "apiextensions.k8s.io" | "apiregistration.k8s.io" | "metrics.k8s.io"
+        )
+        || skiff_release::is_builtin_group(group)
 }
 
 /// Events are served in two groups, and a custom resource may have their name.

@@ -22,5 +22,5 @@ pub use error::Error;
 pub use kinds::Subject;
 pub use trace::{Conflicts, Follower, Manifests, Printer, Timeline, trace};
 pub use upgrade::{Input, UpgradeReport, upgrade_check};
-pub use why::{Diagnosis, Health, wait, why};
+pub use why::{Diagnosis, Health, Scope, wait, why};
 pub use wording::{Style, plain};

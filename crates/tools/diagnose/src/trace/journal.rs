@@ -14,6 +14,7 @@ use crate::kinds::{EVENTS, is_events, label};
 use crate::wording::{count, some};
 
 const PATH: &str = "/apis/journal.skiff/v1";
+const BUDGET: &str = "disruption budget";
 
 /// An object whose records are wanted, with those of all that it owns.
 pub(super) struct Root {
@@ -300,7 +301,7 @@ impl Record {
             entry.detail = format!("refused with {}", status(self.code));
         } else if let Some(choice) = &entry.choice {
             entry.detail = describe_choice(choice);
-        } else if self.code == 201 && entry.verb != "create" {
+        } else if self.code == 201 && entry.verb != "create" && entry.subresource.is_empty() {
             entry.detail = "created".into();
         } else if entry.fields.is_empty() && matches!(&*entry.verb, "update" | "patch") {
             entry.detail = "unchanged".into();
@@ -330,8 +331,18 @@ impl Record {
             _ => format!("changed {paths}"),
         };
 
+        // An eviction is charged to its budget within the step that stores it.
+        let is_budget = self.subresource == "eviction"
+            && recorded.stage == "store"
+            && recorded.refused
+            && matches!(self.code, 403 | 429 | 500);
+
         Step {
-            stage: recorded.stage.clone(),
+            stage: if is_budget {
+                BUDGET.into()
+            } else {
+                recorded.stage.clone()
+            },
             name: recorded.name.clone(),
             webhook: recorded.webhook,
             policy: recorded.policy,

@@ -129,12 +129,15 @@ impl Follower<'_> {
             .map(|it| why::await_health(cluster, it, self.timeout, |_| {}))
             .collect();
         let verdict = async {
+            let mut doubts = Vec::new();
             while let Some(diagnosis) = waits.next().await.transpose()? {
-                if diagnosis.health != Health::Healthy {
-                    return Ok(Some(diagnosis));
+                match diagnosis.lack_of_rule() {
+                    Some(doubt) => doubts.push(doubt),
+                    None if diagnosis.health == Health::Healthy => {}
+                    None => return Ok((Some(diagnosis), doubts)),
                 }
             }
-            Ok::<_, Error>(None)
+            Ok::<_, Error>((None, doubts))
         };
 
         let mut verdict = std::pin::pin!(verdict);
@@ -154,7 +157,9 @@ impl Follower<'_> {
 
             grown(timeline);
             if let Some(ended) = outcome.take_if(|_| is_last) {
-                timeline.diagnosis = ended?;
+                let (diagnosis, doubts) = ended?;
+                timeline.diagnosis = diagnosis;
+                doubts.into_iter().for_each(|doubt| timeline.note(doubt));
                 return Ok(());
             }
         }

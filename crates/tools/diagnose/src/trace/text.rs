@@ -148,19 +148,27 @@ impl Printer {
             return true;
         }
 
+        // A controller retries a refused write for as long as it takes.
+        if entry.refused {
+            let refusal = format!(
+                "{:?} {:?} {}",
+                entry.attempt(),
+                entry.refused_step(),
+                entry.detail
+            );
+            return entry.is_fault() && self.said.insert(refusal);
+        }
+
         let next = self.pods.len();
         let is_followed =
             !entry.is_pod() || *self.pods.entry(entry.object.clone()).or_insert(next) < PODS;
 
         let Entry { object, detail, .. } = entry;
         match entry.is_fault() {
-            true => {
-                (is_followed || entry.refused)
-                    && self
-                        .said
-                        .insert(format!("{object} {}", clipped(detail, 30)))
-            }
-            false if entry.refused || !is_followed => false,
+            _ if !is_followed => false,
+            true => self
+                .said
+                .insert(format!("{object} {}", clipped(detail, 30))),
             // An owner counts its pods over and over.
             false => {
                 entry.is_pod()

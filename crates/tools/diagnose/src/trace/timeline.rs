@@ -171,22 +171,45 @@ impl Timeline {
         }
     }
 
-    /// Leaves out what happened long after the change had come to rest.
+    /// Leaves out what happened once the change had come to rest: long after it, or because
+    /// something else disturbed its pods.
     pub(super) fn end_at_rest(&mut self) {
-        let mut unready = HashSet::new();
-        let is_end = |pair: &[Entry]| {
-            if pair[0].is_pod() && pair[0].verb == "create" && !pair[0].refused {
-                unready.insert(pair[0].object.clone());
-            } else if pair[0].makes_ready() || pair[0].verb == "delete" {
-                unready.remove(&pair[0].object);
-            }
-            unready.is_empty() && pair[1].at_ms - pair[0].at_ms > REST
+        // Until an owner's last write, a rollout is only between two of its steps.
+        let is_step = |it: &Entry| {
+            !it.is_pod() && !it.refused && matches!(it.action(), "create" | "patch" | "update")
         };
+        let last_step = self.entries.iter().rposition(is_step).unwrap_or(0);
 
-        if let Some(last) = self.entries.windows(2).position(is_end) {
-            let later = self.entries.split_off(last + 1);
+        let mut pods = NewPods::default();
+        let end = self
+            .entries
+            .windows(2)
+            .enumerate()
+            .find_map(|(index, pair)| {
+                pods.observe(&pair[0]);
+                let why = if pair[1].at_ms - pair[0].at_ms > REST {
+                    "more than five minutes later".into()
+                } else if index >= last_step && pair[1].disturbs(&self.entries[0]) {
+                    let Entry {
+                        actor,
+                        object,
+                        at_ms,
+                        ..
+                    } = &pair[1];
+                    format!(
+                        "from the time that {actor} disturbed {object}, after {},",
+                        duration(*at_ms)
+                    )
+                } else {
+                    return None;
+                };
+                pods.waiting.is_empty().then_some((index + 1, why))
+            });
+
+        if let Some((end, why)) = end {
+            let later = self.entries.split_off(end);
             self.note(format!(
-                "{} more than five minutes later are left out",
+                "the change was over, so {} {why} are left out",
                 count(later.len(), "write")
             ));
         }
@@ -194,68 +217,56 @@ impl Timeline {
 
     /// What it all comes to, in one line.
     pub(super) fn summary(&self) -> String {
-        let refusal = |entry: &Entry| {
-            let step = entry
-                .steps
-                .iter()
-                .find(|step| step.refused)
-                .map(|step| format!(" at {}", step.title()));
-            format!("{} was refused{}", entry.object, step.unwrap_or_default())
-        };
-        let mut parts: Vec<_> = self
-            .entries
-            .iter()
-            .filter(|it| it.is_request && it.refused)
-            .map(refusal)
-            .collect();
+        let requests = self.entries.iter().filter(|it| it.is_request && it.refused);
+        let mut parts: Vec<_> = requests.map(Entry::refusal).collect();
 
-        let mut made = HashSet::new();
-        let mut ready = HashMap::new();
-        let pod_writes = self
-            .entries
-            .iter()
-            .filter(|entry| entry.is_pod() && !entry.refused);
-        for entry in pod_writes {
-            if entry.verb == "create" || entry.code == Some(201) {
-                made.insert(&entry.object);
-            } else if entry.makes_ready() {
-                ready.entry(&entry.object).or_insert(entry.end());
-            }
-        }
-
-        let waiting = made.iter().filter(|pod| !ready.contains_key(*pod)).count();
-        if let Some(last) = ready.values().copied().reduce(f64::max) {
+        let mut pods = NewPods::default();
+        self.entries.iter().for_each(|entry| pods.observe(entry));
+        if let Some(last) = pods.ready.values().copied().reduce(f64::max) {
             parts.push(format!(
                 "{} Ready after {}",
-                count(ready.len(), "pod"),
+                count(pods.ready.len(), "pod"),
                 duration(last)
             ));
         }
-
-        parts.extend((waiting > 0).then(|| format!("{} not Ready", count(waiting, "new pod"))));
-        if made.is_empty() {
-            parts.extend(
-                self.entries
-                    .iter()
-                    .rfind(|it| it.refused && !it.is_request && it.is_fault())
-                    .map(refusal),
-            );
+        if !pods.waiting.is_empty() {
+            parts.push(format!(
+                "{} not Ready",
+                count(pods.waiting.len(), "new pod")
+            ));
         }
+        parts.extend(self.standing_refusal());
 
         if parts.is_empty() {
-            let writes = self
-                .entries
-                .iter()
-                .filter(|entry| entry.verb != "event")
-                .count();
+            let writes = self.entries.iter().filter(|it| it.verb != "event").count();
             parts.push(format!(
                 "{} in {}",
                 count(writes, "write"),
                 duration(self.end())
             ));
         }
-
         some(parts, 5)
+    }
+
+    /// The last refusal of a controller's write, unless such a write has passed since.
+    fn standing_refusal(&self) -> Option<String> {
+        let is_refusal = |it: &Entry| it.refused && !it.is_request && it.is_fault();
+        let index = self.entries.iter().rposition(is_refusal)?;
+        let last = &self.entries[index];
+
+        let mut later = self.entries[index..].iter();
+        if later.any(|it| !it.refused && it.attempt() == last.attempt()) {
+            return None;
+        }
+
+        let alike = self
+            .entries
+            .iter()
+            .filter(|it| is_refusal(it) && it.attempt() == last.attempt());
+        Some(match alike.count() {
+            1 => last.refusal(),
+            attempts => format!("{} (the last of {attempts} attempts)", last.refusal()),
+        })
     }
 
     pub(super) fn end(&self) -> f64 {
@@ -263,7 +274,73 @@ impl Timeline {
     }
 }
 
+/// What has become of the pods of a change.
+#[derive(Default)]
+struct NewPods<'e> {
+    /// Made, and neither Ready nor done nor deleted so far.
+    waiting: HashSet<&'e str>,
+    /// When each first was.
+    ready: HashMap<&'e str, f64>,
+}
+
+impl<'e> NewPods<'e> {
+    fn observe(&mut self, entry: &'e Entry) {
+        if !entry.is_pod() || entry.refused {
+            return;
+        }
+
+        // An Event, a binding and an eviction are also created, under their pod's name.
+        let pod = &*entry.object;
+        match entry.action() {
+            "create" => _ = self.waiting.insert(pod),
+            "apply" | "patch" | "update" if entry.code == Some(201) => _ = self.waiting.insert(pod),
+            "delete" | "eviction" => _ = self.waiting.remove(pod),
+            _ if entry.makes_ready() => {
+                self.waiting.remove(pod);
+                self.ready.entry(pod).or_insert(entry.end());
+            }
+            _ => {}
+        }
+    }
+}
+
 impl Entry {
+    /// Whether it takes a pod away for a reason that has nothing to do with `request`.
+    fn disturbs(&self, request: &Self) -> bool {
+        let is_by_user = self.actor == "kubectl"
+            || self.actor == request.actor && !self.actor.starts_with("kube");
+        let has = |field: &str| self.fields.iter().any(|it| it == field);
+
+        // Only the node controller says that a pod is not Ready in its kubelet's place.
+        self.is_pod()
+            && self.object != request.object
+            && (self.subresource == "eviction"
+                || self.verb == "delete" && is_by_user
+                || has("=status.conditions[DisruptionTarget]")
+                || has("!status.conditions[Ready]") && self.actor == "kube-controller-manager")
+    }
+
+    /// What the retries of a write have in common, though each may name another new pod.
+    pub(super) fn attempt(&self) -> (&str, &str, &str) {
+        let series = match self.is_pod() {
+            true => self
+                .object
+                .rsplit_once('-')
+                .map_or(&*self.object, |(prefix, _)| prefix),
+            false => &self.object,
+        };
+        (&self.actor, self.action(), series)
+    }
+
+    pub(super) fn refused_step(&self) -> Option<String> {
+        self.steps.iter().find(|step| step.refused).map(Step::title)
+    }
+
+    fn refusal(&self) -> String {
+        let step = self.refused_step().map(|step| format!(" at {step}"));
+        format!("{} was refused{}", self.object, step.unwrap_or_default())
+    }
+
     pub(super) fn is_pod(&self) -> bool {
         self.object.starts_with("pod/")
     }

@@ -2,31 +2,29 @@
 //! orders what they find.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
+use std::rc::Rc;
 
 use skiff_runtime::{Meta, Text, Time};
 
-use super::cache::{ReadCache, ReadError};
-use super::diagnosis::{Cause, Diagnosis, Health, Phase, Recovery};
-use super::model::Object;
-use crate::kinds::{KNOWN, Kind, NAMESPACES, PODS, label};
+use super::cache::{Read, ReadCache, ReadError};
+use super::diagnosis::{Cause, Diagnosis, Health, Phase, Recovery, Unjudged};
+use super::model::{Amounts, Object};
+use super::ordering::order;
+use crate::kinds::{DEFINITIONS, GATEWAY_GROUP, Kind, NAMESPACES, PODS, is_built_in, label};
 
 /// Owners can form chains of any length.
 const DEEPEST: usize = 16;
-/// Written by the cluster itself and never held up by anything.
-const UNINTERESTING: [&str; 5] = [
-    "events",
-    "leases",
-    "endpoints",
-    "endpointslices",
-    "controllerrevisions",
-];
 
 pub(crate) struct Target {
     pub(super) kind: Kind,
     pub(super) namespace: String,
+    /// A Namespace without a name stands for the whole cluster.
     pub(super) name: String,
     /// A Job that is asked about is healthy only once it is complete.
     pub(super) awaits_end: bool,
+    /// It is one of a manifest's objects, and nobody has singled it out.
+    pub(super) is_applied: bool,
 }
 
 impl Target {
@@ -36,6 +34,22 @@ impl Target {
             namespace: namespace.into(),
             name: name.into(),
             awaits_end: true,
+            is_applied: true,
+        }
+    }
+
+    /// The namespace that was asked about, if any.
+    fn home(&self) -> &str {
+        match self.kind.resource == NAMESPACES {
+            true => &self.name,
+            false => &self.namespace,
+        }
+    }
+
+    fn label(&self) -> String {
+        match &*self.name {
+            "" => "cluster".into(),
+            name => label(&self.kind.resource.kind, name),
         }
     }
 }
@@ -43,16 +57,32 @@ impl Target {
 pub(super) struct Analyzer<'f> {
     pub(super) cache: &'f ReadCache,
     pub(super) target: &'f Target,
-    /// From the top to the object at hand.
-    chain: Vec<String>,
+    /// From the top to the object at hand: each one's label and namespace.
+    chain: Vec<(String, Text)>,
     causes: Vec<Cause>,
-    by_key: HashMap<String, usize>,
+    /// Each cause's index, and the object that reported it last.
+    by_key: HashMap<String, (usize, String)>,
     /// The objects that have been looked at, and what was found at or under each.
     seen: HashMap<Text, FindingCount>,
+    /// Those that were too plainly healthy for that.
+    passed: HashSet<Text>,
     finding_count: FindingCount,
+    pub(super) unjudged: Vec<Unjudged>,
     notes: Vec<String>,
     /// Something that the verdict depends on could not be read.
-    is_incomplete: bool,
+    pub(super) is_incomplete: bool,
+    pub(super) memo: Memo<'f>,
+}
+
+/// What is too costly to work out for each object anew.
+#[derive(Default)]
+pub(super) struct Memo<'f> {
+    /// The requests on each node, and whether any pod is leaving.
+    pub(super) usage: Option<Rc<(HashMap<&'f str, Amounts>, bool)>>,
+    /// Why the pods with the same constraints fit nowhere.
+    pub(super) unschedulable: HashMap<String, Cause>,
+    /// By namespace and whether every kind counts, and then by the owner's uid.
+    pub(super) dependents: HashMap<(Text, bool), HashMap<&'f str, Vec<&'f Object>>>,
 }
 
 /// How many findings there are, counting each object that shares one.
@@ -71,47 +101,67 @@ impl<'f> Analyzer<'f> {
             causes: Vec::new(),
             by_key: HashMap::new(),
             seen: HashMap::new(),
+            passed: HashSet::new(),
             finding_count: FindingCount::default(),
+            unjudged: Vec::new(),
             notes: Vec::new(),
             is_incomplete: false,
+            memo: Memo::default(),
         };
 
+        let found = analyzer.examine_target();
+        analyzer.simulation_events(target.home());
+        analyzer.conclude(found)
+    }
+
+    fn examine_target(&mut self) -> Read<()> {
         let Target {
-            kind: Kind { resource, .. },
+            kind,
             namespace,
             name,
             ..
-        } = target;
-        let object = label(&resource.kind, name);
-        let found = if *resource == PODS {
-            cache.pod(namespace, name).map(|pod| analyzer.pod(pod))
-        } else if *resource == NAMESPACES {
-            analyzer.namespace(name)
-        } else {
-            cache
-                .get(resource, namespace, name)
-                .map(|object| analyzer.examine(object))
-        };
+        } = self.target;
+        let resource = &kind.resource;
+        if *resource == PODS {
+            return self.cache.pod(namespace, name).map(|pod| self.pod(pod));
+        }
+        if *resource == NAMESPACES {
+            return self.survey(name);
+        }
 
-        let Analyzer {
-            mut causes,
-            mut notes,
-            is_incomplete,
-            ..
-        } = analyzer;
-        notes.extend(cache.gaps());
+        let found = self.cache.get(resource, namespace, name);
+        if found.is_err() && kind.is_custom() && self.cache.is_closed(resource) {
+            // A conversion webhook that is down makes an object unreadable.
+            let name = format!("{}.{}", resource.plural, resource.group());
+            let definition = self.cache.get(&DEFINITIONS, "", &name);
+            definition.into_iter().for_each(|it| self.examine(it));
+        }
+        found.map(|object| self.examine(object))
+    }
 
-        order(&mut causes);
+    fn conclude(mut self, found: Read<()>) -> Diagnosis {
+        let object = self.target.label();
+        let is_unjudged = self.unjudged.iter().any(|it| it.place == object);
         let health = match found {
-            Ok(()) if !causes.is_empty() => Health::Unhealthy,
-            Ok(()) if !is_incomplete => Health::Healthy,
+            _ if !self.causes.is_empty() => Health::Unhealthy,
+            Ok(()) if !self.is_incomplete && !is_unjudged && !self.cache.is_waiting() => {
+                Health::Healthy
+            }
             _ => Health::Unknown,
         };
+        order(&mut self.causes);
 
-        let place = if namespace.is_empty() {
-            String::new()
-        } else {
-            format!(" in namespace {namespace}")
+        let mut said = HashSet::new();
+        let mut notes = self.cache.gaps();
+        notes.extend(
+            self.notes
+                .into_iter()
+                .filter(|note| said.insert(note.clone())),
+        );
+
+        let place = match &*self.target.namespace {
+            "" => String::new(),
+            namespace => format!(" in namespace {namespace}"),
         };
         match found {
             Err(ReadError::NotFound) => notes.push(format!(
@@ -120,18 +170,13 @@ impl<'f> Analyzer<'f> {
             )),
 
             Err(ReadError::Unknown) if notes.iter().any(|gap| gap.ends_with(": forbidden")) => {
-                let fix = format!(
-                    "ask for a role that allows get on {}{place}",
-                    resource.plural
-                );
-                let cause = Phase::Authorization.cause(
-                    "Forbidden",
-                    format!("you may not get {object}{place}"),
-                    fix,
-                );
-                causes.push(Cause {
+                let plural = &self.target.kind.resource.plural;
+                let detail = format!("you may not get {object}{place}");
+                let fix = format!("ask for a role that allows get on {plural}{place}");
+                self.causes.push(Cause {
                     object: object.clone(),
-                    ..cause
+                    place: object.clone(),
+                    ..Phase::Authorization.cause("Forbidden", detail, fix)
                 });
             }
             _ => {}
@@ -140,37 +185,57 @@ impl<'f> Analyzer<'f> {
         Diagnosis {
             health,
             object,
-            causes,
+            causes: self.causes,
+            unjudged: self.unjudged,
             notes,
             is_missing: found == Err(ReadError::NotFound),
         }
     }
 
     pub(super) fn examine(&mut self, object: &'f Object) {
-        self.visit(
-            &object.metadata,
-            || object.label(),
-            |analyzer| {
-                if object.metadata.is_deleting() {
-                    return analyzer.deletion(object);
-                }
+        let rules = |analyzer: &mut Self| {
+            analyzer.note_stand_in(object);
+            if object.metadata.is_deleting() {
+                return analyzer.deletion(object);
+            }
 
-                match (object.resource.group(), &*object.resource.kind) {
-                    ("apps", "Deployment") => analyzer.deployment(object),
-                    ("apps", "ReplicaSet") | ("", "ReplicationController") => {
-                        analyzer.replica_set(object)
-                    }
-                    ("apps", "StatefulSet") => analyzer.stateful_set(object),
-                    ("apps", "DaemonSet") => analyzer.daemon_set(object),
-                    ("batch", "Job") => analyzer.job(object),
-                    ("batch", "CronJob") => analyzer.cron_job(object),
-                    ("", "Service") => analyzer.service(object),
-                    ("", "PersistentVolumeClaim") => analyzer.claim(object),
-                    ("", "Node") => analyzer.node(object),
-                    _ => analyzer.custom(object),
-                }
-            },
-        );
+            let linked = analyzer.count_findings(|analyzer| analyzer.links(object));
+            match object.resource.group() {
+                GATEWAY_GROUP => analyzer.gateway_object(object, linked.faults > 0),
+                group if is_built_in(group) => analyzer.built_in(object, linked),
+                _ => analyzer.custom(object),
+            }
+        };
+        self.visit(&object.metadata, || object.label(), rules);
+    }
+
+    /// `linked` counts the findings about the objects that it names.
+    fn built_in(&mut self, object: &'f Object, linked: FindingCount) {
+        match &*object.resource.kind {
+            "Deployment" => self.workload(object, Self::deployment),
+            "ReplicaSet" | "ReplicationController" => self.workload(object, Self::replica_set),
+            "StatefulSet" => self.workload(object, Self::stateful_set),
+            "DaemonSet" => self.workload(object, Self::daemon_set),
+            "CronJob" => self.workload(object, Self::cron_job),
+            "Job" => self.job(object),
+            "Service" => self.service(object),
+            "Ingress" => self.ingress(object),
+            "NetworkPolicy" => self.network_policy(object),
+            "PersistentVolumeClaim" => self.claim(object),
+            "PersistentVolume" => self.volume(object),
+            "VolumeAttachment" => self.attachment(object),
+            "Node" => self.node(object),
+            "PodDisruptionBudget" => self.budget(object),
+            "HorizontalPodAutoscaler" => self.autoscaler(object, linked),
+            "ResourceQuota" => self.quota(object),
+            "APIService" => self.api_service(object),
+            "CustomResourceDefinition" => self.definition(object),
+            kind if kind.ends_with("WebhookConfiguration") => self.webhooks(object),
+            kind if kind.ends_with("AdmissionPolicy") => self.policy(object),
+            kind if kind.ends_with("AdmissionPolicyBinding") => self.policy_binding(object),
+            _ if linked.faults > 0 => {}
+            _ => self.plain_object(object),
+        }
     }
 
     /// Runs an object's rules with it at the end of the chain, unless they have run.
@@ -192,7 +257,7 @@ impl<'f> Analyzer<'f> {
         // Noted before its rules run, since they may lead back to it.
         self.seen
             .insert(object.uid.clone(), FindingCount::default());
-        self.chain.push(label());
+        self.chain.push((label(), object.namespace.clone()));
         let found = self.count_findings(rules);
         self.chain.pop();
 
@@ -201,6 +266,15 @@ impl<'f> Analyzer<'f> {
             all: found.all.min(1),
         };
         self.seen.insert(object.uid.clone(), once);
+    }
+
+    /// For an object that needs no visit.
+    pub(super) fn pass(&mut self, object: &Meta) {
+        self.passed.insert(object.uid.clone());
+    }
+
+    pub(super) fn has_met(&self, uid: &str) -> bool {
+        self.is_survey() || self.seen.contains_key(uid) || self.passed.contains(uid)
     }
 
     /// What `rules` find.
@@ -213,41 +287,52 @@ impl<'f> Analyzer<'f> {
         }
     }
 
-    /// A cause at the object at hand, which no other object shares.
+    /// A cause at the object at hand. No other object shares it, unless it has a key.
     pub(super) fn report(&mut self, cause: Cause) {
-        let key = format!(
-            "{} {}",
-            cause.reason,
-            self.chain.last().map_or("", String::as_str)
-        );
+        let key = match &*cause.key {
+            "" => format!("{} {}", cause.reason, self.place_of(self.chain.last())),
+            key => key.into(),
+        };
         self.report_shared(key, || cause);
+    }
+
+    /// For what may well be meant: a cause only for one who asks about this very object.
+    pub(super) fn report_if_named(&mut self, cause: Cause) {
+        if self.is_named() && !self.target.is_applied {
+            return self.report(cause);
+        }
+
+        let place = self.place_of(self.chain.last());
+        self.add_note(match cause.detail.starts_with(&place) {
+            true => cause.detail,
+            false => format!("{place}: {}", cause.detail),
+        });
     }
 
     /// Objects with the same key have one cause, which is worked out for the first.
     pub(super) fn report_shared(&mut self, key: String, cause: impl FnOnce() -> Cause) {
-        let (object, chain) = self
-            .chain
-            .split_last()
-            .map_or(("", &[][..]), |(last, rest)| (&**last, rest));
-        let index = *self.by_key.entry(key).or_insert_with_key(|key| {
+        let place = self.place_of(self.chain.last());
+        let top = self.place_of(self.chain.first());
+
+        let (index, last) = self.by_key.entry(key).or_insert_with_key(|key| {
+            let mut chain = self.chain.clone();
+            let (object, namespace) = chain.pop().unwrap_or_default();
             self.causes.push(Cause {
-                object: object.into(),
-                chain: chain.into(),
+                object,
+                namespace: namespace.to_string(),
+                place: place.clone(),
+                chain: chain.into_iter().map(|(label, _)| label).collect(),
                 key: key.clone(),
                 count: 0,
                 ..cause()
             });
-            self.causes.len() - 1
+            (self.causes.len() - 1, String::new())
         });
 
-        let cause = &mut self.causes[index];
-        cause.count += 1;
-        cause.tops.extend(
-            chain
-                .first()
-                .filter(|top| !cause.tops.contains(*top))
-                .cloned(),
-        );
+        let cause = &mut self.causes[*index];
+        cause.count += usize::from(*last != place);
+        cause.tops.insert(top);
+        *last = place;
 
         self.finding_count.all += 1;
         self.finding_count.faults += usize::from(cause.recovery != Recovery::Underway);
@@ -263,118 +348,60 @@ impl<'f> Analyzer<'f> {
         found
     }
 
-    pub(super) fn note(&mut self, note: impl std::fmt::Display) {
-        self.notes.push(format!(
-            "{} {note}",
-            self.chain.last().map_or("", String::as_str)
-        ));
+    /// No rule can say whether the object at hand works.
+    pub(super) fn cannot_judge(&mut self, why: impl Display) {
+        let (object, namespace) = self.chain.last().cloned().unwrap_or_default();
+        self.unjudged.push(Unjudged {
+            object,
+            namespace: namespace.to_string(),
+            why: why.to_string(),
+            place: self.place_of(self.chain.last()),
+        });
+    }
+
+    pub(super) fn cannot_judge_all(&mut self, resource: &str, why: &str) {
+        self.chain.push((resource.into(), Text::default()));
+        self.cannot_judge(why);
+        self.chain.pop();
+    }
+
+    /// `note` follows the name of the object at hand.
+    pub(super) fn note(&mut self, note: impl Display) {
+        self.add_note(format!("{} {note}", self.place_of(self.chain.last())));
+    }
+
+    pub(super) fn note_about(&mut self, label: &str, namespace: &str, note: impl Display) {
+        let place = self.place_of(Some(&(label.into(), namespace.into())));
+        self.add_note(format!("{place} {note}"));
+    }
+
+    pub(super) fn add_note(&mut self, note: String) {
+        self.notes.push(note);
+    }
+
+    /// As kubectl takes it, without the namespace that was asked about.
+    fn place_of(&self, object: Option<&(String, Text)>) -> String {
+        match object {
+            None => String::new(),
+            Some((label, namespace)) if ["", self.target.home()].contains(&&**namespace) => {
+                label.clone()
+            }
+            Some((label, namespace)) => format!("{label} -n {namespace}"),
+        }
     }
 
     /// Whether the object at hand is the one that the user named.
     pub(super) fn is_named(&self) -> bool {
-        self.chain.len() == 1 && self.target.kind.resource != NAMESPACES
+        self.chain.len() == 1 && !self.is_survey()
+    }
+
+    /// Whether the user asks about a namespace or the cluster.
+    pub(super) fn is_survey(&self) -> bool {
+        self.target.kind.resource == NAMESPACES
     }
 
     /// In seconds; 0 for no time.
     pub(super) fn age(&self, time: Option<Time>) -> i64 {
         time.map_or(0, |time| (self.cache.now.0 - time.0).max(0))
     }
-
-    fn namespace(&mut self, name: &str) -> Result<(), ReadError> {
-        match self.cache.get(&NAMESPACES, "", name) {
-            Err(ReadError::NotFound) => return Err(ReadError::NotFound),
-            Ok(namespace) if namespace.metadata.is_deleting() => self.examine(namespace),
-            _ => self.contents(name),
-        }
-        Ok(())
-    }
-
-    /// Everything in a namespace, from the top of each chain. An owner's rules say which of its
-    /// objects count.
-    fn contents(&mut self, namespace: &str) {
-        let cache = self.cache;
-        let has_rules = |meta: &Meta| {
-            let Some(owner) = meta.controller() else {
-                return false;
-            };
-            let group = skiff_runtime::group_of(&owner.api_version);
-            KNOWN
-                .iter()
-                .any(|(known, _)| known.group() == group && *known.kind == *owner.kind)
-        };
-
-        let counts =
-            |meta: &Meta| !has_rules(meta) || meta.is_deleting() && !meta.finalizers.is_empty();
-        let listed = || {
-            cache
-                .kinds()
-                .iter()
-                .filter(|kind| kind.namespaced && kind.is_listed)
-        };
-
-        for kind in listed().filter(|kind| kind.is_custom()) {
-            let objects = cache.list(&kind.resource, namespace).unwrap_or_default();
-            objects
-                .iter()
-                .filter(|it| it.metadata.controller().is_none())
-                .for_each(|it| self.examine(it));
-            for object in objects.iter() {
-                self.examine(object);
-            }
-        }
-
-        for (resource, _) in &KNOWN {
-            let read = if *resource == PODS {
-                let pods = cache.pods(namespace, "");
-                pods.map(|pods| {
-                    pods.all
-                        .iter()
-                        .filter(|pod| counts(&pod.metadata))
-                        .for_each(|pod| self.pod(pod))
-                })
-            } else {
-                let objects = cache.list(resource, namespace);
-                objects.map(|all| {
-                    all.iter()
-                        .filter(|it| counts(&it.metadata))
-                        .for_each(|it| self.examine(it))
-                })
-            };
-            self.is_incomplete |= read == Err(ReadError::Unknown);
-        }
-
-        let is_known = |kind: &Kind| KNOWN.iter().any(|(known, _)| *known == kind.resource);
-        for kind in listed().filter(|it| {
-            !it.is_custom() && !is_known(it) && !UNINTERESTING.contains(&&*it.resource.plural)
-        }) {
-            let objects = cache
-                .list_metadata(&kind.resource, namespace)
-                .unwrap_or_default();
-            objects
-                .iter()
-                .filter(|object| object.metadata.is_deleting())
-                .for_each(|object| self.examine(object));
-        }
-    }
-}
-
-/// Causes before their consequences, and the earlier phase first. Progress beside a fault is noise.
-fn order(causes: &mut Vec<Cause>) {
-    let top = |cause: &Cause| cause.chain.first().unwrap_or(&cause.object).clone();
-    let faults = causes
-        .iter()
-        .filter(|cause| cause.recovery != Recovery::Underway);
-    let faulty: HashSet<_> = faults
-        .flat_map(|cause| cause.tops.iter().cloned().chain([top(cause)]))
-        .collect();
-    causes.retain(|cause| cause.recovery != Recovery::Underway || !faulty.contains(&top(cause)));
-
-    causes.sort_by_key(|it| {
-        (
-            it.recovery == Recovery::Underway,
-            it.symptom,
-            it.phase,
-            std::cmp::Reverse(it.count),
-        )
-    });
 }

@@ -35,6 +35,9 @@ impl<'f> Analyzer<'f> {
             if object.resource == NAMESPACES {
                 analyzer.terminating_namespace(object);
             }
+            if object.resource == NODES && analyzer.is_named() {
+                analyzer.drain(object);
+            }
             analyzer.finalizers(meta, &object.address());
         });
         if found.all == 0 {
@@ -48,18 +51,21 @@ impl<'f> Analyzer<'f> {
 
         // A pod's deletionTimestamp is the end of its grace period.
         let overdue = self.age(meta.deletion_timestamp);
-        let node = &pod.requests().node;
+        let node = pod.node();
         let found = self.count_findings(|analyzer| analyzer.finalizers(meta, &address));
         if meta.deletion_grace_period_seconds == Some(0) && found.all > 0 {
             return;
         }
 
-        let state = self
-            .cache
-            .get(&NODES, "", node)
-            .map(|node| node.condition("Ready")["status"] == "True");
+        let state = self.cache.get(&NODES, "", node);
+        if let Some(dead) = state.ok().filter(|it| !it.is_ready() && !self.is_named()) {
+            return self.report_outage(dead);
+        }
 
-        let is_dead = matches!(state, Ok(false) | Err(ReadError::NotFound));
+        let is_dead = matches!(
+            state.map(Object::is_ready),
+            Ok(false) | Err(ReadError::NotFound)
+        );
         if is_dead || overdue > 2 * GRACE_SECONDS {
             let detail = match is_dead {
                 true => format!(
@@ -144,9 +150,8 @@ impl<'f> Analyzer<'f> {
             .pods(&claim.namespace, "")
             .map_or(&[][..], |pods| &pods.all)
             .iter();
-        let mounts = |pod: &&Pod| {
-            !pod.requests().node.is_empty() && pod.claims().any(|name| *name == *claim.name)
-        };
+        let mounts =
+            |pod: &&Pod| !pod.node().is_empty() && pod.claims().any(|name| *name == *claim.name);
         let (leaving, staying): (Vec<_>, Vec<_>) = pods
             .filter(mounts)
             .partition(|pod| pod.metadata.is_deleting());
@@ -281,7 +286,14 @@ impl<'f> Analyzer<'f> {
                     text(&condition["message"]),
                     fix,
                 );
-                self.report(cause.with_recovery(Recovery::Unlikely));
+                let found = self.api_services(|group| {
+                    !group.is_empty() && cause.detail.contains(&format!("{group}/"))
+                });
+                self.report(
+                    cause
+                        .with_recovery(Recovery::Unlikely)
+                        .symptom(found.faults > 0),
+                );
             }
         }
     }

@@ -25,7 +25,7 @@ impl<'f> Analyzer<'f> {
                 .find(|it| it["status"] == "True")
         };
         if holding(["Complete", "SuccessCriteriaMet"]).is_some() {
-            return;
+            return self.pass_pods_of(job);
         }
 
         let pods = self.pods_of(job).unwrap_or_default();
@@ -66,6 +66,15 @@ impl<'f> Analyzer<'f> {
         });
         if found.all == 0 {
             self.waiting_job(job, !pods.is_empty());
+        }
+    }
+
+    /// A simulated pod that has succeeded may not have done its work, which an Event then says.
+    fn pass_pods_of(&mut self, job: &Object) {
+        if !self.is_survey() && self.cache.simulation().is_some() {
+            for pod in self.pods_of(job).unwrap_or_default() {
+                self.pass(&pod.metadata);
+            }
         }
     }
 
@@ -183,7 +192,7 @@ impl<'f> Analyzer<'f> {
 
     /// Reports a run that should have started and has not. `has_faulty_job` is whether the latest
     /// run has a fault.
-    fn check_schedule(&mut self, cron_job: &Object, has_faulty_job: bool) {
+    fn check_schedule(&mut self, cron_job: &'f Object, has_faulty_job: bool) {
         let spec = &cron_job["spec"];
         let meta = &cron_job.metadata;
         let zone = spec["timeZone"]

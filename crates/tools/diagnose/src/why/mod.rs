@@ -1,23 +1,39 @@
 //! `why`: follows owners and references down to where the chain stopped.
 
+// How the rules run.
+mod advice;
 mod analyzer;
 mod cache;
+mod diagnosis;
+mod model;
+mod ordering;
+mod paths;
+mod pod_list;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+// The rules.
+mod budgets;
 mod components;
 mod containers;
 mod custom;
 mod deletion;
-mod diagnosis;
+mod extensions;
+mod gateway;
 mod jobs;
-mod model;
+mod links;
 mod nodes;
+mod placement;
 mod pods;
 mod references;
 mod refusals;
+mod routing;
 mod scheduling;
 mod services;
+mod settings;
+mod stand_ins;
 mod storage;
-#[cfg(test)]
-mod tests;
 mod workloads;
 
 use std::collections::HashMap;
@@ -27,7 +43,7 @@ use tokio::time::Instant;
 
 use self::analyzer::Analyzer;
 pub(crate) use self::analyzer::Target;
-use self::cache::ReadCache;
+use self::cache::{Breadth, ReadCache};
 use self::diagnosis::{Cause, Phase, Recovery};
 pub use self::diagnosis::{Diagnosis, Health};
 use crate::kinds::{Kind, NAMESPACES};
@@ -37,22 +53,33 @@ use crate::{Cluster, Error, Subject, plain};
 const MOST_ROUNDS: usize = 32;
 const LEAST_PAUSE: Duration = Duration::from_millis(250);
 
-/// Looks once at an object, or without one at the whole namespace.
-pub async fn why(cluster: &Cluster, subject: Option<&Subject>) -> Result<Diagnosis, Error> {
-    diagnose_once(cluster, &target(cluster, subject).await?).await
+/// What is asked about.
+#[derive(Clone, Copy)]
+pub enum Scope<'s> {
+    /// One object, and what it leads to.
+    Object(&'s Subject),
+    /// Everything in the namespace that the [`Cluster`] names.
+    Namespace,
+    /// Every namespace, and what lies in none.
+    Cluster,
+}
+
+/// Looks once.
+pub async fn why(cluster: &Cluster, scope: Scope<'_>) -> Result<Diagnosis, Error> {
+    diagnose_once(cluster, &target(cluster, scope).await?).await
 }
 
 /// Looks until the object is healthy, a cause stays that will not go away by itself, or the time is
 /// up. `progress` is told each new thing that is waited for.
 pub async fn wait(
     cluster: &Cluster,
-    subject: Option<&Subject>,
+    scope: Scope<'_>,
     timeout: Duration,
     progress: impl FnMut(&str),
 ) -> Result<Diagnosis, Error> {
     let target = Target {
         awaits_end: true,
-        ..target(cluster, subject).await?
+        ..target(cluster, scope).await?
     };
     await_health(cluster, &target, timeout, progress).await
 }
@@ -98,29 +125,6 @@ pub(crate) async fn await_health(
                         .then(|| format!("gave up waiting after {timeout:?}")),
                 };
 
-                /// A cause that has stayed for too long. `since` is when each lasting cause was
-                /// first seen, and is brought up to date.
-                fn hopeless_cause<'d>(
-                    diagnosis: &'d Diagnosis,
-                    since: &mut HashMap<String, Instant>,
-                    now: Instant,
-                ) -> Option<&'d Cause> {
-                    let lasting = diagnosis
-                        .causes
-                        .iter()
-                        .filter(|cause| time_to_give_up(cause.recovery).is_some());
-                    *since = lasting
-                        .map(|cause| (cause.key.clone(), *since.get(&cause.key).unwrap_or(&now)))
-                        .collect();
-
-                    diagnosis.causes.iter().find(|cause| {
-                        let limit = time_to_give_up(cause.recovery);
-                        limit
-                            .zip(since.get(&cause.key))
-                            .is_some_and(|(limit, since)| now - *since >= limit)
-                    })
-                }
-
                 if let Some(end) = end {
                     diagnosis.notes.push(end);
                     return Ok(diagnosis);
@@ -152,6 +156,29 @@ pub(crate) async fn await_health(
     }
 }
 
+/// A cause that has stayed for too long. `since` is when each lasting cause was
+/// first seen, and is brought up to date.
+fn hopeless_cause<'d>(
+    diagnosis: &'d Diagnosis,
+    since: &mut HashMap<String, Instant>,
+    now: Instant,
+) -> Option<&'d Cause> {
+    let lasting = diagnosis
+        .causes
+        .iter()
+        .filter(|cause| time_to_give_up(cause.recovery).is_some());
+    *since = lasting
+        .map(|cause| (cause.key.clone(), *since.get(&cause.key).unwrap_or(&now)))
+        .collect();
+
+    diagnosis.causes.iter().find(|cause| {
+        let limit = time_to_give_up(cause.recovery);
+        limit
+            .zip(since.get(&cause.key))
+            .is_some_and(|(limit, since)| now - *since >= limit)
+    })
+}
+
 /// How long a cause must be seen before waiting ends. Even a hopeless one may be the state just
 /// before its remedy takes effect.
 fn time_to_give_up(recovery: Recovery) -> Option<Duration> {
@@ -162,22 +189,30 @@ fn time_to_give_up(recovery: Recovery) -> Option<Duration> {
     }
 }
 
-async fn target(cluster: &Cluster, subject: Option<&Subject>) -> Result<Target, Error> {
-    let (kind, name) = match subject {
-        Some(subject) => (subject.kind(cluster).await?, subject.name.clone()),
-        None => (Kind::known(&NAMESPACES, "ns"), cluster.namespace.clone()),
+async fn target(cluster: &Cluster, scope: Scope<'_>) -> Result<Target, Error> {
+    let (kind, name) = match scope {
+        Scope::Object(subject) => (subject.kind(cluster).await?, subject.name.clone()),
+        Scope::Namespace => (Kind::known(&NAMESPACES, "ns"), cluster.namespace.clone()),
+        Scope::Cluster => (Kind::known(&NAMESPACES, "ns"), String::new()),
     };
     Ok(Target {
         namespace: kind.scope(&cluster.namespace).into(),
         kind,
         name,
         awaits_end: false,
+        is_applied: false,
     })
 }
 
 /// Runs the rules again and again, until they have missed nothing in the cache.
 async fn diagnose_once(cluster: &Cluster, target: &Target) -> Result<Diagnosis, Error> {
-    let mut cache = ReadCache::new(target.kind.resource == NAMESPACES || target.kind.is_custom());
+    let breadth = match target.kind.resource == NAMESPACES {
+        true if target.name.is_empty() => Breadth::Cluster,
+        false if !target.kind.is_custom() => Breadth::Object,
+        _ => Breadth::Namespace,
+    };
+
+    let mut cache = ReadCache::new(breadth);
     for _ in 1..MOST_ROUNDS {
         let diagnosis = Analyzer::answer(&cache, target);
         if !cache.complete(cluster).await? {

@@ -9,11 +9,17 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use skiff_meta::Quantity;
-use skiff_rules::requests::{self, Lifetime, Resize};
+use skiff_release::{Gate, Release};
+use skiff_rules::requests::{self, Amount, Comparison, Lifetime, Reported};
 use skiff_rules::volumes::ephemeral_claim_name;
 use skiff_runtime::{Condition, Meta, Resource, Text, Time};
 
 use crate::kinds::label;
+
+/// The label of a simulated node.
+pub(super) const SIMULATED: &str = "skiff/simulated";
+/// The label and the annotation of an object that skiff has made up.
+pub(super) const STAND_IN: &str = "skiff/stand-in";
 
 pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
@@ -54,6 +60,23 @@ impl Object {
 
     pub(super) fn label(&self) -> String {
         label(&self.resource.kind, &self.metadata.name)
+    }
+
+    pub(super) fn key(&self) -> (&str, &str) {
+        (&self.metadata.namespace, &self.metadata.name)
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.condition("Ready")["status"] == "True"
+    }
+
+    pub(super) fn is_simulated(&self) -> bool {
+        self.metadata.labels.get(SIMULATED).is_some()
+    }
+
+    /// Which sort of stand-in it is, if it is one.
+    pub(super) fn stand_in(&self) -> Option<&str> {
+        self.metadata.labels.get(STAND_IN)
     }
 
     /// The arguments that name it to kubectl.
@@ -106,7 +129,7 @@ pub(super) struct Pod {
     #[serde(skip)]
     parsed: OnceLock<Value>,
     #[serde(skip)]
-    requests: OnceLock<PodRequests>,
+    resources: OnceLock<ResourceSpec>,
 }
 
 #[derive(Default, Deserialize)]
@@ -119,6 +142,8 @@ pub(super) struct PodStatus {
     pub(super) conditions: Vec<Condition>,
     pub(super) init_container_statuses: Vec<Container>,
     pub(super) container_statuses: Vec<Container>,
+    resources: Option<Resources>,
+    allocated_resources: Option<ResourceList>,
 }
 
 #[derive(Default, Deserialize)]
@@ -132,7 +157,7 @@ pub(super) struct Container {
     pub(super) state: States,
     pub(super) last_state: States,
     resources: Option<Resources>,
-    allocated_resources: ResourceList,
+    allocated_resources: Option<ResourceList>,
 }
 
 #[derive(Default, Deserialize)]
@@ -152,12 +177,8 @@ pub(super) struct State {
     pub(super) finished_at: Option<Time>,
 }
 
-/// Where a pod is, and what it takes there, in thousandths.
-#[derive(Default)]
-pub(super) struct PodRequests {
-    pub(super) node: String,
-    pub(super) amounts: BTreeMap<String, i64>,
-}
+/// By resource, in thousandths.
+pub(super) type Amounts = BTreeMap<String, i64>;
 
 impl Pod {
     pub(super) fn label(&self) -> String {
@@ -170,12 +191,19 @@ impl Pod {
             .get_or_init(|| serde_json::from_str(self.spec.get()).unwrap_or_default())
     }
 
-    pub(super) fn requests(&self) -> &PodRequests {
-        self.requests.get_or_init(|| {
-            serde_json::from_str(self.spec.get())
-                .map(|spec: ResourceSpec| spec.requests(&self.status))
-                .unwrap_or_default()
-        })
+    /// Empty while it has none.
+    pub(super) fn node(&self) -> &str {
+        &self.resource_spec().node_name
+    }
+
+    /// What it takes of its node, as that release's scheduler counts.
+    pub(super) fn requests(&self, release: Release) -> Amounts {
+        self.resource_spec().requests(&self.status, release)
+    }
+
+    fn resource_spec(&self) -> &ResourceSpec {
+        self.resources
+            .get_or_init(|| serde_json::from_str(self.spec.get()).unwrap_or_default())
     }
 
     pub(super) fn container_specs(&self) -> impl Iterator<Item = &Value> {
@@ -252,65 +280,63 @@ struct Resources {
 type ResourceList = BTreeMap<String, String>;
 
 impl ResourceSpec {
-    /// Counts as the scheduler does.
-    fn requests(self, status: &PodStatus) -> PodRequests {
-        let init = self.init_containers.iter().map(|container| {
-            (
-                Lifetime::of_init_container(&container.restart_policy),
-                container,
-            )
-        });
+    fn requests(&self, status: &PodStatus, release: Release) -> Amounts {
+        let mut conditions = status.conditions.iter();
+        let is_infeasible =
+            conditions.any(|it| requests::is_infeasible_resize(&it.kind, &it.reason));
 
-        let regular = self
-            .containers
-            .iter()
-            .map(|container| (Lifetime::Pod, container));
+        let init = self.init_containers.iter();
+        let init = init.map(|it| (Lifetime::of_init_container(&it.restart_policy), it));
+        let regular = self.containers.iter().map(|it| (Lifetime::Pod, it));
         let containers = init.chain(regular).map(|(lifetime, container)| {
-            let mut amounts = thousandths(&container.resources.requests);
-            if lifetime == Lifetime::Pod {
-                status.allow_for_resize(&container.name, &mut amounts);
+            let mut statuses = status
+                .container_statuses
+                .iter()
+                .chain(&status.init_container_statuses);
+            let own = statuses.find(|it| it.name == container.name);
+            Reported {
+                lifetime,
+                desired: thousandths(&container.resources.requests),
+                actual: own
+                    .and_then(|it| it.resources.as_ref())
+                    .map(|it| thousandths(&it.requests)),
+                allocated: own
+                    .and_then(|it| it.allocated_resources.as_ref())
+                    .map(thousandths),
             }
-            (lifetime, amounts)
         });
 
-        let pod_level = thousandths(&self.resources.requests);
-        let mut amounts = requests::effective(containers, &pod_level, &thousandths(&self.overhead));
+        let mut amounts =
+            Comparison::of(release).peak(&containers.collect::<Vec<_>>(), is_infeasible);
+        amounts.override_with(&self.pod_level(status, release, is_infeasible));
+        amounts.add(&thousandths(&self.overhead));
         amounts.insert("pods".into(), 1000);
-        PodRequests {
-            node: self.node_name,
-            amounts,
+        amounts
+    }
+
+    fn pod_level(&self, status: &PodStatus, release: Release, is_infeasible: bool) -> Amounts {
+        let desired = thousandths(&self.resources.requests);
+        if desired.is_empty() || !release.on(Gate::InPlacePodLevelResourcesVerticalScaling) {
+            return desired;
         }
+
+        // The status also has the totals of resources that only containers ask for.
+        let whole = Reported {
+            lifetime: Lifetime::Pod,
+            desired,
+            actual: status
+                .resources
+                .as_ref()
+                .map(|it| thousandths(&it.requests)),
+            allocated: status.allocated_resources.as_ref().map(thousandths),
+        };
+        let mut held = whole.held(is_infeasible);
+        held.retain(|resource, _| whole.desired.contains_key(resource));
+        held
     }
 }
 
-impl PodStatus {
-    fn allow_for_resize(&self, container: &str, amounts: &mut BTreeMap<String, i64>) {
-        let mut statuses = self
-            .container_statuses
-            .iter()
-            .chain(&self.init_container_statuses);
-        let status = statuses.find(|status| status.name == container);
-        let Some(Container {
-            resources: Some(actual),
-            allocated_resources,
-            ..
-        }) = status
-        else {
-            return;
-        };
-
-        let resize = Resize {
-            actual: &thousandths(&actual.requests),
-            allocated: &thousandths(allocated_resources),
-            is_infeasible: self.conditions.iter().any(|condition| {
-                requests::is_infeasible_resize(&condition.kind, &condition.reason)
-            }),
-        };
-        resize.apply_to(amounts);
-    }
-}
-
-fn thousandths(list: &ResourceList) -> BTreeMap<String, i64> {
+fn thousandths(list: &ResourceList) -> Amounts {
     list.iter()
         .map(|(name, amount)| (name.clone(), amount.parse().map_or(0, Quantity::milli)))
         .collect()
@@ -331,6 +357,9 @@ pub(super) struct Event {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Involved {
     pub(super) uid: Text,
+    pub(super) kind: String,
+    pub(super) namespace: String,
+    pub(super) name: String,
     field_path: String,
 }
 
@@ -357,6 +386,7 @@ impl Event {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use skiff_release::Version;
 
     use super::*;
 
@@ -382,7 +412,25 @@ mod tests {
             let pod = json!({"metadata": {}, "spec": spec, "status": status}).to_string();
 
             let parsed: Pod = serde_json::from_str(&pod).unwrap();
-            assert_eq!(parsed.requests().amounts["cpu"], expected, "{pod}");
+            assert_eq!(
+                parsed.requests(Release::of(Version::V1_34))["cpu"],
+                expected,
+                "{pod}"
+            );
         }
+    }
+
+    #[test]
+    fn containers_that_trade_cpu_count_as_the_release_has_it() {
+        let cpu = |name, cpu| json!({"name": name, "resources": {"requests": {"cpu": cpu}}});
+        let pod = json!({
+            "metadata": {},
+            "spec": {"containers": [cpu("a", "1"), cpu("b", "2")]},
+            "status": {"containerStatuses": [cpu("a", "2"), cpu("b", "1")]},
+        });
+        let pod: Pod = serde_json::from_str(&pod.to_string()).unwrap();
+
+        let held = [Version::V1_34, Version::V1_37].map(|it| pod.requests(Release::of(it))["cpu"]);
+        assert_eq!(held, [4000, 3000]);
     }
 }

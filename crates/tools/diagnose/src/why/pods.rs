@@ -7,6 +7,7 @@ use super::analyzer::Analyzer;
 use super::components::GRACE_SECONDS;
 use super::diagnosis::{Phase, Recovery};
 use super::model::{Pod, items, text};
+use crate::kinds::PODS;
 
 /// The kubelet's warnings that keep a pod from getting its containers.
 const SET_UP: [(&str, &str); 5] = [
@@ -31,7 +32,7 @@ impl<'f> Analyzer<'f> {
         let is_settled = pod.status.phase == "Succeeded"
             || pod.is_ready() && pod.containers().all(|it| it.restart_count == 0);
         if is_settled && !pod.metadata.is_deleting() {
-            return;
+            return self.settled_pod(pod);
         }
 
         self.visit(
@@ -44,13 +45,30 @@ impl<'f> Analyzer<'f> {
                     analyzer.failed_pod(pod);
                 } else if pod.is_ready() {
                     analyzer.containers(pod);
-                } else if pod.requests().node.is_empty() {
+                } else if pod.node().is_empty() {
                     analyzer.unscheduled(pod);
                 } else if !analyzer.is_on_dead_node(pod) {
                     analyzer.starting(pod);
                 }
             },
         );
+    }
+
+    fn settled_pod(&mut self, pod: &'f Pod) {
+        if !self.is_survey() {
+            self.pass(&pod.metadata);
+            self.simulated_volumes(pod);
+        }
+
+        // An owner's template is checked once for all of its pods.
+        let is_alone = pod.controller_uid().is_empty() || self.target.kind.resource == PODS;
+        if is_alone && !pod.has_ended() {
+            self.visit(
+                &pod.metadata,
+                || pod.label(),
+                |analyzer| analyzer.running_pod(pod),
+            );
+        }
     }
 
     fn failed_pod(&mut self, pod: &'f Pod) {
@@ -83,7 +101,7 @@ impl<'f> Analyzer<'f> {
             phase
                 .cause(
                     reason,
-                    format!("it failed on node {}: {message}", pod.requests().node),
+                    format!("it failed on node {}: {message}", pod.node()),
                     fix,
                 )
                 .with_recovery(recovery)
@@ -142,7 +160,7 @@ impl<'f> Analyzer<'f> {
 
     /// Nothing is known to be wrong, so only the time that it has taken can tell.
     fn slow_start(&mut self, pod: &Pod, is_creating: bool) {
-        let node = &pod.requests().node;
+        let node = pod.node();
         let controller_uid = pod.controller_uid();
         let bound = Condition::find(&pod.status.conditions, "PodScheduled")
             .and_then(|it| it.last_transition_time);

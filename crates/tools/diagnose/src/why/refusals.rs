@@ -6,13 +6,15 @@ use skiff_meta::Quantity;
 use skiff_runtime::Resource;
 use skiff_runtime::resources::RESOURCE_QUOTAS;
 
-use super::cache::{ReadCache, ReadError};
+use super::cache::{Read, ReadCache, ReadError};
 use super::diagnosis::{Cause, Phase, Recovery};
-use super::model::{items, quantity, text};
-use crate::kinds::{NAMESPACES, SERVICE_ACCOUNTS};
+use super::model::{Object, items, quantity, text};
+use crate::kinds::{
+    ADMISSION, NAMESPACES, PRIORITY_CLASSES, RUNTIME_CLASSES, SERVICE_ACCOUNTS,
+    WEBHOOK_CONFIGURATIONS,
+};
 use crate::wording::between;
 
-const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const LIMIT_RANGES: Resource = Resource::new("v1", "LimitRange", "limitranges");
 const POLICIES: Resource = Resource::new(
     ADMISSION,
@@ -24,31 +26,15 @@ const BINDINGS: Resource = Resource::new(
     "ValidatingAdmissionPolicyBinding",
     "validatingadmissionpolicybindings",
 );
-const WEBHOOKS: [Resource; 2] = [
-    Resource::new(
-        ADMISSION,
-        "MutatingWebhookConfiguration",
-        "mutatingwebhookconfigurations",
-    ),
-    Resource::new(
-        ADMISSION,
-        "ValidatingWebhookConfiguration",
-        "validatingwebhookconfigurations",
-    ),
-];
 /// What a pod may name, and the words around the name when it is missing.
 static NAMED: [(Resource, &str, &str); 3] = [
     (SERVICE_ACCOUNTS, "serviceaccount \"", "\" not found"),
     (
-        Resource::new("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"),
+        PRIORITY_CLASSES,
         "no PriorityClass with name ",
         " was found",
     ),
-    (
-        Resource::new("node.k8s.io/v1", "RuntimeClass", "runtimeclasses"),
-        "RuntimeClass \"",
-        "\" not found",
-    ),
+    (RUNTIME_CLASSES, "RuntimeClass \"", "\" not found"),
 ];
 
 struct Refusal<'r> {
@@ -69,6 +55,7 @@ pub(super) fn explain(cache: &ReadCache, namespace: &str, message: &str) -> Opti
     let rules = [
         Refusal::webhook,
         Refusal::policy,
+        Refusal::mutating_policy,
         Refusal::quota,
         Refusal::limit_range,
         Refusal::pod_security,
@@ -118,6 +105,37 @@ pub(super) fn forbidden(message: &str) -> Option<Cause> {
         format!("{user} may not {verb} {resource} {place}"),
         fix,
     ))
+}
+
+/// The configuration of the webhook that the message says cannot be called.
+pub(super) fn unreachable_webhook<'c>(cache: &'c ReadCache, message: &str) -> Option<&'c Object> {
+    let name = between(message, "failed calling webhook \"", "\"")?;
+    find_webhook(cache, name)
+        .ok()
+        .map(|(configuration, _)| configuration)
+}
+
+/// With its configuration.
+fn find_webhook<'c>(cache: &'c ReadCache, name: &str) -> Read<(&'c Object, &'c Value)> {
+    let lists = WEBHOOK_CONFIGURATIONS
+        .each_ref()
+        .map(|it| cache.list(it, ""));
+    let found = lists
+        .iter()
+        .flatten()
+        .copied()
+        .flatten()
+        .find_map(|configuration| {
+            let mut hooks = items(&configuration["webhooks"]).iter();
+            Some((configuration, hooks.find(|hook| hook["name"] == name)?))
+        });
+
+    let is_whole = lists.iter().all(Result::is_ok);
+    found.ok_or(if is_whole {
+        ReadError::NotFound
+    } else {
+        ReadError::Unknown
+    })
 }
 
 fn resolved() -> Cause {
@@ -176,11 +194,13 @@ impl Refusal<'_> {
         let fix = format!(
             "ask for less, or raise the quota: kubectl edit resourcequota/{name} -n {namespace}"
         );
-        let cause = Phase::Admission.cause(
-            "QuotaExceeded",
-            format!("exceeded quota {name}: {}", over.join("; ")),
-            fix,
-        );
+        let cause = Phase::Admission
+            .cause(
+                "QuotaExceeded",
+                format!("exceeded quota {name}: {}", over.join("; ")),
+                fix,
+            )
+            .shared_as(format!("{namespace}/{name}"));
 
         Some(cause.with_recovery(if is_freeing {
             Recovery::Maybe
@@ -302,25 +322,13 @@ impl Refusal<'_> {
     fn webhook(&self) -> Option<Cause> {
         let denier = between(self.message, "admission webhook \"", "\"");
         let name = denier.or(between(self.message, "failed calling webhook \"", "\""))?;
-        let lists = WEBHOOKS
-            .each_ref()
-            .map(|resource| self.cache.list(resource, ""));
-        let found = lists
-            .iter()
-            .flatten()
-            .flat_map(|list| list.iter())
-            .find_map(|configuration| {
-                Some((
-                    configuration,
-                    items(&configuration["webhooks"])
-                        .iter()
-                        .find(|hook| hook["name"] == name)?,
-                ))
-            });
+        let found = find_webhook(self.cache, name);
+        let is_gone = found.is_err_and(|error| error == ReadError::NotFound);
+        let found = found.ok();
 
         let is_ignored =
             found.is_some_and(|(_, hook)| denier.is_none() && hook["failurePolicy"] == "Ignore");
-        if is_ignored || found.is_none() && lists.iter().all(Result::is_ok) {
+        if is_ignored || is_gone {
             return Some(resolved());
         }
 
@@ -386,6 +394,35 @@ impl Refusal<'_> {
             detail,
             format!("change the template to suit it, or narrow its binding {binding}"),
         ))
+    }
+
+    /// A mutating policy has no opinion: it refuses only when it fails.
+    fn mutating_policy(&self) -> Option<Cause> {
+        let (start, why) = self.message.split_once(" denied request: ")?;
+        let name = between(start, "policy '", "'").or(between(start, "policy \"", "\""))?;
+        let binding = between(start, "with binding '", "'").unwrap_or_default();
+
+        let get = |kind, name| {
+            let kind = self.cache.kind("admissionregistration.k8s.io", kind)?;
+            self.cache.get(&kind.resource, "", name)
+        };
+        let refuses =
+            get("MutatingAdmissionPolicy", name).map(|it| it["spec"]["failurePolicy"] != "Ignore");
+        if matches!(refuses, Ok(false) | Err(ReadError::NotFound))
+            || get("MutatingAdmissionPolicyBinding", binding).err() == Some(ReadError::NotFound)
+        {
+            return Some(resolved());
+        }
+
+        let detail = format!("MutatingAdmissionPolicy {name} fails on it: {why}");
+        let fix = format!(
+            "give the template what the policy reads, or mend the policy: kubectl edit mutatingadmissionpolicy/{name}"
+        );
+        Some(
+            Phase::Admission
+                .cause("PolicyFailed", detail, fix)
+                .shared_as(name),
+        )
     }
 
     fn named(&self) -> Option<Cause> {

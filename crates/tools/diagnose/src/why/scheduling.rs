@@ -1,20 +1,23 @@
 //! The rules for a pod without a node: which constraint ruled out how many nodes, and which node
 //! came nearest.
 
-use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 
 use serde::Deserialize;
-use serde_json::Value;
-use skiff_meta::Quantity;
+use serde_json::{Value, json};
+use skiff_release::Gate;
 use skiff_rules::node_affinity::NodeSelector;
-use skiff_rules::taints::{Taint, Toleration};
+use skiff_rules::requests::Amount;
 use skiff_runtime::Condition;
 
+use super::advice::Origin;
 use super::analyzer::Analyzer;
 use super::cache::ReadCache;
 use super::diagnosis::{Cause, Phase, Recovery};
-use super::model::{Object, Pod, items, quantity, text};
-use crate::kinds::{NODES, PERSISTENT_VOLUME_CLAIMS};
+use super::model::{Object, Pod, items, text};
+use super::nodes::outage;
+use super::placement::{Miss, Placement, Usage, soften_spread};
+use crate::kinds::{NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES};
 use crate::wording::{between, count, some};
 
 /// The scheduler's phrases for what is checked again here, against the nodes as they are now.
@@ -27,39 +30,43 @@ const CHECKED: [&str; 7] = [
     "plugin(s) [NodeAffinity]",
     "no nodes available",
 ];
-/// Its other phrases, and what to do about each.
-const OTHERS: [(&str, &str); 7] = [
+/// A change to a pod spec.
+type Edit = fn(&mut Value);
+
+/// Its other phrases, and what to do about each. Relaxing an anti-affinity has no command, since
+/// the pods that run go on repelling the new ones.
+const OTHERS: [(&str, &str, Edit); 6] = [
     (
         "anti-affinity",
-        "add nodes, run fewer replicas, or make the podAntiAffinity preferred",
+        "run fewer replicas, add nodes, or make the podAntiAffinity preferred",
+        |_| {},
     ),
     (
         "pod affinity",
-        "start the pods that its podAffinity asks for, or make the rule preferred",
-    ),
-    (
-        "missing required label",
-        "give the nodes the label that topologyKey names",
+        "start the pods that its podAffinity asks for, or drop the rule",
+        drop_pod_affinity,
     ),
     (
         "topology spread",
-        "add room in the emptiest domain, raise maxSkew, or use ScheduleAnyway",
+        "add room in the emptiest domain, or spread with ScheduleAnyway",
+        soften_spread,
     ),
-    ("free ports", "drop the hostPort, or add nodes"),
+    (
+        "free ports",
+        "add nodes, or drop the hostPort",
+        drop_host_ports,
+    ),
     (
         "persistent volumes to bind",
         "create a PersistentVolume that fits its claim",
+        |_| {},
     ),
-    ("olume", "make room on a node that its volumes can reach"),
+    (
+        "olume",
+        "make room on a node that its volumes can reach",
+        |_| {},
+    ),
 ];
-
-/// One thing that keeps a pod off a node.
-struct Miss {
-    what: String,
-    fix: String,
-    /// From 0 to 1.
-    size: f64,
-}
 
 impl<'f> Analyzer<'f> {
     pub(super) fn unscheduled(&mut self, pod: &'f Pod) {
@@ -86,8 +93,6 @@ impl<'f> Analyzer<'f> {
             return;
         }
 
-        let cache = self.cache;
-
         // Pods with the same constraints are told different things as the cluster changes, so the
         // message cannot group them.
         let constraints = match pod.controller_uid() {
@@ -99,7 +104,7 @@ impl<'f> Analyzer<'f> {
                     "topologySpreadConstraints",
                 ]
                 .map(|it| pod.spec()[it].to_string());
-                format!("{:?}{}", pod.requests().amounts, rules.concat())
+                format!("{:?}{}", pod.requests(self.cache.release()), rules.concat())
             }
             owner => format!(
                 "{owner} {:?}",
@@ -107,11 +112,164 @@ impl<'f> Analyzer<'f> {
             ),
         };
 
+        // A pod's volumes and a DaemonSet's choice of node are its own, whatever its template.
+        let is_nominated = !pod.status.nominated_node_name.is_empty();
         let key = format!(
-            "unschedulable {constraints} {}",
-            pod.status.nominated_node_name.is_empty()
+            "unschedulable {} {constraints} {is_nominated}",
+            pod.metadata.namespace
         );
-        self.report_shared(key, || unschedulable(cache, pod, message));
+        let volumes = self.volume_affinities(pod);
+        let case = format!(
+            "{key} {:?} {}",
+            volumes.iter().map(|(_, nodes)| nodes).collect::<Vec<_>>(),
+            pod.spec()["affinity"]
+        );
+
+        let known = self.memo.unschedulable.get(&case).cloned();
+        let mut cause = known.unwrap_or_else(|| self.unschedulable(pod, message, volumes));
+        if cause.key.is_empty() {
+            cause.key = format!("{key} {}", cause.reason);
+        }
+        self.memo.unschedulable.insert(case, cause.clone());
+        self.report(cause);
+    }
+
+    fn unschedulable(
+        &mut self,
+        pod: &'f Pod,
+        message: &str,
+        volumes: Vec<(String, NodeSelector)>,
+    ) -> Cause {
+        let cache = self.cache;
+        let nominated = &pod.status.nominated_node_name;
+        if !nominated.is_empty() {
+            let detail = format!("pods of lower priority are leaving node {nominated} for it");
+            return Phase::Scheduling.underway("Preempting", detail);
+        }
+
+        let reasons = reasons(message);
+        let is_about_claims = |it: &&str| it.to_lowercase().contains("persistentvolumeclaim");
+        let exists = |name: String| {
+            cache
+                .get(&PERSISTENT_VOLUME_CLAIMS, &pod.metadata.namespace, &name)
+                .is_ok()
+        };
+        if reasons.iter().all(is_about_claims) && pod.claims().all(exists) {
+            return retrying("its claims are in order now");
+        }
+
+        let mut cause = as_reported(cache, pod, message, &reasons);
+        let nodes = cache.list(&NODES, "").unwrap_or_default();
+        let lacks_room = message.contains("Insufficient") || message.contains("Too many");
+        let usage = if lacks_room {
+            self.usage(nodes)
+        } else {
+            Some(Rc::default())
+        };
+
+        // The scheduler's message may be out of date, so each node is checked again as it is now.
+        // That takes long in a large cluster, and so waits until all is read.
+        if cache.is_waiting() {
+            return cause;
+        }
+        let requests = pod.requests(cache.release());
+        let mut placement = Placement::new(pod.spec());
+        placement.requests = requests
+            .iter()
+            .map(|(name, amount)| (&**name, *amount))
+            .collect();
+        placement.volumes = volumes;
+
+        let knows_room = usage.is_some();
+        let (usage, is_freeing) = &*usage.unwrap_or_default();
+        if *is_freeing {
+            cause.recovery = Recovery::Maybe;
+        }
+        let ignored = message.contains("untolerated taint")
+            && ignore_comparisons(cache, &mut placement, nodes, usage);
+        if ignored {
+            cause.detail +=
+                "; Gt and Lt tolerate nothing without the gate TaintTolerationComparisonOperators";
+        }
+
+        let survey = placement.survey(nodes, usage);
+        let is_checked = reasons
+            .iter()
+            .all(|reason| CHECKED.iter().any(|it| reason.contains(it)));
+        match (survey.nearest(), survey.lost_node()) {
+            (Some((node, [])), _) if is_checked && knows_room => {
+                return retrying(&format!("node {} fits now", node.metadata.name));
+            }
+            (Some((node, [Miss::Down])), _) => return outage(cache, node),
+            (Some((_, [])), Some(lost)) if !is_checked && !message.contains("pod affinity") => {
+                return outage(cache, lost);
+            }
+            (Some((node, [])), _) if !is_checked => {
+                let name = &node.metadata.name;
+                cause.detail += &format!(
+                    "; nearest miss: {name} suits its selectors, tolerations and requests"
+                );
+            }
+            (Some((node, misses @ [_, ..])), _) => {
+                let (miss, fix) = survey.describe(cache, Origin::Pod(pod), node, misses);
+                cause.detail += &format!("; {miss}");
+                cause.fix = fix;
+
+                // With no change to a pod of its own, every pod that waits for this has one cause.
+                if !cause.fix.contains("kubectl patch") && misses.iter().all(Miss::is_passing) {
+                    cause.key = format!("Unschedulable {}", cause.fix);
+                }
+            }
+            _ => {}
+        }
+        cause
+    }
+
+    /// What the pods on each node request, and whether any of them is leaving.
+    fn usage(&mut self, nodes: &[Object]) -> Option<Rc<(Usage<'f>, bool)>> {
+        let cache = self.cache;
+        let release = cache.release();
+        let pods = cache.bound_pods().ok().filter(|_| !cache.is_waiting())?;
+
+        let count = || {
+            let mut usage = Usage::new();
+            let mut is_freeing = false;
+            for pod in pods {
+                // On a node that is down such a pod stays, but would go if the node came back.
+                if pod.metadata.is_deleting() {
+                    let node = nodes.binary_search_by_key(&("", pod.node()), Object::key);
+                    if !node.is_ok_and(|index| nodes[index].is_ready()) {
+                        continue;
+                    }
+                    is_freeing = true;
+                }
+                usage
+                    .entry(pod.node())
+                    .or_default()
+                    .add(&pod.requests(release));
+            }
+            Rc::new((usage, is_freeing))
+        };
+        Some(self.memo.usage.get_or_insert_with(count).clone())
+    }
+
+    /// By claim, the nodes that can reach the pod's volumes.
+    fn volume_affinities(&self, pod: &Pod) -> Vec<(String, NodeSelector)> {
+        let reach = |name: String| {
+            let claim = self
+                .cache
+                .get(&PERSISTENT_VOLUME_CLAIMS, &pod.metadata.namespace, &name)
+                .ok()?;
+            let volume = self
+                .cache
+                .get(&PERSISTENT_VOLUMES, "", text(&claim["spec"]["volumeName"]))
+                .ok()?;
+            Some((
+                name,
+                NodeSelector::deserialize(&volume["spec"]["nodeAffinity"]["required"]).ok()?,
+            ))
+        };
+        pod.claims().filter_map(reach).collect()
     }
 
     /// No scheduler has said anything about it.
@@ -133,7 +291,9 @@ impl<'f> Analyzer<'f> {
 
         if !is_usual {
             cause.detail = format!("it asks for the scheduler {name}; {}", cause.detail);
-            cause.fix = format!("start {name}, or remove spec.schedulerName");
+            let words = format!("start {name}, or use the default scheduler");
+            let edit = |spec: &mut Value| spec["schedulerName"] = json!("default-scheduler");
+            cause.fix = Origin::Pod(pod).advise(self.cache, &words, &edit);
         }
         self.report_shared(format!("{} {name}", cause.reason), || cause);
     }
@@ -144,13 +304,11 @@ impl<'f> Analyzer<'f> {
         let nodes = self.cache.list(&NODES, "").unwrap_or_default();
 
         // One for a kind of node that this cluster lacks is common, and no fault of the namespace.
-        match nearest(
-            nodes
-                .iter()
-                .map(|node| (node, placement_misses(spec, node))),
-        ) {
+        let placement = Placement::new(spec);
+        let survey = placement.survey(nodes, &Usage::new());
+        match survey.nearest() {
             Some((node, misses)) if self.is_named() && !misses.is_empty() => {
-                let (miss, fix) = describe(node, &misses);
+                let (miss, fix) = survey.describe(self.cache, Origin::Workload(set), node, misses);
                 let detail = format!("it fits none of {}; {miss}", count(nodes.len(), "node"));
                 self.report(Phase::Scheduling.cause("NoMatchingNodes", detail, fix));
             }
@@ -166,275 +324,75 @@ fn reasons(message: &str) -> Vec<&str> {
     list.trim_end_matches('.').split(", ").collect()
 }
 
-fn unschedulable(cache: &ReadCache, pod: &Pod, message: &str) -> Cause {
-    if !pod.status.nominated_node_name.is_empty() {
-        let detail = format!(
-            "pods of lower priority are leaving node {} for it",
-            pod.status.nominated_node_name
-        );
-        return Phase::Scheduling.underway("Preempting", detail);
-    }
+fn retrying(why: &str) -> Cause {
+    Phase::Scheduling.underway("Retrying", format!("{why}; the scheduler will try again"))
+}
 
-    let reasons = reasons(message);
+/// The cause as far as the scheduler's message and the pod's Events tell it.
+fn as_reported(cache: &ReadCache, pod: &Pod, message: &str, reasons: &[&str]) -> Cause {
     let mut detail = match between(message, "0/", " nodes are available") {
         Some(total) => format!("0/{total} nodes are available: {}", reasons.join(", ")),
         None => message.into(),
     };
+
     let other = OTHERS
         .iter()
-        .find(|(phrase, _)| reasons.iter().any(|reason| reason.contains(phrase)));
-    let mut fix = other
-        .map_or(
-            "add a node that fits, or relax the pod's constraints",
-            |(_, fix)| fix,
-        )
-        .to_owned();
-
-    let bound_pods = if message.contains("Insufficient") || message.contains("Too many") {
-        cache.bound_pods().map(Some)
-    } else {
-        Ok(None)
+        .find(|(phrase, ..)| reasons.iter().any(|it| it.contains(phrase)));
+    let fix = match other {
+        Some((_, words, edit)) => Origin::Pod(pod).advise(cache, words, edit),
+        None => "add a node that fits, or relax the pod's constraints".into(),
     };
-    let used = requested_by_node(bound_pods.iter().flatten().flat_map(|pods| &pods.all));
 
-    // The scheduler's message may be out of date, so each node is checked again as it is now.
-    let judged = cache
-        .list(&NODES, "")
-        .unwrap_or_default()
-        .iter()
-        .map(|node| {
-            let mut misses = placement_misses(pod.spec(), node);
-            misses.extend(room_misses(pod, node, used.get(&*node.metadata.name)));
-            (node, misses)
-        });
-
-    let is_checked = |reason: &&str| CHECKED.iter().any(|phrase| reason.contains(phrase));
-    let is_about_claims = reasons
-        .iter()
-        .all(|it| it.contains("persistentvolumeclaim") || it.contains("PersistentVolumeClaims"));
-    match nearest(judged) {
-        _ if is_about_claims
-            && pod.claims().all(|name| {
-                cache
-                    .get(&PERSISTENT_VOLUME_CLAIMS, &pod.metadata.namespace, &name)
-                    .is_ok()
-            }) =>
-        {
-            return Phase::Scheduling.underway(
-                "Retrying",
-                "its claims are in order now; the scheduler will try again",
-            );
-        }
-
-        Some((node, misses))
-            if misses.is_empty() && bound_pods.is_ok() && reasons.iter().all(is_checked) =>
-        {
-            let detail = format!(
-                "node {} fits now; the scheduler will try again",
-                node.metadata.name
-            );
-            return Phase::Scheduling.underway("Retrying", detail);
-        }
-
-        Some((node, misses)) if misses.is_empty() && !reasons.iter().all(is_checked) => {
-            detail += &format!(
-                "; nearest miss: {} suits its selectors, tolerations and requests",
-                node.metadata.name
-            );
-        }
-
-        Some((node, misses)) if !misses.is_empty() => {
-            let (miss, remedy) = describe(node, &misses);
-            detail = format!("{detail}; {miss}");
-            fix = remedy;
-        }
-        _ => {}
-    }
-
-    let is_growing = ["TriggeredScaleUp", "Nominated"].iter().any(|it| {
-        !cache
-            .events(&pod.metadata, &format!("reason={it}"))
-            .is_empty()
-    });
-    let is_freeing = bound_pods
-        .iter()
-        .flatten()
-        .any(|pods| pods.all.iter().any(|pod| pod.metadata.is_deleting()));
-
-    if is_growing {
+    let events =
+        ["reason=TriggeredScaleUp", "reason=Nominated"].map(|it| cache.events(&pod.metadata, it));
+    let mut recovery = Recovery::Unlikely;
+    if events.iter().any(|events| !events.is_empty()) {
         detail += "; an autoscaler is adding a node";
+        recovery = Recovery::Maybe;
     }
-
     Phase::Scheduling
         .cause("Unschedulable", detail, fix)
-        .with_recovery(if is_growing || is_freeing {
-            Recovery::Maybe
-        } else {
-            Recovery::Unlikely
-        })
+        .with_recovery(recovery)
 }
 
-/// By node, then by resource.
-fn requested_by_node<'p>(
-    pods: impl Iterator<Item = &'p Pod>,
-) -> HashMap<&'p str, BTreeMap<&'p str, i64>> {
-    let mut used = HashMap::<&str, BTreeMap<&str, i64>>::new();
-    for requests in pods.map(Pod::requests) {
-        let on_node = used.entry(&requests.node).or_default();
-        for (resource, amount) in &requests.amounts {
-            let sum = on_node.entry(resource).or_default();
-            *sum = sum.saturating_add(*amount);
+/// Drops the tolerations with `Gt` and `Lt` if the scheduler evidently does: it objects to taints,
+/// though with them a node would fit. A server does not say whether their gate is on.
+fn ignore_comparisons(
+    cache: &ReadCache,
+    placement: &mut Placement,
+    nodes: &[Object],
+    usage: &Usage,
+) -> bool {
+    let without = cache
+        .release()
+        .with(Gate::TaintTolerationComparisonOperators, false);
+    let is_ignored = placement.tolerations.iter().any(|it| !it.works_in(without))
+        && placement
+            .survey(nodes, usage)
+            .nearest()
+            .is_some_and(|(_, misses)| misses.is_empty());
+
+    placement
+        .tolerations
+        .retain(|it| !is_ignored || it.works_in(without));
+    is_ignored
+}
+
+fn drop_pod_affinity(spec: &mut Value) {
+    if let Some(affinity) = spec.pointer_mut("/affinity/podAffinity") {
+        affinity["requiredDuringSchedulingIgnoredDuringExecution"] = Value::Null;
+    }
+}
+
+fn drop_host_ports(spec: &mut Value) {
+    // On the host's network, every port is a host port.
+    if spec["hostNetwork"] == true {
+        return;
+    }
+
+    for container in spec["containers"].as_array_mut().into_iter().flatten() {
+        for port in container["ports"].as_array_mut().into_iter().flatten() {
+            port["hostPort"] = Value::Null;
         }
-    }
-    used
-}
-
-fn nearest<'n>(
-    judged: impl Iterator<Item = (&'n Object, Vec<Miss>)>,
-) -> Option<(&'n Object, Vec<Miss>)> {
-    let distance = |misses: &[Miss]| misses.iter().map(|miss| 1.0 + miss.size).sum::<f64>();
-    judged.min_by(|(_, one), (_, other)| distance(one).total_cmp(&distance(other)))
-}
-
-/// The nearest miss in words, and its remedy.
-fn describe(node: &Object, misses: &[Miss]) -> (String, String) {
-    let join =
-        |part: fn(&Miss) -> &str, by| misses.iter().take(3).map(part).collect::<Vec<_>>().join(by);
-    (
-        format!(
-            "nearest miss: {} {}",
-            node.metadata.name,
-            join(|miss| &miss.what, " and ")
-        ),
-        join(|miss| &miss.fix, "; and "),
-    )
-}
-
-/// What keeps a pod with this spec off the node, whatever runs there.
-fn placement_misses(spec: &Value, node: &Object) -> Vec<Miss> {
-    let name = &node.metadata.name;
-    let mut misses = Vec::new();
-    let mut miss = |size, what: String, fix: String| misses.push(Miss { what, fix, size });
-    for (key, wanted) in spec["nodeSelector"].as_object().into_iter().flatten() {
-        let wanted = text(wanted);
-        let fix = || {
-            format!(
-                "correct the nodeSelector, or: kubectl label node {name} {key}={wanted} --overwrite"
-            )
-        };
-        match node.metadata.labels.get(key) {
-            None => miss(1.0, format!("lacks the label {key}={wanted}"), fix()),
-            Some(value) if value != wanted => {
-                miss(0.9, format!("has {key}={value}, not {wanted}"), fix())
-            }
-            Some(_) => {}
-        }
-    }
-
-    let affinity = NodeSelector::deserialize(
-        &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"],
-    );
-    if let Some(affinity) = affinity
-        .ok()
-        .filter(|affinity| !affinity.matches(&node.metadata))
-    {
-        // A pod that names its node, as a DaemonSet's does, is nowhere near any other.
-        let size = if affinity.named_node().is_some() {
-            100.0
-        } else {
-            1.0
-        };
-        miss(
-            size,
-            "does not match the required nodeAffinity".into(),
-            "correct the nodeAffinity, or label a node to match".into(),
-        );
-    }
-
-    let tolerations = Vec::<Toleration>::deserialize(&spec["tolerations"]).unwrap_or_default();
-    if node["spec"]["unschedulable"] == true
-        && !Taint::no_schedule(Taint::UNSCHEDULABLE).is_tolerated(&tolerations)
-    {
-        miss(
-            0.5,
-            "is cordoned".into(),
-            format!("kubectl uncordon {name}"),
-        );
-    }
-
-    let mut taints = Vec::<Taint>::deserialize(&node["spec"]["taints"]).unwrap_or_default();
-    taints.retain(|it| &*it.key != Taint::UNSCHEDULABLE && it.forbids_scheduling(&tolerations));
-    taints.dedup_by(|one, other| one.key == other.key);
-
-    for Taint {
-        key, value, effect, ..
-    } in taints
-    {
-        let what = format!(
-            "has the taint {key}{}{value}:{effect}",
-            if value.is_empty() { "" } else { "=" }
-        );
-        match key.starts_with("node.kubernetes.io/") {
-            true => miss(0.8, what, format!("mend the node: skiff why node/{name}")),
-            false => miss(
-                1.0,
-                what,
-                format!("add a toleration for {key}, or: kubectl taint node {name} {key}-"),
-            ),
-        }
-    }
-
-    misses
-}
-
-/// The resources of which the node has too little free.
-fn room_misses(pod: &Pod, node: &Object, used: Option<&BTreeMap<&str, i64>>) -> Vec<Miss> {
-    let miss = |(resource, &wanted): (&String, &i64)| {
-        let all = quantity(&node["status"]["allocatable"][resource]).map_or(0, Quantity::milli);
-        let free = all
-            .saturating_sub(
-                used.and_then(|used| used.get(&**resource))
-                    .copied()
-                    .unwrap_or(0),
-            )
-            .max(0);
-        let has = amount(resource, free);
-
-        let needs = amount(resource, wanted);
-        let (what, fix) = match &**resource {
-            _ if wanted <= free => return None,
-            "pods" => (
-                format!("is full with its {} pods", all / 1000),
-                "add a node".into(),
-            ),
-            _ if free == 0 => (
-                format!("has no {resource} free, and the pod requests {needs}"),
-                format!("add a node with {needs} {resource} free"),
-            ),
-            _ => (
-                format!("has {has} {resource} free, and the pod requests {needs}"),
-                format!("request at most {has} {resource}, or add a node with {needs} free"),
-            ),
-        };
-
-        Some(Miss {
-            what,
-            fix,
-            size: 0.5 * (wanted - free) as f64 / wanted as f64,
-        })
-    };
-    pod.requests().amounts.iter().filter_map(miss).collect()
-}
-
-/// Rounded down to a unit that people use.
-fn amount(resource: &str, milli: i64) -> String {
-    let is_bytes =
-        matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages");
-    match milli / 1000 {
-        bytes if is_bytes && bytes >= 1 << 30 && bytes % (1 << 30) == 0 => {
-            format!("{}Gi", bytes >> 30)
-        }
-        bytes if is_bytes && bytes >= 1 << 20 => format!("{}Mi", bytes >> 20),
-        _ => Quantity::from_milli(milli).to_string(),
     }
 }

@@ -1,15 +1,17 @@
 //! The rules for Services: why there is no endpoint.
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use skiff_meta::well_known::SERVICE_NAME_LABEL;
 use skiff_runtime::resources::ENDPOINT_SLICES;
 use skiff_runtime::{Labels, Meta};
 
+use super::advice::{meant, set_field};
 use super::analyzer::Analyzer;
-use super::cache::ReadError;
+use super::cache::Read;
 use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Object, Pod, items};
+use super::paths::walk;
 use super::workloads::selector;
 use crate::kinds::{DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS};
 use crate::wording::{count, some};
@@ -19,16 +21,14 @@ impl<'f> Analyzer<'f> {
         let spec = &service["spec"];
         let meta = &service.metadata;
         if spec["type"] == "ExternalName" {
-            return;
+            return self.cannot_judge("it is another name for a host outside the cluster");
         }
 
-        if spec["type"] == "LoadBalancer"
-            && items(&service["status"]["loadBalancer"]["ingress"]).is_empty()
-        {
-            self.note("has no address from a load balancer");
+        if spec["type"] == "LoadBalancer" {
+            self.load_balancer(service);
         }
 
-        let has_endpoint = self.has_ready_endpoint(meta);
+        let has_endpoint = self.ready_endpoints(meta).map(|ready| !ready.is_empty());
         let wanted = Labels::deserialize(&spec["selector"]).unwrap_or_default();
         if wanted.iter().next().is_none() {
             // An apiserver on loopback, or behind a tunnel, publishes no address of its own.
@@ -53,16 +53,13 @@ impl<'f> Analyzer<'f> {
             return;
         };
 
-        let chosen: Vec<_> = pods
-            .all
-            .iter()
-            .filter(|pod| pod.is_active() && pod.metadata.labels.contains_all(&wanted))
-            .collect();
+        let mut chosen = pods.matching(&wanted.to_selector());
+        chosen.retain(|pod| pod.is_active());
         if chosen.is_empty() {
             return self.unmatched_service(service, &wanted);
         }
 
-        if let Some(cause) = missing_target_port(spec, &chosen) {
+        if let Some(cause) = missing_target_port(service, &chosen) {
             self.report(cause);
         } else if !chosen.iter().any(|pod| pod.is_ready())
             && spec["publishNotReadyAddresses"] != true
@@ -83,10 +80,48 @@ impl<'f> Analyzer<'f> {
                 ready.max(service.changed()),
                 "listed its ready pods as endpoints",
             );
+        } else if let Some(doubt) = undeclared_port(spec, chosen[0]) {
+            self.cannot_judge(doubt);
         }
     }
 
-    fn has_ready_endpoint(&self, service: &Meta) -> Result<bool, ReadError> {
+    fn load_balancer(&mut self, service: &Object) {
+        let simulation = self.cache.simulation();
+        if !items(&service["status"]["loadBalancer"]["ingress"]).is_empty() {
+            if simulation.is_some_and(|it| it.stands_in_for("loadBalancers")) {
+                self.note("has a stand-in: its load balancer's address leads nowhere");
+            }
+            return;
+        }
+
+        let detail = "it has no address from a load balancer";
+        let cause = |fix: &str| Phase::Controller.cause("NoLoadBalancer", detail, fix);
+        if simulation.is_some_and(|it| !it.stands_in_for("loadBalancers")) {
+            self.suggest_profile("loadBalancers", "a load balancer");
+            return match self.is_named() && !self.target.is_applied {
+                true => self.report(cause(
+                    "start skiff with --profile charts, or use another type",
+                )),
+                false => self.cannot_judge("it has no address, since no load balancer runs here"),
+            };
+        }
+
+        // A cloud takes minutes.
+        let recovery = if self.age(service.changed()) < 180 {
+            Recovery::Underway
+        } else {
+            Recovery::Maybe
+        };
+        let warning = self.cache.warnings(&service.metadata).first();
+        let mut cause =
+            cause("check the cluster's load-balancer controller").with_recovery(recovery);
+        cause
+            .detail
+            .extend(warning.map(|it| format!(": {}", it.message)));
+        self.report(cause);
+    }
+
+    pub(super) fn ready_endpoints(&self, service: &Meta) -> Read<Vec<&'f Value>> {
         let selector = format!("{SERVICE_NAME_LABEL}={}", service.name);
         let slices = self
             .cache
@@ -94,11 +129,13 @@ impl<'f> Analyzer<'f> {
 
         let is_own =
             |slice: &&Object| slice.metadata.labels.get(SERVICE_NAME_LABEL) == Some(&*service.name);
-        let mut endpoints = slices
+        let endpoints = slices
             .iter()
             .filter(is_own)
             .flat_map(|slice| items(&slice["endpoints"]));
-        Ok(endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false))
+        Ok(endpoints
+            .filter(|it| it["conditions"]["ready"] != false)
+            .collect())
     }
 
     fn unserved(&mut self, faults: usize, detail: String) {
@@ -140,7 +177,7 @@ impl<'f> Analyzer<'f> {
             let found = self.count_findings(|analyzer| analyzer.examine(workload));
             if workload["spec"]["replicas"] != 0 {
                 self.unserved(found.faults, format!("{} has no pods", workload.label()));
-            } else if self.is_named() {
+            } else if !self.is_survey() {
                 let fix = format!("kubectl scale {} --replicas=1", workload.address());
                 self.report(Phase::Controller.cause(
                     "NoEndpoints",
@@ -169,6 +206,9 @@ impl<'f> Analyzer<'f> {
         let nearest = candidates
             .max_by_key(|(_, labels)| likeness(wanted, labels))
             .filter(|(_, labels)| likeness(wanted, labels) > 0);
+        let corrected = nearest
+            .as_ref()
+            .and_then(|(_, labels)| corrected(wanted, labels));
         let miss = nearest.map(|(name, labels)| {
             let differing = wanted
                 .iter()
@@ -186,10 +226,13 @@ impl<'f> Analyzer<'f> {
             selector(service),
             miss.unwrap_or_default()
         );
-        let fix = format!(
-            "correct the selector, or start its pods: kubectl edit {}",
-            service.address()
-        );
+        let fix = match corrected {
+            Some(right) => set_field(service, "correct the selector", "/spec/selector", right),
+            None => format!(
+                "correct the selector, or start its pods: kubectl edit {}",
+                service.address()
+            ),
+        };
 
         self.report(
             Phase::Controller
@@ -199,22 +242,62 @@ impl<'f> Analyzer<'f> {
     }
 }
 
-fn missing_target_port(spec: &Value, pods: &[&Pod]) -> Option<Cause> {
+/// The selector that picks these labels, if the given one misses them only by slips of the pen.
+fn corrected(wanted: &Labels, labels: &Labels) -> Option<Value> {
+    let mut right = json!({});
+    for (key, value) in wanted.iter() {
+        let keys = labels.iter().map(|(key, _)| key);
+        let key = labels.get(key).map(|_| key).or_else(|| meant(key, keys))?;
+        let own = labels.get(key)?;
+        right[key] = json!((own == value).then_some(own).or(meant(value, [own]))?);
+    }
+    Some(right)
+}
+
+fn missing_target_port(service: &Object, pods: &[&Pod]) -> Option<Cause> {
     let is_offered = |port: &str| {
         pods.iter()
             .any(|pod| port_names(pod).any(|name| name == port))
     };
-    let mut named = items(&spec["ports"])
+    let named = walk(&service.value, "spec.ports[].targetPort");
+    let mut named = named
         .iter()
-        .filter_map(|port| port["targetPort"].as_str());
-    let port = named.find(|port| !is_offered(port))?;
+        .filter_map(|(pointer, port)| Some((pointer, port.as_str()?)));
+    let (pointer, port) = named.find(|(_, port)| !is_offered(port))?;
 
-    let offered = Some(some(port_names(pods[0]), 5))
-        .filter(|it| !it.is_empty())
-        .unwrap_or("none".into());
+    let offered: Vec<_> = port_names(pods[0]).collect();
+    let only = offered.first().filter(|_| offered.len() == 1).copied();
+    let fix = match meant(port, offered.iter().copied()).or(only) {
+        Some(right) => set_field(
+            service,
+            &format!("correct targetPort to {right}"),
+            pointer,
+            json!(right),
+        ),
+        None => "correct targetPort, or name the container's port".into(),
+    };
+
+    let offered = if offered.is_empty() {
+        "none".into()
+    } else {
+        some(offered, 5)
+    };
     let detail = format!("its targetPort {port} is no port of its pods, which name {offered}");
-    let fix = "correct targetPort, or name the container's port";
     Some(Phase::Controller.cause("TargetPortMissing", detail, fix))
+}
+
+/// A program may listen on a port that it does not declare, but seldom while it declares others.
+fn undeclared_port(spec: &Value, pod: &Pod) -> Option<String> {
+    let declared = pod.container_specs().flat_map(|it| items(&it["ports"]));
+    let declared: Vec<_> = declared.map(|port| &port["containerPort"]).collect();
+
+    let mut targets = items(&spec["ports"]).iter().map(|port| &port["targetPort"]);
+    let target =
+        targets.find(|it| it.is_number() && !declared.is_empty() && !declared.contains(it))?;
+    Some(format!(
+        "its targetPort is {target}, and its pods declare only {}",
+        some(declared, 5)
+    ))
 }
 
 fn port_names(pod: &Pod) -> impl Iterator<Item = &str> {

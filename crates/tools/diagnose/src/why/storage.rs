@@ -1,4 +1,4 @@
-//! The rules for PersistentVolumeClaims.
+//! The rules for PersistentVolumeClaims, their volumes and their attachments.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -8,15 +8,17 @@ use skiff_rules::volumes::{ClaimRef, Mismatch, Storage};
 use skiff_runtime::Selector;
 use skiff_runtime::resources::{PERSISTENT_VOLUMES, STORAGE_CLASSES};
 
-use super::analyzer::Analyzer;
+use super::advice::Origin;
+use super::analyzer::{Analyzer, FindingCount};
 use super::cache::ReadError;
 use super::components::GRACE_SECONDS;
 use super::diagnosis::{Cause, Phase, Recovery};
+use super::links::Reference;
 use super::model::{Object, Pod, items, quantity, text};
 use crate::kinds::PERSISTENT_VOLUME_CLAIMS;
 
 impl<'f> Analyzer<'f> {
-    pub(super) fn claims_of(&mut self, pod: &Pod) {
+    pub(super) fn claims_of(&mut self, pod: &'f Pod) {
         let namespace = &pod.metadata.namespace;
         for name in pod.claims() {
             match self.cache.get(&PERSISTENT_VOLUME_CLAIMS, namespace, &name) {
@@ -25,12 +27,13 @@ impl<'f> Analyzer<'f> {
                 Err(ReadError::NotFound) => {
                     let detail =
                         format!("it mounts PersistentVolumeClaim {name}, which does not exist");
-                    let cause = Phase::Scheduling.cause(
-                        "ClaimMissing",
-                        detail,
-                        "create the claim, or correct claimName",
-                    );
-                    self.report_shared(format!("claim {namespace}/{name}"), || cause);
+                    let cause = Phase::Scheduling.cause("ClaimMissing", detail, "create the claim");
+                    let cause = cause.shared_as(format!("{namespace}/{name}"));
+
+                    // Unless the claim is an ephemeral volume's, there may be a better name for it.
+                    let mut named = self.missing_objects(Origin::Pod(pod)).into_iter();
+                    let better = named.find(|it| it.key == cause.key);
+                    self.report(better.unwrap_or(cause));
                 }
             }
         }
@@ -41,7 +44,8 @@ impl<'f> Analyzer<'f> {
         let volume = text(&spec["volumeName"]);
 
         let cause = match text(&claim["status"]["phase"]) {
-            "Bound" => return,
+            "Bound" => return self.bound_claim(claim),
+            _ if self.lacks_source(claim) => return,
             "Lost" => {
                 let detail =
                     format!("its PersistentVolume {volume} is gone, or bound to another claim");
@@ -62,6 +66,86 @@ impl<'f> Analyzer<'f> {
         self.report_shared(format!("{} {}", cause.reason, cause.fix), || cause);
     }
 
+    fn bound_claim(&mut self, claim: &Object) {
+        self.simulated_volume(claim);
+        if self.conditions(claim, &[&claim["status"]], FindingCount::default()) {
+            return;
+        }
+
+        let wanted = &claim["spec"]["resources"]["requests"]["storage"];
+        let size = &claim["status"]["capacity"]["storage"];
+        if quantity(size).is_some_and(|size| Some(size) < quantity(wanted)) {
+            let detail = format!("it asks for {} and has {}", text(wanted), text(size));
+            let fix =
+                "restart its pod if the driver resizes only offline, or read the driver's log";
+            let recovery = if self.age(claim.changed()) < 120 {
+                Recovery::Underway
+            } else {
+                Recovery::Maybe
+            };
+            self.report(
+                Phase::Controller
+                    .cause("NotResized", detail, fix)
+                    .with_recovery(recovery),
+            );
+        }
+    }
+
+    /// Reports it if what the claim is to be filled from is missing.
+    fn lacks_source(&mut self, claim: &Object) -> bool {
+        let sources = Reference::within(claim, "spec.dataSourceRef", "");
+        !sources.iter().all(|source| self.require(claim, source))
+    }
+
+    pub(super) fn volume(&mut self, volume: &Object) {
+        let holder = &volume["spec"]["claimRef"];
+        let claim = format!("{}/{}", text(&holder["namespace"]), text(&holder["name"]));
+        match text(&volume["status"]["phase"]) {
+            "Failed" => {
+                let detail = format!(
+                    "it could not be reclaimed: {}",
+                    text(&volume["status"]["message"])
+                );
+                self.report(Phase::Deletion.cause(
+                    "ReclaimFailed",
+                    detail,
+                    "clean up its storage, and delete it",
+                ));
+            }
+            "Released" => {
+                let detail = format!("its claim {claim} is gone, and no other can have it");
+                let fix = "remove spec.claimRef to offer it again with its data, or delete it";
+                self.report_if_named(Phase::Controller.cause("Released", detail, fix));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn attachment(&mut self, attachment: &Object) {
+        let status = &attachment["status"];
+        if status["attached"] == true {
+            return;
+        }
+
+        let attacher = text(&attachment["spec"]["attacher"]);
+        let error = status["attachError"]["message"].as_str();
+        let is_young = error.is_none() && self.age(attachment.metadata.creation_timestamp) < 60;
+        let detail = format!(
+            "{attacher} has not attached it: {}",
+            error.unwrap_or_default()
+        );
+        let cause = Phase::Kubelet.cause(
+            "FailedAttachVolume",
+            detail,
+            format!("read the log of the attacher of {attacher}"),
+        );
+        self.report(cause.with_recovery(if is_young {
+            Recovery::Underway
+        } else {
+            Recovery::Maybe
+        }));
+    }
+
     fn unprovisioned(&mut self, claim: &Object) -> Option<Cause> {
         let name = text(&claim["spec"]["storageClassName"]);
         let class = match self.cache.get(&STORAGE_CLASSES, "", name) {
@@ -75,9 +159,16 @@ impl<'f> Analyzer<'f> {
                 {
                     return Some(self.unmatched(claim));
                 }
-                let fix = format!(
-                    "create StorageClass {name}, or make the claim again with one that `kubectl get storageclass` lists"
-                );
+
+                let fix = match self.meant_name(&STORAGE_CLASSES, "", name) {
+                    Some(right) => format!("make the claim again with the class {right}"),
+                    None => {
+                        self.suggest_profile("placeholders", "the common storage classes");
+                        format!(
+                            "make the claim again with a class that `kubectl get storageclass` lists, or create StorageClass {name}"
+                        )
+                    }
+                };
                 let detail = format!("it asks for StorageClass {name}, which does not exist");
                 return Some(Phase::Scheduling.cause("StorageClassMissing", detail, fix));
             }
@@ -131,6 +222,9 @@ impl<'f> Analyzer<'f> {
             human_duration(waited)
         );
 
+        if waited >= GRACE_SECONDS {
+            self.suggest_profile("placeholders", "other provisioners");
+        }
         Some(match waited < GRACE_SECONDS {
             true => Phase::Scheduling.underway("Provisioning", detail),
             false => Phase::Scheduling

@@ -6,7 +6,7 @@ use skiff_meta::Status;
 use skiff_runtime::{ApiError, Time};
 
 use super::analyzer::{Analyzer, Target};
-use super::cache::{Form, ReadCache};
+use super::cache::{Breadth, Form, ReadCache};
 use crate::kinds::{Kind, PODS};
 
 const NOW: i64 = 1_000_000;
@@ -44,7 +44,7 @@ fn first_cause(mut container: Value, event: &Value, log: &str) -> String {
         "status": {"phase": "Running", "conditions": [ready], "containerStatuses": [container]}});
     let target = Target::awaiting(Kind::known(&PODS, "po"), "n", "p");
 
-    let mut cache = ReadCache::new(false);
+    let mut cache = ReadCache::new(Breadth::Object);
     cache.now = Time(NOW);
     loop {
         let diagnosis = Analyzer::answer(&cache, &target);

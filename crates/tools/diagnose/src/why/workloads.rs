@@ -5,6 +5,7 @@ use serde_json::Value;
 use skiff_meta::well_known::REVISION_ANNOTATION;
 use skiff_runtime::{Labels, Selector};
 
+use super::advice::Origin;
 use super::analyzer::{Analyzer, FindingCount};
 use super::cache::Read;
 use super::components::GRACE_SECONDS;
@@ -15,6 +16,17 @@ use crate::kinds::REPLICA_SETS;
 use crate::wording::count;
 
 impl<'f> Analyzer<'f> {
+    /// Runs the kind's rules and, if they find no fault, checks what the template names.
+    pub(super) fn workload(&mut self, workload: &'f Object, rules: fn(&mut Self, &'f Object)) {
+        let found = self.count_findings(|analyzer| rules(analyzer, workload));
+
+        let owner = workload.metadata.controller();
+        let is_copy = owner.is_some_and(|owner| &*owner.kind == "Deployment");
+        if found.faults == 0 && (!is_copy || self.is_named()) {
+            self.template(workload);
+        }
+    }
+
     pub(super) fn deployment(&mut self, deployment: &'f Object) {
         let spec = &deployment["spec"];
         let status = &deployment["status"];
@@ -348,7 +360,7 @@ impl<'f> Analyzer<'f> {
     }
 
     /// The refusal in an Event stands if neither the spec has changed nor a pod been made since.
-    pub(super) fn failed_create(&mut self, owner: &Object, pods: &[&Pod]) {
+    pub(super) fn failed_create(&mut self, owner: &'f Object, pods: &[&Pod]) {
         let since = pods
             .iter()
             .map(|pod| pod.metadata.creation_timestamp)
@@ -366,11 +378,31 @@ impl<'f> Analyzer<'f> {
         }
     }
 
-    pub(super) fn refusal(&mut self, owner: &Object, message: &str) {
-        let cause = refusals::explain(self.cache, &owner.metadata.namespace, message)
+    pub(super) fn refusal(&mut self, owner: &'f Object, message: &str) {
+        let namespace = &owner.metadata.namespace;
+        let mut cause = refusals::explain(self.cache, namespace, message)
             .unwrap_or_else(|| refusals::unexplained(message));
-        let key = format!("{} {}", cause.reason, cause.detail);
-        self.report_shared(key, || cause);
+
+        // The rules for the object that is to blame know more than the message does.
+        if cause.reason.ends_with("Missing") {
+            let mut missing = self.missing_objects(Origin::Workload(owner)).into_iter();
+            cause = missing
+                .find(|it| it.reason == cause.reason)
+                .unwrap_or(cause);
+        } else if cause.reason == "WebhookUnreachable"
+            && let Some(configuration) = refusals::unreachable_webhook(self.cache, message)
+            && self
+                .count_findings(|analyzer| analyzer.examine(configuration))
+                .all
+                > 0
+        {
+            return;
+        }
+
+        if cause.key.is_empty() {
+            cause.key = format!("{} {namespace} {}", cause.reason, cause.detail);
+        }
+        self.report(cause);
     }
 }
 

@@ -1,25 +1,25 @@
 //! What has been read of the cluster. The rules ask it and never wait: it notes what they lacked,
 //! reads all of that at once, and they run again.
 
+mod answer;
+
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures::{StreamExt, stream};
-use serde::Deserialize;
-use serde_json::Value;
+use skiff_release::Release;
 use skiff_runtime::{ApiError, Meta, Resource, Text, Time};
 
-use super::model::{Event, Object, Pod};
-use crate::cluster::{JSON, with_query};
-use crate::kinds::{self, EVENTS, Kind, PODS, object_path};
+pub(super) use self::answer::Form;
+use self::answer::{Answer, read};
+use super::model::{Event, Object, Pod, SIMULATED};
+use super::pod_list::Pods;
+use crate::cluster::with_query;
+use crate::kinds::{COMMON, EVENTS, Kind, NODES, PODS, object_path};
 use crate::wording::some;
 use crate::{Cluster, Error};
 
 const IN_FLIGHT: usize = 64;
-const METADATA: &str =
-    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// Why there is no answer.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,48 +32,45 @@ pub(super) enum ReadError {
 
 pub(super) type Read<T> = Result<T, ReadError>;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Form {
+/// How much is going to be read. Where that is much, one list takes the place of many requests.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Breadth {
+    #[default]
     Object,
-    Name,
-    Objects,
-    Names,
-    Pod,
-    Pods,
-    Events,
-    Log,
-    Kinds,
+    Namespace,
+    Cluster,
 }
 
-enum Answer {
-    Objects(Vec<Object>),
-    Pods(Pods),
-    Events(HashMap<Text, Vec<Event>>),
-    Log(String),
-    Kinds(Vec<Kind>),
-}
+/// What a simulated node says of the simulation.
+#[derive(Clone, Copy)]
+pub(super) struct Simulation<'s>(&'s Object);
 
-pub(super) struct Pods {
-    pub(super) all: Vec<Pod>,
-    by_owner: HashMap<Text, Vec<usize>>,
-}
+impl Simulation<'_> {
+    pub(super) fn has_stand_ins(self) -> bool {
+        !self.0.annotation("skiff/stand-ins").is_empty()
+    }
 
-impl Pods {
-    pub(super) fn owned_by(&self, uid: &str) -> Vec<&Pod> {
-        self.by_owner
-            .get(uid)
-            .into_iter()
-            .flatten()
-            .map(|index| &self.all[*index])
-            .collect()
+    pub(super) fn stands_in_for(self, setting: &str) -> bool {
+        self.0
+            .annotation("skiff/stand-ins")
+            .split(',')
+            .any(|it| it == setting)
+    }
+
+    /// Whether calls to the Service, given as `NAMESPACE/NAME`, go to an address of the user's.
+    pub(super) fn routes(self, service: &str) -> bool {
+        self.0
+            .annotation("skiff/service-routes")
+            .split(',')
+            .any(|it| it == service)
     }
 }
 
 #[derive(Default)]
 pub(super) struct ReadCache {
     pub(super) now: Time,
-    /// The whole namespace is read, so that a selector would only mean more requests.
-    pub(super) is_broad: bool,
+    breadth: Breadth,
+    no_pods: Pods,
     answers: HashMap<(Form, String), Result<Answer, ApiError>>,
     wanted: RefCell<BTreeMap<(Form, String), Resource>>,
     /// By the reason, the resources that the rules asked for in vain.
@@ -81,9 +78,9 @@ pub(super) struct ReadCache {
 }
 
 impl ReadCache {
-    pub(super) fn new(is_broad: bool) -> Self {
+    pub(super) fn new(breadth: Breadth) -> Self {
         Self {
-            is_broad,
+            breadth,
             ..Self::default()
         }
     }
@@ -98,11 +95,16 @@ impl ReadCache {
     }
 
     pub(super) fn list(&self, resource: &Resource, namespace: &str) -> Read<&[Object]> {
-        self.objects(Form::Objects, resource, resource.collection_path(namespace))
+        self.list_labelled(resource, namespace, "")
     }
 
     pub(super) fn list_metadata(&self, resource: &Resource, namespace: &str) -> Read<&[Object]> {
-        self.objects(Form::Names, resource, resource.collection_path(namespace))
+        let all = self.objects(
+            Form::Names,
+            resource,
+            self.narrowed(resource, namespace, ""),
+        )?;
+        Ok(within(all, namespace))
     }
 
     /// At least those that have the labels.
@@ -112,32 +114,64 @@ impl ReadCache {
         namespace: &str,
         labels: &str,
     ) -> Read<&[Object]> {
-        self.objects(
+        let all = self.objects(
             Form::Objects,
             resource,
             self.narrowed(resource, namespace, labels),
-        )
+        )?;
+        Ok(within(all, namespace))
     }
 
     pub(super) fn pod(&self, namespace: &str, name: &str) -> Read<&Pod> {
-        self.pods_at(Form::Pod, object_path(&PODS, namespace, name))?
-            .all
-            .first()
+        let found = self.pods_at(Form::Pod, object_path(&PODS, namespace, name))?;
+        found
+            .values()
+            .flat_map(|pods| &pods.all)
+            .next()
             .ok_or(ReadError::NotFound)
     }
 
     /// At least those that have the labels.
     pub(super) fn pods(&self, namespace: &str, labels: &str) -> Read<&Pods> {
-        self.pods_at(Form::Pods, self.narrowed(&PODS, namespace, labels))
+        let all = self.pods_at(Form::Pods, self.narrowed(&PODS, namespace, labels))?;
+        Ok(all.get(namespace).unwrap_or(&self.no_pods))
+    }
+
+    /// The pods of a namespace, or with an empty name those of each.
+    pub(super) fn pod_lists(&self, namespace: &str) -> Read<Vec<&Pods>> {
+        match namespace {
+            "" => Ok(self
+                .pods_at(Form::Pods, PODS.collection_path(""))?
+                .values()
+                .collect()),
+            _ => Ok(vec![self.pods(namespace, "")?]),
+        }
+    }
+
+    pub(super) fn every_pod(&self, namespace: &str) -> Read<Vec<&Pod>> {
+        let lists = self.pod_lists(namespace)?;
+        Ok(lists.into_iter().flat_map(|pods| &pods.all).collect())
+    }
+
+    pub(super) fn pods_on(&self, node: &str) -> Read<impl Iterator<Item = &Pod> + use<'_>> {
+        self.pods_with(&format!("spec.nodeName={node}"))
     }
 
     /// The pods of every namespace that take room on a node.
-    pub(super) fn bound_pods(&self) -> Read<&Pods> {
-        let fields = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";
-        self.pods_at(
-            Form::Pods,
-            with_query(&PODS.collection_path(""), &[("fieldSelector", fields)]),
-        )
+    pub(super) fn bound_pods(&self) -> Read<impl Iterator<Item = &Pod>> {
+        let fields = match self.breadth {
+            Breadth::Cluster => "",
+            _ => "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed",
+        };
+        Ok(self.pods_with(fields)?.filter(|pod| !pod.has_ended()))
+    }
+
+    fn pods_with(&self, fields: &str) -> Read<impl Iterator<Item = &Pod> + use<'_>> {
+        let path = with_query(&PODS.collection_path(""), &[("fieldSelector", fields)]);
+        Ok(self
+            .pods_at(Form::Pods, path)?
+            .values()
+            .flat_map(|pods| &pods.all))
     }
 
     /// The warnings about this very object, and not about an earlier one of its name. The latest is
@@ -147,20 +181,58 @@ impl ReadCache {
     }
 
     pub(super) fn events(&self, about: &Meta, fields: &str) -> &[Event] {
-        let namespace = if about.namespace.is_empty() {
-            "default"
-        } else {
-            &about.namespace
+        let namespace = match &*about.namespace {
+            _ if self.breadth == Breadth::Cluster => "",
+            "" => "default",
+            namespace => namespace,
         };
-        let path = with_query(
-            &EVENTS.collection_path(namespace),
-            &[("fieldSelector", fields)],
-        );
-        let Ok(Answer::Events(events)) = self.ask(Form::Events, &EVENTS, path) else {
-            return &[];
-        };
+        match self.ask(Form::Events, &EVENTS, events_path(namespace, fields)) {
+            Ok(Answer::Events(events)) => events.get(&about.uid).map_or(&[], Vec::as_slice),
+            _ => &[],
+        }
+    }
 
-        events.get(&about.uid).map_or(&[], Vec::as_slice)
+    /// No rule depends on these, so it is no gap if they may not be read.
+    pub(super) fn events_in(&self, namespace: &str, fields: &str) -> Vec<&Event> {
+        match self.ask_quietly(Form::Events, &EVENTS, events_path(namespace, fields)) {
+            Some(Answer::Events(events)) => events.values().flatten().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// `None` unless the cluster is known to have simulated nodes.
+    pub(super) fn simulation(&self) -> Option<Simulation<'_>> {
+        let query = [("labelSelector", SIMULATED), ("limit", "1")];
+        let path = with_query(&NODES.collection_path(""), &query);
+        match self.ask_quietly(Form::Names, &NODES, path)? {
+            Answer::Objects(nodes) => nodes.first().map(Simulation),
+            _ => None,
+        }
+    }
+
+    /// With the default gates, since a server does not say which are on.
+    pub(super) fn release(&self) -> Release {
+        match self.ask_quietly(Form::Version, &NODES, String::new()) {
+            Some(Answer::Version(version)) => Release::of(*version),
+            _ => Release::default(),
+        }
+    }
+
+    pub(super) fn kind(&self, group: &str, kind: &str) -> Read<&Kind> {
+        let is_it = |it: &&Kind| it.resource.kind == kind && it.resource.group() == group;
+        if let Some(common) = COMMON.iter().find(is_it) {
+            return Ok(common);
+        }
+
+        match self.kinds() {
+            [] => Err(ReadError::Unknown),
+            kinds => kinds.iter().find(is_it).ok_or(ReadError::NotFound),
+        }
+    }
+
+    /// Whether the rules have lacked something in this run, so that there will be another.
+    pub(super) fn is_waiting(&self) -> bool {
+        !self.wanted.borrow().is_empty()
     }
 
     pub(super) fn log(&self, pod: &Meta, parameters: &[(&str, &str)]) -> &str {
@@ -208,16 +280,38 @@ impl ReadCache {
     }
 
     fn narrowed(&self, resource: &Resource, namespace: &str, labels: &str) -> String {
-        with_query(
-            &resource.collection_path(namespace),
-            &[("labelSelector", if self.is_broad { "" } else { labels })],
-        )
+        match self.breadth {
+            Breadth::Object => with_query(
+                &resource.collection_path(namespace),
+                &[("labelSelector", labels)],
+            ),
+            Breadth::Namespace => resource.collection_path(namespace),
+            Breadth::Cluster => resource.collection_path(""),
+        }
     }
 
     fn one(&self, form: Form, resource: &Resource, namespace: &str, name: &str) -> Read<&Object> {
         if name.is_empty() {
             return Err(ReadError::Unknown);
         }
+
+        // A list that has been read anyway saves the request.
+        let path = self.narrowed(resource, namespace, "");
+        let forms = [
+            Form::Objects,
+            if form == Form::Name {
+                Form::Names
+            } else {
+                Form::Objects
+            },
+        ];
+        for form in forms {
+            if let Some(Ok(Answer::Objects(all))) = self.answers.get(&(form, path.clone())) {
+                let found = all.binary_search_by_key(&(namespace, name), Object::key);
+                return found.map(|index| &all[index]).or(Err(ReadError::NotFound));
+            }
+        }
+
         self.objects(form, resource, object_path(resource, namespace, name))?
             .first()
             .ok_or(ReadError::NotFound)
@@ -231,11 +325,18 @@ impl ReadCache {
         }
     }
 
-    fn pods_at(&self, form: Form, path: String) -> Read<&Pods> {
+    fn pods_at(&self, form: Form, path: String) -> Read<&BTreeMap<Text, Pods>> {
         if let Answer::Pods(pods) = self.ask(form, &PODS, path)? {
             Ok(pods)
         } else {
             Err(ReadError::Unknown)
+        }
+    }
+
+    fn ask_quietly(&self, form: Form, resource: &Resource, path: String) -> Option<&Answer> {
+        match self.answers.get(&(form, path.clone())) {
+            Some(answer) => answer.as_ref().ok(),
+            None => self.ask(form, resource, path).ok(),
         }
     }
 
@@ -314,73 +415,27 @@ impl ReadCache {
         let wanted = self.wanted.take();
         for ((form, path), resource) in &wanted {
             let answer = serve(*form, resource, path)
-                .and_then(|body| parse(*form, resource, body.as_bytes()));
+                .and_then(|body| answer::parse(*form, resource, body.as_bytes()));
             self.answers.insert((*form, path.clone()), answer);
         }
         !wanted.is_empty()
     }
 }
 
-async fn read(
-    cluster: &Cluster,
-    form: Form,
-    resource: &Resource,
-    path: &str,
-) -> Result<Answer, ApiError> {
-    let accept = match form {
-        Form::Kinds => return kinds::discover(cluster).await.map(Answer::Kinds),
-        Form::Name => METADATA,
-        Form::Names => METADATA_LIST,
-        Form::Log => "*/*",
-        _ => JSON,
-    };
-    parse(form, resource, &cluster.bytes(path, accept).await?)
+fn events_path(namespace: &str, fields: &str) -> String {
+    with_query(
+        &EVENTS.collection_path(namespace),
+        &[("fieldSelector", fields)],
+    )
 }
 
-fn parse(form: Form, resource: &Resource, body: &[u8]) -> Result<Answer, ApiError> {
-    #[derive(Deserialize)]
-    struct List<T> {
-        items: Option<Vec<T>>,
-    }
-    fn list<'b, T: Deserialize<'b>>(body: &'b [u8]) -> Result<Vec<T>, ApiError> {
-        Ok(serde_json::from_slice::<List<T>>(body)?
-            .items
-            .unwrap_or_default())
+/// The part of a sorted list that lies in the namespace; all of it for an empty name.
+fn within<'o>(all: &'o [Object], namespace: &str) -> &'o [Object] {
+    if namespace.is_empty() {
+        return all;
     }
 
-    let pods = |all: Vec<Pod>| {
-        let mut by_owner = HashMap::<_, Vec<_>>::new();
-        for (index, pod) in all.iter().enumerate() {
-            for it in &pod.metadata.owner_references {
-                by_owner.entry(it.uid.clone()).or_default().push(index);
-            }
-        }
-        Answer::Pods(Pods { all, by_owner })
-    };
-
-    let object = |value: Value| Object::new(resource, value);
-    Ok(match form {
-        Form::Object | Form::Name => Answer::Objects(vec![object(serde_json::from_slice(body)?)]),
-        Form::Objects | Form::Names => {
-            Answer::Objects(list(body)?.into_iter().map(object).collect())
-        }
-        Form::Pod => pods(vec![serde_json::from_slice(body)?]),
-        Form::Pods => pods(list(body)?),
-
-        Form::Events => {
-            let mut events = list::<Event>(body)?;
-            let mut by_object = HashMap::<_, Vec<_>>::new();
-            events.sort_by_key(Event::last_seen);
-            events.into_iter().rev().for_each(|it| {
-                by_object
-                    .entry(it.involved_object.uid.clone())
-                    .or_default()
-                    .push(it)
-            });
-            Answer::Events(by_object)
-        }
-
-        Form::Log => Answer::Log(String::from_utf8_lossy(body).into()),
-        Form::Kinds => Answer::Kinds(Vec::new()),
-    })
+    let start = all.partition_point(|it| *it.metadata.namespace < *namespace);
+    let end = all.partition_point(|it| *it.metadata.namespace <= *namespace);
+    &all[start..end]
 }
