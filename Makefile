@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: docs generate run test lint lint-suites parity suites load-test compare scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-compose-processes test-cri test-deploy test-envtest test-install test-library
+.PHONY: docs generate run test lint lint-suites parity suites load-test compare compare-devices scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-compose-processes test-cri test-deploy test-envtest test-install test-library
 
 run:
 	cargo run --release -- up
@@ -67,6 +67,12 @@ load-test:
 compare:
 	cargo build --release --locked
 	path=$$(scripts/tools etcd kube-apiserver) && PATH="$$path" cargo run --locked -p xtask -- compare -- $(ARGS)
+
+# 2,000 pods that claim devices on 500 nodes, beside the newest kube-scheduler. Another size: ARGS="--nodes 50 --pods 200"
+compare-devices:
+	cargo build --release --locked -p skiff -p xtask
+	reference=$$(scripts/reference 1.37) && PATH="$$reference/bin:$$PATH" \
+		$(or $(CARGO_TARGET_DIR),target)/release/xtask devices --skiff $(or $(CARGO_TARGET_DIR),target)/release/skiff $(ARGS)
 
 # 5,000 nodes and 150,000 pods. Another size goes in ARGS: make scale ARGS="--nodes 1000 --pods 40000"
 # Floods, stalled watchers and large requests. One of them goes in ARGS: make overload ARGS=growth

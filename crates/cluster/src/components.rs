@@ -26,7 +26,7 @@ const STORAGE_CLASSES: Resource =
 /// The three clients of the apiserver, and what it takes to start them again.
 pub(crate) struct Components {
     pub(crate) controller: (Connection, skiff_controller::Options),
-    pub(crate) scheduler: (Connection, skiff_release::Release),
+    pub(crate) scheduler: (Connection, skiff_scheduler::Options),
     pub(crate) kubelet: (Connection, skiff_kubelet_stub::Options),
     /// Gets a failure unless one is waiting there already.
     pub(crate) failures: mpsc::Sender<Error>,
@@ -98,8 +98,8 @@ impl Components {
         let controller = skiff_controller::run(connection, options, stop.clone());
         tasks.spawn(async { controller.await.map_err(Error::component) });
 
-        let (connection, release) = self.scheduler.clone();
-        let scheduler = skiff_scheduler::run(connection, release, stop.clone());
+        let (connection, options) = self.scheduler.clone();
+        let scheduler = skiff_scheduler::run(connection, options, stop.clone());
         tasks.spawn(async { scheduler.await.map_err(Error::component) });
 
         tasks

@@ -121,7 +121,13 @@ impl ControlPlane {
                 controller,
                 configs::controller(controllers, release, &data_dir)?,
             ),
-            scheduler: (scheduler, release),
+            scheduler: (
+                scheduler,
+                options
+                    .scheduler_config
+                    .options(release)
+                    .map_err(Error::component)?,
+            ),
             kubelet: (kubelet, kubelet_options),
             failures: report_failure,
             shutdown: shutdown.clone(),

@@ -43,6 +43,7 @@ use std::sync::Arc;
 pub use skiff_apiserver::{Effect, Fault, Snapshot, SnapshotError};
 pub use skiff_kubelet_stub::{CgroupDriver, Profile, ProfileError, RealNode};
 pub use skiff_release::{UnknownVersion, Version as KubernetesVersion};
+pub use skiff_scheduler::{ConfigError as SchedulerConfigError, SchedulerConfig};
 
 use crate::control_plane::Access;
 pub use crate::error::Error;

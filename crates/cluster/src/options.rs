@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use skiff_apiserver::Snapshot;
 use skiff_kubelet_stub::{Profile, RealNode};
 use skiff_release::Version as KubernetesVersion;
+use skiff_scheduler::SchedulerConfig;
 
 use crate::error::Error;
 
@@ -59,6 +60,8 @@ pub struct Options {
     pub service_routes: BTreeMap<String, (String, u16)>,
     /// Which controllers run, as in `--controllers`: `NAME`, `-NAME`, and `*` for all others.
     pub controllers: Vec<String>,
+    /// The scheduler's profiles, plugins and their arguments.
+    pub scheduler_config: SchedulerConfig,
     /// Whether the apiserver keeps a journal for `skiff trace`.
     pub journal: bool,
     /// Whether administrators may inject faults.
@@ -85,6 +88,7 @@ impl Default for Options {
             profile: Profile::default(),
             service_routes: BTreeMap::new(),
             controllers: vec!["*".into()],
+            scheduler_config: SchedulerConfig::default(),
             journal: true,
             enable_faults: false,
             snapshot: None,

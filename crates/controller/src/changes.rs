@@ -21,3 +21,5 @@ pub(crate) const UNAVAILABLE_PODS_UPDATE_FIRST: Span = Span::since(V1_37);
 pub(crate) const MULTI_ATTACH_SAYS_WAITING: Span = Span::since(V1_37);
 /// Only a bound claim gets the `Unused` condition.
 pub(crate) const UNUSED_ONLY_IF_BOUND: Span = Span::since(V1_37);
+/// A DeviceTaintRule has a status.
+pub(crate) const TAINT_RULE_STATUS: Span = Span::since(V1_35);

@@ -33,6 +33,7 @@ mod certificates;
 mod cron_job;
 mod daemon_set;
 mod deployment;
+mod device_taints;
 mod disruption;
 mod endpoints;
 mod garbage;

@@ -4,8 +4,9 @@ use crate::manager::Manager;
 use crate::model::{ReplicaSet, ReplicationController};
 use crate::{
     Options, aggregation, autoscaler, bootstrap, certificates, cron_job, daemon_set, deployment,
-    disruption, endpoints, garbage, job, migration, namespace, nodes, pod_group, policy_status,
-    quota, replica_set, resource_claim, service_account, service_cidr, stateful_set, volumes,
+    device_taints, disruption, endpoints, garbage, job, migration, namespace, nodes, pod_group,
+    policy_status, quota, replica_set, resource_claim, service_account, service_cidr, stateful_set,
+    volumes,
 };
 
 /// An entry of [`CONTROLLERS`].
@@ -224,6 +225,11 @@ const CONTROLLERS: &[Controller] = &[
         start: |manager, _| resource_claim::start(manager),
     },
     Controller {
+        name: "device-taint-eviction-controller",
+        alias: "",
+        start: |manager, _| device_taints::start(manager),
+    },
+    Controller {
         name: SIMULATED_PROVISIONER,
         alias: "simulated-provisioner",
         start: |manager, _| volumes::provisioner::start(manager),
@@ -271,7 +277,7 @@ const CONTROLLERS: &[Controller] = &[
 const UNIMPLEMENTED: &str = "\
     cloud-node-lifecycle-controller cloud-node-lifecycle node-route-controller route service-lb-controller service \
     selinux-warning-controller \
-    device-taint-eviction-controller resourcepoolstatusrequest-controller \
+    resourcepoolstatusrequest-controller \
     legacy-serviceaccount-token-cleaner-controller legacy-service-account-token-cleaner \
     storageversion-garbage-collector-controller storage-version-gc";
 

@@ -4,36 +4,62 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use skiff_devices::Consumer;
 use skiff_release::Gate;
 use skiff_runtime::Text;
 
 use crate::changes;
-use crate::model::Pod;
-use crate::plugins::{CycleState, Dependencies, Diagnosis, Reason};
+use crate::config::{Plugin, Sample};
+use crate::model::{Pod, PodGroup};
+use crate::plugins::{Cleanup, CycleState, Dependencies, Diagnosis, Reason, Refusal, Subject};
 use crate::preemption;
 use crate::preemption::Nomination;
-use crate::snapshot::{Binding, Candidate, Snapshot};
+use crate::snapshot::{Binding, Candidate, Reservation, Snapshot};
 
-/// The search stops at this many fitting nodes, unless the pod has preferences.
+/// The search never stops at fewer fitting nodes.
 const SAMPLE: usize = 100;
 /// The chosen node and its runners-up.
 const RANKED: usize = 4;
 
-/// The node that a pod is to go to, and the volumes that its claims get there.
+/// The circumstances of one cycle.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Attempt<'a> {
+    /// Where in the snapshot's order the search begins.
+    pub(crate) start: usize,
+    pub(crate) nomination: Option<&'a Nomination>,
+    /// Whether a placement is to have a remark.
+    pub(crate) explains: bool,
+    /// The PodGroup that it is tried with, and how many of its pods have a node. Only the group as a
+    /// whole preempts.
+    pub(crate) group: Option<(&'a PodGroup, usize)>,
+}
+
+/// The node that a pod is to go to, and the volumes and devices that its claims get there.
 #[derive(Clone)]
 pub(crate) struct ScheduleResult {
     pub(crate) node: Text,
     pub(crate) bindings: Vec<Binding>,
+    pub(crate) reservations: Vec<Reservation>,
     /// For the journal: how many of the nodes were found to fit, and the best with their scores.
     /// Such as `2/3 a=420 b=400`.
     pub(crate) remark: Option<Text>,
 }
 
-/// Why a pod fits on no node.
+/// Why a pod has got no node.
 pub(crate) struct FitError {
+    pub(crate) verdict: Verdict,
     pub(crate) message: String,
     pub(crate) dependencies: Dependencies,
     pub(crate) nomination_change: NominationChange,
+    pub(crate) cleanup: Option<Cleanup>,
+}
+
+/// The reason in a `PodScheduled` condition that is False.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Verdict {
+    #[default]
+    Unschedulable,
+    SchedulerError,
 }
 
 /// What becomes of the pod's nomination.
@@ -43,42 +69,80 @@ pub(crate) enum NominationChange {
     Nominate(Nomination),
 }
 
-/// `start` is where in the snapshot's order the search begins. With `explains`, a placement has a
-/// remark.
+impl Verdict {
+    pub(crate) fn reason(self) -> &'static str {
+        match self {
+            Self::Unschedulable => "Unschedulable",
+            Self::SchedulerError => "SchedulerError",
+        }
+    }
+}
+
+impl FitError {
+    pub(crate) fn new(verdict: Verdict, message: String, dependencies: Dependencies) -> Self {
+        Self {
+            verdict,
+            message,
+            dependencies,
+            nomination_change: NominationChange::Clear,
+            cleanup: None,
+        }
+    }
+
+    fn unschedulable(message: String) -> Self {
+        Self::new(Verdict::Unschedulable, message, Dependencies::default())
+    }
+}
+
 pub(crate) fn place(
     pod: &Pod,
-    nomination: Option<&Nomination>,
     snapshot: &Snapshot,
-    start: usize,
-    explains: bool,
+    attempt: Attempt<'_>,
 ) -> Result<ScheduleResult, FitError> {
-    let required_nodes = pod.needs.rules().required_nodes.as_ref();
-    let names = required_nodes.and_then(|selector| selector.names());
-    let cycle = pre_filter(pod, names.as_ref(), snapshot).map_err(|message| FitError {
-        message,
-        dependencies: Dependencies {
-            pods: false,
-            storage: true,
-        },
-        nomination_change: NominationChange::Clear,
-    })?;
+    let total = snapshot.node_count();
+    let subject = Subject::new(pod, snapshot).filter(|_| total > 0);
+    let subject = subject
+        .ok_or_else(|| FitError::unschedulable("no nodes available to schedule pods".into()))?;
+    if pod.unbound().has_workload_ref && snapshot.release.on(Gate::GenericWorkload) {
+        let why = "pod has a workloadRef, which skiff does not schedule";
+        return Err(FitError::unschedulable(format!(
+            "0/{total} nodes are available: {why}."
+        )));
+    }
 
+    let with_defaults = with_default_spread(subject);
+    let subject = Subject {
+        pod: with_defaults.as_deref().unwrap_or(pod),
+        ..subject
+    };
+
+    let names = named_nodes(subject);
+    let cycle = pre_filter(subject, names.as_ref())
+        .map_err(|refusal| refuse_all(subject, &refusal, attempt))?;
     let choose = |candidate: Candidate<'_>| ScheduleResult {
         node: candidate.node.metadata.name.clone(),
         bindings: cycle.bindings(candidate.node),
+        reservations: cycle.reservations(candidate.node),
         remark: None,
     };
 
     // A pod that has preempted others takes the room that it has made, without a look at other
     // nodes.
-    if let Some(nomination) = nomination
+    if let Some(nomination) = attempt.nomination
         && let Some(candidate) = snapshot.named(&nomination.node)
         && cycle.fits(candidate, &[], &mut |_| {})
     {
         return Ok(choose(candidate));
     }
 
-    let search = filter(&cycle, names, start);
+    let search = filter(&cycle, names, attempt.start);
+    if let Some(error) = cycle.error() {
+        return Err(FitError::new(
+            Verdict::SchedulerError,
+            error,
+            Dependencies::CLAIMS,
+        ));
+    }
 
     // Of equals the last wins, and the order is random.
     let scores = cycle.score(&search.feasible);
@@ -89,45 +153,93 @@ pub(crate) fn place(
         .max_by_key(|(_, score)| *score);
     match best {
         Some((best, _)) => Ok(ScheduleResult {
-            remark: explains.then(|| remark(&search.feasible, &scores, snapshot.node_count())),
+            remark: attempt
+                .explains
+                .then(|| remark(&search.feasible, &scores, total)),
             ..choose(*best)
         }),
-        None => Err(post_filter(&cycle, nomination, &search)),
+        None => {
+            let mut error = FitError::unschedulable(search.diagnosis.explain(total));
+            search.diagnosis.note_in(&mut error.dependencies);
+            Err(post_filter(
+                subject,
+                Some((&cycle, &search)),
+                attempt,
+                error,
+            ))
+        }
     }
 }
 
-/// The error says why no node at all can take the pod. `names` are the only nodes that its affinity
-/// allows.
+/// Whether other pods leave this one room on a node where it has fitted without them.
+pub(crate) fn has_room(pod: &Pod, node: &str, snapshot: &Snapshot) -> bool {
+    let cycle = Subject::new(pod, snapshot).and_then(|subject| CycleState::new(subject).ok());
+    let mut is_crowded = false;
+    if let Some((cycle, candidate)) = cycle.zip(snapshot.named(node)) {
+        cycle.fits(candidate, &[], &mut |reason| {
+            is_crowded |= reason.yields_to_preemption()
+        });
+    }
+    !is_crowded
+}
+
+/// The pod with its profile's list of default constraints, if they apply to it.
+fn with_default_spread(
+    Subject {
+        pod,
+        profile,
+        snapshot,
+    }: Subject<'_>,
+) -> Option<Box<Pod>> {
+    let defaults = profile.args.default_spread.as_ref()?;
+    pod.with_spread(defaults, &snapshot.pod_index.default_spread_selector(pod))
+        .map(Box::new)
+}
+
+/// The only nodes that the pod's affinity allows.
+fn named_nodes(subject: Subject<'_>) -> Option<BTreeSet<&str>> {
+    let selector = subject.pod.needs.rules().required_nodes.as_ref()?;
+    selector
+        .names()
+        .filter(|_| subject.profile.pre_filters.contains(&Plugin::NodeAffinity))
+}
+
 fn pre_filter<'a>(
-    pod: &'a Pod,
+    subject: Subject<'a>,
     names: Option<&BTreeSet<&str>>,
-    snapshot: &'a Snapshot,
-) -> Result<CycleState<'a>, String> {
-    let total = snapshot.node_count();
-    if total == 0 {
-        return Err("no nodes available to schedule pods".into());
-    }
-    if pod.unbound().has_resource_claims {
-        let why = "pod uses ResourceClaims, which skiff does not schedule";
-        return Err(format!("0/{total} nodes are available: {why}."));
-    }
-    if pod.unbound().has_workload_ref && snapshot.release.on(Gate::GenericWorkload) {
-        let why = "pod has a workloadRef, which skiff does not schedule";
-        return Err(format!("0/{total} nodes are available: {why}."));
-    }
-
-    // The ending is an accident in Kubernetes, but part of the message that people know.
-    let refuse_all = |why: &str| format!("0/{total} nodes are available: {why}. not found");
+) -> Result<CycleState<'a>, Refusal> {
     if names.is_some_and(BTreeSet::is_empty) {
-        return Err(refuse_all("pod affinity terms conflict"));
+        return Err(Refusal {
+            plugin: Plugin::NodeAffinity,
+            why: "pod affinity terms conflict".into(),
+        });
     }
+    CycleState::new(subject)
+}
 
-    CycleState::new(pod, snapshot).map_err(|why| refuse_all(&why))
+fn refuse_all(subject: Subject<'_>, refusal: &Refusal, attempt: Attempt<'_>) -> FitError {
+    let total = subject.snapshot.node_count();
+    let message = format!("0/{total} nodes are available: {}.", refusal.why);
+    let mut error = FitError::new(Verdict::Unschedulable, message, Dependencies::CLAIMS);
+
+    // This ending is an accident in Kubernetes, but part of the message that people know: its
+    // DynamicResources plugin misses the state that it did not get to write.
+    let has_devices = subject
+        .profile
+        .post_filters
+        .contains(&Plugin::DynamicResources);
+    if has_devices && refusal.plugin != Plugin::DynamicResources && attempt.group.is_none() {
+        error.message += " not found";
+        return error;
+    }
+    post_filter(subject, None, attempt, error)
 }
 
 /// Runs the filters on the named nodes, or else on nodes from `start` on until enough have passed.
 fn filter<'a>(cycle: &CycleState<'a>, names: Option<BTreeSet<&str>>, start: usize) -> Search<'a> {
-    let snapshot = cycle.snapshot;
+    let Subject {
+        profile, snapshot, ..
+    } = cycle.subject;
     let total = snapshot.node_count();
     let mut search = Search::default();
 
@@ -139,10 +251,11 @@ fn filter<'a>(cycle: &CycleState<'a>, names: Option<BTreeSet<&str>>, start: usiz
         search.diagnosis.add(Reason::NotNamed, total - named.len());
         search.run(cycle, named.into_iter(), total);
     } else {
-        let enough = if cycle.has_preferences() {
-            wide_sample(total)
-        } else {
-            SAMPLE
+        let enough = match profile.sample {
+            _ if profile.scores.is_empty() => 1,
+            Sample::Least if !cycle.has_preferences() => SAMPLE,
+            Sample::Least | Sample::Adaptive => wide_sample(total),
+            Sample::Percent(percent) => (total * percent / 100).max(SAMPLE),
         };
         search.run(cycle, snapshot.candidates(start), enough);
     }
@@ -150,73 +263,102 @@ fn filter<'a>(cycle: &CycleState<'a>, names: Option<BTreeSet<&str>>, start: usiz
     search
 }
 
-/// No node has passed: plans a preemption if one would help, and words the reasons.
+/// No node has passed: frees a claim or plans a preemption if that would help, and adds what was
+/// found to the message. There is no search if the pod was refused before it.
 fn post_filter<'a>(
-    cycle: &CycleState<'a>,
-    nomination: Option<&Nomination>,
-    search: &Search<'a>,
+    subject: Subject<'a>,
+    searched: Option<(&CycleState<'a>, &Search<'a>)>,
+    attempt: Attempt<'_>,
+    mut error: FitError,
 ) -> FitError {
-    let total = cycle.snapshot.node_count();
-    let mut dependencies = Dependencies::default();
-    search.diagnosis.note_in(&mut dependencies);
-
-    let not_eligible = |why| {
-        (
-            NominationChange::Keep,
-            Some(format!("not eligible due to {why}.")),
-        )
-    };
-    let (nomination_change, obstacle) = if cycle.pod.unbound().never_preempts {
-        not_eligible("preemptionPolicy=Never")
-    } else if nomination.is_some_and(|nomination| awaits_victims(cycle, nomination, search)) {
-        not_eligible("a terminating pod on the nominated node")
-    } else {
-        match preemption::plan(cycle, &search.preemptible) {
-            Ok(nomination) => (NominationChange::Nominate(nomination), None),
-            Err(diagnosis) => {
-                diagnosis.note_in(&mut dependencies);
-                (NominationChange::Clear, Some(diagnosis.explain(total)))
-            }
-        }
+    let Subject {
+        pod,
+        profile,
+        snapshot,
+    } = subject;
+    let cycle = searched.map(|(cycle, _)| cycle);
+    let is_own = |consumer: &Consumer| {
+        let is_idle_group =
+            |(group, placed): (&PodGroup, _)| placed == 0 && consumer.uid == group.metadata.uid;
+        consumer.uid == pod.metadata.uid || attempt.group.is_some_and(is_idle_group)
     };
 
-    let mut message = search.diagnosis.explain(total);
-    if let Some(obstacle) = obstacle {
-        let release = cycle.snapshot.release;
-        if release.has(changes::NO_CLAIMS_REMARK) && release.on(Gate::DynamicResourceAllocation) {
-            message += " no new claims to deallocate,";
-        }
-        message += &format!(" preemption: {obstacle}");
+    if attempt.group.is_some() {
+        let frees_claims = profile
+            .group_post_filters
+            .contains(&Plugin::DynamicResources);
+        error.cleanup = cycle
+            .filter(|_| frees_claims)
+            .and_then(|it| it.cleanup(is_own));
+        return error;
     }
 
-    FitError {
-        message,
-        dependencies,
-        nomination_change,
+    let mut remarks = Vec::new();
+    for plugin in &profile.post_filters {
+        if *plugin == Plugin::DynamicResources {
+            error.cleanup = cycle.and_then(|it| it.cleanup(is_own));
+            remarks.extend(match &error.cleanup {
+                Some(Cleanup::Deallocate(_)) => {
+                    Some("deallocation of ResourceClaim completed".into())
+                }
+                Some(Cleanup::Delete(_)) => Some("deletion of ResourceClaim completed".into()),
+                None if !snapshot.release.has(changes::NO_CLAIMS_REMARK) => None,
+                None if cycle.is_some_and(CycleState::needs_devices) => {
+                    Some("still not schedulable".into())
+                }
+                None => Some("no new claims to deallocate".to_owned()),
+            });
+        } else if let Err(obstacle) = preempt(subject, searched, attempt.nomination, &mut error) {
+            remarks.push(format!("preemption: {obstacle}"));
+        } else {
+            return error;
+        }
     }
+
+    if !remarks.is_empty() {
+        error.message += &format!(" {}", remarks.join(", "));
+    }
+    error
 }
 
-/// Whether the victims of an earlier preemption are still leaving the nominated node, so that no
-/// more are needed.
-fn awaits_victims(cycle: &CycleState<'_>, nomination: &Nomination, search: &Search<'_>) -> bool {
-    let Some(nominated) = search
-        .preemptible
-        .iter()
-        .find(|candidate| candidate.node.metadata.name == nomination.node)
-    else {
-        return false;
+/// Notes a nomination in `error`, or says why there is none.
+fn preempt<'a>(
+    Subject { pod, snapshot, .. }: Subject<'a>,
+    searched: Option<(&CycleState<'a>, &Search<'a>)>,
+    nomination: Option<&Nomination>,
+    error: &mut FitError,
+) -> Result<(), String> {
+    let preemptible = searched.map_or(&[][..], |(_, search)| &search.preemptible);
+    let awaits_victims = |nomination: &Nomination| {
+        preemptible
+            .iter()
+            .any(|it| it.node.metadata.name == nomination.node)
+            && nomination.awaits_victims(snapshot, pod.needs.priority)
     };
 
-    // After a restart of the scheduler, only the victims' own condition says who they are.
-    nomination
-        .victims
-        .iter()
-        .any(|victim| cycle.snapshot.is_placed(victim))
-        || nominated
-            .info
-            .pods_below(cycle.pod.needs.priority)
-            .iter()
-            .any(|other| other.is_preempted)
+    error.nomination_change = NominationChange::Keep;
+    if pod.unbound().never_preempts {
+        return Err("not eligible due to preemptionPolicy=Never.".into());
+    }
+    if nomination.is_some_and(awaits_victims) {
+        return Err("not eligible due to a terminating pod on the nominated node.".into());
+    }
+
+    let mut diagnosis = Diagnosis::default();
+    diagnosis.add(
+        Reason::PreemptionNotHelpful,
+        snapshot.node_count() - preemptible.len(),
+    );
+    if let Some(nomination) =
+        searched.and_then(|(cycle, _)| preemption::plan(cycle, preemptible, &mut diagnosis))
+    {
+        error.nomination_change = NominationChange::Nominate(nomination);
+        return Ok(());
+    }
+
+    error.nomination_change = NominationChange::Clear;
+    diagnosis.note_in(&mut error.dependencies);
+    Err(diagnosis.explain(snapshot.node_count()))
 }
 
 fn remark(feasible: &[Candidate<'_>], scores: &[i64], total: usize) -> Text {

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
-use skiff_release::Release;
+use skiff_release::{Gate, Release};
 use skiff_runtime::resources::{
     NAMESPACES, NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, POD_DISRUPTION_BUDGETS, PODS,
     REPLICA_SETS, REPLICATION_CONTROLLERS, SERVICES, STATEFUL_SETS, STORAGE_CLASSES,
@@ -17,6 +17,12 @@ use crate::shared::Shared;
 const fn storage(kind: &'static str, plural: &'static str) -> Resource {
     Resource::new("storage.k8s.io/v1", kind, plural)
 }
+
+const fn devices(kind: &'static str, plural: &'static str) -> Resource {
+    Resource::new("resource.k8s.io/v1", kind, plural)
+}
+
+pub(crate) const RESOURCE_CLAIMS: Resource = devices("ResourceClaim", "resourceclaims");
 
 /// Starts the watches. The future ends once each has delivered its first list.
 pub(crate) fn start(
@@ -79,6 +85,28 @@ pub(crate) fn start(
         View::All,
         Scheduler::attachment_changed,
     );
+
+    if release.on(Gate::DynamicResourceAllocation) {
+        informers.add(
+            RESOURCE_CLAIMS,
+            View::All,
+            Scheduler::resource_claim_changed,
+        );
+        informers.add(
+            devices("DeviceClass", "deviceclasses"),
+            View::All,
+            Scheduler::device_class_changed,
+        );
+        informers.add(
+            devices("ResourceSlice", "resourceslices"),
+            View::All,
+            Scheduler::slice_changed,
+        );
+    }
+    if let Some(version) = skiff_devices::taint_rules_version(release) {
+        let rules = Resource::new(version, "DeviceTaintRule", "devicetaintrules");
+        informers.add(rules, View::All, Scheduler::taint_rule_changed);
+    }
 
     if let Some(resource) = pod_groups::resource(release) {
         informers.add(resource, View::All, Scheduler::pod_group_changed);

@@ -1,16 +1,18 @@
 //! The scheduler: picks a node for each pending pod, assumes the choice, and binds it in the
 //! background. It reaches the cluster through the API only, and [`run`] is its one entry point.
+//! Its [`Options`] come from a [`SchedulerConfig`].
 //!
 //! All state is in one `Scheduler` (`scheduler/`), which does no I/O: the queue of pending pods,
 //! and a `Snapshot` of the nodes with the pods on each. `informers.rs` feeds changes into it, the
-//! loop in this file has it run scheduling cycles, and `binder.rs` writes each decision to the
+//! loop in this file has it run scheduling cycles, and `binder/` writes each decision to the
 //! server.
 //!
 //! Start reading at `cycle.rs`, which is one cycle for one pod: filter, score, or else preempt. The
-//! filter and score plugins are listed in `plugins/mod.rs`.
+//! filter and score plugins are run in `plugins/mod.rs`.
 
 mod binder;
 mod changes;
+mod config;
 mod cycle;
 mod informers;
 mod metrics;
@@ -23,6 +25,7 @@ mod shared;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod victims;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +33,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use skiff_metrics::Metrics;
 use skiff_runtime::resources::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS};
-use skiff_runtime::{Api, Connection, Queue, Recorder, Tasks};
+use skiff_runtime::{Api, Connection, Queue, Recorder, Tasks, Time};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -40,6 +43,7 @@ use crate::model::SCHEDULER_NAME;
 use crate::scheduler::Scheduler;
 use crate::shared::Shared;
 
+pub use crate::config::{ClientSettings, ConfigError, Options, SchedulerConfig};
 pub use skiff_runtime::Crashed as Error;
 
 /// Attempts between two chances for watch events to get in.
@@ -50,10 +54,18 @@ const REVIEW_DELAY: Duration = Duration::from_millis(200);
 /// Schedules until `stop` is cancelled. While the apiserver is away, it waits for it.
 pub async fn run(
     connection: Connection,
-    release: skiff_release::Release,
+    options: Options,
     stop: CancellationToken,
 ) -> Result<(), Error> {
-    let mut scheduler = Scheduler::new(release, fastrand::u64(..));
+    if !options.inert.is_empty() {
+        tracing::info!(
+            "these keys of the scheduler's configuration have no effect in skiff: {}",
+            options.inert.join(", ")
+        );
+    }
+
+    let release = options.release;
+    let mut scheduler = Scheduler::new(&options, fastrand::u64(..));
     scheduler.metrics = Some(metrics::SchedulerMetrics::new(connection.metrics()));
 
     let shared = Arc::new(Shared {
@@ -67,8 +79,17 @@ pub async fn run(
     binding_queue.measure(connection.metrics(), "binding");
 
     let recorder = Recorder::start(&connection, SCHEDULER_NAME, &mut tasks);
-    let [pods, claims, volumes] = [PODS, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES]
-        .map(|resource| Api::new(&connection, resource));
+    let recorders = options
+        .profiles
+        .iter()
+        .map(|it| (it.name.clone(), recorder.named(&it.name)));
+    let [pods, claims, volumes, device_claims] = [
+        PODS,
+        PERSISTENT_VOLUME_CLAIMS,
+        PERSISTENT_VOLUMES,
+        informers::RESOURCE_CLAIMS,
+    ]
+    .map(|resource| Api::new(&connection, resource));
     tasks.spawn(
         Binder {
             release,
@@ -77,7 +98,8 @@ pub async fn run(
             pods,
             claims,
             volumes,
-            recorder,
+            device_claims,
+            recorders: recorders.collect(),
         }
         .run(binding_queue.clone()),
     );
@@ -102,6 +124,7 @@ async fn schedule(shared: &Shared, binding_queue: &Queue, connection: &Connectio
                 scheduler.review();
             }
             scheduler.explains = connection.is_journaled();
+            scheduler.set_time(Time::now());
             let decided = scheduler.attempt(BATCH);
             if scheduler.wants_review() {
                 review_at.get_or_insert_with(|| Instant::now() + REVIEW_DELAY);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use skiff_metrics::{Counter, Family, Histogram, Metrics, exponential};
 
-use crate::model::SCHEDULER_NAME;
+use crate::cycle::Verdict;
 
 pub(crate) struct SchedulerMetrics {
     attempts: Family<Counter>,
@@ -49,11 +49,15 @@ impl SchedulerMetrics {
         }
     }
 
-    pub(crate) fn attempted(&self, fits: bool, took: Duration) {
-        let labels = [
-            if fits { "scheduled" } else { "unschedulable" },
-            SCHEDULER_NAME,
-        ];
+    /// There is no verdict for a pod that has got a node.
+    pub(crate) fn attempted(&self, profile: &str, verdict: Option<Verdict>, took: Duration) {
+        let result = match verdict {
+            None => "scheduled",
+            Some(Verdict::Unschedulable) => "unschedulable",
+            Some(Verdict::SchedulerError) => "error",
+        };
+
+        let labels = [result, profile];
         self.attempts.with(&labels).inc();
         self.durations.with(&labels).observe(took.as_secs_f64());
         self.algorithm.observe(took.as_secs_f64());

@@ -6,7 +6,7 @@ use skiff_runtime::{Api, Condition, ConditionStatus, Connection, Resource, Time}
 
 use crate::changes;
 use crate::model::PodGroup;
-use crate::scheduler::PodState;
+use crate::scheduler::{PodState, Refusal};
 
 /// The newest version of PodGroups that is served.
 pub(crate) fn resource(release: Release) -> Option<Resource> {
@@ -33,6 +33,7 @@ pub(crate) async fn report(
     release: Release,
     group: &PodGroup,
     state: &PodState,
+    refusal: &Refusal,
 ) {
     let kind = if release.has(changes::INITIALLY_SCHEDULED) {
         "PodGroupInitiallyScheduled"
@@ -48,7 +49,12 @@ pub(crate) async fn report(
             json!({"uid": own.uid}),
         ),
         PodState::Unschedulable(message) => (
-            Condition::new(kind, false, "Unschedulable", message),
+            Condition::new(
+                kind,
+                false,
+                refusal.verdict.reason(),
+                refusal.of_group.as_ref().unwrap_or(message),
+            ),
             json!({"resourceVersion": own.resource_version}),
         ),
         _ => return,

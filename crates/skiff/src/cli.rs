@@ -10,7 +10,7 @@ use crate::commands::{
     apiserver, assets, bench, controller, fault, kubelet, pki, probe, run, snapshot, trace, up,
     upgrade_check, why,
 };
-use crate::flags::{component, inert, logging};
+use crate::flags::{inert, logging};
 
 /// A Kubernetes control plane in one binary.
 #[derive(Parser)]
@@ -74,7 +74,7 @@ Example:
     /// Run the scheduler, with kube-scheduler's flags.
     #[command(after_help = "Example:
   skiff scheduler --kubeconfig kubeconfig")]
-    Scheduler(component::Flags),
+    Scheduler(Box<crate::commands::scheduler::Flags>),
     /// Run simulated nodes, or one with real containers.
     #[command(after_help = "Example:
   skiff kubelet --kubeconfig kubeconfig --nodes 10")]

@@ -149,14 +149,9 @@ async fn dispatch(
                 Ok(skiff_controller::run(connection, options, stop.clone()).await?)
             };
             let name = "kube-controller-manager";
-            flags.client.run(name, &stop, log_inert, work).await?;
+            flags.client.run(name, &stop, log_inert, Ok, work).await?;
         }
-        Command::Scheduler(flags) => {
-            let work = async |connection, release| {
-                Ok(skiff_scheduler::run(connection, release, stop.clone()).await?)
-            };
-            flags.run("kube-scheduler", &stop, log_inert, work).await?;
-        }
+        Command::Scheduler(flags) => commands::scheduler::run(*flags, stop, log_inert).await?,
         Command::Kubelet(flags) => kubelet::run(*flags, stop).await?,
     }
     Ok(ExitCode::SUCCESS)

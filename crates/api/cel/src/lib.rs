@@ -54,7 +54,7 @@ mod url;
 mod value;
 
 pub use authorization::{Attributes, Authorizer, Decision};
-pub use devices::DeviceSelector;
+pub use devices::{DeviceField, DeviceFields, DeviceSelector};
 pub use dialect::Dialect;
 pub use environment::Environment;
 pub use environments::{AdmissionCompiler, Purpose, SchemaRule};

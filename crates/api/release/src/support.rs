@@ -79,6 +79,7 @@ const WORKS: &[Gate] = &[
     SELinuxMount,
     SELinuxMountReadWriteOncePod,
     ServiceCIDRStatusFieldWiping,
+    StorageCapacityScoring,
     StrictIPCIDRValidation,
     SupplementalGroupsPolicy,
     TaintTolerationComparisonOperators,
@@ -241,8 +242,7 @@ const INERT: &[Gate] = &[
     // Apiservers do not look for their peers.
     APIServerIdentity,
     UnknownVersionInteroperabilityProxy,
-    // Streams are passed through as they come, and the scheduler does not score storage.
+    // Streams are passed through as they come.
     PortForwardWebsockets,
-    StorageCapacityScoring,
     TranslateStreamCloseWebsocketRequests,
 ];

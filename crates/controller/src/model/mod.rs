@@ -1,6 +1,7 @@
 //! The fields of each kind that several controllers read.
 
 mod cluster;
+mod devices;
 mod int_or_percent;
 mod job;
 mod pod;
@@ -13,6 +14,7 @@ mod workloads;
 pub(crate) use cluster::{
     AttachedVolume, NOT_READY_TAINT, Namespace, Node, UNREACHABLE, ZONE_LABEL,
 };
+pub(crate) use devices::ResourceClaim;
 pub(crate) use int_or_percent::{IntOrPercent, UpdateStrategy};
 pub(crate) use job::{COMPLETE, FAILED, FailureAction, JOB_FINALIZER, Job, JobStatus, Uncounted};
 pub(crate) use pod::{DISRUPTION_TARGET, Phase, Pod, PodResourceClaim};

@@ -74,7 +74,8 @@ pub(crate) struct PodVolumeClaim {
 }
 
 /// An entry of `spec.resourceClaims`, or of the status that goes with it.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub(crate) struct PodResourceClaim {
     #[serde(rename = "name")]
     pub(crate) entry: Text,
@@ -83,6 +84,9 @@ pub(crate) struct PodResourceClaim {
     pub(crate) claim: Option<Text>,
     #[serde(rename = "resourceClaimTemplateName")]
     pub(crate) template: Option<Text>,
+    /// The pod's PodGroup, which may have the same entry.
+    #[serde(skip)]
+    pub(crate) group: Option<Text>,
 }
 
 pub(crate) struct Termination {
@@ -102,6 +106,11 @@ impl Pod {
 
     pub(crate) fn using_devices(claim: Key) -> Term {
         Term::Refers("devices", claim)
+    }
+
+    /// With ResourceClaims, and in this PodGroup.
+    pub(crate) fn claiming_in_group(group: Key) -> Term {
+        Term::Refers("claiming group", group)
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -156,6 +165,10 @@ fn pod_terms(pod: &Pod) -> Vec<Term> {
     let devices = pod.devices.iter().filter_map(|used| used.claim.clone());
     terms.extend(
         devices.map(|name| Pod::using_devices(Key::new(pod.metadata.namespace.clone(), name))),
+    );
+    let group = pod.devices.first().and_then(|used| used.group.clone());
+    terms.extend(
+        group.map(|name| Pod::claiming_in_group(Key::new(pod.metadata.namespace.clone(), name))),
     );
     terms.extend(pod.has_ended().then_some(Pod::ENDED));
     terms

@@ -35,6 +35,7 @@ struct Spec {
     volumes: Vec<Volume>,
     tolerations: Vec<Toleration>,
     resource_claims: Vec<PodResourceClaim>,
+    scheduling_group: SchedulingGroup,
 }
 
 #[derive(Default, Deserialize)]
@@ -81,6 +82,13 @@ struct Status {
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
     resource_claim_statuses: Vec<PodResourceClaim>,
+    extended_resource_claim_status: Option<Box<PodResourceClaim>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SchedulingGroup {
+    pod_group_name: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
@@ -175,7 +183,15 @@ impl<'de> Deserialize<'de> for Pod {
             .into_iter()
             .map(|used| PodResourceClaim {
                 claim: used.claim.or_else(|| made(&used.entry)),
+                group: spec.scheduling_group.pod_group_name.clone(),
                 ..used
+            });
+        let extended = status
+            .extended_resource_claim_status
+            .iter()
+            .map(|it| PodResourceClaim {
+                claim: it.claim.clone(),
+                ..PodResourceClaim::default()
             });
 
         let pin = spec
@@ -213,7 +229,7 @@ impl<'de> Deserialize<'de> for Pod {
                 .map(|hostname| Box::new((hostname, spec.subdomain))),
             named_ports: ports.filter(|port| !port.name.is_empty()).collect(),
             claims: claims.collect(),
-            devices: devices.collect(),
+            devices: devices.chain(extended).collect(),
             tolerations: if *spec.tolerations == **USUAL_TOLERATIONS {
                 USUAL_TOLERATIONS.clone()
             } else {

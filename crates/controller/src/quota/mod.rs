@@ -168,7 +168,7 @@ impl Reconcile for Controller {
         let (until_quiet, last) = self.look_up(&quota);
 
         let resources = quota.resources(self.release);
-        let accounting = self.accounting(&resources).await;
+        let accounting = self.accounting(&key.namespace, &resources).await;
         let now = Time::now();
         let mut watched = Vec::new();
 
@@ -238,7 +238,11 @@ impl Reconcile for Controller {
 
 impl Controller {
     /// The rules for a quota that counts `resources`.
-    async fn accounting(&self, resources: &std::collections::BTreeSet<String>) -> Accounting {
+    async fn accounting(
+        &self,
+        namespace: &Text,
+        resources: &std::collections::BTreeSet<String>,
+    ) -> Accounting {
         let mut accounting = Accounting::new(self.release);
         if let Some(classes) = &self.device_classes
             && resources.contains(&DEVICE_CLAIMS.to_string())
@@ -246,6 +250,11 @@ impl Controller {
             classes.synced().await;
             for class in classes.all() {
                 accounting.add_device_class(&class.metadata.name, class.extended_resource());
+            }
+            if let MonitorState::Watched(pods) = self.monitors.state_of("pods") {
+                for pod in pods.objects_in(namespace).values() {
+                    accounting.add_pod(&pod.footprint);
+                }
             }
         }
         accounting

@@ -319,7 +319,22 @@ fn measure(
         status,
     }: Wire<Value>,
 ) -> (Meta<Value>, Entry) {
-    let mut object = json!({"metadata": {"annotations": metadata.annotations.take()}});
+    let mut object = json!({"metadata": {
+        "name": &*metadata.name,
+        "uid": &*metadata.uid,
+        "annotations": metadata.annotations.take(),
+    }});
+    if let Some(owner) = metadata
+        .controller()
+        .filter(|_| resource == skiff_rules::quota::DEVICE_CLAIMS)
+    {
+        object["metadata"]["ownerReferences"] = json!([{
+            "apiVersion": &*owner.api_version,
+            "kind": &*owner.kind,
+            "uid": &*owner.uid,
+            "controller": true,
+        }]);
+    }
     object["spec"] = spec;
     object["status"] = status;
 

@@ -2,6 +2,7 @@
 //!
 //! Start at [`Chore`], which leads to the module of each. `CONTRIBUTING.md` says when to run them.
 
+mod devices;
 mod generate;
 mod load;
 mod overload;
@@ -29,6 +30,8 @@ enum Chore {
     Compare(load::Options),
     /// Fills a control plane with nodes and pods, and holds its memory, latency and restart time to their targets.
     Scale(scale::Options),
+    /// Times kube-scheduler and skiff's scheduler on pods that claim devices, and holds the ratio to its target.
+    Devices(devices::Options),
     /// Floods an apiserver, stalls its watchers and enlarges its requests, and holds the results to their targets.
     Overload(overload::Options),
     /// Sends seeded variants of valid objects to skiff and to a real kube-apiserver, and compares the answers.
@@ -45,6 +48,7 @@ fn main() -> anyhow::Result<()> {
         Chore::LoadTest(options) => block_on(load::load_test(&options)),
         Chore::Compare(options) => block_on(load::compare(&options)),
         Chore::Scale(options) => block_on(scale::run(&options)),
+        Chore::Devices(options) => block_on(devices::run(&options)),
         Chore::Overload(options) => block_on(overload::run(&options)),
         Chore::Parity(options) => block_on(parity::run(&options)),
         Chore::Suites(options) => suites::run(&options),

@@ -1,6 +1,7 @@
 //! Adds a pod's containers up to what the pod takes from its node.
 
 use serde::Deserialize;
+use skiff_devices::ContainerRequests;
 use skiff_release::{Gate, Release};
 use skiff_rules::requests::{self, Amount, Comparison, Lifetime, Reported};
 
@@ -63,6 +64,27 @@ impl Container {
     pub(super) fn can_restart_all(&self) -> bool {
         let mut rules = self.restart_policy_rules.iter();
         rules.any(|rule| &*rule.action == "RestartAllContainers")
+    }
+
+    pub(super) fn requests_by_name(&self, is_brief: bool) -> ContainerRequests {
+        let Resources {
+            cpu, memory, other, ..
+        } = &self.resources.requests;
+        let usual = [("cpu", cpu), ("memory", memory)]
+            .into_iter()
+            .filter_map(|(name, amount)| Some((name.into(), (*amount)?)));
+
+        let mut amounts: Vec<_> = other
+            .iter()
+            .map(|(name, amount)| ((**name).into(), *amount))
+            .chain(usual)
+            .collect();
+        amounts.sort();
+        ContainerRequests {
+            name: (*self.name).into(),
+            is_brief,
+            amounts,
+        }
     }
 
     /// Its requests, and what `statuses` say of them.

@@ -1,6 +1,7 @@
 //! API objects, reduced to what placing a pod needs.
 
 mod demand;
+mod devices;
 mod groups;
 mod mounts;
 mod node;
@@ -10,12 +11,13 @@ mod resources;
 mod rules;
 mod storage;
 
+pub(crate) use devices::{ClaimEntry, ClaimName, ResourceClaim, WithSpec};
 pub(crate) use groups::{Budget, Group};
 pub(crate) use node::{HOSTNAME_LABEL, Node, ZONE_LABEL};
 pub(crate) use pod::{HostPort, Pod, SCHEDULER_NAME};
 pub(crate) use pod_group::PodGroup;
 pub(crate) use resources::Resources;
-pub(crate) use rules::{PodTerm, Spread, TermKind};
+pub(crate) use rules::{PodTerm, PreferredNodes, Spread, TermKind};
 pub(crate) use storage::{Attachment, Capacity, Claim, Class, CsiDriver, CsiNode, Volume};
 
 /// Implements `Object` for types that keep their metadata in `metadata`.
@@ -33,3 +35,4 @@ macro_rules! objects {
 
 objects!(Pod, PodGroup, Node, Budget, Group, Attachment, Capacity, Class, CsiDriver, CsiNode => skiff_runtime::NoAnnotations);
 objects!(Claim, Volume => storage::Annotations);
+objects!(ResourceClaim => devices::Annotations);

@@ -8,14 +8,15 @@ use skiff_release::Release;
 use skiff_rules::requests::{Lifetime, Reported};
 use skiff_rules::taints::Toleration;
 use skiff_rules::{host_ports, requests};
-use skiff_runtime::{Condition, ConditionStatus, Key, Labels, Meta, Text, Time};
+use skiff_runtime::{Condition, ConditionStatus, Key, Labels, Meta, Selector, Text, Time};
 
 use super::Resources;
 use super::demand::{Container, ContainerStatus, RequestParts, Requirements};
+use super::devices::{ClaimEntry, PodDevices};
 use super::mounts::{Mounts, Source};
 use super::rules::{Affinity, Rules, Spread};
 
-/// The `schedulerName` of the pods that this scheduler places.
+/// The `schedulerName` of the default profile.
 pub(crate) const SCHEDULER_NAME: &str = "default-scheduler";
 
 #[derive(Clone, Deserialize)]
@@ -43,11 +44,12 @@ pub(crate) struct Unbound {
     pub(crate) tolerations: Vec<Toleration>,
     pub(crate) images: Vec<Box<str>>,
     pub(crate) never_preempts: bool,
-    pub(crate) has_resource_claims: bool,
+    /// If it has ResourceClaims or extended resources.
+    pub(crate) devices: Option<Box<PodDevices>>,
     pub(crate) has_workload_ref: bool,
     pub(crate) can_restart_all: bool,
-    /// It names this scheduler and has no scheduling gate.
-    is_released: bool,
+    pub(crate) scheduler_name: Box<str>,
+    pub(crate) has_gates: bool,
 }
 
 /// All that matters to other pods.
@@ -99,14 +101,21 @@ impl Pod {
         self.unbound.as_deref().unwrap_or_else(|| &NONE)
     }
 
-    pub(crate) fn is_ours_to_place(&self) -> bool {
-        self.unbound().is_released && !self.metadata.is_deleting()
+    /// The pod with these constraints for the pods that `selector` picks, unless it has its own.
+    pub(crate) fn with_spread(&self, defaults: &[Spread], selector: &Selector) -> Option<Self> {
+        let rules = self.needs.rules().with_spread(defaults, selector)?;
+        let mut pod = self.clone();
+        pod.needs.rules = Some(Arc::new(rules));
+        Some(pod)
     }
 
     /// Whether two states of a pod are the same to the scheduler, but for binding and deletion.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
+        let own = self.unbound();
+        let theirs = other.unbound();
         (&self.metadata.labels, &self.needs) == (&other.metadata.labels, &other.needs)
-            && (other.node.is_some() || self.unbound().tolerations == other.unbound().tolerations)
+            && (other.node.is_some()
+                || own.tolerations == theirs.tolerations && own.devices == theirs.devices)
     }
 }
 
@@ -158,7 +167,7 @@ struct Spec {
     node_selector: Labels,
     affinity: Affinity,
     topology_spread_constraints: Vec<Spread>,
-    resource_claims: Vec<IgnoredAny>,
+    resource_claims: Vec<ClaimEntry>,
     workload_ref: Option<IgnoredAny>,
     scheduling_group: SchedulingGroup,
     volumes: Vec<Source>,
@@ -174,6 +183,7 @@ struct Status {
     container_statuses: Vec<ContainerStatus>,
     resources: Option<Requirements>,
     allocated_resources: Option<Resources>,
+    resource_claim_statuses: Vec<ClaimEntry>,
 }
 
 #[derive(Default, Deserialize)]
@@ -211,6 +221,25 @@ fn request_parts(spec: &Spec, status: &Status) -> RequestParts {
     }
 }
 
+/// `requests` are those of the whole pod.
+fn pod_devices(spec: &Spec, status: &Status, requests: &Resources) -> Option<Box<PodDevices>> {
+    if spec.node_name.is_some() || spec.resource_claims.is_empty() && !requests.has_extended() {
+        return None;
+    }
+
+    let init = spec.init_containers.iter().map(|it| (it, !it.is_sidecar()));
+    let regular = spec.containers.iter().map(|it| (it, false));
+    let containers = init.chain(regular).filter(|_| requests.has_extended());
+
+    Some(Box::new(PodDevices {
+        entries: spec.resource_claims.clone(),
+        statuses: status.resource_claim_statuses.clone(),
+        containers: containers
+            .map(|(it, is_brief)| it.requests_by_name(is_brief))
+            .collect(),
+    }))
+}
+
 impl From<Wire> for Pod {
     fn from(
         Wire {
@@ -226,6 +255,7 @@ impl From<Wire> for Pod {
 
         let parts = request_parts(&spec, &status);
         let (requests, estimated) = parts.desired();
+        let devices = pod_devices(&spec, &status, &requests);
 
         let init_containers = &spec.init_containers;
         let containers = &spec.containers;
@@ -263,14 +293,14 @@ impl From<Wire> for Pod {
                 .map(Container::image)
                 .collect(),
             never_preempts: &*spec.preemption_policy == "Never",
-            has_resource_claims: !spec.resource_claims.is_empty(),
+            devices,
             has_workload_ref: spec.workload_ref.is_some(),
             can_restart_all: init_containers
                 .iter()
                 .chain(containers)
                 .any(Container::can_restart_all),
-            is_released: *spec.scheduler_name == *SCHEDULER_NAME
-                && spec.scheduling_gates.is_empty(),
+            scheduler_name: spec.scheduler_name,
+            has_gates: !spec.scheduling_gates.is_empty(),
         });
 
         let group = spec.scheduling_group.pod_group_name;

@@ -22,6 +22,15 @@ impl Resources {
         [self.cpu.unwrap_or(0), self.memory.unwrap_or(0)]
     }
 
+    /// Of a resource other than processor, memory and pods.
+    pub(crate) fn amount_of(&self, resource: &str) -> i64 {
+        self.other.get(resource).copied().unwrap_or(0)
+    }
+
+    pub(super) fn has_extended(&self) -> bool {
+        self.other.keys().any(|name| name.contains('/'))
+    }
+
     /// With a `sign` of -1 it subtracts.
     pub(crate) fn add_signed(&mut self, other: &Self, sign: i64) {
         self.combine(other, |own, other| {
@@ -49,8 +58,7 @@ impl Resources {
         check("memory", wanted_pair[1], size_pair[1], used_pair[1]);
 
         for (name, wanted) in &self.other {
-            let amount = |of: &Self| of.other.get(name).copied().unwrap_or(0);
-            check(name, *wanted, amount(size), amount(used));
+            check(name, *wanted, size.amount_of(name), used.amount_of(name));
         }
     }
 

@@ -9,7 +9,7 @@ use skiff_runtime::{Labels, Meta, Selector, Text};
 
 use super::Node;
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Rules {
     node_selector: Option<Labels>,
     pub(crate) required_nodes: Option<NodeSelector>,
@@ -84,8 +84,7 @@ impl Rules {
         }
 
         let spread = spread.into_iter().map(|rule| rule.narrowed_to(&pod.labels));
-        let (required_spread, preferred_spread) =
-            spread.partition(|rule| &*rule.when_unsatisfiable == "DoNotSchedule");
+        let (required_spread, preferred_spread) = spread.partition(Spread::is_required);
         let rules = Self {
             node_selector: Some(selector).filter(|labels| *labels != Labels::default()),
             required_nodes: affinity.node_affinity.required,
@@ -95,6 +94,24 @@ impl Rules {
             preferred_spread,
         };
         (rules != Self::NONE).then(|| Box::new(rules))
+    }
+
+    pub(super) fn with_spread(&self, defaults: &[Spread], selector: &Selector) -> Option<Self> {
+        let has_own = !self.required_spread.is_empty() || !self.preferred_spread.is_empty();
+        if has_own || selector.0.is_none() {
+            return None;
+        }
+
+        let selecting = defaults.iter().map(|rule| Spread {
+            label_selector: selector.clone(),
+            ..rule.clone()
+        });
+        let (required_spread, preferred_spread) = selecting.partition(Spread::is_required);
+        Some(Self {
+            required_spread,
+            preferred_spread,
+            ..self.clone()
+        })
     }
 
     /// Whether the node meets the node selector and the required node affinity.
@@ -146,7 +163,7 @@ struct PodAffinity {
     preferred: Vec<PreferredPods>,
 }
 
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub(crate) struct PreferredNodes {
     pub(crate) weight: i32,
@@ -192,7 +209,7 @@ impl PodTerm {
     }
 }
 
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Spread {
     pub(crate) topology_key: Box<str>,
@@ -206,6 +223,10 @@ pub(crate) struct Spread {
 }
 
 impl Spread {
+    fn is_required(&self) -> bool {
+        &*self.when_unsatisfiable == "DoNotSchedule"
+    }
+
     fn narrowed_to(mut self, own: &Labels) -> Self {
         for key in std::mem::take(&mut self.match_label_keys) {
             if let (Some(selector), Some(value)) = (&mut self.label_selector.0, own.get(&key)) {

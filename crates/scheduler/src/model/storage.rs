@@ -20,7 +20,7 @@ pub(crate) struct Annotations {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Bytes(i64);
+pub(crate) struct Bytes(pub(crate) i64);
 
 impl<'de> Deserialize<'de> for Bytes {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
@@ -272,7 +272,7 @@ pub(crate) struct Capacity {
     pub(crate) metadata: Meta,
     pub(crate) storage_class_name: Text,
     node_topology: Selector,
-    capacity: Option<Bytes>,
+    pub(crate) capacity: Option<Bytes>,
     maximum_volume_size: Option<Bytes>,
 }
 

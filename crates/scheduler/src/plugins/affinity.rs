@@ -4,11 +4,9 @@ use foldhash::HashMap;
 
 use super::Reason;
 use super::simulation::Simulation;
+use super::subject::Subject;
 use crate::model::{Node, Pod, PodTerm, TermKind};
 use crate::snapshot::{Candidate, Domains, PodIndex, Snapshot};
-
-/// What a placed pod's required affinity counts for, beside preferences of 1 to 100.
-const NEED_WEIGHT: i64 = 1;
 
 pub(super) struct Affinity<'a> {
     pod: &'a Pod,
@@ -172,8 +170,11 @@ fn owners_in_domain((term, domains): &(&PodTerm, &Domains), node: &Node) -> i64 
 }
 
 pub(super) fn score(
-    pod: &Pod,
-    snapshot: &Snapshot,
+    Subject {
+        pod,
+        profile,
+        snapshot,
+    }: Subject<'_>,
     affinity: &Affinity<'_>,
     candidates: &[Candidate<'_>],
 ) -> Vec<i64> {
@@ -188,9 +189,13 @@ pub(super) fn score(
         }
     }
 
+    if own.is_empty() && profile.args.ignores_existing_preferences {
+        return Vec::new();
+    }
+
     let weight = |term: &PodTerm| match term.kind {
         TermKind::Preferred(weight) => weight,
-        TermKind::RequiredAffinity => NEED_WEIGHT,
+        TermKind::RequiredAffinity => profile.args.hard_affinity_weight,
         TermKind::RequiredAntiAffinity => 0,
     };
     let pull = |candidate: &Candidate<'_>| {

@@ -7,28 +7,37 @@ use skiff_rules::taints::Taint;
 
 use super::Reason;
 use super::simulation::{Report, Simulation, passes};
+use super::subject::Subject;
 use crate::changes;
+use crate::config::Plugin;
 use crate::model::{HostPort, Node, Pod};
 
-pub(super) fn schedulable<'a>(
-    pod: &'a Pod,
-    Simulation { candidate, .. }: Simulation<'_>,
+/// Any other plugin passes.
+pub(super) fn pass<'a>(
+    plugin: Plugin,
+    subject: Subject<'a>,
+    simulation: Simulation<'_>,
     report: Report<'_, 'a>,
 ) -> bool {
-    let cordoned = candidate.node.unschedulable
-        && !Taint::no_schedule(Taint::UNSCHEDULABLE).is_tolerated(&pod.unbound().tolerations);
-    passes(cordoned.then_some(Reason::Unschedulable), report)
+    let pod = subject.pod;
+    let node = simulation.candidate.node;
+
+    let reason = match plugin {
+        Plugin::NodeUnschedulable => is_cordoned_for(pod, node).then_some(Reason::Unschedulable),
+        Plugin::TaintToleration => has_untolerated_taint(pod, node).then_some(Reason::Taint),
+        Plugin::NodeAffinity => node_affinity(subject, node),
+        Plugin::NodePorts => has_taken_port(pod, simulation).then_some(Reason::Ports),
+        Plugin::NodeResourcesFit => return resources(subject, simulation, report),
+        Plugin::VolumeRestrictions => has_taken_disk(pod, simulation).then_some(Reason::Disk),
+        Plugin::NodeDeclaredFeatures => declared_features(pod, node, subject.snapshot.release),
+        _ => None,
+    };
+    passes(reason, report)
 }
 
-pub(super) fn taints<'a>(
-    pod: &'a Pod,
-    Simulation { candidate, .. }: Simulation<'_>,
-    report: Report<'_, 'a>,
-) -> bool {
-    passes(
-        has_untolerated_taint(pod, candidate.node).then_some(Reason::Taint),
-        report,
-    )
+fn is_cordoned_for(pod: &Pod, node: &Node) -> bool {
+    node.unschedulable
+        && !Taint::no_schedule(Taint::UNSCHEDULABLE).is_tolerated(&pod.unbound().tolerations)
 }
 
 pub(super) fn has_untolerated_taint(pod: &Pod, node: &Node) -> bool {
@@ -37,22 +46,18 @@ pub(super) fn has_untolerated_taint(pod: &Pod, node: &Node) -> bool {
         .any(|taint| taint.forbids_scheduling(&pod.unbound().tolerations))
 }
 
-pub(super) fn node_affinity<'a>(
-    pod: &'a Pod,
-    Simulation { candidate, .. }: Simulation<'_>,
-    report: Report<'_, 'a>,
-) -> bool {
-    passes(
-        (!pod.needs.rules().accepts(candidate.node)).then_some(Reason::NodeAffinity),
-        report,
-    )
+fn node_affinity(
+    Subject { pod, profile, .. }: Subject<'_>,
+    node: &Node,
+) -> Option<Reason<'static>> {
+    let added = profile.args.required_nodes.as_ref();
+    if added.is_some_and(|selector| !selector.matches(&node.metadata)) {
+        return Some(Reason::AddedAffinity);
+    }
+    (!pod.needs.rules().accepts(node)).then_some(Reason::NodeAffinity)
 }
 
-pub(super) fn host_ports<'a>(
-    pod: &'a Pod,
-    simulation: Simulation<'_>,
-    report: Report<'_, 'a>,
-) -> bool {
+fn has_taken_port(pod: &Pod, simulation: Simulation<'_>) -> bool {
     let is_taken = |port: &HostPort| {
         let clashes = |ports: &[HostPort]| {
             ports
@@ -65,18 +70,15 @@ pub(super) fn host_ports<'a>(
             > 0
     };
 
-    passes(
-        pod.needs
-            .ports
-            .iter()
-            .any(is_taken)
-            .then_some(Reason::Ports),
-        report,
-    )
+    pod.needs.ports.iter().any(is_taken)
 }
 
-pub(super) fn resources<'a>(
-    pod: &'a Pod,
+fn resources<'a>(
+    Subject {
+        pod,
+        profile,
+        snapshot,
+    }: Subject<'a>,
     Simulation { candidate, changes }: Simulation<'_>,
     report: Report<'_, 'a>,
 ) -> bool {
@@ -90,6 +92,12 @@ pub(super) fn resources<'a>(
         &candidate.node.allocatable,
         &used,
         |resource, exceeds_size| {
+            let is_from_devices = snapshot.devices.inventory.class_behind(resource).is_some()
+                && candidate.node.allocatable.amount_of(resource) == 0;
+            if is_from_devices || profile.args.ignores(resource) {
+                return;
+            }
+
             report(match resource {
                 "pods" => Reason::TooManyPods,
                 _ if exceeds_size => Reason::TooSmall(resource),
@@ -102,8 +110,8 @@ pub(super) fn resources<'a>(
     fits
 }
 
-pub(super) fn disks<'a>(pod: &'a Pod, simulation: Simulation<'_>, report: Report<'_, 'a>) -> bool {
-    let is_taken = pod.needs.mounts().disks.iter().any(|disk| {
+fn has_taken_disk(pod: &Pod, simulation: Simulation<'_>) -> bool {
+    pod.needs.mounts().disks.iter().any(|disk| {
         let users = simulation.pods().filter(|(other, _)| {
             other
                 .needs
@@ -113,17 +121,12 @@ pub(super) fn disks<'a>(pod: &'a Pod, simulation: Simulation<'_>, report: Report
                 .any(|it| disk.clashes_with(it))
         });
         users.map(|(_, sign)| sign).sum::<i64>() > 0
-    });
-    passes(is_taken.then_some(Reason::Disk), report)
+    })
 }
 
 /// Restarting all containers is the only declared feature that placing a pod can depend on.
-pub(super) fn declared_features(
-    pod: &Pod,
-    node: &Node,
-    release: Release,
-) -> Option<Reason<'static>> {
-    if !pod.unbound().can_restart_all || !release.on(Gate::NodeDeclaredFeatures) {
+fn declared_features(pod: &Pod, node: &Node, release: Release) -> Option<Reason<'static>> {
+    if !pod.unbound().can_restart_all {
         return None;
     }
 

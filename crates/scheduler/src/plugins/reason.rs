@@ -10,6 +10,8 @@ pub(crate) enum Reason<'a> {
     Unschedulable,
     Taint,
     NodeAffinity,
+    /// That which the profile adds.
+    AddedAffinity,
     Ports,
     TooManyPods,
     Insufficient(&'a str),
@@ -31,6 +33,12 @@ pub(crate) enum Reason<'a> {
     ExistingAntiAffinity,
     /// The node does not declare a feature, which some releases name.
     NoFeature(Option<&'a str>),
+    NoDevices,
+    InvalidPools,
+    SearchTimedOut,
+    /// A claim has devices that the node cannot use.
+    ClaimElsewhere,
+    LeftoverClaim,
     NoVictims,
     PreemptionNotHelpful,
 }
@@ -41,6 +49,19 @@ pub(crate) struct Dependencies {
     /// Pods anywhere, and their namespaces.
     pub(crate) pods: bool,
     pub(crate) storage: bool,
+    pub(crate) devices: bool,
+}
+
+impl Dependencies {
+    pub(crate) const CLAIMS: Self = Self {
+        pods: false,
+        storage: true,
+        devices: true,
+    };
+    pub(crate) const ALL: Self = Self {
+        pods: true,
+        ..Self::CLAIMS
+    };
 }
 
 impl Reason<'_> {
@@ -64,6 +85,13 @@ impl Reason<'_> {
                 | Self::PodAntiAffinity
                 | Self::ExistingAntiAffinity
                 | Self::ClaimInUse
+        )
+    }
+
+    fn depends_on_devices(self) -> bool {
+        matches!(
+            self,
+            Self::NoDevices | Self::InvalidPools | Self::SearchTimedOut
         )
     }
 
@@ -109,6 +137,12 @@ impl fmt::Display for Reason<'_> {
             Self::PodAffinity => "node(s) didn't match pod affinity rules",
             Self::PodAntiAffinity => "node(s) didn't match pod anti-affinity rules",
             Self::ExistingAntiAffinity => "node(s) didn't satisfy existing pods anti-affinity rules",
+            Self::AddedAffinity => "node(s) didn't match scheduler-enforced node affinity",
+            Self::NoDevices => "cannot allocate all claims",
+            Self::InvalidPools => "invalid resource pools were encountered",
+            Self::SearchTimedOut => "timed out trying to allocate devices",
+            Self::ClaimElsewhere => "resourceclaim not available on the node",
+            Self::LeftoverClaim => "cannot schedule extended resource claim",
             Self::NoVictims => "No preemption victims found for incoming pod",
             Self::PreemptionNotHelpful => "Preemption is not helpful for scheduling",
         })
@@ -135,6 +169,7 @@ impl<'a> Diagnosis<'a> {
         for reason in self.0.keys() {
             dependencies.pods |= reason.depends_on_pods();
             dependencies.storage |= reason.depends_on_storage();
+            dependencies.devices |= reason.depends_on_devices();
         }
     }
 

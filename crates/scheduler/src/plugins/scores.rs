@@ -1,8 +1,6 @@
 //! The scores that need only the pod and the nodes, each from 0 to 100.
 
-use skiff_release::Release;
-
-use crate::changes;
+use super::subject::Subject;
 use crate::model::Pod;
 use crate::snapshot::{Candidate, Snapshot};
 
@@ -24,69 +22,30 @@ pub(super) fn taint_toleration(pod: &Pod, candidates: &[Candidate<'_>]) -> Vec<i
     })
 }
 
-pub(super) fn preferred_nodes(pod: &Pod, candidates: &[Candidate<'_>]) -> Vec<i64> {
-    let weight = |candidate: &Candidate<'_>| {
-        let met = pod
-            .needs
+pub(super) fn preferred_nodes(
+    Subject { pod, profile, .. }: Subject<'_>,
+    candidates: &[Candidate<'_>],
+) -> Vec<i64> {
+    let terms = || {
+        pod.needs
             .rules()
             .preferred_nodes
             .iter()
-            .filter(|term| term.preference.matches(&candidate.node.metadata));
-        met.map(|term| i64::from(term.weight)).sum()
+            .chain(&profile.args.preferred_nodes)
     };
-    relative_to_most(candidates.iter().map(weight).collect(), |weight, most| {
-        weight * 100 / most
-    })
-}
-
-pub(super) fn least_allocated(pod: &Pod, candidates: &[Candidate<'_>]) -> Vec<i64> {
-    let percent = |(used, size): (f64, f64)| ((size - used) * 100.0 / size) as i64;
-    let free = |candidate: &Candidate<'_>| match fill(
-        candidate,
-        candidate.info.estimated,
-        pod.needs.estimated,
-    ) {
-        [Some(cpu), Some(memory)] => (percent(cpu) + percent(memory)) / 2,
-        [cpu, memory] => cpu.or(memory).map_or(0, percent),
-    };
-    candidates.iter().map(free).collect()
-}
-
-/// Favours nodes whose processor and memory would be equally full.
-pub(super) fn balanced_allocation(
-    pod: &Pod,
-    candidates: &[Candidate<'_>],
-    release: Release,
-) -> Vec<i64> {
-    // A pod that asks for nothing cannot change the balance; scoring it would pile such pods on one
-    // node.
-    let requests = pod.needs.requests.cpu_and_memory();
-    if requests == [0, 0] {
+    if terms().next().is_none() {
         return Vec::new();
     }
 
-    let balance = |candidate: &Candidate<'_>, added| match fill(
-        candidate,
-        candidate.info.requested.cpu_and_memory(),
-        added,
-    ) {
-        [Some(cpu), Some(memory)] => {
-            ((1.0 - (cpu.0 / cpu.1 - memory.0 / memory.1).abs() / 2.0) * 100.0) as i64
-        }
-        _ => 100,
+    let weight = |candidate: &Candidate<'_>| {
+        let met = terms().filter(|term| term.preference.matches(&candidate.node.metadata));
+        met.map(|term| i64::from(term.weight)).sum()
     };
+    percent_of_most(candidates.iter().map(weight).collect())
+}
 
-    let scores_change = release.has(changes::BALANCE_SCORES_THE_CHANGE);
-    let points = |candidate: &Candidate<'_>| {
-        let after = balance(candidate, requests);
-        if scores_change {
-            // The change lies between -50 and 50, and is mapped onto 50 to 100 points.
-            (150 + after - balance(candidate, [0, 0])) / 2
-        } else {
-            after
-        }
-    };
-    candidates.iter().map(points).collect()
+pub(super) fn percent_of_most(values: Vec<i64>) -> Vec<i64> {
+    relative_to_most(values, |value, most| value * 100 / most)
 }
 
 /// An image counts by its size and by the share of nodes that hold it, so that pods do not all
@@ -120,21 +79,6 @@ pub(super) fn image_locality(
     } else {
         candidates.iter().map(points).collect()
     }
-}
-
-/// How much of its processor and memory the node would have in use, and has, if it has any.
-fn fill(candidate: &Candidate<'_>, used: [i64; 2], added: [i64; 2]) -> [Option<(f64, f64)>; 2] {
-    let size = candidate.node.allocatable.cpu_and_memory();
-    let pair = |index: usize| {
-        (
-            used[index].saturating_add(added[index]).min(size[index]) as f64,
-            size[index] as f64,
-        )
-    };
-    [
-        (size[0] > 0).then(|| pair(0)),
-        (size[1] > 0).then(|| pair(1)),
-    ]
 }
 
 fn relative_to_most(mut values: Vec<i64>, points: impl Fn(i64, i64) -> i64) -> Vec<i64> {

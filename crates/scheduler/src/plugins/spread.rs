@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use super::Reason;
 use super::filters::has_untolerated_taint;
 use super::simulation::Simulation;
+use super::subject::Subject;
 use crate::model::{HOSTNAME_LABEL, Node, Pod, Spread, ZONE_LABEL};
 use crate::snapshot::{Candidate, PodCounts, Snapshot};
 
@@ -127,10 +128,19 @@ fn count<'a>(
 }
 
 /// Favours the domains that hold few of the pod's peers.
-pub(super) fn score(pod: &Pod, snapshot: &Snapshot, candidates: &[Candidate<'_>]) -> Vec<i64> {
+pub(super) fn score(
+    Subject {
+        pod,
+        profile,
+        snapshot,
+    }: Subject<'_>,
+    candidates: &[Candidate<'_>],
+) -> Vec<i64> {
     let rules = pod.needs.rules();
     let crowding = match (&rules.preferred_spread[..], &rules.required_spread[..]) {
-        ([], []) => crowding_by_default(pod, snapshot, candidates),
+        ([], []) if profile.args.default_spread.is_none() => {
+            crowding_by_default(pod, snapshot, candidates)
+        }
         ([], _) => Vec::new(),
         (preferred, _) => crowding_by_rules(preferred, pod, snapshot, candidates),
     };

@@ -1,14 +1,17 @@
 //! Whether a pod's claims can be served on a node, and with which volumes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use skiff_release::{Gate, Release};
+use skiff_release::Gate;
 use skiff_runtime::{Key, Text};
 
 use super::simulation::{Report, Simulation, passes};
+use super::subject::Subject;
 use super::{Reason, attachments};
-use crate::model::{Claim, Class, Node, Pod, Volume, ZONE_LABEL};
-use crate::snapshot::{Binding, Storage};
+use crate::config::{Plugin, Shape};
+use crate::model::{Capacity, Claim, Class, Node, Pod, Volume, ZONE_LABEL};
+use crate::snapshot::{Binding, Candidate, Storage};
 
 const REGION: &str = "topology.kubernetes.io/region";
 /// Each label, with the one that stands in for it on a node.
@@ -58,10 +61,13 @@ impl<'a> Unbound<'a> {
 
 impl<'a> Volumes<'a> {
     pub(super) fn pre_filter(
-        pod: &'a Pod,
-        storage: &'a Storage,
-        release: Release,
+        Subject {
+            pod,
+            profile,
+            snapshot,
+        }: Subject<'a>,
     ) -> Result<Self, String> {
+        let storage = &snapshot.storage;
         let mut volumes = Self {
             pod,
             storage,
@@ -70,7 +76,25 @@ impl<'a> Volumes<'a> {
             exclusive: Vec::new(),
             required_drivers: Vec::new(),
         };
-        if release.on(Gate::VolumeLimitScaling) {
+
+        let reads_claims = |plugin: &Plugin| {
+            use Plugin::{NodeVolumeLimits, VolumeBinding, VolumeRestrictions, VolumeZone};
+            matches!(
+                plugin,
+                VolumeRestrictions | NodeVolumeLimits | VolumeBinding | VolumeZone
+            )
+        };
+        if pod.needs.mounts().claims.is_empty()
+            || !profile
+                .pre_filters
+                .iter()
+                .chain(&profile.filters)
+                .any(reads_claims)
+        {
+            return Ok(volumes);
+        }
+
+        if snapshot.release.on(Gate::VolumeLimitScaling) {
             volumes.required_drivers = attachments::required_drivers(pod, storage);
         }
 
@@ -90,6 +114,7 @@ impl<'a> Volumes<'a> {
                 (_, Some(class)) if name.is_empty() && class.waits_for_a_pod() => {
                     volumes.unbound.push(Unbound::new(claim, class, storage));
                 }
+                _ if !profile.pre_filters.contains(&Plugin::VolumeBinding) => {}
                 _ => return Err("pod has unbound immediate PersistentVolumeClaims".into()),
             }
         }
@@ -100,11 +125,11 @@ impl<'a> Volumes<'a> {
         })
     }
 
-    pub(super) fn pass(&self, simulation: Simulation<'_>, report: Report<'_, 'a>) -> bool {
-        if self.bound.is_empty() && self.unbound.is_empty() {
-            return true;
-        }
+    pub(super) fn is_empty(&self) -> bool {
+        self.bound.is_empty() && self.unbound.is_empty()
+    }
 
+    pub(super) fn restriction(&self, simulation: Simulation<'_>) -> Option<Reason<'a>> {
         let is_in_use = |claim: &&Key| {
             let uses = |other: &Pod| {
                 other
@@ -116,41 +141,104 @@ impl<'a> Volumes<'a> {
             };
             self.storage.users(claim) + simulation.count_change(|other| uses(other).into()) > 0
         };
+        self.exclusive
+            .iter()
+            .any(is_in_use)
+            .then_some(Reason::ClaimInUse)
+    }
 
-        let node = simulation.candidate.node;
-
-        if self.exclusive.iter().any(is_in_use) {
-            report(Reason::ClaimInUse);
-            return false;
-        }
-
+    pub(super) fn limit(&self, simulation: Simulation<'_>) -> Option<Reason<'a>> {
         let is_missing = |driver: &&str| {
-            let csi_node = self.storage.nodes.get(&node.metadata.name);
+            let csi_node = self
+                .storage
+                .nodes
+                .get(&simulation.candidate.node.metadata.name);
             csi_node.is_none_or(|csi_node| !csi_node.has_driver(driver))
         };
         if let Some(driver) = self.required_drivers.iter().copied().find(is_missing) {
-            report(Reason::NoDriver(driver));
-            return false;
+            return Some(Reason::NoDriver(driver));
         }
-        if attachments::exceed_limit(self.pod, simulation, self.storage) {
-            report(Reason::VolumeCount);
-            return false;
-        }
+        attachments::exceed_limit(self.pod, simulation, self.storage).then_some(Reason::VolumeCount)
+    }
 
-        // These two are one plugin in Kubernetes, so a node can be reported for both.
+    /// A node can be reported for both its bound and its unbound claims.
+    pub(super) fn can_bind(&self, node: &Node, report: Report<'_, 'a>) -> bool {
         let is_out_of_reach = self
             .bound
             .iter()
             .any(|volume| !volume.is_reachable_from(node));
         let bound_pass = passes(is_out_of_reach.then_some(Reason::VolumeAffinity), report);
-
         let unbound_pass = passes(self.bindings(node).err(), report);
-        if !bound_pass || !unbound_pass {
-            return false;
-        }
+        bound_pass && unbound_pass
+    }
 
+    pub(super) fn other_zone(&self, node: &Node) -> Option<Reason<'a>> {
         let is_in_other_zone = self.bound.iter().any(|volume| !shares_zone(volume, node));
-        passes(is_in_other_zone.then_some(Reason::VolumeZone), report)
+        is_in_other_zone.then_some(Reason::VolumeZone)
+    }
+
+    /// By how much of each class's storage the unbound claims would take.
+    pub(super) fn score(&self, shape: &Shape, candidates: &[Candidate<'_>]) -> Vec<i64> {
+        let mean = |candidate: &Candidate<'_>| {
+            let by_class = self.use_by_class(candidate.node);
+            let sum: i64 = by_class
+                .values()
+                .map(|(used, size)| shape.points(*used, *size))
+                .sum();
+            let classes = by_class.len() as i64;
+            (sum + classes / 2) / classes.max(1)
+        };
+        candidates
+            .iter()
+            .filter(|_| !self.unbound.is_empty())
+            .map(mean)
+            .collect()
+    }
+
+    /// What the claims request, and the size of the volumes that they get. Only if they get none,
+    /// it is the capacity that the driver has left.
+    fn use_by_class(&self, node: &Node) -> BTreeMap<&Text, (i64, i64)> {
+        let bindings = self.bindings(node).unwrap_or_default();
+        let has_volumes = bindings.iter().any(|binding| binding.volume.is_some());
+
+        let mut by_class = BTreeMap::<_, (i64, i64)>::new();
+        for (unbound, Binding { claim, volume }) in self.unbound.iter().zip(&bindings) {
+            let left = self.capacity_for(unbound, node).and_then(|it| it.capacity);
+            let Some(offered) = volume
+                .as_ref()
+                .map(|it| it.size())
+                .or(left.filter(|_| !has_volumes))
+            else {
+                continue;
+            };
+
+            let (used, size) = by_class.entry(&unbound.class.metadata.name).or_default();
+            *used = used.saturating_add(claim.size().0);
+            *size = if has_volumes {
+                size.saturating_add(offered.0)
+            } else {
+                offered.0
+            };
+        }
+        by_class
+    }
+
+    fn is_tracked(&self, class: &Class) -> bool {
+        let driver = self.storage.drivers.get(&class.provisioner);
+        driver.is_some_and(|it| it.spec.storage_capacity)
+    }
+
+    /// The largest from which the node can have a volume for the claim.
+    fn capacity_for(
+        &self,
+        Unbound { claim, class, .. }: &Unbound<'_>,
+        node: &Node,
+    ) -> Option<&'a Capacity> {
+        let capacities = self.storage.capacities.under(&class.metadata.name);
+        capacities
+            .map(|(_, capacity)| &**capacity)
+            .filter(|capacity| self.is_tracked(class) && capacity.has_room(claim, node))
+            .max_by_key(|it| it.capacity)
     }
 
     /// An existing volume for each unbound claim where there is one, else a new one.
@@ -190,7 +278,6 @@ impl<'a> Volumes<'a> {
         node: &Node,
     ) -> Result<(), Reason<'static>> {
         let Unbound {
-            claim,
             class,
             selected_node,
             ..
@@ -201,13 +288,7 @@ impl<'a> Volumes<'a> {
             return Err(Reason::NoVolume);
         }
 
-        let is_tracked = self
-            .storage
-            .drivers
-            .get(&class.provisioner)
-            .is_some_and(|it| it.spec.storage_capacity);
-        let mut capacities = self.storage.capacities.under(&class.metadata.name);
-        if is_tracked && !capacities.any(|(_, capacity)| capacity.has_room(claim, node)) {
+        if self.is_tracked(class) && self.capacity_for(unbound, node).is_none() {
             return Err(Reason::NoCapacity);
         }
 

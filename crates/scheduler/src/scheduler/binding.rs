@@ -2,19 +2,13 @@
 
 use std::time::Duration;
 
-use skiff_runtime::{ApiError, Backoff, Key};
+use skiff_runtime::{ApiError, Key};
 use tokio::time::Instant;
 
 use super::{PodState, QueuedPod, Scheduler};
 use crate::cycle::ScheduleResult;
 use crate::model::Pod;
-
-const BIND_BACKOFF: Backoff = Backoff {
-    first: Duration::from_millis(100),
-    limit: Duration::from_secs(10),
-};
-/// As long as Kubernetes waits for a provisioner.
-const VOLUME_TIMEOUT: Duration = Duration::from_secs(600);
+use crate::snapshot::Reservation;
 
 impl Scheduler {
     pub(crate) fn evicted(&mut self, pod: &Pod, victim: &Pod) {
@@ -25,10 +19,36 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn await_volumes(&mut self, pod: &Pod, now: Instant) {
+    pub(crate) fn await_claims(&mut self, pod: &Pod, now: Instant) {
+        let Some(args) = self.snapshot.profile_of(pod).map(|profile| &profile.args) else {
+            return;
+        };
+        let for_volumes = args.volume_timeout;
+        let for_devices = args.device_binding_timeout;
+
         if let Some(waiting) = self.entry(pod) {
-            waiting.state = PodState::AwaitingVolumes(now + VOLUME_TIMEOUT);
+            let has_volumes = waiting
+                .placement
+                .as_ref()
+                .is_some_and(|it| !it.bindings.is_empty());
+            waiting.state = PodState::AwaitingClaims(
+                now + if has_volumes {
+                    for_volumes
+                } else {
+                    for_devices
+                },
+            );
         }
+    }
+
+    /// The ResourceClaims that may have been written for the pod.
+    pub(crate) fn reservations_of(&mut self, pod: &Pod) -> Vec<Reservation> {
+        let placement = self
+            .entry(pod)
+            .and_then(|waiting| waiting.placement.as_ref());
+        placement
+            .map(|it| it.reservations.clone())
+            .unwrap_or_default()
     }
 
     /// The pod's placement once all its claims are bound, or why that will not happen.
@@ -63,11 +83,12 @@ impl Scheduler {
 
     /// Frees the room of a pod that is known to be unbound. Returns how long it is to back off.
     pub(crate) fn forget_placement(&mut self, pod: &Pod, now: Instant) -> Option<Duration> {
+        let backoff = self.backoff;
         let waiting = self.entry(pod)?;
         waiting.bind_failures = waiting.bind_failures.saturating_add(1);
-        let rest = BIND_BACKOFF.after(waiting.bind_failures);
+        let rest = backoff.after(waiting.bind_failures);
         waiting.state = PodState::BackingOff(now + rest);
-        self.forget_volumes(&pod.metadata.key());
+        self.forget_claims(&pod.metadata.key());
         self.unplace(pod);
         Some(rest)
     }
@@ -83,16 +104,16 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn forget_volumes(&mut self, key: &Key) {
+    pub(super) fn forget_claims(&mut self, key: &Key) {
         let Some(QueuedPod { pod, placement, .. }) = self.waiting.get_mut(key).map(Box::as_mut)
         else {
             return;
         };
+        let Some(placement) = placement.take() else {
+            return;
+        };
 
-        if let Some(placement) = placement
-            .take()
-            .filter(|placement| !placement.bindings.is_empty())
-        {
+        if !placement.bindings.is_empty() {
             self.snapshot.storage.assume(
                 &pod.metadata.uid,
                 &placement.node,
@@ -100,6 +121,9 @@ impl Scheduler {
                 -1,
             );
             self.ask_review(|changed| changed.storage = true);
+        }
+        for reservation in &placement.reservations {
+            self.end_reserving(reservation, None);
         }
     }
 
@@ -109,7 +133,7 @@ impl Scheduler {
         }
     }
 
-    fn entry(&mut self, pod: &Pod) -> Option<&mut QueuedPod> {
+    pub(super) fn entry(&mut self, pod: &Pod) -> Option<&mut QueuedPod> {
         let waiting = self.waiting.get_mut(&pod.metadata.key())?;
         (waiting.pod.metadata.uid == pod.metadata.uid).then_some(waiting)
     }

@@ -1,188 +1,291 @@
-//! Places the pods of a PodGroup: none until the group exists, and a gang all or nothing.
+//! Places the pods of a PodGroup together: a gang all or nothing.
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use skiff_release::Gate;
 use skiff_runtime::{Key, Text};
 
-use super::{PodState, Scheduler};
-use crate::cycle::{self, ScheduleResult};
+use super::Scheduler;
+use super::observe::State;
+use crate::config::Plugin;
+use crate::cycle::{self, Attempt, FitError, ScheduleResult, Verdict};
 use crate::model::{Pod, PodGroup};
 use crate::plugins::Dependencies;
-use crate::snapshot::{Index, set};
+use crate::snapshot::set;
 
+const UNSCHEDULABLE: &str = "pod group is unschedulable";
+
+/// The outcome of trying a group's waiting pods one after the other. Those that fit are counted in
+/// the snapshot until it is accepted or undone.
 #[derive(Default)]
-pub(super) struct PodGroups {
-    by_key: HashMap<Key, Arc<PodGroup>>,
-    /// The pods that are bound or wait, by their group.
-    members: Index<Key, Key>,
+pub(super) struct Trial {
+    pub(super) placed: Vec<(Arc<Pod>, ScheduleResult)>,
+    refused: Vec<(Key, FitError)>,
+    /// Why the group cannot go ahead.
+    pub(super) obstacle: Option<String>,
 }
 
-impl PodGroups {
-    pub(super) fn set_member(&mut self, pod: &Pod, exists: bool) {
-        if let Some(group) = pod.group.as_deref() {
-            let counts = exists && (pod.node.is_some() || pod.is_ours_to_place());
-            self.members
-                .set(group.clone(), pod.metadata.key(), counts.then_some(()));
-        }
-    }
-
-    /// The pod's group, if that has enough pods to be scheduled.
-    pub(super) fn complete_group_of(&self, pod: &Pod) -> Option<Arc<PodGroup>> {
-        let key = pod.group.as_deref()?;
-        let group = self.by_key.get(key)?;
-        (self.members.count(key) >= group.min_count()).then(|| group.clone())
-    }
-
-    fn members_of(&self, group: &Key) -> Vec<Key> {
-        self.members
-            .under(group)
-            .map(|(key, ())| key.clone())
-            .collect()
-    }
+/// A group with the pods that wait for a node.
+pub(super) struct Gang {
+    pub(super) group: Arc<PodGroup>,
+    /// In the order of the queue, and never empty.
+    pub(super) waiting: Vec<Arc<Pod>>,
+    /// How many others have a node.
+    placed: usize,
+    min_count: usize,
 }
 
 impl Scheduler {
-    pub(crate) fn pod_group_changed(
-        &mut self,
-        old: Option<&Arc<PodGroup>>,
-        new: Option<&Arc<PodGroup>>,
-    ) {
+    pub(crate) fn pod_group_changed(&mut self, old: State<'_, PodGroup>, new: State<'_, PodGroup>) {
         let Some(key) = new.or(old).map(|group| group.metadata.key()) else {
             return;
         };
 
         if old.map(|old| old.min_count()) != new.map(|new| new.min_count()) {
-            for member in self.groups.members_of(&key) {
+            let members = self.snapshot.groups.members_of(&key);
+            for member in members
+                .iter()
+                .map(|pod| pod.metadata.key())
+                .collect::<Vec<_>>()
+            {
                 self.wake(&member);
             }
         }
-        set(&mut self.groups.by_key, key, new.cloned());
+        set(&mut self.snapshot.groups.by_key, key, new.cloned());
     }
 
-    /// Returns whether the pod's group has decided for it. If not, it is scheduled as any other.
-    pub(super) fn schedule_with_group(&mut self, key: &Key) -> bool {
-        if !self.snapshot.release.on(Gate::GenericWorkload) {
-            return false;
-        }
-        let Some(group) = self
-            .waiting
-            .get(key)
-            .and_then(|waiting| waiting.pod.group.clone())
-        else {
-            return false;
-        };
-
-        let Some(min_count) = self.groups.by_key.get(&*group).map(|it| it.min_count()) else {
-            self.hold_back(
-                key,
-                format!("waiting for pod group {:?} to appear", group.name).into(),
-            );
-            return true;
-        };
-        if self.groups.members.count(&group) < min_count {
-            let message = "waiting for minCount pods from a gang to appear in scheduling queue";
-            self.hold_back(key, message.into());
-            return true;
-        }
-
-        let is_unplaced = |key: &Key| {
-            self.waiting
-                .get(key)
-                .is_some_and(|it| it.placement.is_none())
-        };
-        let (mut unplaced, placed): (Vec<_>, Vec<_>) = self
-            .groups
-            .members_of(&group)
-            .into_iter()
-            .partition(is_unplaced);
-        if placed.len() >= min_count {
-            return false;
-        }
-
-        unplaced.sort_by_key(|key| self.waiting[key].rank);
-        self.schedule_gang(&unplaced, min_count - placed.len());
-        true
+    /// Whether the pod's group exists, and has enough pods to be tried.
+    pub(super) fn has_complete_group(&self, pod: &Pod) -> bool {
+        let groups = &self.snapshot.groups;
+        groups.group_of(pod).is_some_and(|group| {
+            groups.member_count(&group.metadata.key()) >= self.min_count(group, pod)
+        })
     }
 
-    /// Places `members` if at least `needed` of them fit together.
-    fn schedule_gang(&mut self, members: &[Key], needed: usize) {
-        let mut trials = Vec::new();
-        let mut obstacle = None;
-        for key in members {
-            let pod = self.waiting[key].pod.clone();
-            let start = self.snapshot.random_start();
-            match cycle::place(&pod, None, &self.snapshot, start, self.explains) {
-                Ok(placement) => {
-                    self.snapshot.place(&pod, &placement.node);
-                    self.assume_volumes(&pod, &placement, 1);
-                    trials.push((pod, placement));
-                }
-                Err(error) => obstacle = obstacle.or(Some(error.message)),
-            }
-        }
-
-        if trials.len() >= needed {
-            // Those that did not fit go on alone, and may preempt.
-            members.iter().for_each(|key| self.wake(key));
-            for (pod, placement) in trials {
-                self.accept(&pod.metadata.key(), placement);
-            }
+    /// Decides for all waiting pods of this one's group.
+    pub(super) fn schedule_group(&mut self, pod: &Pod) {
+        let Some(gang) = self.gang_of(pod) else {
             return;
+        };
+        if let Err(error) = self.check_members(&gang) {
+            return self.hold_back_all(&gang, Verdict::SchedulerError, &error);
         }
 
-        for (pod, placement) in &trials {
+        // The room that is kept for its pods must not count against those very pods.
+        self.set_nominations_aside(&gang, true);
+        let trial = self.try_gang(&gang);
+
+        match trial.obstacle.clone() {
+            None => self.accept(trial),
+            Some(obstacle) => {
+                self.undo(&trial);
+                self.refuse(&gang, trial, &obstacle);
+            }
+        }
+        self.set_nominations_aside(&gang, false);
+    }
+
+    pub(super) fn try_gang(&mut self, gang: &Gang) -> Trial {
+        let mut trial = Trial::default();
+
+        for tried in 0..=gang.waiting.len() {
+            let scheduled = gang.placed + trial.placed.len();
+            let remaining = gang.waiting.len() - tried;
+            if scheduled + remaining < gang.min_count {
+                let min_count = gang.min_count;
+                trial.obstacle = Some(format!(
+                    "minCount ({min_count}) cannot be satisfied: {scheduled} scheduled, {remaining} remaining"
+                ));
+                return trial;
+            }
+
+            if let Some(pod) = gang.waiting.get(tried) {
+                self.try_member(gang, pod, &mut trial);
+            }
+        }
+
+        trial.obstacle = trial.placed.is_empty().then(|| UNSCHEDULABLE.into());
+        trial
+    }
+
+    /// Takes a trial out of the snapshot, and wakes nobody.
+    pub(super) fn undo(&mut self, trial: &Trial) {
+        for (pod, placement) in &trial.placed {
             self.snapshot.retract(&pod.metadata.uid);
-            self.assume_volumes(pod, placement, -1);
+            self.snapshot.storage.assume(
+                &pod.metadata.uid,
+                &placement.node,
+                &placement.bindings,
+                -1,
+            );
+            for reservation in &placement.reservations {
+                self.snapshot.devices.give_up(reservation, None);
+            }
+        }
+    }
+
+    fn min_count(&self, group: &PodGroup, member: &Pod) -> usize {
+        let has_gangs = self
+            .snapshot
+            .profile_of(member)
+            .is_some_and(|it| it.has_gangs);
+        if has_gangs { group.min_count() } else { 0 }
+    }
+
+    fn gang_of(&self, pod: &Pod) -> Option<Gang> {
+        let group = self.snapshot.groups.group_of(pod)?.clone();
+        let members = self.snapshot.groups.members_of(&group.metadata.key());
+
+        let mut waiting: Vec<_> = members
+            .iter()
+            .filter_map(|member| self.waiting.get(&member.metadata.key()))
+            .filter(|it| it.state.awaits_attempt() && !self.is_gated(&it.pod))
+            .collect();
+        waiting.sort_by_key(|it| it.rank);
+
+        Some(Gang {
+            waiting: waiting.iter().map(|it| it.pod.clone()).collect(),
+            placed: members
+                .iter()
+                .filter(|it| self.snapshot.is_placed(it))
+                .count(),
+            min_count: self.min_count(&group, pod),
+            group,
+        })
+        .filter(|gang| !gang.waiting.is_empty())
+    }
+
+    fn check_members(&self, gang: &Gang) -> Result<(), String> {
+        let first = gang.waiting[0].unbound();
+        let differ = |what: &str| {
+            Err(format!(
+                "all pods in a single pod group should have the same {what}"
+            ))
+        };
+        let policy = |never| {
+            if never {
+                "Never"
+            } else {
+                "PreemptLowerPriority"
+            }
+        };
+
+        for pod in self.snapshot.groups.members_of(&gang.group.metadata.key()) {
+            let own = pod.unbound();
+            let is_unbound = pod.node.is_none();
+
+            if is_unbound && own.scheduler_name != first.scheduler_name {
+                return differ(&format!(
+                    ".spec.schedulerName set, got: {:?} and {:?}",
+                    own.scheduler_name, first.scheduler_name
+                ));
+            }
+            if pod.needs.priority != gang.group.priority() {
+                let priorities = format!("{} and {}", pod.needs.priority, gang.group.priority());
+                return differ(&format!(
+                    "priority as the pod group's priority, got {priorities}"
+                ));
+            }
+            if is_unbound && own.never_preempts != first.never_preempts {
+                let policies = format!(
+                    "{} and {}",
+                    policy(own.never_preempts),
+                    policy(first.never_preempts)
+                );
+                return differ(&format!("preemption policy, got {policies}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn try_member(&mut self, gang: &Gang, pod: &Arc<Pod>, trial: &mut Trial) {
+        let key = pod.metadata.key();
+        let attempt = Attempt {
+            start: self.snapshot.random_start(),
+            nomination: self.waiting.get(&key).and_then(|it| it.nomination.as_ref()),
+            explains: self.explains,
+            group: Some((&gang.group, gang.placed)),
+        };
+
+        match cycle::place(pod, &self.snapshot, attempt) {
+            Ok(placement) => {
+                self.snapshot.assume(
+                    pod,
+                    &placement.node,
+                    &placement.bindings,
+                    &placement.reservations,
+                );
+                trial.placed.push((pod.clone(), placement));
+            }
+            Err(error) => trial.refused.push((key, error)),
+        }
+    }
+
+    fn set_nominations_aside(&mut self, gang: &Gang, is_aside: bool) {
+        for pod in &gang.waiting {
+            let waiting = self.waiting.get(&pod.metadata.key());
+            match waiting.and_then(|it| it.nomination.as_ref()) {
+                Some(nomination) if is_aside => {
+                    self.snapshot.retract_nomination(pod, &nomination.node)
+                }
+                Some(nomination) => self.snapshot.nominate(pod, &nomination.node),
+                None => {}
+            }
+        }
+    }
+
+    fn accept(&mut self, trial: Trial) {
+        for (pod, placement) in trial.placed {
+            let key = pod.metadata.key();
+            self.note_placement(&key, placement);
+            self.decided.insert(key);
         }
 
-        let message = format!(
-            "pod group is unschedulable: {}",
-            obstacle.unwrap_or_default()
-        );
-        let message = Text::from(message);
-        for key in members {
-            self.hold_back(key, message.clone());
+        // The others have another try, in which they may preempt.
+        for (key, _) in trial.refused {
+            self.wake(&key);
         }
     }
 
-    fn assume_volumes(&mut self, pod: &Pod, placement: &ScheduleResult, sign: i64) {
-        let ScheduleResult { node, bindings, .. } = placement;
-        self.snapshot
-            .storage
-            .assume(&pod.metadata.uid, node, bindings, sign);
+    fn refuse(&mut self, gang: &Gang, trial: Trial, obstacle: &str) {
+        let profile = self.snapshot.profile_of(&gang.waiting[0]);
+        let mut of_group = obstacle.to_owned();
+        if profile.is_some_and(|it| it.group_post_filters.contains(&Plugin::DefaultPreemption)) {
+            of_group += &format!(", pod group preemption: {}", self.preempt_for_gang(gang));
+        }
+
+        // A pod that was not tried hears only of the obstacle, and one that did not fit its own reason.
+        self.hold_back_all(gang, Verdict::Unschedulable, obstacle);
+        for (pod, _) in &trial.placed {
+            let message = format!("{UNSCHEDULABLE}, {of_group}");
+            self.note_refusal(
+                &pod.metadata.key(),
+                FitError::new(Verdict::Unschedulable, message, Dependencies::ALL),
+            );
+        }
+        for (key, error) in trial.refused {
+            self.note_refusal(
+                &key,
+                FitError {
+                    dependencies: Dependencies::ALL,
+                    ..error
+                },
+            );
+        }
+
+        let of_group = Text::from(of_group);
+        for pod in &gang.waiting {
+            if let Some(waiting) = self.waiting.get_mut(&pod.metadata.key()) {
+                waiting.refusal.of_group = Some(of_group.clone());
+            }
+        }
     }
 
-    /// Makes a trial that is in the snapshot the pod's placement.
-    fn accept(&mut self, key: &Key, placement: ScheduleResult) {
-        let Some(waiting) = self.waiting.get_mut(key) else {
-            return;
-        };
-
-        self.active.remove(&waiting.rank);
-        waiting.state = PodState::Assumed(placement.clone());
-        waiting.placement = Some(placement);
-
-        self.nominate(key, None);
-        self.decided.insert(key.clone());
-        self.ask_review(|changed| changed.pods = true);
-    }
-
-    fn hold_back(&mut self, key: &Key, message: Text) {
-        let Some(waiting) = self.waiting.get_mut(key) else {
-            return;
-        };
-
-        waiting.state = PodState::Unschedulable(message);
-        waiting.refused_at = Some(self.snapshot.clock());
-        waiting.dependencies = Dependencies {
-            pods: true,
-            storage: true,
-        };
-
-        self.active.remove(&waiting.rank);
-        self.unschedulable.insert(waiting.rank, key.clone());
-        self.decided.insert(key.clone());
+    fn hold_back_all(&mut self, gang: &Gang, verdict: Verdict, message: &str) {
+        for pod in &gang.waiting {
+            let key = pod.metadata.key();
+            let error = FitError::new(verdict, message.into(), Dependencies::ALL);
+            self.note_refusal(&key, error);
+            self.decided.insert(key);
+        }
     }
 }

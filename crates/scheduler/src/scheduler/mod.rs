@@ -2,22 +2,25 @@
 //! another try.
 
 mod binding;
+mod devices;
+mod gang_preemption;
 mod gangs;
 mod observe;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use skiff_release::Release;
-use skiff_runtime::{ApiError, Key, Text, Time};
+use skiff_release::Gate;
+use skiff_runtime::{ApiError, Backoff, Key, Text, Time};
 use tokio::time::Instant;
 
-use crate::cycle::{self, NominationChange, ScheduleResult};
+use crate::config::{Options, Plugin};
+use crate::cycle::{self, Attempt, FitError, NominationChange, ScheduleResult, Verdict};
 use crate::metrics::SchedulerMetrics;
 use crate::model::{Pod, PodGroup};
-use crate::plugins::{self, Dependencies};
+use crate::plugins::{self, Cleanup, Dependencies, Subject};
 use crate::preemption::Nomination;
 use crate::snapshot::{Candidate, Index, Snapshot};
 
@@ -28,11 +31,13 @@ const REFRESH_BUDGET: usize = 10_000;
 #[derive(Clone)]
 pub(crate) enum PodState {
     Queued,
+    /// Its ResourceClaims or its PodGroup are not there yet. As in Kubernetes, the pod is not told.
+    Gated,
     Unschedulable(Text),
     /// Counted on this node, and to be bound to it.
     Assumed(ScheduleResult),
-    /// Still counted on its node. Its claims have until then to be bound.
-    AwaitingVolumes(Instant),
+    /// Still counted on its node. Its volumes and devices have until then to be ready.
+    AwaitingClaims(Instant),
     /// The server has taken the binding; the watch has yet to show it.
     Bound,
     /// Still counted on its node.
@@ -41,10 +46,26 @@ pub(crate) enum PodState {
     BackingOff(Instant),
 }
 
+impl PodState {
+    fn awaits_attempt(&self) -> bool {
+        matches!(self, Self::Queued | Self::Gated | Self::Unschedulable(_))
+    }
+}
+
+/// What goes with the message of an unschedulable pod.
+#[derive(Clone, Default)]
+pub(crate) struct Refusal {
+    pub(crate) verdict: Verdict,
+    pub(crate) cleanup: Option<Cleanup>,
+    /// The message for its PodGroup, if that differs.
+    pub(crate) of_group: Option<Text>,
+}
+
 /// What the server has to be told about a pod.
 pub(crate) struct Decision {
     pub(crate) pod: Arc<Pod>,
     pub(crate) state: PodState,
+    pub(crate) refusal: Refusal,
     pub(crate) nominated: Option<Text>,
     pub(crate) group: Option<Arc<PodGroup>>,
     /// Those that have yet to be deleted.
@@ -69,6 +90,7 @@ struct QueuedPod {
     refused_at: Option<u64>,
     /// What else had a say in that.
     dependencies: Dependencies,
+    refusal: Refusal,
     bind_failures: u32,
 }
 
@@ -78,12 +100,12 @@ impl QueuedPod {
         self.refused_at.is_some_and(|since| {
             !snapshot
                 .loosened_since(since)
-                .any(|candidate| self.may_fit_on(candidate))
+                .any(|candidate| self.may_fit_on(candidate, snapshot))
         })
     }
 
     /// Whether a change to this node is worth a full attempt.
-    fn may_fit_on(&self, candidate: Candidate<'_>) -> bool {
+    fn may_fit_on(&self, candidate: Candidate<'_>, snapshot: &Snapshot) -> bool {
         let nominated = self.nomination.as_ref().map(|nomination| &nomination.node);
         let preempts = nominated.is_none() && !self.pod.unbound().never_preempts;
         let evicts_below = if preempts {
@@ -93,7 +115,8 @@ impl QueuedPod {
         };
 
         nominated == Some(&candidate.node.metadata.name)
-            || plugins::might_fit(&self.pod, candidate, evicts_below)
+            || Subject::new(&self.pod, snapshot)
+                .is_some_and(|it| plugins::might_fit(it, candidate, evicts_below))
     }
 }
 
@@ -104,25 +127,28 @@ struct ClusterChanges {
     nodes: bool,
     pods: bool,
     storage: bool,
+    devices: bool,
     /// Those that this lets in have been tried at once; only the others' explanations may be out of
     /// date.
     room: bool,
 }
 
 /// The scheduling queue, and the cluster that it schedules onto.
-#[derive(Default)]
 pub(crate) struct Scheduler {
     snapshot: Snapshot,
     /// Boxed, since the table keeps the size of the largest backlog.
     waiting: HashMap<Key, Box<QueuedPod>>,
     /// The waiting pods, by claim.
     pods_by_claim: Index<Key, Key>,
-    groups: gangs::PodGroups,
+    /// The same by ResourceClaim.
+    pods_by_device_claim: Index<Key, Key>,
+    /// After a failed binding.
+    backoff: Backoff,
     active: BTreeMap<Rank, Key>,
     /// Those that fitted nowhere.
     unschedulable: BTreeMap<Rank, Key>,
     /// Those that have a new decision.
-    decided: foldhash::HashSet<Key>,
+    decided: BTreeSet<Key>,
     /// The snapshot's clock when the unschedulable pods were last woken.
     woken_at: u64,
     review: ClusterChanges,
@@ -133,11 +159,27 @@ pub(crate) struct Scheduler {
 }
 
 impl Scheduler {
-    pub(crate) fn new(release: Release, seed: u64) -> Self {
+    pub(crate) fn new(options: &Options, seed: u64) -> Self {
         Self {
-            snapshot: Snapshot::new(release, seed),
-            ..Self::default()
+            snapshot: Snapshot::new(options, seed),
+            waiting: HashMap::default(),
+            pods_by_claim: Index::default(),
+            pods_by_device_claim: Index::default(),
+            backoff: options.backoff,
+            active: BTreeMap::new(),
+            unschedulable: BTreeMap::new(),
+            decided: BTreeSet::new(),
+            woken_at: 0,
+            review: ClusterChanges::default(),
+            arrivals: 0,
+            metrics: None,
+            explains: false,
         }
+    }
+
+    /// For the attempts that follow.
+    pub(crate) fn set_time(&mut self, now: Time) {
+        self.snapshot.now = now;
     }
 
     /// Makes up to `budget` full attempts, and returns the pods that have a new decision.
@@ -162,10 +204,17 @@ impl Scheduler {
             }
 
             budget -= 1;
-            if !self.schedule_with_group(&key) {
-                self.schedule_one(&key);
+            let pod = waiting.pod.clone();
+            if self.is_gated(&pod) {
+                self.waiting
+                    .entry(key)
+                    .and_modify(|it| it.state = PodState::Gated);
+            } else if self.is_in_group(&pod) {
+                self.schedule_group(&pod);
+            } else {
+                self.schedule_one(&key, &pod);
+                decided.push(key);
             }
-            decided.push(key);
         }
 
         decided.extend(std::mem::take(&mut self.decided));
@@ -173,47 +222,36 @@ impl Scheduler {
     }
 
     /// Runs a scheduling cycle for a waiting pod, and takes its outcome into the state.
-    fn schedule_one(&mut self, key: &Key) {
-        let Some(waiting) = self.waiting.get_mut(key) else {
-            return;
+    fn schedule_one(&mut self, key: &Key, pod: &Arc<Pod>) {
+        let attempt = Attempt {
+            start: self.snapshot.random_start(),
+            nomination: self.waiting.get(key).and_then(|it| it.nomination.as_ref()),
+            explains: self.explains,
+            group: None,
         };
 
-        let pod = waiting.pod.clone();
-        let snapshot = &mut self.snapshot;
-
-        let start = snapshot.random_start();
         let began = Instant::now();
-        let outcome = cycle::place(
-            &pod,
-            waiting.nomination.as_ref(),
-            snapshot,
-            start,
-            self.explains,
-        );
-
+        let outcome = cycle::place(pod, &self.snapshot, attempt);
         if let Some(metrics) = &self.metrics {
-            metrics.attempted(outcome.is_ok(), began.elapsed());
+            let verdict = outcome.as_ref().err().map(|error| error.verdict);
+            metrics.attempted(&pod.unbound().scheduler_name, verdict, began.elapsed());
         }
 
         match outcome {
             Ok(placement) => {
-                snapshot.place(&pod, &placement.node);
-                snapshot
-                    .storage
-                    .assume(&pod.metadata.uid, &placement.node, &placement.bindings, 1);
-                waiting.state = PodState::Assumed(placement.clone());
-                waiting.placement = Some(placement);
-
-                self.nominate(key, None);
-                self.ask_review(|changed| changed.pods = true);
+                self.snapshot.assume(
+                    pod,
+                    &placement.node,
+                    &placement.bindings,
+                    &placement.reservations,
+                );
+                self.note_placement(key, placement);
             }
-            Err(error) => {
-                waiting.state = PodState::Unschedulable(error.message.into());
-                waiting.refused_at = Some(snapshot.clock());
-                waiting.dependencies = error.dependencies;
-                self.unschedulable.insert(waiting.rank, key.clone());
-
-                match error.nomination_change {
+            Err(mut error) => {
+                let change =
+                    std::mem::replace(&mut error.nomination_change, NominationChange::Keep);
+                self.note_refusal(key, error);
+                match change {
                     NominationChange::Clear => self.nominate(key, None),
                     NominationChange::Keep => {}
                     NominationChange::Nominate(nomination) => {
@@ -222,6 +260,53 @@ impl Scheduler {
                 }
             }
         }
+    }
+
+    fn is_in_group(&self, pod: &Pod) -> bool {
+        pod.group.is_some() && self.snapshot.release.on(Gate::GenericWorkload)
+    }
+
+    /// Whether an attempt is pointless until its claims or its group have come.
+    fn is_gated(&self, pod: &Pod) -> bool {
+        let lacks_claims = pod.unbound().devices.is_some()
+            && (self.snapshot.profile_of(pod))
+                .is_some_and(|it| it.pre_enqueue.contains(&Plugin::DynamicResources))
+            && plugins::claims_of(pod, &self.snapshot).is_err();
+        lacks_claims || self.is_in_group(pod) && !self.has_complete_group(pod)
+    }
+
+    /// For a placement that the snapshot counts already.
+    fn note_placement(&mut self, key: &Key, placement: ScheduleResult) {
+        let Some(waiting) = self.waiting.get_mut(key) else {
+            return;
+        };
+
+        self.active.remove(&waiting.rank);
+        self.unschedulable.remove(&waiting.rank);
+        waiting.refusal = Refusal::default();
+        waiting.state = PodState::Assumed(placement.clone());
+        waiting.placement = Some(placement);
+
+        self.nominate(key, None);
+        self.ask_review(|changed| changed.pods = true);
+    }
+
+    fn note_refusal(&mut self, key: &Key, error: FitError) {
+        let Some(waiting) = self.waiting.get_mut(key) else {
+            return;
+        };
+
+        waiting.state = PodState::Unschedulable(error.message.into());
+        waiting.refused_at = Some(self.snapshot.clock());
+        waiting.dependencies = error.dependencies;
+        waiting.refusal = Refusal {
+            verdict: error.verdict,
+            cleanup: error.cleanup,
+            of_group: None,
+        };
+
+        self.active.remove(&waiting.rank);
+        self.unschedulable.insert(waiting.rank, key.clone());
     }
 
     /// How many pods wait, by the name of Kubernetes' queue for them.
@@ -257,9 +342,16 @@ impl Scheduler {
             <= REFRESH_BUDGET;
         let all = changed.nodes || (changed.room && is_cheap);
         let is_due = |waiting: &QueuedPod| {
-            let Dependencies { pods, storage } = waiting.dependencies;
+            let Dependencies {
+                pods,
+                storage,
+                devices,
+            } = waiting.dependencies;
             matches!(waiting.state, PodState::Unschedulable(_))
-                && (all || (changed.pods && pods) || (changed.storage && storage))
+                && (all
+                    || (changed.pods && pods)
+                    || (changed.storage && storage)
+                    || (changed.devices && devices))
         };
 
         let due: Vec<_> = self
@@ -280,6 +372,7 @@ impl Scheduler {
             state,
             nomination,
             evictions,
+            refusal,
             ..
         } = &**self.waiting.get(key)?;
         let nominated = nomination
@@ -295,25 +388,26 @@ impl Scheduler {
         Some(Decision {
             pod: pod.clone(),
             state: state.clone(),
+            refusal: refusal.clone(),
             nominated,
-            group: self.groups.complete_group_of(pod),
+            group: self.snapshot.groups.group_of(pod).cloned(),
             victims,
         })
     }
 
-    /// Has the pod tried again, or its volumes looked at, if it waits for either.
+    /// Has the pod tried again, or its claims looked at, if it waits for either.
     fn wake(&mut self, key: &Key) {
         let Some(waiting) = self.waiting.get_mut(key) else {
             return;
         };
 
         match waiting.state {
-            PodState::Queued | PodState::Unschedulable(_) => {
+            PodState::Queued | PodState::Gated | PodState::Unschedulable(_) => {
                 waiting.refused_at = None;
                 self.unschedulable.remove(&waiting.rank);
                 self.active.insert(waiting.rank, key.clone());
             }
-            PodState::AwaitingVolumes(_) => drop(self.decided.insert(key.clone())),
+            PodState::AwaitingClaims(_) => drop(self.decided.insert(key.clone())),
             _ => {}
         }
     }

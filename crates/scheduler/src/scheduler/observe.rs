@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use skiff_runtime::{Key, MetadataOnly, Object, Text};
 
-use super::{PodState, QueuedPod, Scheduler};
+use super::{PodState, QueuedPod, Refusal, Scheduler};
 use crate::model::{
     Attachment, Budget, Capacity, Claim, Class, CsiDriver, CsiNode, Group, Node, Pod, Volume,
 };
@@ -15,7 +15,7 @@ use crate::preemption::Nomination;
 use crate::snapshot::{Storage, set};
 
 /// An object before or after a change.
-type State<'a, T> = Option<&'a Arc<T>>;
+pub(super) type State<'a, T> = Option<&'a Arc<T>>;
 
 /// What to take out, and then what to put in.
 fn removal_then_addition<'a, T>(
@@ -32,10 +32,13 @@ impl Scheduler {
         let Some(pod) = new.or(old) else { return };
         let pod = &pod.in_release(self.snapshot.release);
         let key = pod.metadata.key();
-        self.groups.set_member(pod, new.is_some());
+        let is_ours = new.is_some() && self.snapshot.is_ours_to_place(pod);
+        self.snapshot
+            .groups
+            .set_member(pod, is_ours || new.is_some() && pod.node.is_some());
 
         match (new, &pod.node) {
-            (Some(_), None) if pod.is_ours_to_place() => self.enqueue(key, pod),
+            (Some(_), None) if is_ours => self.enqueue(key, pod),
             (Some(_), Some(node)) => {
                 self.dequeue(&key);
                 if self.snapshot.place(pod, node) {
@@ -203,6 +206,8 @@ impl Scheduler {
                 self.decided.insert(key.clone());
             }
             if !old.is_like(pod) {
+                self.index_device_claims(&old, false);
+                self.index_device_claims(pod, true);
                 self.wake(&key);
             }
             return;
@@ -222,11 +227,13 @@ impl Scheduler {
             evictions: Vec::new(),
             refused_at: None,
             dependencies: Dependencies::default(),
+            refusal: Refusal::default(),
             bind_failures: 0,
         };
 
         self.active.insert(waiting.rank, key.clone());
         self.waiting.insert(key.clone(), Box::new(waiting));
+        self.index_device_claims(pod, true);
         for mount in &pod.needs.mounts().claims {
             self.pods_by_claim
                 .set(mount.claim.clone(), key.clone(), Some(()));
@@ -246,12 +253,13 @@ impl Scheduler {
 
     fn dequeue(&mut self, key: &Key) {
         self.nominate(key, None);
-        self.forget_volumes(key);
+        self.forget_claims(key);
         let Some(waiting) = self.waiting.remove(key) else {
             return;
         };
         self.active.remove(&waiting.rank);
         self.unschedulable.remove(&waiting.rank);
+        self.index_device_claims(&waiting.pod, false);
         for mount in &waiting.pod.needs.mounts().claims {
             self.pods_by_claim
                 .set(mount.claim.clone(), key.clone(), None);

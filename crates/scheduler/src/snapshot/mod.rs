@@ -1,7 +1,9 @@
 //! The cluster as the scheduler sees it: nodes, with the bound and assumed pods on each. Kept event
 //! by event.
 
+mod devices;
 mod index;
+mod pod_groups;
 mod pod_index;
 mod storage;
 
@@ -10,12 +12,16 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use skiff_release::Release;
-use skiff_runtime::Text;
+use skiff_runtime::{Text, Time};
 
+use self::devices::Devices;
+pub(crate) use self::devices::{Reservation, Source};
 pub(crate) use self::index::{Index, set};
 use self::index::{edit, tally};
+use self::pod_groups::PodGroups;
 pub(crate) use self::pod_index::{Domains, PodCounts, PodIndex};
 pub(crate) use self::storage::{Binding, Storage};
+use crate::config::{Options, Plugin, Profile};
 use crate::model::{Budget, HostPort, Node, Pod, Resources};
 
 /// A position in the table of nodes.
@@ -73,6 +79,9 @@ impl NodeInfo {
 pub(crate) struct Snapshot {
     /// Whose scheduler this is.
     pub(crate) release: Release,
+    profiles: Arc<[Profile]>,
+    /// When the running cycle began.
+    pub(crate) now: Time,
     infos: Vec<NodeInfo>,
     free: Vec<Slot>,
     slots: HashMap<Text, Slot>,
@@ -83,6 +92,8 @@ pub(crate) struct Snapshot {
     /// The pods on nodes that exist.
     pub(crate) pod_index: PodIndex,
     pub(crate) storage: Storage,
+    pub(crate) devices: Devices,
+    pub(crate) groups: PodGroups,
     /// By namespace and name.
     pub(crate) budgets: Index<Text, Text, Arc<Budget>>,
     /// How many nodes hold an image, and its size as the first of them gave it.
@@ -94,12 +105,27 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub(crate) fn new(release: Release, seed: u64) -> Self {
+    pub(crate) fn new(options: &Options, seed: u64) -> Self {
         Self {
-            release,
+            release: options.release,
+            profiles: options.profiles.clone(),
+            devices: Devices::new(options.release),
             random: fastrand::Rng::with_seed(seed),
             ..Self::default()
         }
+    }
+
+    /// `None` for a pod that is bound, or that names another scheduler.
+    pub(crate) fn profile_of(&self, pod: &Pod) -> Option<&Profile> {
+        let name = &pod.unbound().scheduler_name;
+        self.profiles.iter().find(|profile| *profile.name == **name)
+    }
+
+    pub(crate) fn is_ours_to_place(&self, pod: &Pod) -> bool {
+        let is_gated = |it: &Profile| {
+            pod.unbound().has_gates && it.pre_enqueue.contains(&Plugin::SchedulingGates)
+        };
+        !pod.metadata.is_deleting() && self.profile_of(pod).is_some_and(|it| !is_gated(it))
     }
 
     pub(crate) fn node_count(&self) -> usize {
@@ -129,6 +155,12 @@ impl Snapshot {
 
     pub(crate) fn is_placed(&self, pod: &Pod) -> bool {
         self.placed.contains_key(&pod.metadata.uid)
+    }
+
+    /// The pod as it is counted, and its node.
+    pub(crate) fn placed_as(&self, pod: &Pod) -> Option<(&Arc<Pod>, &Text)> {
+        let info = &self.infos[*self.placed.get(&pod.metadata.uid)?];
+        Some((info.pods.get(&pod.metadata.uid)?, &info.name))
     }
 
     /// Moves on whenever a node changes in a way that may let a pod in.
@@ -208,9 +240,36 @@ impl Snapshot {
     }
 
     pub(crate) fn end_nomination(&mut self, pod: &Pod, node: &Text) {
+        self.retract_nomination(pod, node);
+        self.loosen_node(node);
+    }
+
+    /// The same, but it wakes nobody.
+    pub(crate) fn retract_nomination(&mut self, pod: &Pod, node: &Text) {
         let slot = self.slot(node);
         self.infos[slot].nominated_pods.remove(&pod.metadata.uid);
-        self.loosen(slot);
+    }
+
+    /// Notes that something has become free on a node.
+    pub(crate) fn loosen_node(&mut self, node: &Text) {
+        if let Some(&slot) = self.slots.get(node) {
+            self.loosen(slot);
+        }
+    }
+
+    /// Counts a pod on the node that it is to go to, with its volumes and devices.
+    pub(crate) fn assume(
+        &mut self,
+        pod: &Arc<Pod>,
+        node: &Text,
+        bindings: &[Binding],
+        reservations: &[Reservation],
+    ) {
+        self.place(pod, node);
+        self.storage.assume(&pod.metadata.uid, node, bindings, 1);
+        for reservation in reservations {
+            self.devices.assume(reservation);
+        }
     }
 
     /// Counts a pod on a node, in place of wherever it was counted. Returns whether that changes
@@ -333,6 +392,7 @@ impl Snapshot {
     pub(crate) fn is_empty(&self) -> bool {
         let tallies = self.images.len() + self.storage.users.len();
         self.pod_index.is_empty()
+            && self.devices.inventory.is_empty()
             && tallies
                 + self.slots.len()
                 + self.placed.len()

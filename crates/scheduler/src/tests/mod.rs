@@ -1,5 +1,8 @@
 //! Tables of placements, and histories of events, played against the scheduler's state.
 
+mod config;
+mod devices;
+mod gangs;
 mod preemption;
 mod releases;
 mod scores;
@@ -66,7 +69,7 @@ fn cluster(nodes: &[Arc<Node>], pods: &[Arc<Pod>]) -> Scheduler {
 }
 
 fn cluster_of(release: Release, nodes: &[Arc<Node>], pods: &[Arc<Pod>]) -> Scheduler {
-    let mut scheduler = Scheduler::new(release, 7);
+    let mut scheduler = Scheduler::new(&crate::Options::new(release), 7);
     nodes
         .iter()
         .for_each(|node| scheduler.node_changed(None, Some(node)));
@@ -286,10 +289,9 @@ fn a_pod_lands_where_its_rules_allow_or_is_told_why_not() {
             none("node(s) didn't match pod topology spread constraints"),
         ),
         (
-            json!({"resourceClaims": [{}]}),
+            json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "absent"}]}),
             vec![],
-            "0/4 nodes are available: pod uses ResourceClaims, which skiff does not schedule."
-                .into(),
+            "pending".into(),
         ),
         (
             json!({"schedulingGates": [{"name": "gate"}]}),
@@ -418,7 +420,7 @@ fn no_history_overcommits_a_node_or_strands_a_pod_that_fits() {
 
 #[test]
 fn the_snapshot_keeps_nothing_of_what_has_left() {
-    let mut snapshot = Snapshot::new(Release::default(), 1);
+    let mut snapshot = Snapshot::new(&crate::Options::new(Release::default()), 1);
     let name = "a".into();
     let pod = pod(
         "x",

@@ -92,20 +92,25 @@ fn a_gang_is_placed_all_or_nothing() {
     };
     let nodes = [node("a", "a", "3", json!({}))];
     let mut scheduler = cluster_of(release, &nodes, &[member("x1")]);
-    assert_eq!(
-        outcome(&mut scheduler, "x1"),
-        "waiting for pod group \"g\" to appear"
-    );
+    assert_eq!(outcome(&mut scheduler, "x1"), "pending");
 
     let spec = json!({"schedulingPolicy": {"gang": {"minCount": 2}}});
     let group = read(json!({"metadata": {"namespace": "n", "name": "g"}, "spec": spec}));
     scheduler.pod_group_changed(None, Some(&group));
-    assert!(outcome(&mut scheduler, "x1").starts_with("waiting for minCount pods"));
+    assert_eq!(outcome(&mut scheduler, "x1"), "pending");
 
     scheduler.pod_changed(None, Some(&member("x2")));
-    for name in ["x1", "x2"] {
-        assert!(outcome(&mut scheduler, name).starts_with("pod group is unschedulable"));
-    }
+    let first = outcome(&mut scheduler, "x1");
+    assert!(
+        first.starts_with(
+            "pod group is unschedulable, minCount (2) cannot be satisfied: 1 scheduled"
+        ),
+        "{first}"
+    );
+    assert_eq!(
+        outcome(&mut scheduler, "x2"),
+        "0/1 nodes are available: 1 Insufficient cpu."
+    );
     assert!(!scheduler.has_work());
 
     // The trial holds no room.

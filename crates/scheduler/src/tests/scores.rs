@@ -1,12 +1,12 @@
 //! The points that each node gets.
 
 use super::*;
-use crate::plugins::CycleState;
+use crate::plugins::{CycleState, Subject};
 
 /// The totals of three nodes, less the lowest. `a` and `b` share a zone; `c` is in another and
 /// holds an image.
 fn points(version: Version, spec: &Value, others: &[(&str, Value)]) -> [i64; 3] {
-    let mut snapshot = Snapshot::new(Release::of(version), 1);
+    let mut snapshot = Snapshot::new(&crate::Options::new(Release::of(version)), 1);
     for (name, zone) in [("a", "one"), ("b", "one"), ("c", "two")] {
         let mut node = Arc::into_inner(node(name, zone, "4", json!({}))).unwrap();
         node.images
@@ -31,7 +31,8 @@ fn points(version: Version, spec: &Value, others: &[(&str, Value)]) -> [i64; 3] 
     }
 
     let pod = pod(spec["name"].as_str().unwrap_or("x"), spec.clone());
-    let totals = CycleState::new(&pod, &snapshot)
+    let totals = CycleState::new(Subject::new(&pod, &snapshot).unwrap())
+        .ok()
         .unwrap()
         .score(&["a", "b", "c"].map(|name| snapshot.named(name).unwrap()));
     [0, 1, 2].map(|index| totals[index] - totals.iter().min().unwrap())

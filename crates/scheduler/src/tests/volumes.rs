@@ -296,7 +296,7 @@ fn a_pod_is_bound_only_once_its_volume_is_there() {
         let mut scheduler = world(vec![class("d", json!([])), claim("v", json!({}))]);
         scheduler.pod_changed(None, Some(&pod));
         assert_eq!(outcome(&mut scheduler, "x"), "big");
-        scheduler.await_volumes(&pod, Instant::now());
+        scheduler.await_claims(&pod, Instant::now());
         let wakes = !later.is_empty();
         for object in later {
             add(&mut scheduler, object);

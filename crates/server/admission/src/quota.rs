@@ -1,10 +1,13 @@
 //! ResourceQuota: charges a write to its namespace's quotas before it is stored.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 
 use futures::lock::Mutex;
 use skiff_meta::{GroupResource, Status};
-use skiff_rules::quota::{Accounting, Charge, DEVICE_CLAIMS, resource_list};
+use skiff_rules::quota::{
+    Accounting, Charge, DEVICE_CLAIMS, Footprint, PODS, resource_list, served_pod,
+};
 use skiff_schema::Cursor;
 use skiff_value::Value;
 
@@ -46,7 +49,7 @@ impl Quotas {
         let charge = Charge::new(resource, subresource, old, object);
         // The quotas that are still to be charged, each with its new usage.
         let pending = |charged: &[Value]| {
-            let accounting = accounting(request, resource)?;
+            let accounting = accounting(request, resource, object)?;
             let mut pending = Vec::new();
             for quota in quotas()?
                 .into_iter()
@@ -91,7 +94,11 @@ impl Quotas {
 }
 
 /// Only a ResourceClaim's charge depends on the device classes.
-fn accounting(request: &Request<'_>, resource: GroupResource) -> Result<Accounting, Status> {
+fn accounting(
+    request: &Request<'_>,
+    resource: GroupResource,
+    object: &Value,
+) -> Result<Accounting, Status> {
     let mut accounting = Accounting::new(request.release);
     if resource != DEVICE_CLAIMS || !accounting.counts_devices_as_extended() {
         return Ok(accounting);
@@ -102,5 +109,38 @@ fn accounting(request: &Request<'_>, resource: GroupResource) -> Result<Accounti
         let extended_resource = class["spec"]["extendedResourceName"].as_str();
         accounting.add_device_class(name, extended_resource.unwrap_or_default());
     }
+
+    if let Some(pod) = pod_served_by(request, object)? {
+        accounting.add_pod(&Footprint::of(PODS, &pod));
+    }
     Ok(accounting)
+}
+
+/// The pod whose extended resources the claim serves. A pod's charge covers only one claim.
+fn pod_served_by(request: &Request<'_>, claim: &Value) -> Result<Option<Arc<Value>>, Status> {
+    let Some(owner) = served_pod(claim) else {
+        return Ok(None);
+    };
+    let Request {
+        cluster, namespace, ..
+    } = *request;
+
+    let is_rival = |other: &Arc<Value>| {
+        other["metadata"]["name"] != claim["metadata"]["name"]
+            && served_pod(other).is_some_and(|it| it["uid"] == owner["uid"])
+    };
+    if cluster
+        .try_list(DEVICE_CLAIMS.0, DEVICE_CLAIMS.1, namespace)?
+        .iter()
+        .any(is_rival)
+    {
+        return Ok(None);
+    }
+
+    cluster.try_get(
+        "",
+        "pods",
+        namespace,
+        owner["name"].as_str().unwrap_or_default(),
+    )
 }

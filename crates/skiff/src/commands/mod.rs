@@ -9,6 +9,7 @@ pub(crate) mod kubelet;
 pub(crate) mod pki;
 pub(crate) mod probe;
 pub(crate) mod run;
+pub(crate) mod scheduler;
 pub(crate) mod snapshot;
 pub(crate) mod trace;
 pub(crate) mod up;

@@ -39,6 +39,9 @@ pub(crate) struct ClusterFlags {
     faults: crate::flags::FaultSwitch,
     #[command(flatten)]
     simulation: crate::flags::simulation::Flags,
+    /// A KubeSchedulerConfiguration: the scheduler's profiles, plugins and their arguments.
+    #[arg(long, value_name = "FILE")]
+    scheduler_config: Option<PathBuf>,
     /// Begin with the objects of a file from `skiff snapshot`. A data folder must not hold a cluster yet.
     #[arg(long, value_name = "FILE")]
     snapshot: Option<PathBuf>,
@@ -60,6 +63,9 @@ impl ClusterFlags {
         options.runtime_config = release.runtime_config;
 
         (options.nodes, options.profile) = self.simulation.load()?;
+        if let Some(path) = &self.scheduler_config {
+            options.scheduler_config = skiff_cluster::SchedulerConfig::read(path)?;
+        }
         options.service_routes = self.routes.into_map();
         options.controllers = self.choice.controllers;
         options.apply = self.apply;

@@ -13,6 +13,7 @@ mod custom;
 mod delegation;
 mod deletions;
 mod device_kinds;
+mod devices;
 mod encryption;
 mod failover;
 mod fairness;

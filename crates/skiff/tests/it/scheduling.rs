@@ -176,7 +176,12 @@ async fn a_gang_waits_for_its_last_pod() {
     let member =
         json!({"spec": {"containers": containers, "schedulingGroup": {"podGroupName": "g"}}});
     up.apply("v1 Pod a", member.clone()).await;
-    up.until("pod/a", "{.status.conditions[0].reason}", "Unschedulable")
+
+    // Pods are tried in the order in which they come, so the first has had its turn by now.
+    up.apply("v1 Pod alone", json!({"spec": {"containers": containers}}))
+        .await;
+    up.until("pod/alone", "{.spec.nodeName}", "node-1").await;
+    up.until("pod/a", "{.spec.nodeName}{.status.phase}", "Pending")
         .await;
 
     up.apply("v1 Pod b", member).await;

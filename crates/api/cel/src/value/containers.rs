@@ -237,7 +237,7 @@ impl<'a> Value<'a> {
 
     /// `a.b` and `a[b]`.
     pub(crate) fn select(&self, key: &Value) -> Outcome<Self> {
-        let found = self.get(key)?;
+        let found = self.get(key)?.or_else(|| self.fallback());
         if self.is_optional() {
             return Value::optional(found);
         }
@@ -246,6 +246,14 @@ impl<'a> Value<'a> {
             "list" => failure(format_args!("index out of bounds: {}", key.shown_as_key())),
             _ => key.no_such_key(),
         })
+    }
+
+    /// What a map of a device's domains has for one that it lacks.
+    fn fallback(&self) -> Option<Self> {
+        match &self.0 {
+            Data::Map(_, map) => map.fallback.clone(),
+            _ => None,
+        }
     }
 
     pub(crate) fn no_such_key(&self) -> EvalError {

@@ -27,35 +27,39 @@ enum KeyType {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct MapValue<'a>(BTreeMap<(Key, KeyType), (Value<'a>, Value<'a>)>);
+pub(crate) struct MapValue<'a> {
+    entries: BTreeMap<(Key, KeyType), (Value<'a>, Value<'a>)>,
+    /// What selecting a missing key yields, in place of an error.
+    pub(crate) fallback: Option<Value<'a>>,
+}
 
 impl<'a> MapValue<'a> {
     /// Replaces the entry whose key has the same type and value.
     pub(crate) fn insert(&mut self, key: Value<'a>, value: Value<'a>) {
-        let filed = key.key().unwrap_or(Key::Unique(self.0.len()));
-        self.0.insert((filed, key.key_type()), (key, value));
+        let filed = key.key().unwrap_or(Key::Unique(self.entries.len()));
+        self.entries.insert((filed, key.key_type()), (key, value));
     }
 
     /// A number finds an `int` or a `uint` of its value if there is none of its own type. Only a double finds a double.
     pub(crate) fn get(&self, key: &Value) -> Option<&Value<'a>> {
         let mut wanted = (key.key()?, key.key_type());
-        if let Some((_, value)) = self.0.get(&wanted) {
+        if let Some((_, value)) = self.entries.get(&wanted) {
             return Some(value);
         }
 
         key.whole()?;
         [KeyType::Int, KeyType::Uint].into_iter().find_map(|other| {
             wanted.1 = other;
-            self.0.get(&wanted).map(|(_, value)| value)
+            self.entries.get(&wanted).map(|(_, value)| value)
         })
     }
 
     pub(super) fn len(&self) -> usize {
-        self.0.len()
+        self.entries.len()
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = &(Value<'a>, Value<'a>)> {
-        self.0.values()
+        self.entries.values()
     }
 }
 

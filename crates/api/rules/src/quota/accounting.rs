@@ -1,5 +1,7 @@
 //! Which objects a release counts under each name of a quota, and for how much.
 
+use std::collections::BTreeMap;
+
 use skiff_meta::{BigQuantity, GroupResource};
 use skiff_release::{Gate, Release};
 
@@ -15,6 +17,8 @@ pub struct Accounting {
     release: Release,
     /// The name of each DeviceClass that has an `extendedResourceName`, and that name.
     classes: Vec<(String, String)>,
+    /// The pods that request extended resources, by uid.
+    pods: BTreeMap<String, Footprint>,
 }
 
 impl Accounting {
@@ -23,6 +27,7 @@ impl Accounting {
         Self {
             release,
             classes: Vec::new(),
+            pods: BTreeMap::new(),
         }
     }
 
@@ -37,6 +42,14 @@ impl Accounting {
     pub fn add_device_class(&mut self, name: &str, extended_resource: &str) {
         if self.counts_devices_as_extended() && !extended_resource.is_empty() {
             self.classes.push((name.into(), extended_resource.into()));
+        }
+    }
+
+    /// Takes note of a pod, so that the claim which serves its extended resources is not charged
+    /// for them again.
+    pub fn add_pod(&mut self, pod: &Footprint) {
+        if let Some(pairing) = pod.pairing.as_ref().filter(|_| !self.classes.is_empty()) {
+            self.pods.insert(pairing.pod_uid.clone(), pod.clone());
         }
     }
 
@@ -73,10 +86,25 @@ impl Accounting {
         let devices = self
             .classes_behind(name)
             .filter_map(|class| footprint.usage.get(&format!("{class}{OF_DEVICE_CLASS}")));
-        own.into_iter()
-            .chain(devices)
-            .cloned()
-            .reduce(|sum, it| &sum + &it)
+        let devices = devices.cloned().reduce(|sum, it| &sum + &it);
+        let Some(devices) = devices else {
+            return own.cloned();
+        };
+
+        match self.charged_to_pod(footprint, name) {
+            Some(charged) => (*charged < devices).then(|| &devices - charged),
+            None => Some(devices),
+        }
+    }
+
+    /// How much of `name` the pod that a claim serves has been charged already.
+    fn charged_to_pod(&self, claim: &Footprint, name: &str) -> Option<&BigQuantity> {
+        let pairing = claim.pairing.as_ref()?;
+        let pod = self.pods.get(&pairing.pod_uid)?;
+        let named = &pod.pairing.as_ref()?.claim_name;
+        pod.usage
+            .get(name)
+            .filter(|_| named.is_none() || *named == pairing.claim_name)
     }
 
     /// The device classes that are requested under `name`.
@@ -98,6 +126,42 @@ mod tests {
 
     use super::*;
     use crate::quota::PODS;
+
+    #[test]
+    fn the_claim_that_serves_a_pod_is_charged_only_for_what_the_pod_is_not() {
+        let asks = json!({"resources": {"requests": {"example.com/gpu": "2"}}});
+        let status = json!({"extendedResourceClaimStatus": {"resourceClaimName": "own"}});
+        let pod =
+            json!({"metadata": {"uid": "p"}, "spec": {"containers": [asks]}, "status": status});
+
+        let mut accounting = Accounting::new(Release::default());
+        accounting.add_device_class("gpu", "example.com/gpu");
+        accounting.add_pod(&Footprint::of(PODS, &pod));
+
+        for (name, owner, count, expected) in [
+            ("own", "p", 2, None),
+            ("own", "p", 3, Some("1")),
+            ("own", "gone", 2, Some("2")),
+            ("other", "p", 2, Some("2")),
+        ] {
+            let owner =
+                json!({"apiVersion": "v1", "kind": "Pod", "uid": owner, "controller": true});
+            let mark = json!({"resource.kubernetes.io/extended-resource-claim": "true"});
+            let request = json!({"exactly": {"deviceClassName": "gpu", "count": count}});
+            let claim = json!({
+                "metadata": {"name": name, "annotations": mark, "ownerReferences": [owner]},
+                "spec": {"devices": {"requests": [request]}},
+            });
+
+            let footprint = Footprint::of(DEVICE_CLAIMS, &claim);
+            let used = accounting.used(&footprint, "requests.example.com/gpu");
+            assert_eq!(
+                used.map(|it| it.to_string()).as_deref(),
+                expected,
+                "{claim}"
+            );
+        }
+    }
 
     #[test]
     fn each_release_counts_devices_and_resizes_in_its_own_way() {

@@ -22,6 +22,34 @@ pub struct Footprint {
     /// Each scope that applies to its kind, with the object's values for it. A scope without
     /// classes is listed only if the object is in it.
     scopes: Vec<(&'static str, Vec<String>)>,
+    /// Of a pod that requests extended resources, and of the claim that a scheduler makes for those.
+    pub(super) pairing: Option<Box<Pairing>>,
+}
+
+/// A pod, and the ResourceClaim that serves its extended resources from devices.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Pairing {
+    pub(super) pod_uid: String,
+    /// `None` until the pod's status names it.
+    pub(super) claim_name: Option<String>,
+}
+
+/// The owner reference to the pod whose extended resources a ResourceClaim says that it serves.
+pub fn served_pod(claim: &Value) -> Option<&Value> {
+    let metadata = &claim["metadata"];
+    let is_marked =
+        metadata["annotations"]["resource.kubernetes.io/extended-resource-claim"] == "true";
+    items(&metadata["ownerReferences"])
+        .iter()
+        .find(|owner| owner["controller"] == true)
+        .filter(|owner| is_marked && owner["apiVersion"] == "v1" && owner["kind"] == "Pod")
+}
+
+fn pairing(pod_uid: &Value, claim_name: &Value) -> Option<Box<Pairing>> {
+    Some(Box::new(Pairing {
+        pod_uid: non_empty(pod_uid)?.into(),
+        claim_name: non_empty(claim_name).map(Into::into),
+    }))
 }
 
 impl Footprint {
@@ -41,6 +69,12 @@ impl Footprint {
             if pod::is_resizing(object) {
                 footprint.usage_by_total = pod::usage(object, Comparison::ByTotal);
             }
+
+            let is_extended = |name: &String| name.starts_with("requests.") && name.contains('/');
+            if footprint.usage.keys().any(is_extended) {
+                let claim = &object["status"]["extendedResourceClaimStatus"]["resourceClaimName"];
+                footprint.pairing = pairing(&object["metadata"]["uid"], claim);
+            }
         } else if resource == SERVICES {
             footprint.add_service(&object["spec"]);
         } else if resource == CLAIMS {
@@ -49,6 +83,8 @@ impl Footprint {
             items(&object["spec"]["devices"]["requests"])
                 .iter()
                 .for_each(|request| footprint.add_devices(request));
+            footprint.pairing = served_pod(object)
+                .and_then(|pod| pairing(&pod["uid"], &object["metadata"]["name"]));
         }
 
         if resource.0.is_empty() && BARE_COUNTS.contains(&resource.1) {

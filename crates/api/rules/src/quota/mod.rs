@@ -16,7 +16,7 @@ use crate::{items, quantity};
 
 pub use accounting::Accounting;
 pub use charge::{Charge, Refusal};
-pub use footprint::{Footprint, Scope};
+pub use footprint::{Footprint, Scope, served_pod};
 pub use names::{CLAIMS, DEVICE_CLAIMS, PODS, SERVICES};
 
 /// Quantities by the names that quotas use, such as `requests.cpu`.

@@ -116,7 +116,7 @@ mod tests {
         let event = Event::normal("Reason", message);
         let time = Timestamp::from_second(second).unwrap();
         correlator.observe(&Occurrence {
-            component: "test",
+            component: "test".into(),
             subject: Subject::default(),
             event,
             time,

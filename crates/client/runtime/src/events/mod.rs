@@ -111,7 +111,7 @@ impl Subject {
 }
 
 struct Occurrence {
-    component: &'static str,
+    component: Arc<str>,
     subject: Subject,
     event: Event,
     time: Timestamp,
@@ -120,7 +120,7 @@ struct Occurrence {
 /// Hands Events to background writers. Clones share them.
 #[derive(Clone)]
 pub struct Recorder {
-    component: &'static str,
+    component: Arc<str>,
     lanes: Arc<[mpsc::Sender<Box<Occurrence>>]>,
 }
 
@@ -133,15 +133,15 @@ impl Recorder {
             sender
         };
         Self {
-            component,
+            component: component.into(),
             lanes: (0..LANES).map(lane).collect(),
         }
     }
 
     /// The same writers, under another source.
-    pub fn named(&self, component: &'static str) -> Self {
+    pub fn named(&self, component: &str) -> Self {
         Self {
-            component,
+            component: component.into(),
             lanes: self.lanes.clone(),
         }
     }
@@ -174,7 +174,7 @@ impl Recorder {
             ..Subject::new(resource, object)
         };
         slot.send(Box::new(Occurrence {
-            component: self.component,
+            component: self.component.clone(),
             subject,
             event,
             time,

@@ -148,7 +148,7 @@ impl Components {
             if has_scheduler {
                 skiff_scheduler::run(
                     connect(Identity::SCHEDULER, "kube-scheduler").await?,
-                    release,
+                    skiff_scheduler::Options::new(release),
                     stop.clone(),
                 )
                 .await?;

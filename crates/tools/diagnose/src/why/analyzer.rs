@@ -224,6 +224,7 @@ impl<'f> Analyzer<'f> {
             "PersistentVolumeClaim" => self.claim(object),
             "PersistentVolume" => self.volume(object),
             "VolumeAttachment" => self.attachment(object),
+            "ResourceClaim" if linked.faults == 0 => self.resource_claim(object),
             "Node" => self.node(object),
             "PodDisruptionBudget" => self.budget(object),
             "HorizontalPodAutoscaler" => self.autoscaler(object, linked),

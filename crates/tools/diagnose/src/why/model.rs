@@ -139,6 +139,7 @@ pub(super) struct PodStatus {
     pub(super) reason: String,
     pub(super) message: String,
     pub(super) nominated_node_name: String,
+    pub(super) resource_claim_statuses: Vec<Value>,
     pub(super) conditions: Vec<Condition>,
     pub(super) init_container_statuses: Vec<Container>,
     pub(super) container_statuses: Vec<Container>,

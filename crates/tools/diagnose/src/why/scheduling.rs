@@ -86,6 +86,17 @@ impl<'f> Analyzer<'f> {
             });
         }
 
+        let message = scheduled.map_or("", |it| &it.message);
+        let awaited = |analyzer: &mut Self| {
+            if scheduled.is_none() {
+                analyzer.group_of(pod);
+            }
+            analyzer.devices_of(pod, message);
+        };
+        if self.count_findings(awaited).all > 0 {
+            return;
+        }
+
         let Some(Condition { message, .. }) = scheduled else {
             return self.unseen(pod);
         };

@@ -1,5 +1,7 @@
-//! Tells the server what the scheduler has decided: a binding, with its volumes, or why there is
-//! none and who must go.
+//! Tells the server what the scheduler has decided: a binding, with its volumes and devices, or why
+//! there is none and who must go.
+
+mod devices;
 
 use std::sync::Arc;
 
@@ -12,15 +14,17 @@ use skiff_runtime::{
 };
 use tokio::time::Instant;
 
+use self::devices::Failure;
 use crate::cycle::ScheduleResult;
-use crate::model::{Pod, SCHEDULER_NAME};
+use crate::model::Pod;
 use crate::pod_groups;
-use crate::scheduler::PodState;
+use crate::scheduler::{Decision, PodState};
 use crate::shared::Shared;
 use crate::snapshot::Binding;
 
 const IN_FLIGHT: usize = 64;
 const VOLUME_FAILURE: &str = "running PreBind plugin \"VolumeBinding\": binding volumes";
+const DEVICE_FAILURE: &str = "running PreBind plugin \"DynamicResources\"";
 
 pub(crate) struct Binder {
     pub(crate) release: Release,
@@ -29,7 +33,9 @@ pub(crate) struct Binder {
     pub(crate) pods: Api,
     pub(crate) claims: Api,
     pub(crate) volumes: Api,
-    pub(crate) recorder: Recorder,
+    pub(crate) device_claims: Api,
+    /// One for each profile, with its name. Never empty.
+    pub(crate) recorders: Vec<(Text, Recorder)>,
 }
 
 impl Binder {
@@ -52,25 +58,26 @@ impl Binder {
                 self.release,
                 group,
                 &decision.state,
+                &decision.refusal,
             ))
             .await;
         }
 
         match decision.state {
-            PodState::Queued | PodState::Bound => {}
-            PodState::Unschedulable(message) => {
-                // The nomination is written first, so that it outlives a restart in between.
-                self.report(pod, "Unschedulable", &message, decision.nominated.clone())
-                    .await?;
-                let node = decision.nominated.as_deref().unwrap_or_default();
-                self.evict_all(&decision.victims, pod, node).await?;
+            PodState::Queued | PodState::Gated | PodState::Bound => {}
+            PodState::Unschedulable(ref message) => {
+                Box::pin(self.refuse(&decision, message)).await?
             }
-            PodState::Assumed(placement) if placement.bindings.is_empty() => {
+            PodState::Assumed(placement)
+                if placement.bindings.is_empty() && placement.reservations.is_empty() =>
+            {
                 self.bind(pod, &placement.node, placement.remark).await?;
             }
-            PodState::Assumed(placement) => return Ok(self.pre_bind(pod, &placement).await),
-            PodState::AwaitingVolumes(until) => return self.bind_after_volumes(pod, until).await,
-            PodState::BindFailed(error) => return self.recover_from(pod, error).await,
+            PodState::Assumed(placement) => return Box::pin(self.pre_bind(pod, placement)).await,
+            PodState::AwaitingClaims(until) => {
+                return Box::pin(self.bind_after_claims(pod, until)).await;
+            }
+            PodState::BindFailed(error) => return Box::pin(self.recover_from(pod, error)).await,
             PodState::BackingOff(until) if Instant::now() < until => {
                 return Ok(Next::After(until - Instant::now()));
             }
@@ -80,22 +87,79 @@ impl Binder {
         Ok(Next::OnChange)
     }
 
-    /// Asks for the pod's volumes, which must be bound before the pod is.
-    async fn pre_bind(&self, pod: &Pod, placement: &ScheduleResult) -> Next {
-        if let Err(error) = self.bind_volumes(placement).await {
-            let complaint = (!error.is_routine()).then(|| format!("{VOLUME_FAILURE}: {error}"));
-            return self.give_up(pod, complaint).await;
-        }
-        self.announce(pod, &placement.node).await;
+    fn recorder(&self, pod: &Pod) -> &Recorder {
+        let own = self
+            .recorders
+            .iter()
+            .find(|(name, _)| **name == *pod.unbound().scheduler_name);
+        &own.unwrap_or(&self.recorders[0]).1
+    }
 
+    async fn refuse(&self, decision: &Decision, message: &str) -> Result<(), ApiError> {
+        let Decision {
+            pod,
+            refusal,
+            nominated,
+            ..
+        } = decision;
+
+        // The nomination is written first, so that it outlives a restart in between.
+        self.report(pod, refusal.verdict.reason(), message, nominated.clone())
+            .await?;
+        if let Some(cleanup) = &refusal.cleanup {
+            self.clean_up(cleanup).await?;
+        }
+
+        // Every victim is tried, and the first error is returned.
+        let mut outcome = Ok(());
+        for victim in &decision.victims {
+            outcome = outcome.and(self.evict(victim, decision).await);
+        }
+        outcome
+    }
+
+    /// Asks for the pod's volumes and devices, which must be ready before the pod is bound.
+    async fn pre_bind(&self, pod: &Pod, placement: ScheduleResult) -> Result<Next, ApiError> {
+        match self.reserve_all(pod, &placement.reservations).await {
+            Ok(()) => {}
+            // The write may have happened, so the devices stay taken and it is made again.
+            Err(Failure { error, .. }) if error.is_outage() => return Err(error),
+            Err(Failure { doing, error }) => {
+                let complaint =
+                    (!error.is_routine()).then(|| format!("{DEVICE_FAILURE}: {doing}: {error}"));
+                return Ok(self.give_up(pod, complaint).await);
+            }
+        }
+        if let Err(error) = self.bind_volumes(&placement).await {
+            let complaint = (!error.is_routine()).then(|| format!("{VOLUME_FAILURE}: {error}"));
+            return Ok(self.give_up(pod, complaint).await);
+        }
+
+        if placement
+            .reservations
+            .iter()
+            .any(|it| it.allocation.has_binding_conditions())
+        {
+            let message = format!(
+                "waiting for binding conditions for device on node {}",
+                placement.node
+            );
+            let event = Event::normal("BindingConditionsPending", message).action("Scheduling");
+            self.recorder(pod).record(&PODS, &pod.metadata, event);
+        } else if placement.bindings.is_empty() {
+            self.bind(pod, &placement.node, placement.remark).await?;
+            return Ok(Next::OnChange);
+        }
+
+        self.announce(pod, &placement.node).await;
         self.shared
             .scheduler
             .lock()
-            .await_volumes(pod, Instant::now());
-        Next::After(std::time::Duration::ZERO)
+            .await_claims(pod, Instant::now());
+        Ok(Next::After(std::time::Duration::ZERO))
     }
 
-    /// Tells others, such as an autoscaler, where a pod that waits for its volumes is going.
+    /// Tells others, such as an autoscaler, where a pod that waits for its claims is going.
     async fn announce(&self, pod: &Pod, node: &Text) {
         if !self.release.on(Gate::NominatedNodeNameForExpectation)
             || pod.unbound().nominated.as_ref() == Some(node)
@@ -111,20 +175,22 @@ impl Binder {
         drop(self.pods.merge_status(&pod.metadata.key(), &patch).await);
     }
 
-    async fn bind_after_volumes(&self, pod: &Pod, until: Instant) -> Result<Next, ApiError> {
+    async fn bind_after_claims(&self, pod: &Pod, until: Instant) -> Result<Next, ApiError> {
         let key = pod.metadata.key();
-        let progress = self.shared.scheduler.lock().node_with_volumes(&key);
-        let cause = match progress {
-            Ok(Some(placement)) => {
+        let volumes = self.shared.scheduler.lock().node_with_volumes(&key);
+        let devices = self.shared.scheduler.lock().has_prepared_devices(&key);
+
+        let complaint = match (volumes, devices) {
+            (Ok(Some(placement)), Ok(true)) => {
                 self.bind(pod, &placement.node, placement.remark).await?;
                 return Ok(Next::OnChange);
             }
-            Ok(None) if Instant::now() < until => return Ok(Next::After(until - Instant::now())),
-            Ok(None) => "context deadline exceeded".into(),
-            Err(cause) => cause,
+            (Err(cause), _) => format!("{VOLUME_FAILURE}: {cause}"),
+            (_, Err(cause)) => format!("{DEVICE_FAILURE}: {cause}"),
+            _ if Instant::now() < until => return Ok(Next::After(until - Instant::now())),
+            (Ok(None), _) => format!("{VOLUME_FAILURE}: context deadline exceeded"),
+            _ => format!("{DEVICE_FAILURE}: device binding timeout: context deadline exceeded"),
         };
-
-        let complaint = format!("{VOLUME_FAILURE}: {cause}");
         Ok(self.give_up(pod, Some(complaint)).await)
     }
 
@@ -139,20 +205,6 @@ impl Binder {
         let complaint = (!error.is_routine())
             .then(|| format!("running Bind plugin \"DefaultBinder\": {error}"));
         Ok(self.give_up(pod, complaint).await)
-    }
-
-    /// Tries every victim, and returns the first error.
-    async fn evict_all(
-        &self,
-        victims: &[Arc<Pod>],
-        preemptor: &Pod,
-        node: &str,
-    ) -> Result<(), ApiError> {
-        let mut outcome = Ok(());
-        for victim in victims {
-            outcome = outcome.and(self.evict(victim, preemptor, node).await);
-        }
-        outcome
     }
 
     async fn bind(&self, pod: &Pod, node: &str, remark: Option<Text>) -> Result<(), ApiError> {
@@ -183,7 +235,7 @@ impl Binder {
             "Scheduled",
             format!("Successfully assigned {key} to {node}"),
         );
-        self.recorder
+        self.recorder(pod)
             .record_at(decided, &PODS, &pod.metadata, event.action("Binding"));
 
         Ok(())
@@ -234,6 +286,9 @@ impl Binder {
 
     /// Frees the pod's room and backs off. A `complaint` goes into its `PodScheduled` condition.
     async fn give_up(&self, pod: &Pod, complaint: Option<String>) -> Next {
+        let reservations = self.shared.scheduler.lock().reservations_of(pod);
+        self.unreserve_all(pod, &reservations).await;
+
         let delay = self
             .shared
             .change(|scheduler| scheduler.forget_placement(pod, Instant::now()));
@@ -244,11 +299,23 @@ impl Binder {
         delay.into()
     }
 
-    async fn evict(&self, victim: &Pod, preemptor: &Pod, node: &str) -> Result<(), ApiError> {
+    async fn evict(&self, victim: &Pod, decision: &Decision) -> Result<(), ApiError> {
         let Pod { metadata, .. } = victim;
+        let preemptor = &decision.pod;
+        let (kind, uid, node) = match &decision.group {
+            Some(group) => ("podgroup", &group.metadata.uid, "cluster"),
+            None => (
+                "pod",
+                &preemptor.metadata.uid,
+                decision.nominated.as_deref().unwrap_or_default(),
+            ),
+        };
+
         if !metadata.is_deleting() {
-            let message =
-                format!("{SCHEDULER_NAME}: preempting to accommodate a higher priority pod");
+            let message = format!(
+                "{}: preempting to accommodate a higher priority {kind}",
+                preemptor.unbound().scheduler_name
+            );
             let condition =
                 Condition::new("DisruptionTarget", true, "PreemptionByScheduler", &message);
             let condition = Condition {
@@ -263,8 +330,8 @@ impl Binder {
                 self.pods.delete(metadata, json!({})).await
             };
             if if_found(removal.await)?.is_some() {
-                let message = format!("Preempted by pod {} on node {node}", preemptor.metadata.uid);
-                self.recorder.record(
+                let message = format!("Preempted by {kind} {uid} on node {node}");
+                self.recorder(preemptor).record(
                     &PODS,
                     metadata,
                     Event::normal("Preempted", message)
@@ -309,7 +376,7 @@ impl Binder {
         });
         self.pods.merge_status(&pod.metadata.key(), &patch).await?;
 
-        self.recorder.record(
+        self.recorder(pod).record(
             &PODS,
             &pod.metadata,
             Event::warning("FailedScheduling", message).action("Scheduling"),
