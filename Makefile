@@ -6,7 +6,7 @@ run:
 	cargo run --release -- up
 
 test:
-	path=$$(scripts/tools chromium etcd kube-apiserver kube-controller-manager kube-scheduler kubectl python-kubernetes) && PATH="$$path" cargo test --workspace --locked
+	path=$$(scripts/tools chromium etcd helm kube-apiserver kube-controller-manager kube-scheduler kubectl python-kubernetes) && PATH="$$path" cargo test --workspace --locked
 
 lint:
 	cargo fmt --all --check

@@ -151,6 +151,7 @@ pub(crate) fn kubelet(
         profile: options.profile.clone(),
         imported,
         real_node: options.real_node.clone(),
+        routed_services: options.service_routes.keys().cloned().collect(),
         port: Some(port),
         ..Default::default()
     })

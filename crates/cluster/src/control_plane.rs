@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use skiff_apiserver::{InProcessClients, Server};
-use skiff_controller::Selection;
+use skiff_controller::{Selection, StorageStandIns};
 use skiff_pki::Identity;
 use skiff_release::Release;
 use skiff_runtime::{ClientOptions, Connection};
@@ -116,11 +116,19 @@ impl ControlPlane {
         let (report_failure, failures) = mpsc::channel(1);
         let mut kubelet_options = configs::kubelet(options, release, &data_dir, &kubelet)?;
         kubelet_options.expects_pod_ranges = controllers.has("nodeipam");
+        if options.profile.writes_stand_ins() {
+            kubelet_options.stand_in_connection =
+                Some(connect(Identity::STAND_IN, "skiff-stand-in").await?);
+        }
+
+        let mut controller_options = configs::controller(controllers, release, &data_dir)?;
+        controller_options.storage_stand_ins = StorageStandIns {
+            classes: options.profile.storage_classes(),
+            other_provisioners: options.profile.stands_in_for_provisioners(),
+        };
+
         let components = Arc::new(Components {
-            controller: (
-                controller,
-                configs::controller(controllers, release, &data_dir)?,
-            ),
+            controller: (controller, controller_options),
             scheduler: (
                 scheduler,
                 options

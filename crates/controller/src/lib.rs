@@ -71,6 +71,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::manager::Manager;
 
+pub use crate::volumes::provisioner::StorageStandIns;
 pub use certificates::{Authority, Signers};
 pub use keys::{BadKey, SigningKey};
 pub use nodes::cidrs::{BadMask, ClusterCidr, NodeCidrs};

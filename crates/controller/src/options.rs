@@ -28,6 +28,8 @@ pub struct Options {
     pub terminated_pod_threshold: usize,
     /// For HorizontalPodAutoscalers.
     pub autoscaling: Autoscaling,
+    /// For the simulated provisioner.
+    pub storage_stand_ins: crate::StorageStandIns,
 }
 
 impl Default for Options {
@@ -43,6 +45,7 @@ impl Default for Options {
             force_detach_on_timeout: true,
             terminated_pod_threshold: 12_500,
             autoscaling: Autoscaling::default(),
+            storage_stand_ins: Default::default(),
         }
     }
 }

@@ -232,7 +232,9 @@ const CONTROLLERS: &[Controller] = &[
     Controller {
         name: SIMULATED_PROVISIONER,
         alias: "simulated-provisioner",
-        start: |manager, _| volumes::provisioner::start(manager),
+        start: |manager, options| {
+            volumes::provisioner::start(manager, options.storage_stand_ins.clone())
+        },
     },
     Controller {
         name: "certificatesigningrequest-approving-controller",

@@ -5,7 +5,8 @@
 //! Both kinds share one pod state machine (`pods/`) over the `Runtime` trait (`runtime/`).
 //! `simulated/` implements the trait by a [`Profile`] and runs nothing; `cri/` implements it on a
 //! container runtime. `nodes/` registers the nodes, `sources/` reads the ConfigMaps, Secrets and
-//! claims that pods refer to, and `port/` serves logs, streams and usage.
+//! claims that pods refer to, and `port/` serves logs, streams and usage. `stand_ins/` writes what
+//! simulated programs would have written.
 //!
 //! Start reading at `pods/mod.rs`, which admits a pod and syncs it. `pods/plan.rs` then decides
 //! each step, `pods/steps.rs` carries it out, and `pods/status.rs` reports the result.
@@ -23,6 +24,7 @@ mod runtime;
 mod sharing;
 mod simulated;
 mod sources;
+mod stand_ins;
 
 use std::sync::Arc;
 
@@ -41,9 +43,10 @@ use crate::profile::PoolName;
 pub use crate::profile::{Profile, ProfileError};
 use crate::runtime::Runtime;
 use crate::simulated::Simulated;
+use crate::stand_ins::StandIns;
 
 /// Which nodes to run.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Options {
     /// Whose kubelet this is.
     pub release: skiff_release::Release,
@@ -59,6 +62,12 @@ pub struct Options {
     pub imported: Imported,
     /// Whether a controller is known to give each node a `podCIDR`, for which its first pods then wait.
     pub expects_pod_ranges: bool,
+    /// For the profile's stand-ins, if the kubelet's own connection lacks the rights. See
+    /// [`Profile::writes_stand_ins`].
+    pub stand_in_connection: Option<Connection>,
+    /// The `NAMESPACE/NAME` of each Service that the apiserver routes. The nodes list them, so that
+    /// `skiff why` knows that something serves them.
+    pub routed_services: Vec<String>,
     /// The port for health, metrics, logs and streams.
     pub port: Option<skiff_runtime::port::Config>,
     /// The name or address under which the apiserver finds that port, if the nodes are simulated.
@@ -86,6 +95,8 @@ impl Default for Options {
             profile: Profile::default(),
             imported: Imported::Ignored,
             expects_pod_ranges: false,
+            stand_in_connection: None,
+            routed_services: Vec::new(),
             port: None,
             advertised_host: "127.0.0.1".into(),
         }
@@ -214,6 +225,9 @@ pub async fn run(
     };
     let mut node_set = NodeSet::simulated(name_prefix, plain, &profile.pools);
     node_set.imported = imported.into();
+    node_set.stand_ins = profile.published_stand_ins();
+    node_set.service_routes =
+        Some(options.routed_services.join(",")).filter(|list| !list.is_empty());
 
     let profile = profile.clone();
     let runtime = |node_set: &_, nodes| Simulated::new(node_set, nodes, profile, Moment::now);
@@ -254,11 +268,27 @@ async fn run_on<R: Runtime>(
     );
     let runtime = Arc::new(runtime(&node_set, nodes.informer()));
     let recorder = Recorder::start(&connection, "kubelet", &mut tasks);
+
+    let profile = &options.profile;
+    let privileged = options
+        .stand_in_connection
+        .unwrap_or_else(|| connection.clone());
+    if !R::REAL && profile.stand_ins.has_load_balancers() {
+        stand_ins::load_balancers::start(&privileged, recorder.named("skiff"), &mut tasks);
+    }
+    let stand_ins = |wake| {
+        let has_placeholders = profile.stand_ins.has_placeholders();
+        let is_needed = !R::REAL && profile.writes_stand_ins();
+        is_needed
+            .then(|| StandIns::new(privileged, recorder.named("skiff"), wake, has_placeholders))
+    };
+
     let pods = pods::start(
         &connection,
         &node_set,
         runtime.clone(),
         recorder.clone(),
+        stand_ins,
         &mut nodes,
         &mut tasks,
     );

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
-use skiff_admission::Unresolved;
+use skiff_admission::reach::StandIn;
+use skiff_admission::{Cluster, Unresolved};
 use skiff_auth::User;
 use skiff_auth::json::{items, text};
 use skiff_callout::Address;
@@ -19,6 +20,11 @@ use crate::extensions::{ExtensionServer, RemoteDiscovery, SERVICES};
 use crate::verbs::RestStorage;
 
 pub(super) const LOCAL: (bool, &str, &str) = (true, "Local", "Served by this apiserver itself");
+const STOOD_IN: (bool, &str, &str) = (
+    true,
+    "StandIn",
+    "only simulated pods serve it, and skiff stands in for them",
+);
 const TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const MAX_RETRY: Duration = Duration::from_secs(5);
@@ -80,7 +86,13 @@ async fn follow(rest: Arc<RestStorage>, remote: Arc<ExtensionServer>) {
 
         let condition = found.as_ref().map_or_else(
             |(reason, why)| (false, *reason, &**why),
-            |_| (true, "Passed", "all checks passed"),
+            |found| {
+                if found.is_stand_in {
+                    STOOD_IN
+                } else {
+                    (true, "Passed", "all checks passed")
+                }
+            },
         );
         let is_settled = report(&rest, group, version, condition).await.is_ok() && found.is_ok();
         let pause = if is_settled { INTERVAL } else { retry };
@@ -113,7 +125,18 @@ async fn check(
     rest: &RestStorage,
     remote: &ExtensionServer,
 ) -> Result<RemoteDiscovery, (&'static str, String)> {
-    let address = remote.service.resolve(rest).map_err(|why| {
+    let address = remote.service.resolve(rest);
+    if let Err(why) = &address
+        && stands_in(rest, remote, why).await
+    {
+        return Ok(RemoteDiscovery {
+            resources: Some(Vec::new()),
+            openapi_url: None,
+            is_stand_in: true,
+        });
+    }
+
+    let address = address.map_err(|why| {
         let reason = match why {
             Unresolved::NoService(_) => "ServiceNotFound",
             Unresolved::NoPort(..) => "ServicePortError",
@@ -157,7 +180,23 @@ async fn check(
     Ok(RemoteDiscovery {
         resources: list.map(|list| items(&list["resources"]).to_vec()),
         openapi_url,
+        is_stand_in: false,
     })
+}
+
+async fn stands_in(rest: &RestStorage, remote: &ExtensionServer, why: &Unresolved) -> bool {
+    let Some(service) = remote.service.stood_in(rest, why, StandIn::ApiServices) else {
+        // The deletion of its own namespace takes its pods first, and must not then wait for them.
+        return remote.is_stood_in() && remote.service.is_terminating(rest);
+    };
+
+    let message = format!(
+        "only simulated pods serve /{}, so skiff stands in for it",
+        remote.root()
+    );
+    rest.note_stand_in(&service, "StandInAPIService", &message)
+        .await;
+    true
 }
 
 async fn fetch(remote: &ExtensionServer, address: &Address, path: &str) -> Result<Bytes, String> {

@@ -60,11 +60,13 @@ pub(super) fn status(definition: &Value, taken: &TakenNames, now: &str) -> Value
         let client = &definition["spec"]["conversion"]["webhook"]["clientConfig"];
         let established = match conflict {
             Some(_) => (false, "NotAccepted", "not all names are accepted"),
-            None if client.get("caBundle").is_some() && WebhookClient::new(client).is_err() => (
-                false,
-                "InvalidCABundle",
-                "the conversion webhook's caBundle holds no usable certificate",
-            ),
+            None if client.get("caBundle").is_some() && !WebhookClient::new(client).is_usable() => {
+                (
+                    false,
+                    "InvalidCABundle",
+                    "the conversion webhook's caBundle holds no usable certificate",
+                )
+            }
             None => (
                 true,
                 "InitialNamesAccepted",

@@ -47,6 +47,8 @@ pub(crate) struct RemoteDiscovery {
     /// Canonical `APIResource`s. `None` if what it said cannot be read.
     pub(crate) resources: Option<Vec<Value>>,
     pub(crate) openapi_url: Option<String>,
+    /// Only simulated pods serve it, and their profile has it count as available, with no resources.
+    pub(crate) is_stand_in: bool,
 }
 
 impl ApiService {
@@ -107,6 +109,18 @@ impl ExtensionServer {
 
     pub(crate) fn is_available(&self) -> bool {
         self.is_available.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn is_stood_in(&self) -> bool {
+        self.discovery
+            .lock()
+            .as_ref()
+            .is_some_and(|found| found.is_stand_in)
+    }
+
+    /// Whether skiff's own `metrics.k8s.io` answers in its place.
+    pub(crate) fn leaves_metrics_to_skiff(&self) -> bool {
+        self.is_stood_in() && self.root() == "apis/metrics.k8s.io/v1beta1"
     }
 
     /// A Service, an Endpoints or an EndpointSlice has changed. The name of a slice starts with that of its Service.

@@ -124,7 +124,9 @@ impl Extensions {
             .get(&service_name)
             .and_then(|service| service.remote.clone())
         {
-            return Some(Location::Remote(remote));
+            let is_discovery = request.info.is_none();
+            let is_local = remote.leaves_metrics_to_skiff() || is_discovery && remote.is_stood_in();
+            return (!is_local).then_some(Location::Remote(remote));
         }
 
         let info = request.info.as_ref()?;

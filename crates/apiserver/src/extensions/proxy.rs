@@ -20,6 +20,13 @@ pub(crate) async fn proxy(
 ) -> Result<Response, Status> {
     let unavailable =
         |why: &dyn std::fmt::Display| reply::text(503, format!("service unavailable: {why}\n"));
+    if remote.is_stood_in() {
+        return Err(Status::unavailable(format!(
+            "only simulated pods serve /{}, so it has no resources; --service-route can send its requests to a real server",
+            remote.root()
+        )));
+    }
+
     let (endpoint, address) = match (&remote.endpoint, remote.service.resolve(cluster)) {
         (Err(why), _) => return Ok(unavailable(why)),
         (_, Err(why)) => return Ok(unavailable(&why)),

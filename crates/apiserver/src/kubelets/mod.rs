@@ -7,6 +7,7 @@ pub(crate) mod metrics;
 mod nodes;
 mod pods;
 mod proxy;
+mod routed;
 mod stream;
 
 pub(crate) use client::KubeletClient;

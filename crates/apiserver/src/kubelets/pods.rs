@@ -44,7 +44,13 @@ pub(super) fn container_path(pod: &Value, asked: &str) -> Result<String, Status>
 
 pub(super) fn simulated(kind: &str, object: &Value, action: &str) -> Status {
     let name = text(&object["metadata"]["name"]);
+    let alternative = match action {
+        "exec" => ", or a rule in the --profile can say under `exec` what this command answers",
+        "portforward" => ", or --service-route can lead the pod's Service to a server of yours",
+        _ => "",
+    };
+
     Status::bad_request(format!(
-        "{kind} {name} is simulated, and {action} needs real containers; --container-runtime-endpoint gives a node those"
+        "{kind} {name} is simulated, and {action} needs real containers; --container-runtime-endpoint gives a node those{alternative}"
     ))
 }

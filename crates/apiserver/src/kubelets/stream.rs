@@ -1,15 +1,16 @@
 //! `pods/exec`, `attach` and `portforward`. The client and the container runtime agree on the protocol between them.
 
 use bytes::Bytes;
+use http::StatusCode;
 use http::header::UPGRADE;
 use skiff_admission::Cluster;
-use skiff_admission::reach::Kubelet;
+use skiff_admission::reach::{Kubelet, StandIn};
 use skiff_auth::json::{items, text};
 use skiff_meta::Status;
 use skiff_value::Value;
 
-use super::Kubelets;
 use super::pods::{container_path, node_of, simulated};
+use super::{Kubelets, routed};
 use crate::web::Request;
 use crate::web::reply::Response;
 
@@ -36,8 +37,15 @@ pub(crate) async fn stream(
 
     let node = node_of(cluster, pod)?
         .ok_or_else(|| Status::bad_request(format!("pod {name} does not have a host assigned")))?;
-    if matches!(Kubelet::of(&node), Kubelet::Simulated(_)) {
-        return Err(simulated("pod", pod, subresource));
+
+    let is_simulated = matches!(Kubelet::of(&node), Kubelet::Simulated(_));
+    match subresource {
+        _ if !is_simulated => {}
+        "portforward" => {
+            return routed::port_forward(kubelets, cluster, request, pod, options).await;
+        }
+        "exec" if StandIn::Exec.is_on(&node) => {}
+        _ => return Err(simulated("pod", pod, subresource)),
     }
     if !request.parts.headers.contains_key(UPGRADE) {
         return Err(Status::bad_request("Upgrade request required"));
@@ -47,13 +55,16 @@ pub(crate) async fn stream(
         kubelets
             .relay
             .outgoing(request, &format!("{path}?{}", query(options)), Bytes::new())?;
-    Ok(kubelets.relay.response(
-        request,
-        kubelets
-            .client
-            .send(kubelets.client.address(&node)?, outgoing)
-            .await?,
-    ))
+    let response = kubelets
+        .client
+        .send(kubelets.client.address(&node)?, outgoing)
+        .await?;
+
+    // None of the profile's rules answers this command.
+    if is_simulated && response.status() == StatusCode::NOT_IMPLEMENTED {
+        return Err(simulated("pod", pod, subresource));
+    }
+    Ok(kubelets.relay.response(request, response))
 }
 
 fn query(options: &Value) -> String {

@@ -94,7 +94,9 @@ impl Catalog {
         {
             let key = (service.group.clone(), service.version.clone());
             if let Some(remote) = &service.remote {
-                found.insert(key, (service.priorities, Source::Remote(remote.clone())));
+                if !remote.leaves_metrics_to_skiff() {
+                    found.insert(key, (service.priorities, Source::Remote(remote.clone())));
+                }
             } else if !service.is_managed {
                 let (priorities, _) = found
                     .entry(key)

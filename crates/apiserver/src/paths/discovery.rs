@@ -110,6 +110,7 @@ impl Discovery {
                 entries
             }
             Source::Metrics => crate::kubelets::metrics::resources(),
+            Source::Remote(remote) if remote.is_stood_in() => Vec::new(),
             _ => return None,
         };
         Some(json!({"groupVersion": api_version(group, version), "resources": resources}))

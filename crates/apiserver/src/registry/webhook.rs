@@ -12,7 +12,7 @@ use skiff_value::{Text, Value, json};
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct ConversionWebhook {
-    client: Result<WebhookClient, CallError>,
+    client: WebhookClient,
     review_version: String,
 }
 
@@ -49,16 +49,15 @@ impl ConversionWebhook {
             "request": request,
         });
 
-        let answer = async {
-            self.client
-                .as_ref()
-                .map_err(Clone::clone)?
-                .post(review.to_string().into(), TIMEOUT, cluster)
-                .await
-        };
+        let answer = self
+            .client
+            .post(review.to_string().into(), TIMEOUT, cluster)
+            .await;
+        if let Err(CallError::StoodIn(service)) = &answer {
+            return Ok(change_version_only(cluster, service, objects, to).await);
+        }
 
         let converted = answer
-            .await
             .map_err(|error| error.to_string())
             .and_then(|answer| accept(&review, &answer, to));
         converted.map_err(|why| {
@@ -75,6 +74,26 @@ impl ConversionWebhook {
             )
         })
     }
+}
+
+/// Stands in for a webhook that only simulated pods serve.
+async fn change_version_only(
+    cluster: &dyn Cluster,
+    service: &Value,
+    objects: &[Value],
+    to: &Kind,
+) -> Vec<Value> {
+    let message = format!(
+        "skiff skipped the conversion webhook of {}.{}, which only simulated pods serve, and changes only the apiVersion",
+        to.name, to.group
+    );
+    cluster
+        .note_stand_in(service, "StandInConversion", &message)
+        .await;
+
+    let mut objects = objects.to_vec();
+    objects.iter_mut().for_each(|object| to.stamp(object));
+    objects
 }
 
 fn accept(review: &Value, answer: &[u8], to: &Kind) -> Result<Vec<Value>, String> {

@@ -146,6 +146,10 @@ async fn run(
     };
 
     let mut warnings = Vec::new();
+    if let (Operation::Create, Subject::Fixed(Some(object))) = (operation, &subject) {
+        warnings.extend(super::stand_ins::unrun_test(scope.rest, object));
+    }
+
     let verdict = match subject {
         Subject::Mutable(object) => chain.mutate(&request, object, &mut warnings).await,
         Subject::Fixed(object) => chain.validate(&request, object, &mut warnings).await,

@@ -116,6 +116,21 @@ impl Cluster for RestStorage {
         })
     }
 
+    fn note_stand_in<'a>(
+        &'a self,
+        subject: &'a Value,
+        reason: &'static str,
+        message: &'a str,
+    ) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            if let Err(status) =
+                super::stand_ins::record_event(self, subject, reason, message).await
+            {
+                tracing::debug!("dropping the Event {reason}: {status}");
+            }
+        })
+    }
+
     fn service_route(&self, namespace: &str, name: &str) -> Option<(String, u16)> {
         self.service_routes
             .get(&format!("{namespace}/{name}"))

@@ -22,6 +22,7 @@ mod read;
 mod rest;
 mod scope;
 mod selection;
+mod stand_ins;
 mod unsafe_delete;
 mod update;
 mod validation;

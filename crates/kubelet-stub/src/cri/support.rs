@@ -21,7 +21,8 @@ const MOUNT: &str = "name mountPath readOnly subPath subPathExpr mountPropagatio
 const VARIABLE_SOURCE: &str = "configMapKeyRef secretKeyRef fieldRef resourceFieldRef";
 const VOLUME: &str =
     "name emptyDir hostPath configMap secret downwardAPI projected persistentVolumeClaim ephemeral";
-const PROJECTION: &str = "configMap secret downwardAPI serviceAccountToken";
+const PROJECTION: &str =
+    "configMap secret downwardAPI serviceAccountToken clusterTrustBundle podCertificate";
 /// Those that cannot affect another pod.
 const SAFE_SYSCTLS: &str = "kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.ip_local_reserved_ports \
     net.ipv4.ip_unprivileged_port_start net.ipv4.ping_group_range net.ipv4.tcp_syncookies net.ipv4.tcp_fin_timeout \

@@ -192,6 +192,8 @@ fn annotations(
     [
         ("skiff/kubelet-endpoint", node_set.endpoint.clone()),
         ("skiff/pool", template),
+        ("skiff/service-routes", node_set.service_routes.clone()),
+        ("skiff/stand-ins", node_set.stand_ins.clone()),
     ]
     .into()
 }

@@ -86,12 +86,13 @@ pub(crate) fn start<R: Runtime>(
 
     let silent = manager.silent.clone();
     let own = node_set.clone();
-    nodes.on_change(move |_, new| match new {
-        Some(node) if node.is_silent() && own.made(node) => {
-            drop(silent.lock().insert(node.metadata.name.clone()))
+    nodes.on_change(move |_, new| {
+        let Some(node) = new else { return };
+        if node.is_silent() && own.made(node) {
+            silent.lock().insert(node.metadata.name.clone());
+        } else {
+            silent.lock().remove(&node.metadata.name);
         }
-        Some(node) => drop(silent.lock().remove(&node.metadata.name)),
-        None => {}
     });
 
     let worker = manager.clone();

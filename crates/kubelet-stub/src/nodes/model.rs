@@ -34,6 +34,10 @@ pub(crate) struct Annotations {
     pub(super) endpoint: Option<String>,
     #[serde(rename = "skiff/pool")]
     pub(super) template: Option<String>,
+    #[serde(rename = "skiff/stand-ins")]
+    pub(super) stand_ins: Option<String>,
+    #[serde(rename = "skiff/service-routes")]
+    pub(super) service_routes: Option<String>,
     #[serde(rename = "skiff/spare-pod-ranges")]
     spare_ranges: Option<Box<str>>,
 }

@@ -39,6 +39,10 @@ pub(crate) struct NodeSet {
     pub(crate) release: Release,
     /// Whether a controller is known to give each node a `podCIDR`.
     pub(crate) expects_pod_ranges: bool,
+    /// What the nodes tell the apiserver and `skiff why` of their profile.
+    pub(crate) stand_ins: Option<String>,
+    /// What they tell `skiff why` of `--service-route`.
+    pub(crate) service_routes: Option<String>,
 }
 
 /// Nodes that are named `<name>-1` and so on.
@@ -145,6 +149,8 @@ impl NodeSet {
             endpoint: None,
             release: Release::default(),
             expects_pod_ranges: false,
+            stand_ins: None,
+            service_routes: None,
         }
     }
 

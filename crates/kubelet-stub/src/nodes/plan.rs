@@ -40,6 +40,8 @@ pub(super) fn action(
 ) -> NodeAction {
     let is_outdated = |node: &Node| {
         node.metadata.annotations.endpoint != node_set.endpoint
+            || node.metadata.annotations.stand_ins != node_set.stand_ins
+            || node.metadata.annotations.service_routes != node_set.service_routes
             || manifest::template_of(node) != template(node_set, name)
     };
     match (node_set.member(name), node) {

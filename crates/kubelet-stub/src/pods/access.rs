@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use skiff_runtime::{Key, Term};
+use skiff_runtime::{Event, Key, Term};
 
 use super::reported::State;
 use super::{Kubelet, Pod};
@@ -28,6 +28,10 @@ pub(crate) struct HttpError {
 impl<R: Runtime> Pods<R> {
     pub(crate) fn runtime(&self) -> &Arc<R> {
         &self.0.dependencies.runtime
+    }
+
+    pub(crate) fn record_event(&self, pod: &Pod, event: Event) {
+        self.0.dependencies.record_event(pod, None, event);
     }
 
     pub(crate) fn get(&self, key: &Key) -> Option<Arc<Pod>> {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use skiff_rules::requests::Lifetime;
 use skiff_runtime::Text;
 
+use super::command::Command;
 use super::handlers::{Hooks, Probe};
 use super::restart::{Restart, RestartAction, RestartRule};
 use crate::runtime::Purpose;
@@ -52,39 +53,15 @@ pub(crate) struct Container {
     /// The image volumes that it mounts, each as a container of its name that has only that image.
     #[serde(skip)]
     pub(super) image_volumes: Box<[Container]>,
-    command: Words,
-    args: Words,
+    #[serde(skip)]
+    pub(crate) program: Command,
+    // These two are emptied into that.
+    command: Vec<String>,
+    args: Vec<String>,
     // These three are emptied into `Spec::needs`.
     pub(super) env: Vec<Env>,
     pub(super) env_from: Vec<EnvFrom>,
     pub(super) volume_devices: Vec<Mount>,
-}
-
-/// All that is kept of a command or its arguments.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
-#[serde(from = "Vec<String>")]
-enum Words {
-    #[default]
-    None,
-    Brief,
-    /// They have a word with which people keep a container alive.
-    Idling,
-}
-
-impl From<Vec<String>> for Words {
-    fn from(words: Vec<String>) -> Self {
-        let mut parts = words
-            .iter()
-            .flat_map(|word| word.split(|c: char| !c.is_ascii_alphanumeric()));
-        let idles = parts.any(|part| matches!(part, "sleep" | "tail" | "pause" | "while"));
-        if idles {
-            Self::Idling
-        } else if words.is_empty() {
-            Self::None
-        } else {
-            Self::Brief
-        }
-    }
 }
 
 /// Quantities by resource.
@@ -114,6 +91,7 @@ pub(super) struct Mount {
     pub(super) name: Box<str>,
     pub(super) mount_path: Box<str>,
     pub(super) read_only: bool,
+    pub(super) sub_path_expr: Box<str>,
 }
 
 #[derive(PartialEq, Hash, Deserialize)]
@@ -135,9 +113,19 @@ impl Container {
 
     /// Whether it is given something to run, and nothing suggests that this lasts.
     pub(crate) fn has_brief_command(&self) -> bool {
-        self.command.max(self.args) == Words::Brief
-            && self.ports.is_empty()
-            && self.readiness_probe.is_none()
+        self.program.is_brief && self.ports.is_empty()
+    }
+
+    pub(crate) fn has_probe(&self) -> bool {
+        self.startup_probe.is_some()
+            || self.liveness_probe.is_some()
+            || self.readiness_probe.is_some()
+    }
+
+    pub(super) fn read_command(&mut self) {
+        let mut words = std::mem::take(&mut self.command);
+        words.extend(std::mem::take(&mut self.args));
+        self.program = Command::read(&words);
     }
 
     pub(crate) fn is_never_pulled(&self) -> bool {

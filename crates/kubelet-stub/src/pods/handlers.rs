@@ -78,6 +78,11 @@ struct Header {
 }
 
 impl Probe {
+    /// Empty unless it runs one.
+    pub(crate) fn command(&self) -> &[String] {
+        self.exec.as_ref().map_or(&[], |exec| &exec.command)
+    }
+
     /// Fails if it names a port that the container does not have.
     pub(crate) fn action(&self, container: &Container) -> Result<Action, String> {
         let port = |Target { port, .. }: &Target| {

@@ -2,6 +2,7 @@
 
 mod access;
 mod admission;
+mod command;
 mod container;
 mod eviction;
 mod handlers;
@@ -30,6 +31,7 @@ use serde_json::{Value, json};
 use skiff_runtime::{ApiError, Event, Informer, Key, Next, Queue, Term, Text, Time, if_found};
 
 pub(crate) use self::access::{HttpError, Pods};
+pub(crate) use self::command::Command;
 pub(crate) use self::container::{Amounts, Container, PullPolicy, Role};
 pub(crate) use self::model::Pod;
 use self::pressure::Pressure;
@@ -185,7 +187,10 @@ impl<R: Runtime> Kubelet<R> {
         }
 
         match (result.is_removed, is_gone) {
-            (true, true) => drop(self.records.lock().remove(uid)),
+            (true, true) => {
+                self.records.lock().remove(uid);
+                self.dependencies.sources.forget(&pod);
+            }
             (true, false) => self.finish_deletion(&pod).await?,
             (false, _) => {}
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
-use skiff_runtime::{Meta, Text};
+use skiff_runtime::{Key, Meta, Text};
 
 use super::reported::{Phase, Status};
 use super::spec::{Spec, WireSpec};
@@ -32,6 +32,8 @@ pub(crate) struct Annotations {
     pub(crate) simulate: Option<Text>,
     /// A key that was probably meant to be that one.
     pub(crate) misspelt: Option<Text>,
+    /// `helm test` has made it.
+    pub(crate) is_test: bool,
 }
 
 impl From<BTreeMap<String, Text>> for Annotations {
@@ -43,6 +45,9 @@ impl From<BTreeMap<String, Text>> for Annotations {
         };
         Self {
             simulate,
+            is_test: all
+                .get("helm.sh/hook")
+                .is_some_and(|hooks| hooks.contains("test")),
             misspelt: all.into_keys().find(is_near).map(Text::from),
         }
     }
@@ -86,6 +91,14 @@ impl From<Wire> for Pod {
 }
 
 impl Pod {
+    pub(crate) fn with_manifest(manifest: Value) -> Result<Self, serde_json::Error> {
+        let slim = Self::deserialize(&manifest)?;
+        Ok(Self {
+            manifest: Some(Box::new(manifest)),
+            ..slim
+        })
+    }
+
     /// The whole pod on a real runtime, and null on a simulated one.
     pub(crate) fn manifest(&self) -> &Value {
         self.manifest.as_deref().unwrap_or(&Value::Null)
@@ -99,6 +112,23 @@ impl Pod {
         containers
             .find(|container| container["name"] == name)
             .unwrap_or(&Value::Null)
+    }
+
+    /// The ServiceAccount that it can act as, if it has a token.
+    pub(crate) fn account(&self) -> Option<Key> {
+        let has_token = self.token_suffix.is_some() || self.spec.has_own_token;
+        has_token.then(|| {
+            Key::new(
+                self.metadata.namespace.clone(),
+                self.spec.service_account.clone(),
+            )
+        })
+    }
+
+    pub(crate) fn has_run(&self) -> bool {
+        self.status
+            .containers()
+            .any(|it| !it.container_id.is_empty())
     }
 
     pub(super) fn has_devices(&self) -> bool {

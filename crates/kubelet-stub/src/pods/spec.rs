@@ -46,6 +46,8 @@ pub(crate) struct Spec {
     pub(super) os: Option<Text>,
     pub(super) priority: i32,
     pub(crate) service_account: Text,
+    /// It mounts a token otherwise than admission does for it.
+    pub(super) has_own_token: bool,
     pub(crate) resource_claims: Box<[PodClaim]>,
 }
 
@@ -207,7 +209,10 @@ impl From<WireSpec> for Spec {
 
         for container in &mut containers {
             container.find_image_volumes(&wire.volumes);
+            container.read_command();
         }
+
+        let has_own_token = wire.volumes.iter().any(VolumeSpec::has_token);
         let certificates = wire
             .volumes
             .iter_mut()
@@ -256,6 +261,7 @@ impl From<WireSpec> for Spec {
             tolerations: wire.tolerations,
             os: wire.os.map(|os| os.name),
             priority: wire.priority,
+            has_own_token,
             service_account: wire.service_account_name,
             resource_claims: wire.resource_claims,
         }

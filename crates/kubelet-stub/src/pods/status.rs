@@ -116,6 +116,7 @@ fn in_full(status: &ContainerStatus, AdmittedPod { pod, allocated, .. }: &Admitt
                      name,
                      mount_path,
                      read_only,
+                     ..
                  }: &Mount| {
         let suffix = pod
             .token_suffix

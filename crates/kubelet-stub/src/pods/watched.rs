@@ -18,12 +18,7 @@ pub(crate) struct Watched<R>(pub(super) Arc<Pod>, PhantomData<R>);
 impl<'de, R: Runtime> Deserialize<'de> for Watched<R> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let pod = if R::REAL {
-            let manifest = Value::deserialize(input)?;
-            let slim = Pod::deserialize(&manifest).map_err(D::Error::custom)?;
-            Pod {
-                manifest: Some(Box::new(manifest)),
-                ..slim
-            }
+            Pod::with_manifest(Value::deserialize(input)?).map_err(D::Error::custom)?
         } else {
             Pod::deserialize(input)?
         };

@@ -10,14 +10,16 @@ use super::worker::Dependencies;
 use super::{Kubelet, Pod, PodRanges, Pods, Pressure, RETRY, Record, Watched};
 use crate::clock::Moment;
 use crate::nodes::{Node, NodeSet};
-use crate::runtime::Runtime;
+use crate::runtime::{Runtime, Waker};
 use crate::sources::Sources;
+use crate::stand_ins::StandIns;
 
 pub(crate) fn start<R: Runtime>(
     connection: &Connection,
     node_set: &NodeSet,
     runtime: Arc<R>,
     recorder: Recorder,
+    stand_ins: impl FnOnce(Waker) -> Option<StandIns>,
     nodes: &mut SharedInformer<Node>,
     tasks: &mut Tasks,
 ) -> Pods<R> {
@@ -39,11 +41,19 @@ pub(crate) fn start<R: Runtime>(
         }
     };
 
-    let woken = queue.clone();
-    let mut sources = Sources::by_name(connection, nodes.informer());
+    let mut sources = Sources::by_name(connection, nodes.informer(), node_set.release);
     if !R::REAL {
         sources.watch(wake_all.clone(), tasks);
     }
+
+    let woken = queue.clone();
+    let wake: Waker = Arc::new(move |uid: &Text, delay: Duration| {
+        if delay.is_zero() {
+            woken.add(uid.clone())
+        } else {
+            woken.add_after(uid.clone(), delay)
+        }
+    });
 
     let pressure = Pressure::new(recorder.clone());
     let dependencies = Arc::new(Dependencies {
@@ -51,13 +61,8 @@ pub(crate) fn start<R: Runtime>(
         runtime,
         sources,
         record: Box::new(move |pod, event| recorder.record(&PODS, &pod.metadata, event)),
-        wake: Arc::new(move |uid: &Text, delay: Duration| {
-            if delay.is_zero() {
-                woken.add(uid.clone())
-            } else {
-                woken.add_after(uid.clone(), delay)
-            }
-        }),
+        stand_ins: stand_ins(wake.clone()),
+        wake,
         clock: Moment::now,
     });
 
@@ -185,6 +190,10 @@ impl<R: Runtime> Kubelet<R> {
                 .dependencies
                 .runtime
                 .note_foreign(address(old), address(new));
+        }
+
+        if let Some(stand_ins) = &self.dependencies.stand_ins {
+            stand_ins.observe(pod, new.is_none());
         }
 
         let mut records = self.records.lock();

@@ -1,4 +1,5 @@
-//! `/exec`, `/attach` and `/portForward`: joins the caller to the runtime's streaming server.
+//! `/exec`, `/attach` and `/portForward`: joins the caller to the runtime's streaming server, or
+//! answers for a simulated container.
 
 use bytes::Bytes;
 use http::header::{CONNECTION, ORIGIN, UPGRADE};
@@ -6,12 +7,13 @@ use http::{HeaderName, Request, StatusCode, Uri};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use skiff_callout::{Credentials, Endpoint};
-use skiff_runtime::Key;
-use skiff_runtime::port::Response;
+use skiff_runtime::port::{Response, document};
+use skiff_runtime::{Event, Key};
+use skiff_streams::Accepted;
 
 use super::{Query, Routes, invalid};
-use crate::pods::HttpError;
-use crate::runtime::{Pipes, Runtime, RuntimeError, Stream};
+use crate::pods::{HttpError, Pod};
+use crate::runtime::{Pipes, Run, Runtime, RuntimeError, Stream};
 
 impl<R: Runtime> Routes<R> {
     pub(super) async fn run_stream(
@@ -52,12 +54,52 @@ impl<R: Runtime> Routes<R> {
             message: format!("container not found ({container:?})"),
         })?;
 
+        if !R::REAL && verb == "exec" {
+            let command: Vec<_> = query.all("command").collect();
+            return self.answer_exec(request, &pod, &run, &command.join(" "), pipes);
+        }
+
         let stream = match verb {
             "exec" => Stream::Exec(&run, query.all("command").map(Into::into).collect(), pipes),
             _ => Stream::Attach(&run, pipes),
         };
         self.join(request, &self.pods.runtime().stream(&pod, stream).await?)
             .await
+    }
+
+    /// Answers for a simulated container, by the profile's rules.
+    fn answer_exec(
+        &self,
+        request: &mut Request<Incoming>,
+        pod: &Pod,
+        run: &Run,
+        command: &str,
+        pipes: Pipes,
+    ) -> Result<Response, HttpError> {
+        let output = self.pods.runtime().exec_output(pod, run, command);
+        let output = output.ok_or_else(|| HttpError {
+            code: 501,
+            message: "the pod is simulated, and no rule answers this command".into(),
+        })?;
+
+        let upgrade = hyper::upgrade::on(&mut *request);
+        let accepted = skiff_streams::exec(request.headers(), upgrade, pipes, output);
+        let Accepted { response, session } = accepted.map_err(|why| HttpError {
+            code: 400,
+            message: why.to_string(),
+        })?;
+
+        // The rest of a command may hold a password, and more people can read Events than exec.
+        let program = command.split(' ').next().unwrap_or_default();
+        let message = format!(
+            "{program} was not run in {}; a rule of the profile gave the answer",
+            run.name
+        );
+        self.pods
+            .record_event(pod, Event::normal("StandInExec", message));
+
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(session));
+        Ok(response.map(|()| document("text/plain", "").into_body()))
     }
 
     pub(super) async fn forward_ports(

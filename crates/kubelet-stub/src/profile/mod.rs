@@ -3,6 +3,7 @@
 mod devices;
 mod pools;
 mod rules;
+mod stand_ins;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -17,6 +18,7 @@ use serde_saphyr::Spanned;
 pub(crate) use self::devices::Devices;
 use self::pools::WrittenPool;
 pub(crate) use self::rules::{Delays, Rule};
+use self::stand_ins::StandInSettings;
 use self::values::Base;
 pub(crate) use self::values::{Bytes, Cores, Delay, Fault, PoolName};
 use crate::nodes::Pool;
@@ -30,6 +32,7 @@ pub struct Profile {
     pub(crate) seed: u64,
     pub(crate) pools: Vec<Pool>,
     pub(crate) rules: Arc<[Rule]>,
+    pub(crate) stand_ins: StandInSettings,
 }
 
 /// Why a profile cannot be used, with its file and line.
@@ -38,17 +41,18 @@ pub struct Profile {
 pub struct ProfileError(String);
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct File {
     version: Option<Spanned<u32>>,
     extends: Option<Base>,
     seed: u64,
     nodes: Option<Vec<WrittenPool>>,
     pods: Option<Vec<Rule>>,
+    stand_ins: Option<StandInSettings>,
 }
 
 impl Profile {
-    /// Reads a profile file, or gives the built-in profile `instant` or `realistic`.
+    /// Reads a profile file, or gives the built-in profile `instant`, `realistic` or `charts`.
     pub fn load(source: impl AsRef<Path>) -> Result<Self, ProfileError> {
         let path = source.as_ref();
         let name = path.to_string_lossy();
@@ -58,7 +62,7 @@ impl Profile {
 
         let unreadable = |error| {
             ProfileError(format!(
-                "cannot read profile {name}: {error}; name a YAML file, instant or realistic"
+                "cannot read profile {name}: {error}; name a YAML file, instant, realistic or charts"
             ))
         };
         let mut bytes = Vec::new();
@@ -115,6 +119,7 @@ impl Profile {
             seed,
             nodes,
             pods,
+            stand_ins,
         } = files.pop().unwrap_or_default();
 
         if let Some(version) = version.filter(|version| version.value != 1) {
@@ -142,12 +147,14 @@ impl Profile {
 
         let base = match extends {
             Some(Base::Realistic) => Self::parse("realistic", include_str!("realistic.yaml"))?,
+            Some(Base::Charts) => Self::parse("charts", include_str!("charts.yaml"))?,
             Some(Base::Instant) | None => Self::default(),
         };
 
         Ok(Self {
             seed,
             pools,
+            stand_ins: stand_ins.unwrap_or_default().over(base.stand_ins),
             rules: base
                 .rules
                 .iter()
@@ -155,6 +162,35 @@ impl Profile {
                 .chain(pods.into_iter().flatten())
                 .collect(),
         })
+    }
+
+    /// Whether it has skiff write objects in place of simulated programs, which takes more rights
+    /// than a kubelet has.
+    pub fn writes_stand_ins(&self) -> bool {
+        self.stand_ins.has_placeholders()
+            || self.stand_ins.has_load_balancers()
+            || self.rules.iter().any(|rule| !rule.creates.is_empty())
+    }
+
+    /// The StorageClasses that are made when a claim names them.
+    pub fn storage_classes(&self) -> Vec<String> {
+        self.stand_ins.storage_classes().map(Into::into).collect()
+    }
+
+    /// Whether the simulated provisioner also serves the classes of other provisioners.
+    pub fn stands_in_for_provisioners(&self) -> bool {
+        self.stand_ins.has_provisioners()
+    }
+
+    /// The value of the node annotation `skiff/stand-ins`.
+    pub(crate) fn published_stand_ins(&self) -> Option<String> {
+        let answers_exec = self.rules.iter().any(|rule| !rule.exec.is_empty());
+        let names: Vec<_> = self
+            .stand_ins
+            .published()
+            .chain(answers_exec.then_some("exec"))
+            .collect();
+        (!names.is_empty()).then(|| names.join(","))
     }
 
     /// How many nodes its pools have.

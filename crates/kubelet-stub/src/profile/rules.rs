@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::stand_ins::{ExecAnswer, Manifest};
 use super::values::{Bytes, Cores, Delay, Fault, LabelKey, LabelValue, Rate};
 use crate::image::repository;
 use crate::pods::{Container, Pod, Role};
@@ -23,6 +24,8 @@ pub(crate) struct Rule {
     pub(crate) cpu: Option<Cores>,
     pub(crate) shared_cpu: Option<Cores>,
     pub(crate) memory: Option<Bytes>,
+    pub(crate) creates: Vec<Manifest>,
+    pub(super) exec: Vec<ExecAnswer>,
     /// Each running container that shares its `shared_cpu` holds a clone, so that they can be
     /// counted.
     #[serde(skip)]
@@ -68,7 +71,14 @@ impl Rule {
                 .all(|(key, value)| pod.metadata.labels.get(&key.0) == Some(&value.0))
     }
 
-    /// Whether its fault or exit code is meant for the container: only a name or an image singles
+    /// The first of its answers that fits the command.
+    pub(crate) fn answer(&self, command: &str) -> Option<&ExecAnswer> {
+        self.exec
+            .iter()
+            .find(|answer| fits(&answer.command, command))
+    }
+
+    /// Whether its fault, exit code or objects are meant for the container: only a name or an image singles
     /// out any but a regular one.
     pub(crate) fn aims_at(&self, container: &Container) -> bool {
         container.role == Role::Regular

@@ -79,6 +79,13 @@ fn a_mistake_in_a_profile_is_named_with_its_line() {
             "p:2:",
             "another name",
         ),
+        ("standIns:\n  webhook: true", "p:2:", "webhooks"),
+        (
+            "pods:\n- creates: [{kind: Secret}]",
+            "p:2:",
+            "metadata.name",
+        ),
+        ("pods:\n- exec: [{stdout: hello}]", "p:2:", "command"),
         ("seed: 1\nseed: 2", "p:2:", "seed"),
     ] {
         let message = Profile::parse("p", yaml).unwrap_err().to_string();
@@ -109,7 +116,7 @@ fn the_built_in_profiles_and_the_example_load() {
         Profile::load("realistc")
             .unwrap_err()
             .to_string()
-            .contains("instant or realistic")
+            .contains("instant, realistic or charts")
     );
 }
 
@@ -171,4 +178,26 @@ fn a_profile_may_be_saved_as_utf_16() {
     .unwrap();
 
     assert_eq!(Profile::load(&file).unwrap().pooled_nodes(), 7);
+}
+
+#[test]
+fn a_stand_in_can_be_switched_on_or_off_in_any_profile() {
+    for (yaml, expected) in [
+        ("extends: realistic", None),
+        (
+            "extends: charts",
+            Some("placeholders,webhooks,apiServices,loadBalancers"),
+        ),
+        (
+            "{extends: charts, standIns: {webhooks: false, placeholders: false}}",
+            Some("apiServices,loadBalancers"),
+        ),
+        (
+            "{standIns: {webhooks: true}, pods: [{exec: [{command: ls}]}]}",
+            Some("webhooks,exec"),
+        ),
+    ] {
+        let published = Profile::parse("p", yaml).unwrap().published_stand_ins();
+        assert_eq!(published.as_deref(), expected, "{yaml}");
+    }
 }

@@ -22,7 +22,7 @@ macro_rules! from_text {
 
 from_text!(
     Fault, Delay, Cores, Bytes, Rate, Amount, PoolName, LabelKey, LabelValue, Effect, Base,
-    DriverName, DeviceName
+    DriverName, DeviceName, ClassName
 );
 
 struct Parser<T>(PhantomData<T>);
@@ -94,14 +94,19 @@ fn one_of(text: &str, what: &str, names: &[&str]) -> Result<usize, String> {
 pub(super) enum Base {
     Instant,
     Realistic,
+    Charts,
 }
 
 impl FromStr for Base {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        one_of(text, "a built-in profile", &["instant", "realistic"])
-            .map(|place| [Self::Instant, Self::Realistic][place])
+        one_of(
+            text,
+            "a built-in profile",
+            &["instant", "realistic", "charts"],
+        )
+        .map(|place| [Self::Instant, Self::Realistic, Self::Charts][place])
     }
 }
 
@@ -264,5 +269,6 @@ names! {
     LabelKey: "a valid key", names::qualified_name;
     LabelValue: "a valid value", names::label_value;
     DriverName: "a driver's name", names::dns_subdomain;
+    ClassName: "a name for a StorageClass", names::dns_subdomain;
     DeviceName: "a name for devices", names::dns_label;
 }

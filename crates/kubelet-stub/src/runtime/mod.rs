@@ -8,11 +8,13 @@
 mod types;
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::Ipv4Net;
 use serde_json::Value;
-use skiff_runtime::Text;
+use skiff_runtime::{Event, Text};
+use skiff_streams::Output;
 
 pub(crate) use self::types::{
     Action, Attempt, Content, Exit, File, Log, LogOptions, MachineInfo, Pipes, Purpose, Run,
@@ -111,6 +113,21 @@ pub(crate) trait Runtime: Send + Sync + 'static {
 
     /// A pod on another kubelet's node has given up one address or taken another.
     fn note_foreign(&self, _old: Option<IpAddr>, _new: Option<IpAddr>) {}
+
+    /// What the user should know about the way in which a container is simulated.
+    fn notice(&self, _pod: &Pod, _container: &Container) -> Option<Event> {
+        None
+    }
+
+    /// The objects that the container's coming run is said to create.
+    fn creations(&self, _pod: &Pod, _container: &Container) -> Vec<Arc<Value>> {
+        Vec::new()
+    }
+
+    /// What a command is said to answer in a simulated container.
+    fn exec_output(&self, _pod: &Pod, _run: &Run, _command: &str) -> Option<Output> {
+        None
+    }
 
     /// The pod's node is lost. That lasts until the pod is next inspected.
     fn note_lost(&self, _pod: &Pod) {}

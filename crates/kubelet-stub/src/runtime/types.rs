@@ -10,6 +10,7 @@ use futures::stream::BoxStream;
 use serde_json::Value;
 use skiff_meta::time::Timestamp;
 use skiff_runtime::{Text, Time};
+pub(crate) use skiff_streams::Pipes;
 
 /// Has the pod with this uid looked at again, after a delay that may be zero.
 pub(crate) type Waker = Arc<dyn Fn(&Text, Duration) + Send + Sync>;
@@ -186,14 +187,6 @@ pub(crate) enum Stream<'a> {
     Exec(&'a Run, Vec<String>, Pipes),
     Attach(&'a Run, Pipes),
     PortForward(Vec<u16>),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Pipes {
-    pub(crate) stdin: bool,
-    pub(crate) stdout: bool,
-    pub(crate) stderr: bool,
-    pub(crate) tty: bool,
 }
 
 /// Text as `kubectl logs` shows it.

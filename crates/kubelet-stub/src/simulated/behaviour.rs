@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use skiff_runtime::Event;
+
 use crate::pods::{Amounts, Container, Pod, Restart, Role};
 use crate::profile::{Bytes, Cores, Delay, Delays, Fault, Profile, Rule};
 use crate::runtime::Usage;
@@ -10,6 +12,9 @@ use crate::sharing::fingerprint;
 
 /// A controller replaces a failed pod at once, so one that failed at once would flood the cluster.
 const LEAST_LIFE_UNDER_A_CONTROLLER: Duration = Duration::from_secs(10);
+
+pub(super) const UNRUN_TEST: &str =
+    "The command of this test was not run, because its node is simulated.";
 
 #[derive(Default)]
 pub(super) struct Behaviour {
@@ -24,6 +29,8 @@ pub(super) struct Behaviour {
     pub(super) logs: Option<Arc<[String]>>,
     pub(super) log_every: Option<Duration>,
     pub(super) sharers: Option<Arc<()>>,
+    /// It is a chart's test, and has not been seen to fail.
+    pub(super) is_unrun_test: bool,
     cpu: Option<Cores>,
     pub(super) memory: Option<Bytes>,
 }
@@ -122,6 +129,8 @@ impl Behaviour {
         }
 
         behaviour.end = end(pod, container, behaviour.fault, run, code);
+        behaviour.is_unrun_test =
+            pod.metadata.annotations.is_test && behaviour.end.is_none_or(|end| end.code == 0);
         behaviour
     }
 
@@ -160,7 +169,46 @@ fn amount<T: std::str::FromStr>(amounts: &Amounts, resource: &str) -> Option<T> 
 fn is_finite(pod: &Pod, container: &Container) -> bool {
     let is_task = &*pod.owner_kind == "Job"
         || pod.spec.restart_of(container) != Restart::Always && container.has_brief_command();
-    container.role == Role::Init || container.role == Role::Regular && is_task
+    let ends = container.role == Role::Init
+        || container.role == Role::Regular && is_task && !container.has_probe();
+    ends && !container.program.never_ends
+}
+
+/// The exit that its command makes evident, and how long it sleeps before.
+fn evident_exit(pod: &Pod, container: &Container) -> Option<(i32, Duration)> {
+    let exit = container.program.exit?;
+    let is_one_off = match container.role {
+        Role::Init => true,
+        Role::Regular => pod.spec.restart_of(container) != Restart::Always,
+        Role::Sidecar | Role::Ephemeral => false,
+    };
+
+    let is_evident = match exit.code {
+        // A server's manifest often has such a command only so as to have one.
+        0 => is_one_off && exit.after.is_zero(),
+        // What it runs first may be a server, which never returns.
+        _ if exit.runs_others => is_one_off && !container.has_probe(),
+        _ => true,
+    };
+    is_evident.then_some((exit.code.into(), exit.after))
+}
+
+/// An Event for a container whose simulation could mislead.
+pub(super) fn notice(profile: &Profile, pod: &Pod, container: &Container) -> Option<Event> {
+    let is_probed_task =
+        &*pod.owner_kind == "Job" && container.role == Role::Regular && container.has_probe();
+    if !is_probed_task && !pod.metadata.annotations.is_test {
+        return None;
+    }
+
+    let behaviour = Behaviour::of(profile, pod, container, 0);
+    if is_probed_task && behaviour.end.is_none() && behaviour.fault.is_none() {
+        let message = "The container has a probe, so it is simulated as a server and never exits. A profile's rule can give it an exitCode.";
+        return Some(Event::normal("RunsAsServer", message));
+    }
+    behaviour
+        .is_unrun_test
+        .then(|| Event::warning("CommandNotRun", UNRUN_TEST))
 }
 
 /// How a run ends by itself, if it does. `run` and `code` are what the rules have set.
@@ -197,6 +245,12 @@ fn end(
             ..end(137)
         }),
         Some(Fault::Hang | Fault::Unready) => None,
-        Some(Fault::None) | None => code.or(is_finite(pod, container).then_some(0)).map(end),
+        Some(Fault::None) | None => match (code, evident_exit(pod, container)) {
+            (None, Some((code, sleeps))) => Some(End {
+                after: run.unwrap_or_default().max(sleeps),
+                ..end(code)
+            }),
+            _ => code.or(is_finite(pod, container).then_some(0)).map(end),
+        },
     }
 }

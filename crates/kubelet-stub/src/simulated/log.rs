@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 use skiff_meta::time::Timestamp;
 use tokio::sync::watch;
 
-use super::behaviour::Behaviour;
+use super::behaviour::{Behaviour, UNRUN_TEST};
 use crate::clock::{Clock, Moment};
 use crate::profile::Fault;
 use crate::runtime::{Log, LogOptions, Run};
@@ -38,7 +38,7 @@ impl Script {
         let fault = match behaviour.fault {
             Some(Fault::Unready) => Some("simulated fault: not ready for requests".to_owned()),
             Some(Fault::Hang) => Some("simulated fault: hanging".to_owned()),
-            _ => None,
+            _ => behaviour.is_unrun_test.then(|| UNRUN_TEST.to_owned()),
         };
         let greeting = format!(
             "simulated container {} started from image {}",

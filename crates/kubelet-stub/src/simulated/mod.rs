@@ -9,14 +9,15 @@ mod sandboxes;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use foldhash::HashSet;
 use ipnet::Ipv4Net;
 use parking_lot::Mutex;
 use serde_json::Value;
-use skiff_runtime::{Informer, Text};
+use skiff_runtime::{Event, Informer, Text};
+use skiff_streams::Output;
 
 use self::addresses::Network;
 use self::behaviour::Behaviour;
@@ -350,6 +351,39 @@ impl Runtime for Simulated {
 
     fn note_foreign(&self, old: Option<IpAddr>, new: Option<IpAddr>) {
         self.network.exchange(old, new);
+    }
+
+    fn notice(&self, pod: &Pod, container: &Container) -> Option<Event> {
+        behaviour::notice(&self.profile, pod, container)
+    }
+
+    /// A run that is going to fail creates nothing.
+    fn creations(&self, pod: &Pod, container: &Container) -> Vec<Arc<Value>> {
+        let Behaviour { end, .. } = self.next_behaviour(pod, container);
+        if end.is_some_and(|end| end.code != 0) {
+            return Vec::new();
+        }
+
+        let rules = self.profile.rules.iter();
+        let rules = rules.filter(|rule| rule.matches(pod, container) && rule.aims_at(container));
+        rules
+            .flat_map(|rule| &rule.creates)
+            .map(|manifest| manifest.0.clone())
+            .collect()
+    }
+
+    fn exec_output(&self, pod: &Pod, run: &Run, command: &str) -> Option<Output> {
+        let container = pod.spec.container(&run.name)?;
+        let rules = self.profile.rules.iter().rev();
+        let answer = rules
+            .filter(|rule| rule.matches(pod, container))
+            .find_map(|rule| rule.answer(command))?;
+
+        Some(Output {
+            stdout: answer.stdout.clone(),
+            stderr: answer.stderr.clone(),
+            exit_code: answer.exit_code,
+        })
     }
 
     fn note_lost(&self, pod: &Pod) {

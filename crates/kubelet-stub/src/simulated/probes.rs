@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Simulated;
 use super::behaviour::Behaviour;
-use crate::pods::Pod;
+use crate::pods::{Command, Pod};
 use crate::profile::Fault;
 use crate::runtime::{Action, Attempt, Purpose, Run};
 
@@ -16,6 +16,10 @@ impl Simulated {
             action,
             ..
         } = attempt;
+
+        if let Action::Exec(command) = action {
+            evident_failure(command).map_or(Ok(()), Err)?;
+        }
 
         let behaviour = self.behaviour(pod, attempt.run);
         match purpose {
@@ -49,6 +53,11 @@ impl Simulated {
                     probe_output(&it, how)
                 })))
         };
+
+        // Any other probe that fails needs its attempts, which count towards a restart.
+        if let Some(output) = probe.and_then(|probe| evident_failure(probe.command())) {
+            return (purpose == Purpose::Readiness).then_some(Err(output));
+        }
 
         match (purpose, behaviour.fault) {
             (Purpose::Readiness, Some(Fault::Unready)) => fails("not ready"),
@@ -96,4 +105,12 @@ fn probe_output(action: &Action, how: &str) -> String {
         }
         Action::Exec(_) => format!("{how} (simulated)"),
     }
+}
+
+fn evident_failure(command: &[String]) -> Option<String> {
+    let code = Command::read(command)
+        .exit
+        .filter(|exit| exit.code != 0)?
+        .code;
+    Some(format!("the command exits with {code} (simulated)"))
 }

@@ -1,12 +1,13 @@
-//! Whether a simulated pod's projections of certificates could be set up.
+//! A pod's projections of certificates: the trust bundles that it picks, and whether all is there.
+
+use std::collections::BTreeSet;
 
 use serde::Deserialize;
-use skiff_release::Release;
 use skiff_runtime::{Api, Meta, Resource, Selector, Text};
 
-use super::Sources;
 use super::needs::set_up_failure;
 use super::pod_certificate::PodCertificate;
+use super::{Sources, pem};
 use crate::pods::Pod;
 
 /// One `clusterTrustBundle` or `podCertificate` source of a projected volume.
@@ -42,6 +43,7 @@ struct Bundle {
 #[serde(default, rename_all = "camelCase")]
 struct BundleSpec {
     signer_name: Text,
+    trust_bundle: String,
 }
 
 impl TrustBundles {
@@ -58,22 +60,21 @@ impl TrustBundles {
 
 impl Sources {
     /// The error is the message of a `FailedMount` Event.
-    pub(crate) async fn check_certificates(
-        &self,
-        pod: &Pod,
-        release: Release,
-    ) -> Result<(), String> {
+    pub(crate) async fn check_certificates(&self, pod: &Pod) -> Result<(), String> {
         // One that fails does not hold up the requests for the others.
         let mut first_failure = None;
-        for (place, Certificates { volume, source }) in pod.spec.certificates.iter().enumerate() {
+        for Certificates { volume, source } in &pod.spec.certificates {
             let outcome = match source {
-                CertificateSource::TrustBundles(wanted) if wanted.optional => Ok(()),
+                // A real node reads them when it writes the files.
+                CertificateSource::TrustBundles(wanted)
+                    if wanted.optional || !self.is_simulated() =>
+                {
+                    Ok(())
+                }
                 CertificateSource::TrustBundles(wanted) => {
-                    self.check_bundles(wanted, release).await
+                    self.trust_anchors(wanted).await.map(drop)
                 }
-                CertificateSource::Pod(wanted) => {
-                    self.obtain_certificate(pod, place, wanted, release).await
-                }
+                CertificateSource::Pod(wanted) => self.obtain_certificate(pod, wanted).await,
             };
             first_failure =
                 first_failure.or(outcome.err().map(|cause| set_up_failure(volume, &cause)));
@@ -81,26 +82,38 @@ impl Sources {
         first_failure.map_or(Ok(()), Err)
     }
 
-    async fn check_bundles(&self, wanted: &TrustBundles, release: Release) -> Result<(), String> {
+    /// Each certificate of the picked bundles once, in PEM.
+    pub(super) async fn trust_anchors(&self, wanted: &TrustBundles) -> Result<String, String> {
         let plural = "clustertrustbundles";
         let api_version = ["certificates.k8s.io/v1", "certificates.k8s.io/v1beta1"]
             .into_iter()
-            .find(|api_version| release.enables(api_version, plural))
+            .find(|api_version| self.release.enables(api_version, plural))
             .ok_or("ClusterTrustBundles are not served")?;
 
         let api = Api::new(
             &self.connection,
             Resource::new(api_version, "ClusterTrustBundle", plural),
         );
-        let all: Vec<Bundle> = api.list("", "").await.map_err(|error| error.to_string())?;
-        if all.iter().any(|bundle| wanted.picks(bundle)) {
-            return Ok(());
+        let mut bundles: Vec<Bundle> = api.list("", "").await.map_err(|error| error.to_string())?;
+        bundles.retain(|bundle| wanted.picks(bundle));
+
+        if bundles.is_empty() && !wanted.optional {
+            return Err(match &wanted.name {
+                Some(name) => format!("clustertrustbundle {name:?} not found"),
+                None => {
+                    "combination of signerName and labelSelector matched zero ClusterTrustBundles"
+                        .into()
+                }
+            });
         }
 
-        Err(match &wanted.name {
-            Some(name) => format!("clustertrustbundle {name:?} not found"),
-            None => "combination of signerName and labelSelector matched zero ClusterTrustBundles"
-                .into(),
-        })
+        let anchors = bundles
+            .iter()
+            .flat_map(|it| pem::certificates(&it.spec.trust_bundle));
+        let anchors: BTreeSet<_> = anchors.collect();
+        Ok(anchors
+            .iter()
+            .map(|der| pem::encode("CERTIFICATE", der))
+            .collect())
     }
 }

@@ -1,12 +1,12 @@
-//! A real container's variables, and the command that refers to them.
+//! A container's variables, and the command that refers to them.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use skiff_runtime::resources::SERVICES;
+use skiff_runtime::resources::{PODS, SERVICES};
 use skiff_runtime::{Api, Key, if_found};
 
-use super::{PodAddresses, Source, Sources, items, text};
+use super::{PodAddresses, Source, Sources, UNKNOWN, items, text};
 use crate::pods::Pod;
 use crate::runtime::RunOptions;
 
@@ -17,6 +17,23 @@ const MAX_BYTES: usize = 4 << 20;
 type Variables = BTreeMap<String, String>;
 
 impl Sources {
+    /// Whether a simulated container's `subPathExpr`s expand to usable paths. That takes the whole
+    /// pod, which is not cached.
+    pub(crate) async fn check_sub_paths(
+        &self,
+        pod: &Pod,
+        name: &str,
+        addresses: &PodAddresses,
+    ) -> Result<(), String> {
+        let manifest = Api::new(&self.connection, PODS)
+            .get(&pod.metadata.key())
+            .await;
+        let manifest = manifest.map_err(|error| error.to_string())?;
+
+        let whole = Pod::with_manifest(manifest).map_err(|error| error.to_string())?;
+        self.run_options(&whole, name, addresses).await.map(drop)
+    }
+
     pub(crate) async fn run_options(
         &self,
         pod: &Pod,
@@ -48,6 +65,9 @@ impl Sources {
                     .map(|it| string(it)),
                 None if from.is_null() => {
                     Some(expand(text(&variable["value"]), &env, &mut budget)?)
+                }
+                None if from.get("fileKeyRef").is_some() && self.is_simulated() => {
+                    Some(UNKNOWN.into())
                 }
                 None => Some(self.downward(pod, name, addresses, from)?),
             };
@@ -102,6 +122,10 @@ impl Sources {
     }
 
     async fn service_links(&self, pod: &Pod) -> Result<Variables, String> {
+        if self.is_simulated() {
+            return Ok(Variables::new());
+        }
+
         let api = Api::new(&self.connection, SERVICES);
         let failed = |error| format!("cannot read services: {error}");
         let apiserver =

@@ -10,6 +10,7 @@ mod downward;
 mod environment;
 mod keys;
 mod needs;
+mod pem;
 mod pod_certificate;
 mod pod_key;
 mod volumes;
@@ -18,7 +19,9 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+use skiff_release::Release;
 use skiff_runtime::{
     Api, ApiError, Connection, Informer, Key, SharedInformer, Tasks, Term, Time, View, if_found,
 };
@@ -26,8 +29,7 @@ use skiff_runtime::{
 pub(crate) use self::certificates::Certificates;
 pub(crate) use self::devices::{ExtendedResourceClaim, PodClaim};
 use self::keys::SourceKeys;
-use self::needs::Source;
-pub(crate) use self::needs::{Env, EnvFrom, Need, VolumeSpec};
+pub(crate) use self::needs::{Consumer, Env, EnvFrom, Need, Source, VolumeSpec};
 use crate::nodes::Node;
 use crate::pods::Pod;
 use crate::sharing::fingerprint;
@@ -35,12 +37,17 @@ use crate::sharing::fingerprint;
 /// A pod this young may have overtaken, on its own watch, an object that was created before it.
 const YOUNG_SECONDS: i64 = 5;
 
+/// Stands for a value that a simulated node cannot read.
+const UNKNOWN: &str = "unknown";
+
 pub(crate) struct Sources {
     connection: Connection,
     nodes: Informer<Node>,
     /// By `Source`. Empty on a real node.
     caches: Vec<Informer<SourceKeys>>,
     tokens: volumes::Tokens,
+    credentials: pod_certificate::Credentials,
+    release: Release,
 }
 
 /// The addresses that the downward API tells.
@@ -49,20 +56,31 @@ pub(crate) struct PodAddresses {
     pub(crate) pod_address: Option<IpAddr>,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Consumer<'a> {
-    Volumes,
-    Container(&'a str),
+/// Whether a check takes the cache's word that something is missing.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Trust {
+    Cache,
+    ServerOnly,
 }
 
 impl Sources {
-    pub(crate) fn by_name(connection: &Connection, nodes: Informer<Node>) -> Self {
+    pub(crate) fn by_name(
+        connection: &Connection,
+        nodes: Informer<Node>,
+        release: Release,
+    ) -> Self {
         Self {
             connection: connection.clone(),
             nodes,
             caches: Vec::new(),
             tokens: Default::default(),
+            credentials: Default::default(),
+            release,
         }
+    }
+
+    fn is_simulated(&self) -> bool {
+        !self.caches.is_empty()
     }
 
     /// Starts the watches. `wake` is told of each object whose keys have changed.
@@ -115,13 +133,13 @@ impl Sources {
     }
 
     /// Fails with the first thing that is missing.
-    pub(crate) async fn check(&self, pod: &Pod, consumer: Consumer<'_>) -> Result<(), String> {
-        let is_its = |need: &&Need| match consumer {
-            Consumer::Volumes => need.is_volume,
-            Consumer::Container(name) => !need.is_volume && *need.by == *name,
-        };
-
-        for need in pod.spec.needs.iter().filter(is_its) {
+    pub(crate) async fn check(
+        &self,
+        pod: &Pod,
+        consumer: Consumer<'_>,
+        trust: Trust,
+    ) -> Result<(), String> {
+        for need in pod.spec.needs.iter().filter(|need| need.is_of(consumer)) {
             let key = need.key(&pod.metadata);
             if let Some(cache) = self.caches.get(need.source as usize) {
                 let is_young = pod
@@ -133,6 +151,7 @@ impl Sources {
                     None => continue,
                     Some(lack)
                         if !is_young
+                            && trust == Trust::Cache
                             && futures::FutureExt::now_or_never(cache.synced()).is_some() =>
                     {
                         return Err(lack);
@@ -141,7 +160,7 @@ impl Sources {
                 }
             }
 
-            let found = if_found(self.read_keys(need.source, &key).await);
+            let found = if_found(self.read::<SourceKeys>(need.source, &key).await);
             let found = found.map_err(|error| need.failure(&key, &error.to_string()))?;
             need.lack(&key, found.as_ref()).map_or(Ok(()), Err)?;
         }
@@ -149,10 +168,9 @@ impl Sources {
         Ok(())
     }
 
-    async fn read_keys(&self, source: Source, key: &Key) -> Result<SourceKeys, ApiError> {
+    async fn read<T: DeserializeOwned>(&self, source: Source, key: &Key) -> Result<T, ApiError> {
         let api = Api::new(&self.connection, source.resource());
-        let is_simulated = !self.caches.is_empty();
-        if is_simulated && source == Source::Secret {
+        if self.is_simulated() && source == Source::Secret {
             api.get_secret_keys(key).await
         } else {
             api.get(key).await
@@ -190,21 +208,23 @@ impl Sources {
         reference: &Value,
     ) -> Result<BTreeMap<String, Vec<u8>>, String> {
         let name = text(reference.get("secretName").unwrap_or(&reference["name"]));
-        let api = Api::new(&self.connection, source.resource());
         let key = Key::new(pod.metadata.namespace.clone(), name);
 
-        let object =
-            match if_found(api.get::<Value>(&key).await).map_err(|error| error.to_string())? {
-                Some(object) => object,
-                None if reference["optional"] == true => Value::Null,
-                None => return Err(format!("{} {name:?} not found", source.noun())),
-            };
+        let object = match if_found(self.read::<Value>(source, &key).await)
+            .map_err(|error| error.to_string())?
+        {
+            Some(object) => object,
+            None if reference["optional"] == true => Value::Null,
+            None => return Err(format!("{} {name:?} not found", source.noun())),
+        };
 
         let mut entries = BTreeMap::new();
         for (field, is_encoded) in [("data", source == Source::Secret), ("binaryData", true)] {
             for (key, value) in object[field].as_object().into_iter().flatten() {
                 let flaw = |_| format!("key {key} of {} {name:?} is not base64", source.noun());
-                let bytes = if is_encoded {
+                let bytes = if self.is_simulated() && source == Source::Secret {
+                    UNKNOWN.into()
+                } else if is_encoded {
                     BASE64_STANDARD.decode(text(value)).map_err(flaw)?
                 } else {
                     text(value).into()

@@ -1,6 +1,7 @@
 //! The ConfigMaps, Secrets and claims that a pod cannot start without.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use skiff_rules::volumes::ephemeral_claim_name;
 use skiff_runtime::resources::{CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, SECRETS};
 use skiff_runtime::{Key, Meta, Resource, Text};
@@ -10,7 +11,7 @@ use super::keys::SourceKeys;
 use super::pod_certificate::PodCertificate;
 use crate::pods::PullPolicy;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Source {
     ConfigMap,
     Secret,
@@ -24,7 +25,7 @@ impl Source {
         ["configmap", "secret", "persistentvolumeclaim"][self as usize]
     }
 
-    pub(super) fn resource(self) -> Resource {
+    pub(crate) fn resource(self) -> Resource {
         match self {
             Self::ConfigMap => CONFIG_MAPS,
             Self::Secret => SECRETS,
@@ -33,12 +34,19 @@ impl Source {
     }
 }
 
+/// What in a pod has needs.
+#[derive(Clone, Copy)]
+pub(crate) enum Consumer<'a> {
+    Volumes,
+    Container(&'a str),
+}
+
 #[derive(PartialEq)]
 pub(crate) struct Need {
     pub(crate) source: Source,
     /// Empty for the claim of an ephemeral volume, which is named after the pod.
     name: Text,
-    keys: Box<[Text]>,
+    pub(crate) keys: Box<[Text]>,
     /// The name of the volume or the container that has it.
     pub(super) by: Text,
     pub(super) is_volume: bool,
@@ -67,6 +75,7 @@ pub(crate) struct VolumeSpec {
     pub(crate) image: Option<ImageVolume>,
     cluster_trust_bundle: Option<TrustBundles>,
     pod_certificate: Option<PodCertificate>,
+    service_account_token: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,6 +106,11 @@ pub(crate) struct EnvFrom {
 }
 
 impl VolumeSpec {
+    pub(crate) fn has_token(&self) -> bool {
+        let mut parts = self.projected.iter().flat_map(|it| &it.sources).flatten();
+        parts.any(|part| part.service_account_token.is_some())
+    }
+
     pub(crate) fn take_certificates(&mut self) -> Vec<Certificates> {
         let parts = self
             .projected
@@ -185,6 +199,13 @@ impl Need {
             ]
         })
         .filter_map(|(source, reference)| Self::new(source, reference?, container, false))
+    }
+
+    pub(crate) fn is_of(&self, consumer: Consumer) -> bool {
+        match consumer {
+            Consumer::Volumes => self.is_volume,
+            Consumer::Container(name) => !self.is_volume && *self.by == *name,
+        }
     }
 
     pub(crate) fn key<A>(&self, pod: &Meta<A>) -> Key {

@@ -7,14 +7,15 @@ use p521::elliptic_curve::Generate;
 use ring::digest::{self, SHA256};
 use ring::rand::{SecureRandom, SystemRandom};
 use ring::signature::{Ed25519KeyPair, KeyPair};
-use rsa::pkcs8::EncodePublicKey;
+use rsa::pkcs8::{EncodePrivateKey, EncodePublicKey};
 use rsa::rand_core::{TryCryptoRng, TryRng};
 use rsa::sha2::Sha256;
 use serde::Deserialize;
 
-// The DER tags that a signing request uses.
+// The DER tags that keys and signing requests use.
 const INTEGER: u8 = 0x02;
 const BIT_STRING: u8 = 0x03;
+const OCTET_STRING: u8 = 0x04;
 const OBJECT_IDENTIFIER: u8 = 0x06;
 const SEQUENCE: u8 = 0x30;
 const ATTRIBUTES: u8 = 0xa0;
@@ -40,7 +41,8 @@ pub(super) enum KeyType {
 }
 
 pub(super) enum PodKey {
-    Ed25519(Ed25519KeyPair),
+    /// With its seed, which ring does not give back.
+    Ed25519(Ed25519KeyPair, [u8; 32]),
     P256(p256::ecdsa::SigningKey),
     P384(p384::ecdsa::SigningKey),
     P521(p521::ecdsa::SigningKey),
@@ -52,14 +54,41 @@ impl PodKey {
         let random = &mut Random(SystemRandom::new());
         Some(match key_type {
             KeyType::Ed25519 => {
-                let document = Ed25519KeyPair::generate_pkcs8(&random.0).ok()?;
-                Self::Ed25519(Ed25519KeyPair::from_pkcs8(document.as_ref()).ok()?)
+                let mut seed = [0; 32];
+                random.0.fill(&mut seed).ok()?;
+                Self::Ed25519(Ed25519KeyPair::from_seed_unchecked(&seed).ok()?, seed)
             }
             KeyType::EcdsaP256 => Self::P256(Generate::generate_from_rng(random)),
             KeyType::EcdsaP384 => Self::P384(Generate::generate_from_rng(random)),
             KeyType::EcdsaP521 => Self::P521(Generate::generate_from_rng(random)),
             KeyType::Rsa3072 => Self::Rsa(rsa::PrivateKey::new(random, 3072).ok()?),
             KeyType::Rsa4096 => Self::Rsa(rsa::PrivateKey::new(random, 4096).ok()?),
+        })
+    }
+
+    /// In PKCS#8 and DER.
+    pub(super) fn private_key_info(&self) -> Option<Vec<u8>> {
+        let info = |algorithm: &[u8], key: &[u8]| {
+            sequence(&[
+                &der(INTEGER, &[0]),
+                &sequence(&[algorithm]),
+                &der(OCTET_STRING, key),
+            ])
+        };
+        let on_curve = |curve, scalar: &[u8]| {
+            let key = sequence(&[&der(INTEGER, &[1]), &der(OCTET_STRING, scalar)]);
+            info(
+                &[identifier(EC_PUBLIC_KEY), identifier(curve)].concat(),
+                &key,
+            )
+        };
+
+        Some(match self {
+            Self::Ed25519(_, seed) => info(&identifier(ED25519), &der(OCTET_STRING, seed)),
+            Self::P256(key) => on_curve(P256, &key.to_bytes()),
+            Self::P384(key) => on_curve(P384, &key.to_bytes()),
+            Self::P521(key) => on_curve(P521, &key.to_bytes()),
+            Self::Rsa(key) => key.to_pkcs8_der().ok()?.as_bytes().into(),
         })
     }
 
@@ -75,7 +104,7 @@ impl PodKey {
         };
 
         Some(match self {
-            Self::Ed25519(key) => info(&identifier(ED25519), key.public_key().as_ref()),
+            Self::Ed25519(key, _) => info(&identifier(ED25519), key.public_key().as_ref()),
             Self::P256(key) => on_curve(P256, key.verifying_key().to_sec1_point(false).as_bytes()),
             Self::P384(key) => on_curve(P384, key.verifying_key().to_sec1_point(false).as_bytes()),
             Self::P521(key) => on_curve(P521, key.verifying_key().to_sec1_point(false).as_bytes()),
@@ -94,7 +123,7 @@ impl PodKey {
         ]);
 
         let algorithm = match self {
-            Self::Ed25519(_) => sequence(&[&identifier(ED25519)]),
+            Self::Ed25519(..) => sequence(&[&identifier(ED25519)]),
             Self::Rsa(_) => sequence(&[&identifier(RSA_WITH_SHA256), NULL]),
             _ => sequence(&[&identifier(ECDSA_WITH_SHA256)]),
         };
@@ -123,7 +152,7 @@ impl PodKey {
             |length: usize| [&vec![0; length - hash.as_ref().len()], hash.as_ref()].concat();
 
         Some(match self {
-            Self::Ed25519(key) => key.sign(message).as_ref().into(),
+            Self::Ed25519(key, _) => key.sign(message).as_ref().into(),
             Self::P256(key) => {
                 let signature: p256::ecdsa::Signature = key.sign_prehash(&padded(32)).ok()?;
                 signature.to_der().as_bytes().into()
@@ -191,3 +220,27 @@ impl TryRng for Random {
 }
 
 impl TryCryptoRng for Random {}
+
+#[cfg(test)]
+mod tests {
+    use rsa::pkcs8::{DecodePrivateKey, EncodePublicKey};
+
+    use super::*;
+
+    #[test]
+    fn a_private_key_is_written_so_that_others_can_read_it() {
+        let key = PodKey::generate(KeyType::EcdsaP256).unwrap();
+        let read = p256::SecretKey::from_pkcs8_der(&key.private_key_info().unwrap()).unwrap();
+        let public = read.public_key().to_public_key_der().unwrap();
+        assert_eq!(public.as_bytes(), key.public_key_info().unwrap());
+
+        let key = PodKey::generate(KeyType::Ed25519).unwrap();
+        let read =
+            Ed25519KeyPair::from_pkcs8_maybe_unchecked(&key.private_key_info().unwrap()).unwrap();
+        assert!(
+            key.public_key_info()
+                .unwrap()
+                .ends_with(read.public_key().as_ref())
+        );
+    }
+}

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use skiff_runtime::resources::{PERSISTENT_VOLUMES, SERVICE_ACCOUNTS};
 use skiff_runtime::{Api, Key, Resource, Time};
@@ -145,6 +146,22 @@ impl Sources {
         if let Some(request) = part.get("serviceAccountToken") {
             let token = self.token(pod, request).await?;
             return Ok(vec![(request.clone(), token.into_bytes())]);
+        }
+
+        if let Some(source) = part.get("clusterTrustBundle") {
+            let wanted = Deserialize::deserialize(source).map_err(|error| error.to_string())?;
+            return Ok(vec![(
+                source.clone(),
+                self.trust_anchors(&wanted).await?.into(),
+            )]);
+        }
+
+        if let Some(source) = part.get("podCertificate") {
+            let wanted = Deserialize::deserialize(source).map_err(|error| error.to_string())?;
+            let files = self.certificate_files(pod, wanted)?.into_iter();
+            return Ok(files
+                .map(|(path, text)| (json!({"path": path}), text.into()))
+                .collect());
         }
 
         let kind = part.as_object().and_then(|part| part.keys().next());

@@ -28,6 +28,8 @@ impl Identity {
     pub const SCHEDULER: Self = Self::client("system:kube-scheduler", None);
     /// The simulated nodes.
     pub const KUBELET: Self = Self::client("skiff:kubelet", None);
+    /// Writes what simulated programs would have, which can be anything.
+    pub const STAND_IN: Self = Self::client("skiff:stand-in", Some("system:masters"));
     /// The apiserver, towards kubelets.
     pub const KUBELET_CLIENT: Self = Self::client("skiff:apiserver", None);
     /// The apiserver, towards extension servers.

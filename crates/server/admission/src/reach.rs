@@ -49,6 +49,57 @@ impl<'a> Kubelet<'a> {
     }
 }
 
+/// What a simulated node's profile can have the apiserver stand in for.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum StandIn {
+    Webhooks,
+    ApiServices,
+    Exec,
+}
+
+impl StandIn {
+    /// Whether a Node asks for it. The setting travels on the node, so that it also reaches an
+    /// apiserver in another process.
+    pub fn is_on(self, node: &Value) -> bool {
+        let word = match self {
+            Self::Webhooks => "webhooks",
+            Self::ApiServices => "apiServices",
+            Self::Exec => "exec",
+        };
+
+        let listed = Cursor::metadata(node)
+            .get("annotations")
+            .key("skiff/stand-ins");
+        matches!(Kubelet::of(node), Kubelet::Simulated(_))
+            && listed.str().split(',').any(|it| it == word)
+    }
+}
+
+/// The port of a Pod that a port of a Service leads to, if the Service selects that pod.
+pub fn target_port(service: Cursor, port: Cursor, pod: Cursor) -> Option<u16> {
+    let labels = pod.at("metadata.labels");
+    let mut selector = service.at("spec.selector").entries().peekable();
+    selector.peek()?;
+    if !selector.all(|(key, value)| labels.key(key).opt_str() == Some(value.str())) {
+        return None;
+    }
+
+    let target = port.get("targetPort").value();
+    let named = || {
+        let mut ports = pod
+            .at("spec.containers")
+            .items()
+            .chain(pod.at("spec.initContainers").items())
+            .flat_map(|container| container.get("ports").items());
+        ports
+            .find(|port| port.get("name").value() == target)?
+            .get("containerPort")
+            .opt_int()
+    };
+    target.as_i64().or_else(named)?.try_into().ok()
+}
+
 /// The address of a Pod on a real node.
 pub fn pod_address(cluster: &dyn Cluster, pod: &Value) -> Result<IpAddr, Unreachable> {
     let pod = Cursor::of(pod, POD);

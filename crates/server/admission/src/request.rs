@@ -162,6 +162,15 @@ pub trait Cluster: Sync {
     ) -> BoxFuture<'a, Result<Vec<Value>, Status>> {
         Box::pin(async { Ok(Vec::new()) })
     }
+    /// Records, once, an Event that tells of a stand-in for what is behind a Service or a Pod.
+    fn note_stand_in<'a>(
+        &'a self,
+        _subject: &'a Value,
+        _reason: &'static str,
+        _message: &'a str,
+    ) -> BoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
     /// The host and port that `--service-route` gives for a Service.
     fn service_route(&self, _namespace: &str, _name: &str) -> Option<(String, u16)> {
         None

@@ -6,11 +6,12 @@ use skiff_callout::Address;
 use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use crate::reach::{Unreachable, pod_address};
+use crate::reach::{StandIn, Unreachable, pod_address, target_port};
 use crate::request::Cluster;
-use crate::types::SERVICE;
+use crate::types::{POD, SERVICE};
 
 /// A port of a Service, as webhooks and APIServices name it.
+#[derive(Clone, Debug)]
 pub struct ServiceReference {
     namespace: String,
     name: String,
@@ -27,7 +28,8 @@ pub enum Unresolved {
     NoPort(String, u16),
     #[error(
         "it is behind the Service {0}, whose addresses are simulated and never dialled; \
-         run the server yourself, and start skiff with --service-route {0}=HOST:PORT"
+         run the server yourself, and start skiff with --service-route {0}=HOST:PORT, \
+         or have --profile charts stand in for it"
     )]
     Simulated(String),
     #[error(
@@ -77,6 +79,45 @@ impl ServiceReference {
         self.choose(cluster, service, |_| true)
     }
 
+    /// The Service, if it has no real server but a simulated one that is ready, and whose node asks
+    /// for the stand-in. One that would not answer in Kubernetes gets none.
+    pub fn stood_in(
+        &self,
+        cluster: &dyn Cluster,
+        why: &Unresolved,
+        stand_in: StandIn,
+    ) -> Option<Arc<Value>> {
+        // The endpoints may be a moment behind the pods.
+        if !matches!(why, Unresolved::Simulated(_) | Unresolved::NoEndpoints(_)) {
+            return None;
+        }
+
+        let stored = self.service(cluster).ok()?;
+        let service = Cursor::of(&stored, SERVICE);
+        let offered = self.offered_port(service)?;
+
+        let serves = |pod: &Arc<Value>| {
+            let pod = Cursor::of(pod, POD);
+            let node = || cluster.get("", "nodes", "", pod.at("spec.nodeName").str());
+            target_port(service, offered, pod).is_some()
+                && (is_ready(pod) || service.at("spec.publishNotReadyAddresses").bool())
+                && node().is_some_and(|node| stand_in.is_on(&node))
+        };
+        let is_served = cluster.list("", "pods", &self.namespace).iter().any(serves);
+        is_served.then_some(stored)
+    }
+
+    /// Whether the Service's namespace is being deleted.
+    pub fn is_terminating(&self, cluster: &dyn Cluster) -> bool {
+        let namespace = cluster.get("", "namespaces", "", &self.namespace);
+        namespace.is_some_and(|it| Cursor::metadata(&it).get("deletionTimestamp").is_set())
+    }
+
+    fn offered_port<'a>(&self, service: Cursor<'a>) -> Option<Cursor<'a>> {
+        let mut ports = service.at("spec.ports").items();
+        ports.find(|offered| port(offered.get("port")) == Some(self.port))
+    }
+
     /// A pod on a real node, and nothing else: whoever may edit a Service must not steer a proxy elsewhere.
     pub fn resolve_to_pod(&self, cluster: &dyn Cluster) -> Result<Address, Unresolved> {
         let service = self.service(cluster)?;
@@ -99,8 +140,7 @@ impl ServiceReference {
         accepts: fn(&Endpoint) -> bool,
     ) -> Result<Address, Unresolved> {
         let full_name = || format!("{}/{}", self.namespace, self.name);
-        let mut ports = service.at("spec.ports").items();
-        let offered = ports.find(|offered| port(offered.get("port")) == Some(self.port));
+        let offered = self.offered_port(service);
         let offered = offered.ok_or_else(|| Unresolved::NoPort(full_name(), self.port))?;
         let port_name = offered.get("name").str();
 
@@ -193,6 +233,11 @@ impl<'a> Endpoint<'a> {
             .find(|port| port.get("name").str() == port_name)?;
         Some((self.host.opt_str()?.to_owned(), port(named.get("port"))?))
     }
+}
+
+fn is_ready(pod: Cursor) -> bool {
+    let mut conditions = pod.at("status.conditions").items();
+    conditions.any(|it| it.get("type").str() == "Ready" && it.get("status").str() == "True")
 }
 
 fn port(number: Cursor) -> Option<u16> {

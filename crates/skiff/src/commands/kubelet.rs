@@ -59,6 +59,8 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result
         name_prefix: flags.node_prefix,
         profile,
         expects_pod_ranges: false,
+        stand_in_connection: None,
+        routed_services: Vec::new(),
         port,
         advertised_host: flags.advertise_host.unwrap_or(bound.to_string()),
     };

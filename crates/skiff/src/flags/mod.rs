@@ -81,7 +81,7 @@ pub(crate) struct FaultSwitch {
 /// Shared by `up`, `run` and `apiserver`.
 #[derive(clap::Args)]
 pub(crate) struct Routes {
-    /// Send webhook calls for a Service to this address instead; may be repeated.
+    /// Send webhook calls, API requests and port-forwards for a Service to this address; may be repeated.
     #[arg(long, value_parser = route, value_name = "NAMESPACE/NAME=HOST:PORT")]
     service_route: Vec<(String, (String, u16))>,
 }

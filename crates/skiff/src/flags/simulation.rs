@@ -10,7 +10,7 @@ pub(crate) struct Flags {
     /// How many plain simulated nodes there are [default: 3, or none if the profile has pools]
     #[arg(long, value_name = "N")]
     nodes: Option<usize>,
-    /// Node pools and how simulated pods behave: a YAML file, instant or realistic [default: instant]
+    /// Node pools and how simulated pods behave: a YAML file, instant, realistic or charts [default: instant]
     #[arg(long, value_name = "FILE|NAME")]
     profile: Option<PathBuf>,
 }

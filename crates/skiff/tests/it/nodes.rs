@@ -2,8 +2,10 @@
 
 mod addresses;
 mod certificates;
+mod charts;
 mod confinement;
 mod pools;
+mod streams;
 
 use futures::future::join_all;
 use serde_json::{Value, json};

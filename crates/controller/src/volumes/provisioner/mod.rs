@@ -13,8 +13,21 @@ use crate::writes;
 
 const NAME: &str = "simulated.skiff";
 
-pub(crate) fn start(manager: &mut Manager) {
+/// As a label it says what kind of stand-in an object is, and as an annotation why it was made.
+const STAND_IN: &str = "skiff/stand-in";
+
+/// What else the simulated provisioner serves than its own classes.
+#[derive(Clone, Debug, Default)]
+pub struct StorageStandIns {
+    /// The names of the classes that it makes when a claim asks for one.
+    pub classes: Vec<String>,
+    /// Whether it serves the classes of every other provisioner too.
+    pub other_provisioners: bool,
+}
+
+pub(crate) fn start(manager: &mut Manager, stand_ins: StorageStandIns) {
     let provisioner = Provisioner {
+        stand_ins,
         claims: manager.informer(),
         volumes: manager.informer(),
         classes: manager.informer(),
@@ -90,6 +103,7 @@ impl Reconcile for Deleter {
 }
 
 struct Provisioner {
+    stand_ins: StorageStandIns,
     claims: Informer<Claim>,
     volumes: Informer<Volume>,
     classes: Informer<Class>,
@@ -116,10 +130,14 @@ impl Reconcile for Provisioner {
             .find(|volume| volume.is_for(&claim) && is_ours(volume))
         {
             Some(volume) if &*claim.status.phase == "Bound" => self.adjust(&claim, volume).await?,
-            None if claim.spec.volume_name.is_empty()
-                && claim.metadata.annotations.provisioner.as_deref() == Some(NAME) =>
-            {
-                self.provision(&claim).await?
+            None if claim.spec.volume_name.is_empty() => {
+                match claim.metadata.annotations.provisioner.as_deref() {
+                    Some(name) if name == NAME || self.stand_ins.other_provisioners => {
+                        self.provision(&claim).await?
+                    }
+                    Some(_) => None,
+                    None => self.make_class(&claim).await?,
+                }
             }
             _ => None,
         };
@@ -133,6 +151,27 @@ impl Reconcile for Provisioner {
 }
 
 impl Provisioner {
+    /// A class is made only when it is missed, so that a chart can still bring its own of that name.
+    async fn make_class(&self, claim: &Claim) -> Result<Option<Event>, ApiError> {
+        let name = claim.class_name();
+        if !self.stand_ins.classes.iter().any(|known| **known == *name) {
+            return Ok(None);
+        }
+
+        self.classes.caught_up().await?;
+        if self.classes.get(&Key::cluster(name.clone())).is_some() {
+            return Ok(None);
+        }
+
+        let explanation =
+            format!("skiff made the StorageClass {name}, which the profile lists as a common one");
+        let mut class =
+            json!({"metadata": {"name": name}, "provisioner": NAME, "allowVolumeExpansion": true});
+        mark(&mut class, "storage-class", &explanation);
+        writes::ensure(self.classes.api(), "", &class).await?;
+        Ok(Some(Event::normal("StandInStorage", explanation)))
+    }
+
     async fn provision(&self, claim: &Claim) -> Result<Option<Event>, ApiError> {
         let Some(class) = self.classes.get(&Key::cluster(claim.class_name())) else {
             return Ok(None);
@@ -156,12 +195,20 @@ impl Provisioner {
         };
 
         let name = format!("pvc-{}", claim.metadata.uid);
-        writes::ensure(
-            self.volumes.api(),
-            "",
-            &volume_for(claim, &class, &name, &terms),
-        )
-        .await?;
+        let mut volume = volume_for(claim, &class, &name, &terms);
+        if &*class.provisioner != NAME {
+            let explanation = format!(
+                "skiff stands in for the provisioner {}, and the volume holds nothing",
+                class.provisioner
+            );
+            mark(&mut volume, "volume", &explanation);
+            self.recorder.record(
+                &Claim::RESOURCE,
+                &claim.metadata,
+                Event::normal("StandInStorage", explanation),
+            );
+        }
+        writes::ensure(self.volumes.api(), "", &volume).await?;
 
         Ok(Some(Event::normal(
             "ProvisioningSucceeded",
@@ -199,6 +246,11 @@ impl Provisioner {
             .await
             .map(|()| Some(event))
     }
+}
+
+fn mark(object: &mut Value, kind: &str, explanation: &str) {
+    object["metadata"]["labels"][STAND_IN] = json!(kind);
+    object["metadata"]["annotations"][STAND_IN] = json!(explanation);
 }
 
 fn volume_for(claim: &Claim, class: &Class, name: &str, terms: &[Value]) -> Value {

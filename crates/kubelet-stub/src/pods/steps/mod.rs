@@ -1,6 +1,7 @@
 //! Carries out one step of a pod on the runtime, and tells of it in the kubelet's Events.
 
 mod images;
+mod stand_ins;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -150,10 +151,10 @@ impl<R: Runtime> StepRunner<R> {
         let Dependencies {
             runtime, sources, ..
         } = &*self.dependencies;
-        sources.check(&self.pod, Consumer::Volumes).await?;
+        self.check_sources(Consumer::Volumes).await?;
         if !self.pod.spec.certificates.is_empty() {
             // Boxed, so that the future of every other pod stays small.
-            Box::pin(sources.check_certificates(&self.pod, self.dependencies.release)).await?;
+            Box::pin(sources.check_certificates(&self.pod)).await?;
         }
 
         let volumes = if R::REAL {
@@ -169,22 +170,16 @@ impl<R: Runtime> StepRunner<R> {
     }
 
     async fn start(&self, container: &Container) -> Result<(), Reason> {
-        let Dependencies {
-            runtime, sources, ..
-        } = &*self.dependencies;
+        let runtime = &self.dependencies.runtime;
         let pod = &*self.pod;
         let name = &container.name;
         let misconfigured = |message| Reason::new("CreateContainerConfigError", message);
-        sources
-            .check(pod, Consumer::Container(name))
+        self.check_sources(Consumer::Container(name))
             .await
             .map_err(misconfigured)?;
+        self.act_for(container).await?;
 
-        let run_options = if R::REAL {
-            sources.run_options(pod, name, &self.addresses).await
-        } else {
-            Ok(RunOptions::default())
-        };
+        let run_options = self.run_options(container).await;
 
         // The count goes on even if the runtime has lost the earlier runs.
         let reported = pod
@@ -226,6 +221,10 @@ impl<R: Runtime> StepRunner<R> {
             self.note(container, "Created", on_creation);
         }
 
+        if let Some(notice) = runtime.notice(pod, container).filter(|_| restarts == 0) {
+            self.dependencies.record_event(pod, Some(container), notice);
+        }
+
         started
             .map(|()| self.note(container, "Started", on_start))
             .map_err(|error| match error {
@@ -233,6 +232,26 @@ impl<R: Runtime> StepRunner<R> {
                 RuntimeError::Start(message) => Reason::new("RunContainerError", message),
                 RuntimeError::Failed(message) => Reason::new("CreateContainerError", message),
             })
+    }
+
+    /// A simulated container gets none, but is refused where a real one would be.
+    async fn run_options(&self, container: &Container) -> Result<RunOptions, String> {
+        let sources = &self.dependencies.sources;
+        if R::REAL {
+            return sources
+                .run_options(&self.pod, &container.name, &self.addresses)
+                .await;
+        }
+
+        if container
+            .volume_mounts
+            .iter()
+            .any(|mount| !mount.sub_path_expr.is_empty())
+        {
+            // Boxed, so that the future of every other pod stays small.
+            Box::pin(sources.check_sub_paths(&self.pod, &container.name, &self.addresses)).await?;
+        }
+        Ok(RunOptions::default())
     }
 
     async fn stop(

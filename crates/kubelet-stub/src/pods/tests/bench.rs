@@ -68,7 +68,7 @@ impl Bench {
         });
         runtime.watch(wake.clone()).now_or_never();
 
-        let sources = Sources::by_name(&connection, nodes);
+        let sources = Sources::by_name(&connection, nodes, Default::default());
         let record = Box::new(move |_: &Pod, event: skiff_runtime::Event| {
             reported.lock().push(event.reason)
         });
@@ -76,6 +76,7 @@ impl Bench {
             release: Default::default(),
             runtime: Arc::new(runtime),
             sources,
+            stand_ins: None,
             record,
             wake,
             clock,

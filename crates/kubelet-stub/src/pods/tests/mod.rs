@@ -64,6 +64,61 @@ async fn pods_follow_their_spec() {
             20,
             "0: Running ready up; 7: Failed DeadlineExceeded Completed",
         )],
+        &[(
+            "spec.restartPolicy: Never, web.args: ['false']",
+            5,
+            "0: Failed Error(1)",
+        )],
+        &[(
+            &format!("{JOB}, web.command: [sh, -c, 'sleep 3; exit 7']"),
+            5,
+            "0: Running ready up; 3: Failed Error(7)",
+        )],
+        &[(
+            &format!("{JOB}, web.command: [sh, -c, 'migrate; exit 2']"),
+            5,
+            "0: Failed Error(2)",
+        )],
+        &[(
+            &format!("{JOB}, web.command: [sleep, infinity]"),
+            5,
+            "0: Running ready up",
+        )],
+        &[(
+            "spec.initContainers: [{name: a, image: a, command: [/bin/false]}], spec.restartPolicy: Never",
+            5,
+            "0: Failed Error(1) PodInitializing",
+        )],
+        &[(
+            "web.readinessProbe: {exec: {command: [/bin/false]}}",
+            60,
+            "0: Running up",
+        )],
+        &[(
+            "web.livenessProbe: {exec: {command: [/bin/false]}, periodSeconds: 2}",
+            5,
+            "0: Running ready up; 4: Running ready up*1",
+        )],
+        &[(
+            "web.command: [sh, -c, 'exit 1']",
+            5,
+            "0: Running CrashLoopBackOff*1",
+        )],
+        &[(
+            "web.command: [sh, -c, 'serve; exit 1']",
+            5,
+            "0: Running ready up",
+        )],
+        &[(
+            &format!("{JOB}, web.livenessProbe: {{tcpSocket: {{port: 1}}}}"),
+            5,
+            "0: Running ready up",
+        )],
+        &[(
+            "spec.restartPolicy: Never, web.command: [serve], web.startupProbe: {tcpSocket: {port: 1}}",
+            5,
+            "0: Running ready up",
+        )],
         &[("delete: 30", 5, "0: Failed ContainerStatusUnknown(137)")],
         &[
             ("web.image: 'Not Valid'", 5, "0: Pending InvalidImageName"),

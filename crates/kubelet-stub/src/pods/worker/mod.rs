@@ -26,6 +26,7 @@ use crate::clock::{Clock, Moment, seconds};
 use crate::runtime::{Runtime, RuntimeError, Sandbox, Waker};
 use crate::sharing::fingerprint;
 use crate::sources::{PodAddresses, Sources};
+use crate::stand_ins::StandIns;
 
 /// More than a container's whole life takes; keeps a runtime whose calls have no effect from
 /// holding the loop.
@@ -40,6 +41,7 @@ pub(super) struct Dependencies<R> {
     pub(super) release: Release,
     pub(super) runtime: Arc<R>,
     pub(super) sources: Sources,
+    pub(super) stand_ins: Option<StandIns>,
     pub(super) record: EventSink,
     pub(super) wake: Waker,
     pub(super) clock: Clock,
@@ -412,7 +414,8 @@ impl PodWorker {
         }
 
         // A step that is under way may have read the old state, so the change waits for its end.
-        let sources = dependencies.sources.fingerprint(pod);
+        let epoch = dependencies.stand_ins.as_ref().map_or(0, StandIns::epoch);
+        let sources = dependencies.sources.fingerprint(pod).wrapping_add(epoch);
         let is_reading = self
             .progress
             .busy

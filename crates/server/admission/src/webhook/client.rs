@@ -1,5 +1,6 @@
 //! Finds where a webhook is, and posts to it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,8 +9,9 @@ use skiff_callout::{Credentials, Endpoint};
 use skiff_schema::Cursor;
 use skiff_value::Value;
 
+use crate::reach::StandIn;
 use crate::request::Cluster;
-use crate::service::ServiceReference;
+use crate::service::{ServiceReference, Unresolved};
 
 /// Why a webhook gave no usable answer. Its failure policy decides what follows.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -23,17 +25,21 @@ pub enum CallError {
     /// It answered with something else than was asked for.
     #[error("received invalid webhook response: {0}")]
     Invalid(String),
+    /// Only simulated pods serve this Service, and their profile has the call skipped.
+    #[error("only simulated pods serve it")]
+    StoodIn(Arc<Value>),
 }
 
 /// Calls one admission or conversion webhook.
 pub struct Client {
-    endpoint: Endpoint,
+    /// A `caBundle` may be unusable only because the simulated pod that fills it in has not.
+    endpoint: Result<Endpoint, skiff_callout::Error>,
     service: Option<ServiceReference>,
 }
 
 impl Client {
     /// From a `clientConfig`.
-    pub fn new(config: &Value) -> Result<Client, CallError> {
+    pub fn new(config: &Value) -> Client {
         let config = Cursor::of(config, "admissionregistration.v1.WebhookClientConfig");
         let service = config.get("service").if_set();
         let service = service.map(|service| ServiceReference::new(service.value()));
@@ -52,10 +58,12 @@ impl Client {
                 ..Credentials::default()
             },
         );
-        Ok(Client {
-            endpoint: endpoint.map_err(|why| CallError::Configuration(why.to_string()))?,
-            service,
-        })
+        Client { endpoint, service }
+    }
+
+    /// Whether its URL and its `caBundle` can be used.
+    pub fn is_usable(&self) -> bool {
+        self.endpoint.is_ok()
     }
 
     /// The body of a successful reply.
@@ -70,7 +78,19 @@ impl Client {
             .as_ref()
             .map(|service| service.resolve(cluster))
             .transpose();
-        let address = address.map_err(|why| self.endpoint.failed_post(timeout, why))?;
-        Ok(self.endpoint.post(body, address.as_ref(), timeout).await?)
+        if let (Some(service), Err(why)) = (&self.service, &address)
+            && let Some(service) = service.stood_in(cluster, why, StandIn::Webhooks)
+        {
+            return Err(CallError::StoodIn(service));
+        }
+
+        let endpoint = self.endpoint.as_ref().map_err(|cause| match &address {
+            Err(why @ Unresolved::Simulated(_)) => {
+                CallError::Configuration(format!("{cause}; also, {why}"))
+            }
+            _ => CallError::Configuration(cause.to_string()),
+        })?;
+        let address = address.map_err(|why| endpoint.failed_post(timeout, why))?;
+        Ok(endpoint.post(body, address.as_ref(), timeout).await?)
     }
 }

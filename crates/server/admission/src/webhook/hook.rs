@@ -8,7 +8,7 @@ use skiff_release::Release;
 use skiff_schema::Cursor;
 use skiff_value::Value;
 
-use super::client::{CallError, Client};
+use super::client::Client;
 use crate::criteria::Criteria;
 use crate::expressions::{Conditions, Inputs};
 use crate::request::{Request, ResourceNames, confirmed};
@@ -16,7 +16,7 @@ use crate::versioned::VersionedObjects;
 
 pub(crate) struct Hook {
     pub(super) name: String,
-    pub(super) client: Result<Client, CallError>,
+    pub(super) client: Client,
     pub(super) timeout: Duration,
     pub(super) fails_open: bool,
     pub(super) reinvocable: bool,

@@ -5,6 +5,7 @@ use serde::Serialize;
 use skiff_schema::Cursor;
 
 use skiff_meta::Status;
+use skiff_value::Value;
 
 use super::client::CallError;
 use super::hook::Hook;
@@ -34,7 +35,11 @@ pub(super) async fn call(
     phase: Phase,
 ) -> Result<Response, CallError> {
     let start = std::time::Instant::now();
-    let outcome = post_review(hook, request, view, phase).await;
+    let outcome = match post_review(hook, request, view, phase).await {
+        Err(CallError::StoodIn(service)) => Ok(skip(hook, request, &service).await),
+        outcome => outcome,
+    };
+
     (request.timed)(
         &hook.name,
         start.elapsed(),
@@ -45,13 +50,30 @@ pub(super) async fn call(
     outcome
 }
 
+async fn skip(hook: &Hook, request: &Request<'_>, service: &Value) -> Response {
+    let message = format!(
+        "skiff skipped the webhook {:?}, which only simulated pods serve; --service-route can send its calls to a real server",
+        hook.name
+    );
+    if !request.dry_run {
+        request
+            .cluster
+            .note_stand_in(service, "StandInWebhook", &message)
+            .await;
+    }
+
+    Response {
+        warnings: vec![message],
+        patch_or_denial: Ok(Vec::new()),
+    }
+}
+
 async fn post_review(
     hook: &Hook,
     request: &Request<'_>,
     view: &VersionedObjects<'_>,
     phase: Phase,
 ) -> Result<Response, CallError> {
-    let client = hook.client.as_ref().map_err(Clone::clone)?;
     let unusable = || {
         CallError::Configuration("admissionReviewVersions has neither v1 nor v1beta1".to_owned())
     };
@@ -67,7 +89,8 @@ async fn post_review(
     let body =
         serde_json::to_vec(&review).map_err(|error| CallError::Configuration(error.to_string()))?;
 
-    let reply = client
+    let reply = hook
+        .client
         .post(body.into(), hook.timeout, request.cluster)
         .await?;
     let reply = skiff_callout::decode_reply(&reply, REVIEW_TYPE)

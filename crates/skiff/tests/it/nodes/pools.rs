@@ -130,6 +130,31 @@ async fn a_pod_starts_only_once_its_claim_is_reserved_for_it() {
 }
 
 #[tokio::test]
+async fn pods_get_a_pools_devices_as_an_extended_resource() {
+    let devices = "{driver: gpu.example.com, count: 2, extendedResourceName: example.com/gpu}";
+    let up = Up::with_profile(&format!(
+        "nodes: [{{name: gpu, count: 1, devices: [{devices}]}}]"
+    ))
+    .await;
+
+    let asking = container(json!({"resources": {"limits": {"example.com/gpu": 2}}}));
+    up.pod("first", None, asking.clone()).await;
+    up.until("pod/first", READY, "Running/True").await;
+    up.until("resourceclaims", "{..results[*].device}", "gpu-0 gpu-1")
+        .await;
+
+    up.pod("second", None, asking).await;
+    up.until(
+        "pod/second",
+        "{.status.conditions[0].reason}",
+        "Unschedulable",
+    )
+    .await;
+    up.kubectl.run("delete pod first").await;
+    up.until("pod/second", READY, "Running/True").await;
+}
+
+#[tokio::test]
 async fn a_node_that_is_short_of_memory_evicts_and_refuses() {
     let up = Up::with_profile(
         "nodes: [{name: small, count: 1, size: {memory: 5Gi}, reserved: {memory: 1Gi}, evictionPressureTransitionPeriod: 10s}]",

@@ -1,0 +1,2 @@
+secret: settings
+test: wget app

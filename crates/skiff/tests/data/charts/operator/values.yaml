@@ -1,0 +1,2 @@
+hookVerb: create
+image: operator:1
