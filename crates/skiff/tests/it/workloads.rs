@@ -80,8 +80,8 @@ async fn a_stateful_set_gets_volumes_endpoints_and_a_budget_and_leaves_nothing_b
     .await;
     up.until(
         "endpoints db",
-        "{..addresses[*].targetRef.name}",
-        "db-0 db-1",
+        r#"{..addresses[?(@.hostname=="db-0")].targetRef.name},{..addresses[?(@.hostname=="db-1")].targetRef.name}"#,
+        "db-0,db-1",
     )
     .await;
     up.until(
