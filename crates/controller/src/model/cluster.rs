@@ -115,7 +115,9 @@ impl Node {
     }
 
     pub(crate) fn leaves_attaching_to_controller(&self) -> bool {
+        // An imported node has the annotation of its original, but no driver behind it.
         self.metadata.annotations.managed_attachment.is_some()
+            && self.metadata.labels.get("skiff/simulated") != Some("imported")
     }
 
     pub(crate) fn has_out_of_service_taint(&self) -> bool {

@@ -205,6 +205,12 @@ faults:
   want: kubelet NodeNotReady
   says: stopped posting
   count: 3
+- name: silent-node
+  plant:
+  - create node/quiet: {spec: {unschedulable: true, taints: [{key: example.com/retired, effect: NoSchedule}]}, status: {conditions: [{type: Ready, status: "True"}]}}
+  - create lease/quiet: {in: kube-node-lease, spec: {leaseDurationSeconds: 40, renewTime: "2020-01-01T00:00:00.000000Z"}}
+  ask: node/quiet
+  want: kubelet NoKubelet
 - name: secret-missing
   plant: [create deployment/web: {container: {envFrom: [secretRef: {name: db}]}}]
   want: kubelet SecretMissing

@@ -33,6 +33,7 @@ const KINDS: &[(&str, &str)] = &[
     ("autoscaling/v2", "HorizontalPodAutoscaler"),
     ("gateway.networking.k8s.io/v1", GATEWAY_KINDS),
     ("networking.k8s.io/v1", "Ingress NetworkPolicy"),
+    ("coordination.k8s.io/v1", "Lease"),
     ("policy/v1", "PodDisruptionBudget"),
     ("rbac.authorization.k8s.io/v1", "RoleBinding"),
     (

@@ -207,6 +207,11 @@ impl Controller {
             holders.extend(attachments.iter().map(|it| it.spec.node_name.clone()));
         }
 
+        // What is attached to a node that does not take part is somebody else's business.
+        holders.retain(|node| {
+            self.is_managed(node) || self.nodes.get(&Key::cluster(node.clone())).is_none()
+        });
+
         let mut nodes: BTreeMap<_, Vec<_>> = BTreeMap::new();
         nodes.extend(holders.into_iter().map(|node| (node, Vec::new())));
         if self.needs_attaching(&source) {

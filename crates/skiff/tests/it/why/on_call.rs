@@ -187,6 +187,8 @@ async fn what_only_simulated_pods_serve_is_one_finding_that_names_the_profile() 
         let counts: Vec<_> = roots(&answer).iter().map(|it| &it["count"]).collect();
         assert_eq!(counts, [3], "{answer:#}");
     }
+    let elsewhere = ["requests for hats are refused", "see skiff why validating"];
+    check(kubeconfig, "why -n kube-public", 0, &elsewhere).await;
 }
 
 #[tokio::test]

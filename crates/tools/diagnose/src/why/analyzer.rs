@@ -349,6 +349,20 @@ impl<'f> Analyzer<'f> {
         found
     }
 
+    /// Runs `rules`, and returns the causes that they find in place of reporting anything.
+    pub(super) fn aside(&mut self, rules: impl FnOnce(&mut Self)) -> Vec<Cause> {
+        let causes = std::mem::take(&mut self.causes);
+        let by_key = std::mem::take(&mut self.by_key);
+        let unjudged = self.unjudged.len();
+        let notes = self.notes.len();
+
+        rules(self);
+        self.by_key = by_key;
+        self.unjudged.truncate(unjudged);
+        self.notes.truncate(notes);
+        std::mem::replace(&mut self.causes, causes)
+    }
+
     /// No rule can say whether the object at hand works.
     pub(super) fn cannot_judge(&mut self, why: impl Display) {
         let (object, namespace) = self.chain.last().cloned().unwrap_or_default();

@@ -1,8 +1,9 @@
 //! The rules for what the apiserver calls: admission webhooks, conversion webhooks and the
 //! servers behind APIServices.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
-use skiff_runtime::Resource;
+use skiff_runtime::{Resource, Selector};
 
 use super::analyzer::{Analyzer, FindingCount};
 use super::cache::ReadError;
@@ -10,7 +11,10 @@ use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Object, items, text};
 use super::paths::walk;
 use super::routing::{lacking_port, offers};
-use crate::kinds::{API_SERVICES, DEFINITIONS, NODES, SERVICES, WEBHOOK_CONFIGURATIONS};
+use crate::kinds::{
+    API_SERVICES, DEFINITIONS, NAMESPACES, NODES, SERVICES, WEBHOOK_CONFIGURATIONS,
+};
+use crate::wording::some;
 
 const CONVERSION: &str = "spec.conversion.webhook.clientConfig";
 
@@ -47,6 +51,7 @@ impl<'f> Analyzer<'f> {
             (&DEFINITIONS, CONVERSION),
         ];
 
+        let mut others = Vec::new();
         for (resource, path) in users {
             for object in self.cache.list(resource, "").unwrap_or_default() {
                 let configs = walk(&object.value, path);
@@ -55,9 +60,35 @@ impl<'f> Analyzer<'f> {
                     .any(|(_, it)| it["service"]["namespace"] == namespace)
                 {
                     self.examine(object);
+                } else if self.reaches(object, namespace) {
+                    others.push(object);
                 }
             }
         }
+
+        // One that is served from elsewhere is no fault of this namespace, but may get in its way.
+        let causes = self.aside(|analyzer| others.into_iter().for_each(|it| analyzer.examine(it)));
+        let lasting = causes
+            .into_iter()
+            .filter(|it| it.recovery != Recovery::Underway);
+        for cause in lasting.filter(|it| it.chain.is_empty()) {
+            self.add_note(format!("{}; see skiff why {}", cause.detail, cause.place));
+        }
+    }
+
+    /// Whether it can fail a request in the namespace.
+    fn reaches(&self, extension: &Object, namespace: &str) -> bool {
+        let labels = self
+            .cache
+            .get(&NAMESPACES, "", namespace)
+            .map(|it| &it.metadata.labels);
+        let can_refuse = |webhook: &Value| {
+            let selector = Selector::deserialize(&webhook["namespaceSelector"]).unwrap_or_default();
+            webhook["failurePolicy"] != "Ignore" && labels.is_ok_and(|it| selector.matches(it))
+        };
+
+        extension.condition("Available")["status"] == "False"
+            || items(&extension["webhooks"]).iter().any(can_refuse)
     }
 
     /// Looks at the APIServices of the groups that a controller says it cannot reach.
@@ -72,7 +103,7 @@ impl<'f> Analyzer<'f> {
         for webhook in items(&configuration["webhooks"]) {
             let is_ignored = webhook["failurePolicy"] == "Ignore";
             let resources = walk(webhook, "rules[].resources[]");
-            let resources = crate::wording::some(resources.iter().map(|(_, it)| text(it)), 3);
+            let resources = some(resources.iter().map(|(_, it)| text(it)), 3);
             let effect = match is_ignored {
                 true => format!("requests for {resources} pass unchecked"),
                 false => format!("requests for {resources} are refused"),

@@ -47,7 +47,7 @@ impl<'f> Analyzer<'f> {
         statuses.extend(parts.map(|(_, status)| status));
         let owned = self.count_findings(|analyzer| _ = analyzer.owned(&object.metadata));
         if !self.conditions(object, &statuses, owned) {
-            self.cannot_judge("no controller has reported on it, so it may not be served");
+            self.unconfirmed(object, "no controller has reported on it");
         }
     }
 

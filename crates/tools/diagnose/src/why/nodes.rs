@@ -7,8 +7,8 @@ use super::analyzer::Analyzer;
 use super::budgets::is_draining;
 use super::cache::{ReadCache, ReadError};
 use super::diagnosis::{Cause, Phase, Recovery};
-use super::model::{Object, Pod, items, text, time};
-use crate::kinds::NODES;
+use super::model::{Object, Pod, items, number, text, time};
+use crate::kinds::{LEASES, NODES};
 use crate::wording::some;
 
 impl<'f> Analyzer<'f> {
@@ -36,9 +36,34 @@ impl<'f> Analyzer<'f> {
             self.note("is cordoned");
         }
 
+        if self.is_named() {
+            self.heartbeat(node);
+        }
+
         // A survey comes to the budgets and the pods anyway.
         if is_draining(node) && self.is_named() {
             self.drain(node);
+        }
+    }
+
+    /// A node counts as Ready for most of a minute after its kubelet's last word.
+    fn heartbeat(&mut self, node: &Object) {
+        let Ok(lease) = self
+            .cache
+            .get(&LEASES, "kube-node-lease", &node.metadata.name)
+        else {
+            return;
+        };
+
+        // A kubelet renews its Lease four times within the duration.
+        let silence = self.age(time(&lease["spec"]["renewTime"]));
+        if silence > number(&lease["spec"]["leaseDurationSeconds"]) * 3 / 4 {
+            let detail = format!(
+                "its kubelet has not renewed its Lease for {}",
+                human_duration(silence)
+            );
+            let cause = Phase::Kubelet.cause("NoKubelet", detail, "check that its kubelet runs");
+            self.report(cause.with_recovery(Recovery::Maybe));
         }
     }
 

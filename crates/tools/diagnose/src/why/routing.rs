@@ -9,6 +9,9 @@ use super::links::Reference;
 use super::model::{Object, items, text};
 use crate::wording::some;
 
+/// A controller may first have to set up a cloud's load balancer.
+pub(super) const CONTROLLER_SECONDS: i64 = 180;
+
 impl<'f> Analyzer<'f> {
     pub(super) fn ingress(&mut self, ingress: &'f Object) {
         let has_address = !items(&ingress["status"]["loadBalancer"]["ingress"]).is_empty();
@@ -37,7 +40,18 @@ impl<'f> Analyzer<'f> {
         let classes = Reference::within(ingress, "spec.ingressClassName", class);
         let is_simulated = self.cache.simulation().is_some();
         if is_simulated || classes.iter().all(|class| self.require(ingress, class)) {
-            self.cannot_judge("no controller has given it an address, so it may not be served");
+            self.unconfirmed(ingress, "no controller has given it an address");
+        }
+    }
+
+    /// Nothing is wrong with the object, but nothing shows that it is served. Only one who waits for
+    /// this very object waits for its controller.
+    pub(super) fn unconfirmed(&mut self, object: &Object, why: &str) {
+        let is_awaited = self.is_named() && self.target.awaits_end && !self.target.is_applied;
+        if is_awaited && self.age(object.changed()) < CONTROLLER_SECONDS {
+            self.report(Phase::Controller.underway("AwaitingController", why));
+        } else {
+            self.cannot_judge(format!("{why}, so it may not be served"));
         }
     }
 

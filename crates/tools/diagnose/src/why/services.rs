@@ -12,6 +12,7 @@ use super::cache::Read;
 use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Object, Pod, items};
 use super::paths::walk;
+use super::routing::CONTROLLER_SECONDS;
 use super::workloads::selector;
 use crate::kinds::{DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS};
 use crate::wording::{count, some};
@@ -106,8 +107,7 @@ impl<'f> Analyzer<'f> {
             };
         }
 
-        // A cloud takes minutes.
-        let recovery = if self.age(service.changed()) < 180 {
+        let recovery = if self.age(service.changed()) < CONTROLLER_SECONDS {
             Recovery::Underway
         } else {
             Recovery::Maybe
