@@ -5,9 +5,9 @@
 //! and gives a [`Diagnosis`]. [`trace`] and [`Follower`] give a [`Timeline`], from the journal of
 //! skiff's apiserver or else from watches. [`upgrade_check`] compares what two releases make of objects.
 //!
-//! Start reading at `why/mod.rs`, then `why/analyzer.rs`, which picks the rules for each kind. The
-//! rules never wait for the server: they ask a cache (`why/cache.rs`), which fetches whatever they
-//! missed before they run again.
+//! Start reading at `why/mod.rs`, then `why/analyzer.rs`, which picks the rules for each kind, and
+//! `why/links.rs`, which lists the references between kinds. The rules never wait for the server:
+//! they ask a cache (`why/cache`), which fetches whatever they missed before they run again.
 
 mod cluster;
 mod error;

@@ -203,6 +203,7 @@ impl Timeline {
                 } else {
                     return None;
                 };
+
                 pods.waiting.is_empty().then_some((index + 1, why))
             });
 

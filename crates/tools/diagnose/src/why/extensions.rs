@@ -225,13 +225,15 @@ impl<'f> Analyzer<'f> {
                     .simulation()
                     .is_some_and(|it| it.stands_in_for(callee.setting)) =>
             {
-                self.note(format!("has a stand-in: only simulated pods serve Service {service}, so calls to it are skipped"));
+                let why = format!("only simulated pods serve Service {service}");
+                self.note(format!("has a stand-in: {why}, so calls to it are skipped"));
                 return None;
             }
             Backend::Simulated => (
                 format!("only simulated pods serve Service {service}"),
                 format!(
-                    "start skiff with --profile charts, which stands in for it, or run the server and pass --service-route {service}=HOST:PORT"
+                    "start skiff with --profile charts, which stands in for it, \
+                     or run the server and pass --service-route {service}=HOST:PORT"
                 ),
                 FindingCount::default(),
             ),
@@ -271,7 +273,8 @@ impl<'f> Analyzer<'f> {
             Ok(service) => service,
             Err(ReadError::Unknown) => return Backend::Unknown("which cannot be read"),
             Err(ReadError::NotFound) => {
-                let fix = "correct the Service's name, or install its server; if that is gone for good, delete what still names it";
+                let fix = "correct the Service's name, or install its server; \
+                           if that is gone for good, delete what still names it";
                 return down(format!("Service {name} does not exist"), fix);
             }
         };

@@ -98,35 +98,15 @@ impl<'f> Analyzer<'f> {
 
     /// Why none of the parent's listeners takes the route, if none does.
     fn refusal_by(&self, parent: &Object, route: &Object, reference: &Reference) -> Option<Cause> {
-        let all = items(&parent["spec"]["listeners"]);
         let label = parent.label();
         let refuse = |reason, detail: String, fix: String| {
             Some(Phase::Controller.cause(reason, detail, fix))
         };
 
-        let mut listeners: Vec<_> = all.iter().collect();
-        for (own, theirs) in [("sectionName", "name"), ("port", "port")] {
-            let Some(wanted) = reference.value.get(own) else {
-                continue;
-            };
-            listeners.retain(|it| it[theirs] == *wanted);
-            if listeners.is_empty() {
-                let offered = some(all.iter().map(|it| &it[theirs]), 5);
-                let detail =
-                    format!("{label} has no listener with the {theirs} {wanted}, only {offered}");
-                let pointer = reference.pointer.replace("/name", &format!("/{own}"));
-                let fix = match meant(text(wanted), all.iter().map(|it| text(&it["name"]))) {
-                    Some(right) => set_field(
-                        route,
-                        &format!("correct the {own} to {right}"),
-                        &pointer,
-                        json!(right),
-                    ),
-                    None => format!("set {own} to one of them"),
-                };
-                return refuse("NoMatchingParent", detail, fix);
-            }
-        }
+        let mut listeners = match named_listeners(parent, route, reference) {
+            Ok(listeners) => listeners,
+            Err((detail, fix)) => return refuse("NoMatchingParent", detail, fix),
+        };
 
         let kind = &route.resource.kind;
         listeners.retain(|listener| takes_kind(listener, kind));
@@ -231,6 +211,42 @@ impl<'f> Analyzer<'f> {
         let cause = Phase::Controller.cause("RefNotPermitted", detail, fix);
         self.report(cause.shared_as(format!("{from} {kind} {namespace}/{name}")));
     }
+}
+
+/// The listeners that a parent reference picks, or why it picks none and the fix.
+fn named_listeners<'p>(
+    parent: &'p Object,
+    route: &Object,
+    reference: &Reference,
+) -> Result<Vec<&'p Value>, (String, String)> {
+    let all = items(&parent["spec"]["listeners"]);
+    let mut listeners: Vec<_> = all.iter().collect();
+    for (own, theirs) in [("sectionName", "name"), ("port", "port")] {
+        let wanted = &reference.value[own];
+        listeners.retain(|it| wanted.is_null() || it[theirs] == *wanted);
+        if wanted.is_null() || !listeners.is_empty() {
+            continue;
+        }
+
+        let pointer = reference.pointer.replace("/name", &format!("/{own}"));
+        let fix = match meant(text(wanted), all.iter().map(|it| text(&it["name"]))) {
+            Some(right) => set_field(
+                route,
+                &format!("correct the {own} to {right}"),
+                &pointer,
+                json!(right),
+            ),
+            None => format!("set {own} to one of them"),
+        };
+
+        let offered = some(all.iter().map(|it| &it[theirs]), 5);
+        let label = parent.label();
+        return Err((
+            format!("{label} has no listener with the {theirs} {wanted}, only {offered}"),
+            fix,
+        ));
+    }
+    Ok(listeners)
 }
 
 fn takes_kind(listener: &Value, kind: &str) -> bool {

@@ -259,21 +259,9 @@ impl<'f> Analyzer<'f> {
 
         let fix = match self.meant_name(&served.resource, namespace, name) {
             Some(right) => correct(&format!("correct the name to {right}"), right),
-            None if kind == "ServiceAccount" => {
-                format!("kubectl create serviceaccount {name} -n {namespace}")
-            }
-            None => {
-                let place = if namespace.is_empty() {
-                    String::new()
-                } else {
-                    format!(" -n {namespace}")
-                };
-                format!(
-                    "create it, or name one that `kubectl get {}{place}` lists",
-                    served.resource.plural
-                )
-            }
+            None => creation(&served.resource, namespace, name),
         };
+
         let is_far = !namespace.is_empty() && text(&reference.value["namespace"]) == namespace;
         let whole_name = if is_far {
             format!("{namespace}/{name}")
@@ -302,5 +290,18 @@ impl<'f> Analyzer<'f> {
     ) -> Option<&'f str> {
         let others = self.cache.list_metadata(resource, namespace).ok()?;
         meant(name, others.iter().map(|other| &*other.metadata.name))
+    }
+}
+
+/// The fix for a name that is no slip of the pen.
+fn creation(resource: &Resource, namespace: &str, name: &str) -> String {
+    let place = match namespace {
+        "" => String::new(),
+        _ => format!(" -n {namespace}"),
+    };
+
+    match &*resource.plural {
+        "serviceaccounts" => format!("kubectl create serviceaccount {name}{place}"),
+        plural => format!("create it, or name one that `kubectl get {plural}{place}` lists"),
     }
 }

@@ -16,7 +16,7 @@ use super::cache::ReadCache;
 use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Object, Pod, items, text};
 use super::nodes::outage;
-use super::placement::{Miss, Placement, Usage, soften_spread};
+use super::placement::{Miss, Placement, Survey, Usage, soften_spread};
 use crate::kinds::{NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES};
 use crate::wording::{between, count, some};
 
@@ -152,21 +152,9 @@ impl<'f> Analyzer<'f> {
         volumes: Vec<(String, NodeSelector)>,
     ) -> Cause {
         let cache = self.cache;
-        let nominated = &pod.status.nominated_node_name;
-        if !nominated.is_empty() {
-            let detail = format!("pods of lower priority are leaving node {nominated} for it");
-            return Phase::Scheduling.underway("Preempting", detail);
-        }
-
         let reasons = reasons(message);
-        let is_about_claims = |it: &&str| it.to_lowercase().contains("persistentvolumeclaim");
-        let exists = |name: String| {
-            cache
-                .get(&PERSISTENT_VOLUME_CLAIMS, &pod.metadata.namespace, &name)
-                .is_ok()
-        };
-        if reasons.iter().all(is_about_claims) && pod.claims().all(exists) {
-            return retrying("its claims are in order now");
+        if let Some(progress) = progress(cache, pod, &reasons) {
+            return progress;
         }
 
         let mut cause = as_reported(cache, pod, message, &reasons);
@@ -183,6 +171,7 @@ impl<'f> Analyzer<'f> {
         if cache.is_waiting() {
             return cause;
         }
+
         let requests = pod.requests(cache.release());
         let mut placement = Placement::new(pod.spec());
         placement.requests = requests
@@ -196,6 +185,7 @@ impl<'f> Analyzer<'f> {
         if *is_freeing {
             cause.recovery = Recovery::Maybe;
         }
+
         let ignored = message.contains("untolerated taint")
             && ignore_comparisons(cache, &mut placement, nodes, usage);
         if ignored {
@@ -204,34 +194,46 @@ impl<'f> Analyzer<'f> {
         }
 
         let survey = placement.survey(nodes, usage);
-        let is_checked = reasons
-            .iter()
-            .all(|reason| CHECKED.iter().any(|it| reason.contains(it)));
-        match (survey.nearest(), survey.lost_node()) {
-            (Some((node, [])), _) if is_checked && knows_room => {
-                return retrying(&format!("node {} fits now", node.metadata.name));
-            }
-            (Some((node, [Miss::Down])), _) => return outage(cache, node),
-            (Some((_, [])), Some(lost)) if !is_checked && !message.contains("pod affinity") => {
-                return outage(cache, lost);
-            }
-            (Some((node, [])), _) if !is_checked => {
-                let name = &node.metadata.name;
-                cause.detail += &format!(
-                    "; nearest miss: {name} suits its selectors, tolerations and requests"
-                );
-            }
-            (Some((node, misses @ [_, ..])), _) => {
-                let (miss, fix) = survey.describe(cache, Origin::Pod(pod), node, misses);
-                cause.detail += &format!("; {miss}");
-                cause.fix = fix;
+        let is_checked = |reason: &&str| CHECKED.iter().any(|it| reason.contains(it));
+        let is_checked = reasons.iter().all(is_checked);
 
-                // With no change to a pod of its own, every pod that waits for this has one cause.
-                if !cause.fix.contains("kubectl patch") && misses.iter().all(Miss::is_passing) {
-                    cause.key = format!("Unschedulable {}", cause.fix);
-                }
+        // Any other rule, such as a spread, may be at a loss only for want of a node that is down.
+        let lost = survey
+            .lost_node()
+            .filter(|_| !message.contains("pod affinity"));
+        match (survey.nearest(), lost) {
+            (Some((node, [])), _) if is_checked && knows_room => {
+                retrying(&format!("node {} fits now", node.metadata.name))
             }
-            _ => {}
+            (Some((node, [Miss::Down])), _) => outage(cache, node),
+            (Some((_, [])), Some(lost)) if !is_checked => outage(cache, lost),
+            (Some((_, [])), _) if is_checked => cause,
+            (Some(nearest), _) => self.with_nearest_miss(cause, pod, &survey, nearest),
+            (None, _) => cause,
+        }
+    }
+
+    fn with_nearest_miss(
+        &self,
+        mut cause: Cause,
+        pod: &Pod,
+        survey: &Survey,
+        (node, misses): (&Object, &[Miss]),
+    ) -> Cause {
+        if misses.is_empty() {
+            let name = &node.metadata.name;
+            cause.detail +=
+                &format!("; nearest miss: {name} suits its selectors, tolerations and requests");
+            return cause;
+        }
+
+        let (miss, fix) = survey.describe(self.cache, Origin::Pod(pod), node, misses);
+        cause.detail += &format!("; {miss}");
+        cause.fix = fix;
+
+        // With no change to a pod of its own, every pod that waits for this has one cause.
+        if !cause.fix.contains("kubectl patch") && misses.iter().all(Miss::is_passing) {
+            cause.key = format!("Unschedulable {}", cause.fix);
         }
         cause
     }
@@ -333,6 +335,26 @@ impl<'f> Analyzer<'f> {
 fn reasons(message: &str) -> Vec<&str> {
     let list = between(message, "nodes are available: ", ". ").unwrap_or(message);
     list.trim_end_matches('.').split(", ").collect()
+}
+
+/// What the pod waits for, if its way is clear.
+fn progress(cache: &ReadCache, pod: &Pod, reasons: &[&str]) -> Option<Cause> {
+    let nominated = &pod.status.nominated_node_name;
+    if !nominated.is_empty() {
+        let detail = format!("pods of lower priority are leaving node {nominated} for it");
+        return Some(Phase::Scheduling.underway("Preempting", detail));
+    }
+
+    let namespace = &pod.metadata.namespace;
+    let is_about_claims =
+        |it: &&str| it.contains("persistentvolumeclaim") || it.contains("PersistentVolumeClaims");
+    let exists = |name: String| {
+        cache
+            .get(&PERSISTENT_VOLUME_CLAIMS, namespace, &name)
+            .is_ok()
+    };
+    (reasons.iter().all(is_about_claims) && pod.claims().all(exists))
+        .then(|| retrying("its claims are in order now"))
 }
 
 fn retrying(why: &str) -> Cause {

@@ -165,7 +165,8 @@ impl<'f> Analyzer<'f> {
                     None => {
                         self.suggest_profile("placeholders", "the common storage classes");
                         format!(
-                            "make the claim again with a class that `kubectl get storageclass` lists, or create StorageClass {name}"
+                            "make the claim again with a class that `kubectl get storageclass` lists, \
+                             or create StorageClass {name}"
                         )
                     }
                 };

@@ -69,6 +69,7 @@ impl<'f> Analyzer<'f> {
             }
             .extend(objects);
         }
+
         let pods = cache.every_pod(namespace);
         let known = KNOWN
             .each_ref()

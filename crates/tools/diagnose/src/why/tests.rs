@@ -7,6 +7,7 @@ use skiff_runtime::{ApiError, Time};
 
 use super::analyzer::{Analyzer, Target};
 use super::cache::{Breadth, Form, ReadCache};
+use super::diagnosis::Diagnosis;
 use crate::kinds::{Kind, PODS};
 
 const NOW: i64 = 1_000_000;
@@ -42,32 +43,35 @@ fn first_cause(mut container: Value, event: &Value, log: &str) -> String {
     let pod = json!({"metadata": {"name": "p", "namespace": "n", "uid": "u", "creationTimestamp": ago(60)},
         "spec": {"nodeName": "a", "restartPolicy": "Always", "containers": [spec]},
         "status": {"phase": "Running", "conditions": [ready], "containerStatuses": [container]}});
+
+    let diagnosis = diagnose_pod(|form| match form {
+        Form::Pod => Some(pod.to_string()),
+        Form::Events => Some(json!({"items": event.as_object().map(|event| [event])}).to_string()),
+        Form::Log => Some(log.into()),
+        _ => None,
+    });
+    diagnosis.causes.first().map_or("healthy".into(), |it| {
+        format!(
+            "{} {:?} {} {:?}",
+            it.headline(),
+            it.recovery,
+            it.detail,
+            it.log
+        )
+    })
+}
+
+/// Of the pod `n/p`. What `serve` has no answer for is forbidden.
+fn diagnose_pod(serve: impl Fn(Form) -> Option<String>) -> Diagnosis {
     let target = Target::awaiting(Kind::known(&PODS, "po"), "n", "p");
+    let forbidden = || ApiError::Refused(Status::new(403, "Forbidden", ""));
 
     let mut cache = ReadCache::new(Breadth::Object);
     cache.now = Time(NOW);
     loop {
         let diagnosis = Analyzer::answer(&cache, &target);
-        let has_learnt = cache.complete_with(|form, _, _| match form {
-            Form::Pod => Ok(pod.to_string()),
-            Form::Events => {
-                Ok(json!({"items": event.as_object().map(|event| [event])}).to_string())
-            }
-            Form::Log => Ok(log.into()),
-            _ => Err(ApiError::Refused(Status::new(403, "Forbidden", ""))),
-        });
-
-        if !has_learnt {
-            let words = diagnosis.causes.first().map(|it| {
-                format!(
-                    "{} {:?} {} {:?}",
-                    it.headline(),
-                    it.recovery,
-                    it.detail,
-                    it.log
-                )
-            });
-            return words.unwrap_or("healthy".into());
+        if !cache.complete_with(|form, _, _| serve(form).ok_or_else(forbidden)) {
+            return diagnosis;
         }
     }
 }
@@ -189,5 +193,44 @@ fn a_real_kubelets_words_lead_to_the_cause_and_stale_ones_do_not() {
     ] {
         let got = first_cause(container, &event, log);
         assert!(got.contains(want), "{got}\nlacks {want}");
+    }
+}
+
+#[test]
+fn a_comparing_toleration_counts_unless_the_scheduler_ignores_it() {
+    let taint = json!({"key": "sla", "value": "900", "effect": "NoSchedule"});
+    let node = json!({
+        "metadata": {"name": "a"},
+        "spec": {"taints": [taint]},
+        "status": {"allocatable": {"pods": "9"}},
+    });
+
+    for (bound, said, want) in [
+        ("800", "1 node(s) were unschedulable", "node a fits now"),
+        (
+            "950",
+            "1 node(s) had untolerated taint(s)",
+            "taint(s); nearest miss: a has the taint sla=900",
+        ),
+        (
+            "800",
+            "1 node(s) had untolerated taint(s)",
+            "Gt and Lt tolerate nothing without the gate",
+        ),
+    ] {
+        let message = format!("0/1 nodes are available: {said}.");
+        let pod = json!({
+            "metadata": {"name": "p", "namespace": "n", "uid": "u"},
+            "spec": {"tolerations": [{"key": "sla", "operator": "Gt", "value": bound}]},
+            "status": {"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]},
+        });
+
+        let diagnosis = diagnose_pod(|form| match form {
+            Form::Pod => Some(pod.to_string()),
+            Form::Objects => Some(json!({"items": [node]}).to_string()),
+            _ => None,
+        });
+        let detail = &diagnosis.causes[0].detail;
+        assert!(detail.contains(want), "{detail}");
     }
 }
