@@ -61,6 +61,8 @@ pub(crate) trait Reconcile<K = Key>: Send + Sync + 'static {
 }
 
 pub(crate) type RemovalHook = Box<dyn Fn(&Meta) + Send + Sync>;
+/// Sets ranges of pod addresses aside for a node that lacks them, and returns them.
+pub(crate) type RangeHook = Box<dyn Fn(&Key) -> Option<Vec<String>> + Send + Sync>;
 
 /// A controller, as the informers that it needs know it.
 #[derive(Clone, Default)]
@@ -122,6 +124,8 @@ pub(crate) struct Manager {
     pub(crate) recorder: Recorder,
     /// The garbage collector calls it for every object that leaves the cluster.
     pub(crate) on_removed: RemovalHook,
+    /// The node lifecycle controller calls it when it writes to a node anyway.
+    pub(crate) ranges_for: Option<RangeHook>,
     shared_informers: HashMap<TypeId, Registration>,
     /// The controller that is being set up.
     current: Dependent,
@@ -137,6 +141,7 @@ impl Manager {
             tasks,
             recorder,
             on_removed: Box::new(|_| {}),
+            ranges_for: None,
             shared_informers: HashMap::default(),
             current: Dependent::default(),
         }

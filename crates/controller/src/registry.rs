@@ -25,7 +25,8 @@ const SIMULATED_PROVISIONER: &str = "simulated-provisioner-controller";
 const ONLY_IF_NAMED: [&str; 2] = ["bootstrap-signer-controller", "token-cleaner-controller"];
 
 /// Every controller, in the order in which they start. The namespace controller must come before
-/// the garbage collector, which takes over the hook that it sets.
+/// the garbage collector, which takes over the hook that it sets, and so must node IPAM before
+/// the node lifecycle controller.
 const CONTROLLERS: &[Controller] = &[
     Controller {
         name: "serviceaccount-controller",
@@ -160,7 +161,13 @@ const CONTROLLERS: &[Controller] = &[
     Controller {
         name: "node-ipam-controller",
         alias: "nodeipam",
-        start: |manager, options| nodes::ipam::start(manager, &options.node_cidrs),
+        start: |manager, options| {
+            nodes::ipam::start(
+                manager,
+                &options.node_cidrs,
+                options.controllers.has("nodelifecycle"),
+            )
+        },
     },
     Controller {
         name: "node-lifecycle-controller",

@@ -1,16 +1,21 @@
 //! Gives each node a range of pod addresses of its own, as `spec.podCIDRs`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::json;
 use skiff_runtime::{Event, Informer, Key, Queue, Recorder, if_found};
 
 use super::cidrs::{Allocator, NodeCidrs};
+use super::lifecycle::corrections;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched};
 use crate::model::Node;
 
-pub(crate) fn start(manager: &mut Manager, settings: &NodeCidrs) {
+/// For so long, a node is left to the lifecycle controller if that has to write to it anyway.
+const SHARED_WRITE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(crate) fn start(manager: &mut Manager, settings: &NodeCidrs, has_lifecycle: bool) {
     if settings.cluster.is_empty() {
         return;
     }
@@ -20,13 +25,18 @@ pub(crate) fn start(manager: &mut Manager, settings: &NodeCidrs) {
         allocator: Mutex::new(Allocator::new(settings)),
         recorder: manager.recorder.named("cidrAllocator"),
         queue: Queue::default(),
+        has_lifecycle,
     });
+
+    let allocator = controller.clone();
+    manager.ranges_for = Some(Box::new(move |key| allocator.allocate(key)?.1));
 
     let observer = controller.clone();
     manager
         .shared_informer::<Node>()
         .on_change(move |old, new| match (old, new) {
-            (Some(old), Some(new)) if old.spec.pod_cidrs == new.spec.pod_cidrs => {}
+            (Some(old), Some(new))
+                if old.spec.pod_cidrs == new.spec.pod_cidrs && !needs_ranges(new) => {}
             (_, Some(new)) => observer.observe(new),
             (Some(old), None) => observer.release(old),
             (None, None) => {}
@@ -41,6 +51,7 @@ struct Controller {
     allocator: Mutex<Allocator>,
     recorder: Recorder,
     queue: Queue,
+    has_lifecycle: bool,
 }
 
 fn needs_ranges(node: &Node) -> bool {
@@ -50,7 +61,11 @@ fn needs_ranges(node: &Node) -> bool {
 impl Controller {
     fn observe(&self, node: &Node) {
         if node.spec.pod_cidrs.is_empty() {
-            return self.queue.add(node.metadata.key());
+            let key = node.metadata.key();
+            return match self.has_lifecycle && corrections(node).is_some() {
+                true => self.queue.add_after(key, SHARED_WRITE_TIMEOUT),
+                false => self.queue.add(key),
+            };
         }
 
         let ranges = node.spec.pod_cidrs.iter().filter_map(|it| it.parse().ok());
@@ -73,6 +88,19 @@ impl Controller {
         }
     }
 
+    /// The node if it needs ranges, with those ranges unless none is left. The nodes must be synced.
+    fn allocate(&self, key: &Key) -> Option<(Arc<Node>, Option<Vec<String>>)> {
+        // Under the lock, so that a node that is deleted meanwhile leaves no range behind.
+        let mut allocator = self.allocator.lock();
+        let node = self.nodes.get(key).filter(|node| needs_ranges(node))?;
+
+        let ranges = allocator.allocate(&node.metadata.uid);
+        Some((
+            node,
+            ranges.map(|all| all.iter().map(ToString::to_string).collect()),
+        ))
+    }
+
     fn report(&self, node: &Node, reason: &'static str) {
         let message = format!("Node {} status is now: {reason}", node.metadata.name);
         let event = Event::normal(reason, message);
@@ -85,21 +113,14 @@ impl Reconcile for Controller {
         // The first list shows which ranges are taken.
         self.nodes.synced().await;
 
-        // Under the lock, so that a node that is deleted meanwhile leaves no range behind.
-        let (node, ranges) = {
-            let mut allocator = self.allocator.lock();
-            let Some(node) = self.nodes.get(&key).filter(|node| needs_ranges(node)) else {
-                return DONE;
-            };
-            let ranges = allocator.allocate(&node.metadata.uid);
-            (node, ranges)
+        let Some((node, ranges)) = self.allocate(&key) else {
+            return DONE;
         };
         let Some(ranges) = ranges else {
             self.report(&node, "CIDRNotAvailable");
             return DONE;
         };
 
-        let ranges: Vec<_> = ranges.iter().map(ToString::to_string).collect();
         let patch = json!({
             "metadata": {"uid": node.metadata.uid},
             "spec": {"podCIDR": ranges[0], "podCIDRs": ranges},

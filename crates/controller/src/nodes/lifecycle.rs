@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::clock::Clock;
 use super::{set_pod_condition, taints, zones};
-use crate::manager::{DONE, Manager, Outcome, Reconcile, watched};
+use crate::manager::{DONE, Manager, Outcome, RangeHook, Reconcile, watched};
 use crate::model::{Node, Pod};
 use crate::{NodeMonitoring, writes};
 
@@ -38,6 +38,7 @@ pub(crate) fn start(manager: &mut Manager, settings: NodeMonitoring) {
             period: settings.period,
         },
         settings,
+        ranges_for: manager.ranges_for.take(),
         last_heartbeat: Mutex::default(),
     });
 
@@ -68,6 +69,7 @@ struct Controller {
     recorder: Recorder,
     clock: Clock,
     settings: NodeMonitoring,
+    ranges_for: Option<RangeHook>,
     /// By this process's clock, so that the clocks of nodes do not matter.
     last_heartbeat: Mutex<HashMap<Text, Instant>>,
 }
@@ -79,7 +81,13 @@ impl Reconcile for Controller {
             return DONE;
         };
 
-        if let Some(patch) = corrections(&node) {
+        if let Some(mut patch) = corrections(&node) {
+            // Nearly every new node needs both, and so takes one write and not two.
+            if let Some(ranges) = self.ranges_for.as_ref().and_then(|allocate| allocate(&key)) {
+                patch["spec"]["podCIDR"] = json!(ranges[0]);
+                patch["spec"]["podCIDRs"] = json!(ranges);
+            }
+
             return writes::patch(self.nodes.api(), &node.metadata, patch)
                 .await
                 .and(DONE);
@@ -232,7 +240,7 @@ impl Controller {
 }
 
 /// The patch that puts right its taints, and the older labels for its system and architecture.
-fn corrections(node: &Node) -> Option<Value> {
+pub(super) fn corrections(node: &Node) -> Option<Value> {
     let mut patch = Value::Null;
     let labels = &node.metadata.labels;
     if let Some(taints) = taints::corrected(node, taints::has_eviction_taint(node), Time::now()) {

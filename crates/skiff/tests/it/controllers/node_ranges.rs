@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::either::{MANAGERS, until_event};
 use super::{NODES, until};
+use crate::programs::{Kubectl, up};
 
 #[tokio::test]
 async fn nodes_get_ranges_that_nothing_else_has_until_none_is_left() {
@@ -35,4 +36,16 @@ async fn nodes_get_ranges_that_nothing_else_has_until_none_is_left() {
         admin.ok(&format!("DELETE {NODES}/a"), Value::Null).await;
         has("c", ["10.0.2.0/24", "fd00:0:0:30::/60"]).await;
     }
+}
+
+#[tokio::test]
+async fn the_nodes_of_a_whole_cluster_get_ranges_by_default() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let (_cluster, kubeconfig) = up(folder.path(), &[]).await;
+    let kubectl = Kubectl(kubeconfig.into());
+
+    let sorted = "get nodes --sort-by=.spec.podCIDR -o jsonpath={..podCIDR}";
+    kubectl
+        .until(sorted, "10.128.0.0/24 10.128.1.0/24 10.128.2.0/24")
+        .await;
 }
