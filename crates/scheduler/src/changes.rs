@@ -24,3 +24,5 @@ pub(crate) const ALL_FILTERS_PREPARE: Span = Span::since(Version::V1_37);
 pub(crate) const POD_GROUP_POST_FILTER: Span = Span::since(Version::V1_37);
 /// `requestedToCapacityRatio` may not be set beside another scoring strategy.
 pub(crate) const UNUSED_RATIO_IS_REFUSED: Span = Span::since(Version::V1_36);
+/// There are the extension points `placementGenerate` and `placementScore`.
+pub(crate) const PLACEMENT_POINTS: Span = Span::since(Version::V1_36);

@@ -52,6 +52,7 @@ pub(crate) struct FitError {
     pub(crate) dependencies: Dependencies,
     pub(crate) nomination_change: NominationChange,
     pub(crate) cleanup: Option<Cleanup>,
+    pub(crate) was_costly: bool,
 }
 
 /// The reason in a `PodScheduled` condition that is False.
@@ -86,6 +87,7 @@ impl FitError {
             dependencies,
             nomination_change: NominationChange::Clear,
             cleanup: None,
+            was_costly: false,
         }
     }
 
@@ -137,11 +139,10 @@ pub(crate) fn place(
 
     let search = filter(&cycle, names, attempt.start);
     if let Some(error) = cycle.error() {
-        return Err(FitError::new(
-            Verdict::SchedulerError,
-            error,
-            Dependencies::CLAIMS,
-        ));
+        return Err(FitError {
+            was_costly: cycle.was_costly(),
+            ..FitError::new(Verdict::SchedulerError, error, Dependencies::CLAIMS)
+        });
     }
 
     // Of equals the last wins, and the order is random.
@@ -160,6 +161,7 @@ pub(crate) fn place(
         }),
         None => {
             let mut error = FitError::unschedulable(search.diagnosis.explain(total));
+            error.was_costly = cycle.was_costly();
             search.diagnosis.note_in(&mut error.dependencies);
             Err(post_filter(
                 subject,

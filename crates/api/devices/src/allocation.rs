@@ -6,11 +6,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use skiff_rules::node_affinity::Node;
 
-use crate::Text;
 use crate::capacity::Amount;
 use crate::slice::WrittenSelector;
 use crate::spec::Config;
 use crate::taints::{DeviceTaint, DeviceToleration};
+use crate::text::Text;
 
 /// The `status` of a ResourceClaim.
 #[derive(Default, Deserialize)]

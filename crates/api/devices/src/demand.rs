@@ -6,11 +6,14 @@ use std::sync::Arc;
 use skiff_meta::Quantity;
 use skiff_release::Gate;
 
+use crate::changes;
+use crate::error::AllocationError;
+use crate::inventory::Inventory;
 use crate::pool::{Offer, Pool};
 use crate::selectors::Selector;
-use crate::spec::{Constraint, ExactRequest, Request};
+use crate::spec::{ClaimSpec, ClassSpec, Constraint, ExactRequest, Request};
 use crate::taints::DeviceTaint;
-use crate::{AllocationError, ClaimSpec, ClassSpec, Inventory, Text, changes};
+use crate::text::Text;
 
 /// Claims that are to be allocated together.
 pub struct Demand<'a> {

@@ -1,6 +1,6 @@
 //! Why an allocation could not be tried to its end, in Kubernetes' phrases.
 
-use crate::Text;
+use crate::text::Text;
 
 /// Something other than a lack of free devices.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::spec::{ExactRequest, Request};
-use crate::{ClaimSpec, Inventory, Text};
+use crate::inventory::Inventory;
+use crate::spec::{ClaimSpec, ExactRequest, Request};
+use crate::text::Text;
 
 /// What one container requests.
 #[derive(Clone, PartialEq)]

@@ -9,10 +9,13 @@ use foldhash::HashMap;
 use skiff_release::{Gate, Release};
 use skiff_rules::node_affinity::Node;
 
+use crate::allocation::Allocation;
 use crate::pool::{Pool, PoolId};
 use crate::selectors::{Selector, Selectors};
-use crate::spec::SelectorSpec;
-use crate::{Allocation, ClassSpec, SliceSpec, TaintRuleSpec, Text};
+use crate::slice::SliceSpec;
+use crate::spec::{ClassSpec, SelectorSpec};
+use crate::taints::TaintRuleSpec;
+use crate::text::Text;
 
 /// Every class serves the extended resource of this prefix and its name.
 const CLASS_RESOURCE_PREFIX: &str = "deviceclass.resource.kubernetes.io/";

@@ -50,6 +50,7 @@ mod spec;
 mod taints;
 #[cfg(test)]
 mod tests;
+mod text;
 
 pub use allocation::{AllocatedDevice, Allocation, BindingProgress, ClaimStatus, Consumer};
 pub use choice::Choice;
@@ -61,12 +62,7 @@ pub use shortfall::{Obstacle, Shortfall};
 pub use slice::SliceSpec;
 pub use spec::{ClaimSpec, ClassSpec};
 pub use taints::{DeviceTaint, TaintRuleSpec, taint_rules_version};
-
-/// A string that is cheap to clone.
-pub type Text = std::sync::Arc<str>;
+pub use text::Text;
 
 /// Keeps an allocated claim until its devices have been given back.
 pub const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
-
-/// The most devices that one claim can have.
-const MAX_DEVICES: usize = 32;

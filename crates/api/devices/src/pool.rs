@@ -8,11 +8,13 @@ use skiff_meta::Quantity;
 use skiff_release::{Gate, Release};
 use skiff_rules::node_affinity::Node;
 
+use crate::allocation::AllocatedDevice;
 use crate::capacity::Amount;
+use crate::changes;
 use crate::selectors::Verdicts;
 use crate::slice::{Device, Reach, SliceSpec};
 use crate::taints::{DeviceTaint, TaintRuleSpec};
-use crate::{AllocatedDevice, Text, changes};
+use crate::text::Text;
 
 /// The names of a driver and of one of its pools.
 pub(crate) type PoolId = (Text, Text);

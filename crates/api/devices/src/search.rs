@@ -5,11 +5,16 @@
 
 use skiff_rules::node_affinity::Node;
 
+use crate::changes;
 use crate::choice::{Choice, Pick};
 use crate::demand::{Alternative, Available, Demand, Mismatch};
+use crate::error::AllocationError;
 use crate::pool::{Fault, Pool};
 use crate::spec::Constraint;
-use crate::{AllocationError, MAX_DEVICES, Text, changes};
+use crate::text::Text;
+
+/// The most devices that one claim can have.
+const MAX_DEVICES: usize = 32;
 
 /// Why a device that suits a request cannot be added to those picked so far.
 pub(crate) enum Conflict<'a> {

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use skiff_cel::{DeviceSelector, Dialect};
 use skiff_release::Release;
 
-use crate::Text;
 use crate::slice::Device;
+use crate::text::Text;
 
 /// At this many, all compiled selectors are dropped.
 const MAX_COMPILED: usize = 1024;

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use skiff_rules::node_affinity::Node;
 
+use crate::changes;
 use crate::choice::Pick;
 use crate::demand::{Alternative, Available, Demand, Mismatch};
 use crate::pool::{Fault, Offer};
 use crate::search::Conflict;
 use crate::spec::Constraint;
-use crate::{Text, changes};
+use crate::text::Text;
 
 /// Steps for each search for the first request that cannot be met.
-const STEPS: u64 = 100_000;
+const STEPS: u64 = 10_000;
 
 /// A request that a node cannot meet. Of a request with subrequests, the one that comes nearest.
 #[derive(Debug)]

@@ -7,9 +7,9 @@ use serde_json::Value;
 use skiff_cel::{DeviceField, DeviceFields};
 use skiff_rules::node_affinity::{Node, NodeSelector};
 
-use crate::Text;
 use crate::capacity::{Amount, Capacity};
 use crate::taints::DeviceTaint;
+use crate::text::Text;
 
 /// The `spec` of a ResourceSlice.
 #[derive(Default, Deserialize)]

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Text;
 use crate::capacity::Amount;
 use crate::taints::DeviceToleration;
+use crate::text::Text;
 
 /// The `spec` of a DeviceClass.
 #[derive(Default, Deserialize)]

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use skiff_release::{Gate, Release};
 
-use crate::Text;
+use crate::text::Text;
 
 const NO_EXECUTE: &str = "NoExecute";
 

@@ -187,9 +187,13 @@ async fn create(
     object: impl Fn(usize) -> Value,
 ) -> Result<()> {
     let api = Api::new(admin, resource);
-    let create = async |index| api.create(namespace, &object(index)).await.map(drop);
+    let api = &api;
+    let create = |index| {
+        let object = object(index);
+        async move { api.create(namespace, &object).await.map(drop) }
+    };
     Ok(stream::iter(0..count)
-        .map(|index| create(index))
+        .map(create)
         .buffer_unordered(32)
         .try_collect()
         .await?)

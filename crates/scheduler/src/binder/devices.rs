@@ -11,6 +11,9 @@ use crate::model::{Pod, ResourceClaim};
 use crate::plugins::Cleanup;
 use crate::snapshot::{Reservation, Source};
 
+/// Pods that share a new allocation conflict until the watch shows it.
+const CONFLICT_RETRIES: usize = 5;
+
 /// A write that failed, and what it was for.
 pub(super) struct Failure {
     pub(super) doing: String,
@@ -25,21 +28,19 @@ impl Binder {
         reservations: &[Reservation],
     ) -> Result<(), Failure> {
         for planned in reservations {
-            let key = &planned.key;
-            let current = self.shared.scheduler.lock().begin_reserving(pod, planned);
-            let reservation = current.ok_or_else(|| Failure {
-                doing: format!("claim {key} got deallocated elsewhere in the meantime"),
-                error: ApiError::Stale,
-            })?;
-
-            let outcome = self.reserve(pod, &reservation).await;
-            let written = outcome.as_ref().ok().and_then(Option::as_deref);
-            self.shared
-                .change(|scheduler| scheduler.end_reserving(&reservation, written));
+            let mut outcome = self.reserve_if_valid(pod, planned).await;
+            for _ in 0..CONFLICT_RETRIES {
+                if outcome
+                    .as_ref()
+                    .is_err_and(|it| it.error.code() == Some(409))
+                {
+                    outcome = self.reserve_if_valid(pod, planned).await;
+                }
+            }
             outcome?;
 
-            if let Source::Extended(claim) = &reservation.source {
-                self.name_in_status(pod, &key.name, claim)
+            if let Source::Extended(claim) = &planned.source {
+                self.name_in_status(pod, &planned.key.name, claim)
                     .await
                     .map_err(|error| Failure {
                         doing: format!(
@@ -51,6 +52,23 @@ impl Binder {
             }
         }
         Ok(())
+    }
+
+    async fn reserve_if_valid(&self, pod: &Pod, planned: &Reservation) -> Result<(), Failure> {
+        let current = self.shared.scheduler.lock().begin_reserving(pod, planned);
+        let reservation = current.ok_or_else(|| Failure {
+            doing: format!(
+                "claim {} got deallocated elsewhere in the meantime",
+                planned.key
+            ),
+            error: ApiError::Stale,
+        })?;
+
+        let outcome = self.reserve(pod, &reservation).await;
+        let written = outcome.as_ref().ok().and_then(Option::as_deref);
+        self.shared
+            .change(|scheduler| scheduler.end_reserving(&reservation, written));
+        outcome.map(drop)
     }
 
     /// Returns the claim's new version, if it needed a write.
@@ -81,10 +99,12 @@ impl Binder {
                 if *is_new {
                     let patch =
                         json!({"metadata": {"uid": claim.metadata.uid, "finalizers": [FINALIZER]}});
-                    self.device_claims
-                        .merge(key, &patch)
-                        .await
-                        .map_err(while_it("add finalizer to claim"))?;
+                    let written = self.device_claims.merge(key, &patch).await;
+
+                    // The controller may be about to remove the finalizer of the last allocation, and
+                    // it never frees the devices of a claim without one.
+                    let written = written.map_err(while_it("add finalizer to claim"))?;
+                    metadata["resourceVersion"] = json!(written.resource_version);
                 }
             }
             Source::Extended(claim) if *is_new => {
@@ -94,8 +114,8 @@ impl Binder {
             Source::Extended(_) => {}
         }
 
-        // No version is named, so pods that share a claim do not conflict. The server merges their
-        // entries, and refuses an allocation that differs from one that is there.
+        // The server merges the entries of pods that share a claim, and refuses an allocation that
+        // differs from one that is there.
         let mut patch = json!({"metadata": metadata, "status": {"reservedFor": [consumer]}});
         let mut what = "add reservation to claim";
         if *is_new {

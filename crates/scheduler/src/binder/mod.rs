@@ -66,8 +66,9 @@ impl Binder {
         match decision.state {
             PodState::Queued | PodState::Gated | PodState::Bound => {}
             PodState::Unschedulable(ref message) => {
-                Box::pin(self.refuse(&decision, message)).await?
+                return Box::pin(self.refuse(&decision, message)).await;
             }
+
             PodState::Assumed(placement)
                 if placement.bindings.is_empty() && placement.reservations.is_empty() =>
             {
@@ -95,7 +96,7 @@ impl Binder {
         &own.unwrap_or(&self.recorders[0]).1
     }
 
-    async fn refuse(&self, decision: &Decision, message: &str) -> Result<(), ApiError> {
+    async fn refuse(&self, decision: &Decision, message: &str) -> Result<Next, ApiError> {
         let Decision {
             pod,
             refusal,
@@ -115,7 +116,16 @@ impl Binder {
         for victim in &decision.victims {
             outcome = outcome.and(self.evict(victim, decision).await);
         }
-        outcome
+        outcome?;
+
+        match refusal.rests_until {
+            Some(until) if Instant::now() < until => {
+                return Ok(Next::After(until - Instant::now()));
+            }
+            Some(_) => self.shared.change(|scheduler| scheduler.end_rest(pod)),
+            None => {}
+        }
+        Ok(Next::OnChange)
     }
 
     /// Asks for the pod's volumes and devices, which must be ready before the pod is bound.

@@ -6,13 +6,10 @@ use skiff_meta::names;
 use skiff_release::{Gate, Release};
 use skiff_rules::node_affinity::NodeSelector;
 
-use super::API_VERSION;
-use super::document::{Field, Flaw};
+use super::document::{API_VERSION, Field, Flaw, MAX_INT32};
 use super::plugin::Plugin;
 use super::scoring::{ScoredResource, Scoring, Shape};
 use crate::model::{PreferredNodes, Spread};
-
-const MAX_INT32: i64 = i32::MAX as i64;
 
 pub(crate) struct Args {
     pub(crate) scoring: Scoring,

@@ -9,6 +9,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
+pub(super) const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
+pub(super) const MAX_INT32: i64 = i32::MAX as i64;
+
 #[derive(Clone, Debug, Default)]
 pub(super) enum Tree {
     #[default]

@@ -13,14 +13,11 @@ use std::time::Duration;
 use skiff_release::Release;
 use skiff_runtime::Backoff;
 
-use self::document::{Field, Flaw, Tree};
+use self::document::{API_VERSION, Field, Flaw, MAX_INT32, Tree};
 pub(crate) use self::plugin::Plugin;
 pub(crate) use self::profile::{Profile, Sample};
 pub(crate) use self::scoring::{ScoredResource, Shape, Strategy};
 use crate::model::SCHEDULER_NAME;
-
-const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
-const MAX_INT32: i64 = i32::MAX as i64;
 
 /// After a failed binding, unless the file says otherwise.
 const BACKOFF: Backoff = Backoff {

@@ -47,10 +47,13 @@ pub(super) enum Point {
     Bind,
     PostBind,
     PodGroupPostFilter,
+    /// These two run only under an alpha gate, but every configuration that kube-scheduler writes has them.
+    PlacementGenerate,
+    PlacementScore,
 }
 
 /// Each with its key under `plugins`.
-const POINTS: [(Point, &str); 13] = [
+const POINTS: [(Point, &str); 15] = [
     (PreEnqueue, "preEnqueue"),
     (QueueSort, "queueSort"),
     (PreFilter, "preFilter"),
@@ -64,6 +67,8 @@ const POINTS: [(Point, &str); 13] = [
     (Bind, "bind"),
     (PostBind, "postBind"),
     (PodGroupPostFilter, "podGroupPostFilter"),
+    (PlacementGenerate, "placementGenerate"),
+    (PlacementScore, "placementScore"),
 ];
 
 /// In their default order, with their default weights and their extension points.
@@ -75,7 +80,11 @@ const PLUGINS: [(Plugin, i64, &[Point]); 21] = [
     (TaintToleration, 3, &[PreFilter, Filter, PreScore, Score]),
     (NodeAffinity, 2, &[PreFilter, Filter, PreScore, Score]),
     (NodePorts, 1, &[PreFilter, Filter]),
-    (NodeResourcesFit, 1, &[PreFilter, Filter, PreScore, Score]),
+    (
+        NodeResourcesFit,
+        1,
+        &[PreFilter, Filter, PreScore, Score, PlacementScore],
+    ),
     (VolumeRestrictions, 1, &[PreFilter, Filter]),
     (NodeVolumeLimits, 1, &[PreFilter, Filter]),
     (
@@ -115,8 +124,10 @@ const PLUGINS: [(Plugin, i64, &[Point]); 21] = [
 impl Point {
     /// Those that the release has, with their keys.
     pub(super) fn all(release: Release) -> impl Iterator<Item = (Self, &'static str)> {
-        let exists = move |(point, _): &(Self, _)| {
-            *point != PodGroupPostFilter || release.has(changes::POD_GROUP_POST_FILTER)
+        let exists = move |(point, _): &(Self, _)| match point {
+            PodGroupPostFilter => release.has(changes::POD_GROUP_POST_FILTER),
+            PlacementGenerate | PlacementScore => release.has(changes::PLACEMENT_POINTS),
+            _ => true,
         };
         POINTS.into_iter().filter(exists)
     }

@@ -4,7 +4,7 @@ use skiff_release::Release;
 use skiff_runtime::Text;
 
 use super::args::Args;
-use super::document::{Field, Flaw};
+use super::document::{Field, Flaw, MAX_INT32};
 use super::plugin::{Plugin, Point};
 
 /// How the pods of one `schedulerName` are placed.
@@ -163,9 +163,7 @@ impl<'a> PluginSet<'a> {
         field.allow(&["enabled", "disabled"])?;
         let entry = |item: &Field<'a>| {
             item.allow(&["name", "weight"])?;
-            let weight = item
-                .get("weight")
-                .integer(i32::MIN.into()..=i32::MAX.into())?;
+            let weight = item.get("weight").integer(0..=MAX_INT32)?;
             Ok((
                 item.get("name").text()?,
                 weight.filter(|it| *it != 0).unwrap_or(1),

@@ -20,10 +20,12 @@ use crate::model::{ClaimEntry, ClaimName, Node, Pod, ResourceClaim};
 use crate::snapshot::{Reservation, Snapshot, Source};
 
 /// `filterTimeout` is counted in steps of the search, so that the outcome does not depend on the
-/// machine. This is about what Kubernetes gets through; here it takes a hundredth of the time.
+/// machine.
 const STEPS_A_SECOND: f64 = 100_000.0;
 /// What each further node gets once hard ones have used up the pod's steps.
 const LEAST_STEPS: u64 = 1000;
+/// A pod that has failed after this many is not tried again at once.
+const COSTLY_STEPS: u64 = 50_000;
 
 /// A write that may let a pod in which fits nowhere.
 #[derive(Clone)]
@@ -194,6 +196,24 @@ impl<'a> Claims<'a> {
 
         self.error.get_or_init(|| error);
         Some(Reason::NoDevices)
+    }
+
+    /// False only if a short search shows that the node will not do.
+    pub(super) fn might_fit(&self, node: &Node) -> bool {
+        match self.choose(
+            node,
+            &self.extended_claim(node),
+            &mut { LEAST_STEPS },
+            |_| (),
+        ) {
+            Ok(Some(())) => self.check_allocated(node).is_none(),
+            Err(AllocationError::TimedOut) => true,
+            _ => false,
+        }
+    }
+
+    pub(super) fn was_costly(&self) -> bool {
+        steps(self.subject).saturating_sub(self.steps_left.get()) >= COSTLY_STEPS
     }
 
     pub(super) fn error(&self) -> Option<String> {

@@ -148,6 +148,11 @@ impl<'a> CycleState<'a> {
         self.claims.as_ref()?.error()
     }
 
+    /// Whether the search for devices has taken long enough to hold up other pods.
+    pub(crate) fn was_costly(&self) -> bool {
+        self.claims.as_ref().is_some_and(|it| it.was_costly())
+    }
+
     pub(crate) fn needs_devices(&self) -> bool {
         self.claims.is_some()
     }
@@ -247,5 +252,5 @@ pub(crate) fn might_fit(subject: Subject<'_>, candidate: Candidate<'_>, priority
     let passes = |plugin: &Plugin| filters::pass(*plugin, subject, simulation, &mut |_| {});
     subject.profile.filters.iter().all(passes)
         && device_claims(subject)
-            .is_ok_and(|claims| claims.is_none_or(|it| it.filter(candidate.node).is_none()))
+            .is_ok_and(|claims| claims.is_none_or(|it| it.might_fit(candidate.node)))
 }

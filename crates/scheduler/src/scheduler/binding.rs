@@ -93,6 +93,17 @@ impl Scheduler {
         Some(rest)
     }
 
+    /// The pod is tried again if anything has changed while it rested.
+    pub(crate) fn end_rest(&mut self, pod: &Pod) {
+        let Some(waiting) = self.entry(pod) else {
+            return;
+        };
+        if waiting.refusal.rests_until.take().is_some() {
+            let rank = waiting.rank;
+            self.active.insert(rank, pod.metadata.key());
+        }
+    }
+
     pub(crate) fn end_backoff(&mut self, key: &Key) {
         if let Some(waiting) = self
             .waiting

@@ -5,6 +5,7 @@ mod binding;
 mod devices;
 mod gang_preemption;
 mod gangs;
+mod nominations;
 mod observe;
 
 use std::cmp::Reverse;
@@ -59,6 +60,8 @@ pub(crate) struct Refusal {
     pub(crate) cleanup: Option<Cleanup>,
     /// The message for its PodGroup, if that differs.
     pub(crate) of_group: Option<Text>,
+    /// After a costly attempt, no change has it tried again before this.
+    pub(crate) rests_until: Option<Instant>,
 }
 
 /// What the server has to be told about a pod.
@@ -303,10 +306,17 @@ impl Scheduler {
             verdict: error.verdict,
             cleanup: error.cleanup,
             of_group: None,
+            rests_until: error
+                .was_costly
+                .then(|| Instant::now() + self.backoff.limit),
         };
 
         self.active.remove(&waiting.rank);
-        self.unschedulable.insert(waiting.rank, key.clone());
+        if error.was_costly {
+            self.unschedulable.remove(&waiting.rank);
+        } else {
+            self.unschedulable.insert(waiting.rank, key.clone());
+        }
     }
 
     /// How many pods wait, by the name of Kubernetes' queue for them.
@@ -402,6 +412,7 @@ impl Scheduler {
         };
 
         match waiting.state {
+            _ if waiting.refusal.rests_until.is_some() => waiting.refused_at = None,
             PodState::Queued | PodState::Gated | PodState::Unschedulable(_) => {
                 waiting.refused_at = None;
                 self.unschedulable.remove(&waiting.rank);
@@ -410,55 +421,6 @@ impl Scheduler {
             PodState::AwaitingClaims(_) => drop(self.decided.insert(key.clone())),
             _ => {}
         }
-    }
-
-    /// Nominated pods of lower priority have to think again: the room that they were waiting for
-    /// may be this pod's now.
-    fn preempt(&mut self, key: &Key, priority: i32, nomination: Nomination) {
-        let nominated_pods = self
-            .snapshot
-            .named(&nomination.node)
-            .into_iter()
-            .flat_map(|candidate| candidate.info.nominated_pods.values());
-        let outbid: Vec<_> = nominated_pods
-            .filter(|it| it.needs.priority < priority)
-            .map(|it| it.metadata.key())
-            .collect();
-
-        if let Some(metrics) = &self.metrics {
-            metrics.victims.observe(nomination.victims.len() as f64);
-        }
-
-        self.nominate(key, Some(nomination));
-        for other in outbid {
-            self.nominate(&other, None);
-            self.wake(&other);
-        }
-    }
-
-    fn nominate(&mut self, key: &Key, nomination: Option<Nomination>) {
-        let Some(waiting) = self.waiting.get_mut(key) else {
-            return;
-        };
-
-        let node = nomination.as_ref().map(|new| &new.node);
-        if let Some(old) = waiting
-            .nomination
-            .take()
-            .filter(|old| Some(&old.node) != node)
-        {
-            self.snapshot.end_nomination(&waiting.pod, &old.node);
-        }
-
-        if let Some(node) = node {
-            self.snapshot.nominate(&waiting.pod, node);
-        }
-
-        waiting.evictions = nomination
-            .iter()
-            .flat_map(|new| new.victims.clone())
-            .collect();
-        waiting.nomination = nomination;
     }
 
     /// Notes a change for the next [`Self::review`].

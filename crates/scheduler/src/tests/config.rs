@@ -30,6 +30,11 @@ fn a_profile_decides_where_a_pod_goes() {
     let in_b = format!(
         "{{addedAffinity: {{{REQUIRED}: {{nodeSelectorTerms: [{{matchExpressions: [{{key: zone, operator: In, values: [b]}}]}}]}}}}}}"
     );
+    let zone_b = "{matchExpressions: [{key: zone, operator: In, values: [b]}]}";
+    let prefers_b = configuring(
+        "NodeAffinity",
+        &format!("{{addedAffinity: {{{PREFERRED}: [{{weight: 1, preference: {zone_b}}}]}}}}"),
+    );
     let spread = "{defaultingType: List, defaultConstraints: [{maxSkew: 1, topologyKey: rack, whenUnsatisfiable: DoNotSchedule}]}";
 
     let small =
@@ -45,10 +50,17 @@ fn a_profile_decides_where_a_pod_goes() {
             "busy",
         ),
         (fit(&ratio), small(), "busy"),
+        (prefers_b.clone(), small(), "busy"),
         (
-            plugins("{score: {enabled: [{name: NodeResourcesFit, weight: -5}]}}"),
+            prefers_b.clone()
+                + "  plugins: {score: {enabled: [{name: NodeResourcesFit, weight: 9}]}}",
             small(),
-            "busy",
+            "idle",
+        ),
+        (
+            prefers_b + "  plugins: {multiPoint: {disabled: [{name: NodeAffinity}]}}",
+            small(),
+            "idle",
         ),
         (
             String::new(),

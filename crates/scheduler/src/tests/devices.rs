@@ -83,3 +83,33 @@ fn a_device_that_is_being_written_stays_taken_until_the_watch_has_passed_the_wri
     scheduler.resource_claim_changed(None, Some(&claim("first", "4", json!({}))));
     assert_eq!(outcome(&mut scheduler, "y"), "a");
 }
+
+#[test]
+fn a_pod_whose_search_was_long_rests_before_the_next() {
+    let (mut scheduler, _) = one_device();
+    let devices: Vec<_> = (0..24)
+        .map(|index| json!({"name": format!("g{index}"), "attributes": {"numa": {"int": index % 11}}}))
+        .collect();
+    let slice = |devices: &[Value]| {
+        let pool = json!({"name": "many", "resourceSliceCount": 1});
+        let spec = json!({"driver": "d.io", "nodeName": "a", "pool": pool, "devices": devices});
+        read(json!({"metadata": {"name": "many"}, "spec": spec}))
+    };
+    scheduler.pod_changed(Some(&user("y", "second")), None);
+    scheduler.slice_changed(None, Some(&slice(&devices)));
+
+    let request = json!({"name": "r", "exactly": {"deviceClassName": "gpu", "count": 12}});
+    let spec = json!({"devices": {"requests": [request], "constraints": [{"distinctAttribute": "d.io/numa"}]}});
+    let hard = read(json!({"metadata": {"namespace": "n", "name": "hard"}, "spec": spec}));
+    scheduler.resource_claim_changed(None, Some(&hard));
+    scheduler.pod_changed(None, Some(&user("h", "hard")));
+    assert_eq!(outcome(&mut scheduler, "h"), NONE_LEFT);
+
+    let twelfth = json!({"name": "new", "attributes": {"numa": {"int": 11}}});
+    scheduler.slice_changed(None, Some(&slice(&[&[twelfth], &devices[..]].concat())));
+    scheduler.review();
+    assert!(!scheduler.has_work());
+
+    scheduler.end_rest(&user("h", "hard"));
+    assert_eq!(outcome(&mut scheduler, "h"), "a");
+}

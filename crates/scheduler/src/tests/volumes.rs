@@ -327,3 +327,41 @@ fn a_driver_can_keep_pods_off_nodes_that_lack_it() {
         assert_eq!(outcome(&mut scheduler, "x"), "a");
     }
 }
+
+#[test]
+fn a_new_volume_goes_where_most_storage_is_left_if_that_is_scored() {
+    // Without the score, the larger node wins.
+    let nodes = [
+        node("a", "a", "8", json!({})),
+        node("b", "b", "4", json!({})),
+    ];
+    let mount = json!({"containers": [cpu("1")], "volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]});
+
+    for (is_scored, expected) in [(false, "a"), (true, "b")] {
+        let release = Release::default().with(Gate::StorageCapacityScoring, is_scored);
+        let mut scheduler = cluster_of(release, &nodes, &[pod("x", mount.clone())]);
+
+        let class = json!({"metadata": {"name": "s"}, "provisioner": "d", "volumeBindingMode": "WaitForFirstConsumer"});
+        let spec = json!({"storageClassName": "s", "resources": {"requests": {"storage": "8Gi"}}});
+        scheduler.class_changed(None, Some(&read(class)));
+        scheduler.driver_changed(
+            None,
+            Some(&read(
+                json!({"metadata": {"name": "d"}, "spec": {"storageCapacity": true}}),
+            )),
+        );
+        scheduler.claim_changed(
+            None,
+            Some(&read(
+                json!({"metadata": {"namespace": "n", "name": "c"}, "spec": spec}),
+            )),
+        );
+
+        for (zone, left) in [("a", "10Gi"), ("b", "100Gi")] {
+            let topology = json!({"matchLabels": {"zone": zone}});
+            let capacity = json!({"metadata": {"name": zone}, "storageClassName": "s", "nodeTopology": topology, "capacity": left});
+            scheduler.capacity_changed(None, Some(&read(capacity)));
+        }
+        assert_eq!(outcome(&mut scheduler, "x"), expected);
+    }
+}

@@ -83,6 +83,11 @@ impl<'f> Analyzer<'f> {
     pub(super) fn resource_claim(&mut self, claim: &'f Object) {
         let status: ClaimStatus = parse(&claim["status"]);
         if status.allocation.is_none() {
+            // In a whole namespace, its pod speaks for it.
+            if self.is_survey() {
+                return;
+            }
+
             return match unmet(self.cache, &[claim], &[], |_| true) {
                 Some(cause) => self.report(cause),
                 None => self.note(
@@ -130,9 +135,8 @@ impl<'f> Analyzer<'f> {
                 let detail = format!("its {kind} {name} does not exist");
                 let fix =
                     format!("create it in namespace {namespace}, or correct spec.resourceClaims");
-                self.report_shared(detail.clone(), || {
-                    Phase::Scheduling.cause("ResourceClaimNotFound", detail, fix)
-                });
+                let cause = Phase::Scheduling.cause(&format!("{kind}Missing"), detail, fix);
+                self.report(cause.shared_as(format!("{namespace}/{name}")));
             }
             _ => {}
         }
@@ -261,7 +265,7 @@ fn refusal(cache: &ReadCache, error: &AllocationError) -> Cause {
     };
     let detail =
         format!("request {request} asks for the DeviceClass {class}, which does not exist");
-    Phase::Scheduling.cause("DeviceClassNotFound", detail, fix)
+    Phase::Scheduling.cause("DeviceClassMissing", detail, fix)
 }
 
 fn nearest_miss(shortfall: &Shortfall, node: &str, nodes: usize) -> Cause {

@@ -24,7 +24,7 @@ impl<'f> Analyzer<'f> {
 
         let cause = match self.cache.get(&POD_GROUPS, namespace, &name) {
             Err(ReadError::NotFound) => Phase::Scheduling.cause(
-                "PodGroupNotFound",
+                "PodGroupMissing",
                 format!("its PodGroup {name} does not exist"),
                 "create it, or correct spec.schedulingGroup",
             ),
