@@ -2,6 +2,7 @@
 
 mod fixes;
 mod on_call;
+mod stand_ins;
 
 use std::path::{Path, PathBuf};
 

@@ -28,7 +28,7 @@ impl Analyzer<'_> {
 
     /// Notes the stand-ins behind the claims of a pod that runs.
     pub(super) fn simulated_volumes(&mut self, pod: &Pod) {
-        if self.cache.simulation().is_some_and(|it| it.has_stand_ins()) {
+        if self.cache.simulation().is_some() {
             for name in pod.claims() {
                 let claim =
                     self.cache
@@ -41,7 +41,7 @@ impl Analyzer<'_> {
     }
 
     pub(super) fn simulated_volume(&mut self, claim: &Object) {
-        if self.cache.simulation().is_some_and(|it| it.has_stand_ins()) {
+        if self.cache.simulation().is_some() {
             for (resource, field) in [
                 (STORAGE_CLASSES, "storageClassName"),
                 (PERSISTENT_VOLUMES, "volumeName"),

@@ -46,10 +46,6 @@ pub(super) enum Breadth {
 pub(super) struct Simulation<'s>(&'s Object);
 
 impl Simulation<'_> {
-    pub(super) fn has_stand_ins(self) -> bool {
-        !self.0.annotation("skiff/stand-ins").is_empty()
-    }
-
     pub(super) fn stands_in_for(self, setting: &str) -> bool {
         self.0
             .annotation("skiff/stand-ins")
