@@ -80,6 +80,13 @@ faults:
   plant: [create deployment/web: {pod: {serviceAccountName: robot}}]
   want: ServiceAccountMissing
   says: kubectl create serviceaccount
+- name: subject
+  plant:
+  - create serviceaccount/robot: {}
+  - create rolebinding/web: {roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, namespace: default, name: robot}]}
+  ask: rolebinding/web
+  want: ServiceAccountMissing
+  says: correct the namespace to subject
 - name: claim
   plant:
   - create persistentvolumeclaim/data: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}

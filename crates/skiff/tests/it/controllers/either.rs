@@ -28,6 +28,10 @@ impl Manager {
         }
     }
 
+    #[allow(
+        clippy::print_stderr,
+        reason = "a failed test must show whose turn it was"
+    )]
     pub(super) async fn cluster(self, flags: &[&str]) -> (Site, Apiserver) {
         eprintln!("playing {self:?}");
         let release = format!("--kubernetes-version={}", self.release());

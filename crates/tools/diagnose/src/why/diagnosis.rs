@@ -265,7 +265,9 @@ impl Cause {
         if self.count > 1 {
             let _ = write!(place, " and {} more", self.count - 1);
         }
-        if self.tops.len() > 1 {
+        if self.tops.len() > 1 && self.chain.is_empty() && self.tops.len() == self.count {
+            place = some(&self.tops, 4);
+        } else if self.tops.len() > 1 {
             let _ = write!(place, ", of {}", some(&self.tops, 4));
         }
 

@@ -215,12 +215,30 @@ impl<'f> Analyzer<'f> {
 
         let user = format!("its {} names", reference.field());
         match self.missing(Phase::Controller, reference, &user, &correct) {
-            Ok(cause) => cause,
+            Ok(cause) => cause.map(|cause| match self.namespace_correction(object, reference) {
+                Some(fix) => Cause { fix, ..cause },
+                None => cause,
+            }),
             Err(_) => {
                 self.is_incomplete |= self.is_named();
                 None
             }
         }
+    }
+
+    /// The fix for a manifest that was written for another namespace than it was applied to.
+    fn namespace_correction(&self, object: &Object, reference: &Reference) -> Option<String> {
+        let home = &*object.metadata.namespace;
+        if home.is_empty() || reference.namespace == home {
+            return None;
+        }
+
+        let kind = self.cache.kind(reference.group, reference.kind).ok()?;
+        self.cache.find(&kind.resource, home, reference.name).ok()?;
+
+        let words = format!("correct the namespace to {home}");
+        let pointer = format!("{}space", reference.pointer);
+        Some(set_field(object, &words, &pointer, json!(home)))
     }
 
     /// The cause, if the object is missing. `user` begins its detail, and `correct` turns words and

@@ -33,8 +33,10 @@ fn join_missing(causes: &mut Vec<Cause>) {
     let mut joined: Vec<Cause> = Vec::new();
     for cause in causes.drain(..) {
         let name = cause.key.rsplit_once('/').map(|(_, name)| name.to_owned());
-        let is_plain = cause.detail.contains("which does not exist")
-            && !cause.fix.contains("correct the name to");
+        let is_slip = ["the name to ", "the namespace to "]
+            .iter()
+            .any(|it| cause.fix.contains(it));
+        let is_plain = cause.detail.contains("which does not exist") && !is_slip;
         let Some(name) = name.filter(|_| is_plain) else {
             joined.push(cause);
             continue;
