@@ -257,7 +257,10 @@ impl Operation<'_> {
             );
         }
 
-        operation["parameters"] = parameters.into();
+        // Go's types would lose an empty list, and clients check that a document survives them.
+        if !parameters.is_empty() {
+            operation["parameters"] = parameters.into();
+        }
         (method, operation)
     }
 }

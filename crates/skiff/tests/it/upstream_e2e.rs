@@ -1,4 +1,4 @@
-//! What Kubernetes' conformance tests ask of pages and tables.
+//! What Kubernetes' end-to-end tests ask of pages, tables and OpenAPI.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
@@ -52,4 +52,15 @@ async fn a_review_has_no_table() {
             .await;
         assert_eq!(response.status(), code, "{accept}");
     }
+}
+
+#[tokio::test]
+async fn an_operation_without_parameters_has_no_list_of_them() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+
+    let document = apiserver.admin.get("/openapi/v3/apis/apps/v1").await;
+    let item = &document["paths"]["/apis/apps/v1/namespaces/{namespace}/deployments/{name}"];
+    assert!(item["get"].is_object() && item["put"]["parameters"].is_array());
+    assert_eq!(item["get"]["parameters"], Value::Null);
 }
