@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 
 use futures::TryFutureExt;
+use futures::future::BoxFuture;
 use skiff_meta::Status;
 use skiff_release::{Release, Settings, Version};
 use skiff_serving::{Listener, Stop};
@@ -63,7 +64,13 @@ pub struct Server {
 
 impl Server {
     /// Returns once the server is ready.
-    pub async fn start(config: Config) -> Result<Self, StartError> {
+    pub fn start(config: Config) -> BoxFuture<'static, Result<Self, StartError>> {
+        // An `async fn` is compiled in the crate that awaits it, and with it the whole request path. That crate may be
+        // optimized for size, or not at all.
+        Box::pin(Self::open_and_start(config))
+    }
+
+    async fn open_and_start(config: Config) -> Result<Self, StartError> {
         let snapshot = config.snapshot.as_ref().map(|it| it.kubernetes_version());
         let wanted = Wanted::Resolved(config.release.clone(), snapshot);
 
