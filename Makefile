@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: docs generate run test lint lint-suites parity suites load-test compare compare-devices scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-compose-processes test-cri test-deploy test-envtest test-install test-library
+.PHONY: docs generate run test lint lint-suites parity suites conformance load-test compare compare-devices scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-compose-processes test-cri test-deploy test-envtest test-install test-library
 
 run:
 	cargo run --release -- up
@@ -13,7 +13,7 @@ lint:
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	path=$$(scripts/tools ruff) && PATH="$$path" ruff check --no-cache --line-length 120 crates
 	path=$$(scripts/tools go) && PATH="$$path" && cd tests/envtest && unformatted=$$(gofmt -l .) && test -z "$$unformatted" && go vet ./...
-	path=$$(scripts/tools shellcheck) && PATH="$$path" shellcheck -x -P SCRIPTDIR $$(find scripts -type f) deploy/rootfs .ci/run tests/suites/isolated tests/suites/*/suite
+	path=$$(scripts/tools shellcheck) && PATH="$$path" shellcheck -x -P SCRIPTDIR $$(find scripts -type f) deploy/rootfs .ci/run tests/suites/isolated tests/suites/*/suite tests/conformance/simulated tests/conformance/real-node
 
 # The Go, Java, JavaScript, Python and Rust that `make suites` runs.
 lint-suites:
@@ -39,6 +39,11 @@ XTASK = cargo run --locked -p xtask --
 suites:
 	$(if $(SKIFF_BINARY),,cargo build --release --locked)
 	path=$$(scripts/tools ip) && PATH="$$path" $(XTASK) suites $(UNDER_TEST) $(ARGS)
+
+# Kubernetes' conformance tests, on simulated nodes. The others: make conformance ARGS=real-node
+conformance:
+	$(if $(SKIFF_BINARY),,cargo build --release --locked)
+	path=$$(scripts/tools ip) && PATH="$$path" $(XTASK) conformance $(UNDER_TEST) $(ARGS)
 
 # docs/guides/deploy.md explains the rest.
 compose-up compose-down kind-up kind-down:

@@ -24,7 +24,7 @@ pack_images() {
   mkdir image
   tar -cf image/layer.tar -C rootfs .
   layer=$(digest image/layer.tar)
-  jq -n --arg layer "$layer" --arg architecture "$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')" \
+  jq -n --arg layer "$layer" --arg architecture "$(image_architecture)" \
     '{$architecture, os: "linux", rootfs: {type: "layers", diff_ids: [$layer]},
       config: {Env: ["PATH=/usr/bin"], Cmd: ["sleep", "86400"]}}' >image/config.json
   echo '[{"Config": "config.json", "Layers": ["layer.tar"], "RepoTags": ["skiff.test/box:1"]}]' >image/manifest.json

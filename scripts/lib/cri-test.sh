@@ -154,7 +154,7 @@ case_a_command_without_a_kubeconfig_finds_the_cluster_of_its_pod() {
   mkdir -p $account
   kubectl create token viewer >$account/token
   cp skiff/pki/ca.crt $account
-  says 'configmap/settings is healthy' env KUBECONFIG= HOME="$work" KUBERNETES_SERVICE_HOST=$ip KUBERNETES_SERVICE_PORT=6443 \
+  says 'configmap/settings: cannot tell' env KUBECONFIG= HOME="$work" KUBERNETES_SERVICE_HOST=$ip KUBERNETES_SERVICE_PORT=6443 \
     "$SKIFF_BINARY" why configmap/settings
 }
 

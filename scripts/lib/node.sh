@@ -44,6 +44,8 @@ isolate_network() {
 
 start() { "$@" &>>"log/${1##*/}.log" & }
 
+image_architecture() { uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/'; }
+
 # start_runtime SANDBOX-IMAGE, which is in images.tar.
 start_runtime() {
   cat >containerd.toml <<EOF
@@ -91,9 +93,10 @@ start_kube_proxy() {
 
 start_dns() {
   cat >Corefile <<EOF
-cluster.local {
+cluster.local in-addr.arpa {
   bind $ip
   kubernetes {
+    pods insecure
     kubeconfig $KUBECONFIG $(kubectl config current-context)
   }
 }

@@ -2,12 +2,14 @@
 //!
 //! Start at [`Chore`], which leads to the module of each. `CONTRIBUTING.md` says when to run them.
 
+mod conformance;
 mod devices;
 mod generate;
 mod load;
 mod overload;
 mod parity;
 mod plane;
+mod reference;
 mod roundtrip;
 mod scale;
 mod signals;
@@ -38,6 +40,8 @@ enum Chore {
     Parity(parity::Options),
     /// Runs other projects' test suites on Kubernetes and on skiff, and compares them.
     Suites(suites::Options),
+    /// Runs Kubernetes' conformance tests.
+    Conformance(conformance::Options),
     /// Checks the codecs against Kubernetes' round-trip fixtures, of every release.
     Roundtrip,
 }
@@ -52,6 +56,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Overload(options) => block_on(overload::run(&options)),
         Chore::Parity(options) => block_on(parity::run(&options)),
         Chore::Suites(options) => suites::run(&options),
+        Chore::Conformance(options) => conformance::run(&options),
         Chore::Roundtrip => roundtrip::run(),
     }
 }

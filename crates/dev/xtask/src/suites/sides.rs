@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 use super::list::{self, Suite};
 use super::reports::{self, Specs};
+use crate::reference;
 
 /// A suite that hangs is ended after this long, and its specs count as not passed.
 const TIME_LIMIT: &str = "20m";
@@ -67,15 +68,7 @@ impl Runner {
         }
 
         let release = suite.release.to_string();
-        let reference = Command::new(list::folder().join("../../scripts/reference"))
-            .arg(&release)
-            .stderr(Stdio::inherit())
-            .output()?;
-        ensure!(
-            reference.status.success(),
-            "cannot get Kubernetes {release}"
-        );
-        let programs = Path::new(str::from_utf8(&reference.stdout)?.trim()).join("bin");
+        let programs = reference::programs(suite.release, &[])?;
         link_kubernetes(&programs, &self.assets(suite, Side::Kubernetes))?;
 
         // It links the kubectl that it finds on PATH.
