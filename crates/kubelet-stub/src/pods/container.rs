@@ -11,7 +11,7 @@ use super::handlers::{Hooks, Probe};
 use super::restart::{Restart, RestartAction, RestartRule};
 use crate::runtime::Purpose;
 use crate::sharing;
-use crate::sources::{Env, EnvFrom, VolumeSpec};
+use crate::sources::needs::{Env, EnvFrom, VolumeSpec};
 
 #[derive(Clone, Copy, Default, PartialEq, Hash)]
 pub(crate) enum Role {

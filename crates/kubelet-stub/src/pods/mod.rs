@@ -2,6 +2,7 @@
 
 mod access;
 mod admission;
+mod claims;
 mod command;
 mod container;
 mod eviction;

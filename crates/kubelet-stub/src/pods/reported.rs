@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use serde::{Deserialize, Deserializer, Serialize};
 use skiff_runtime::{ConditionStatus, Text, Time};
 
+use super::claims::{ExtendedResourceClaim, PodClaim};
 use crate::runtime::{Exit, Run};
 use crate::sharing;
-use crate::sources::{ExtendedResourceClaim, PodClaim};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -12,11 +12,13 @@ use skiff_rules::requests;
 use skiff_rules::taints::Toleration;
 use skiff_runtime::{Labels, Text};
 
+use super::claims::PodClaim;
 use super::container::{Amounts, Container, Resources, Role};
 use super::restart::Restart;
 use crate::sharing;
 use crate::sharing::fingerprint;
-use crate::sources::{Certificates, Need, PodClaim, VolumeSpec};
+use crate::sources::needs::{Need, VolumeSpec};
+use crate::sources::projections::Certificates;
 
 /// Admission adds a volume of this name and five random letters to nearly every pod.
 pub(super) const TOKEN_VOLUME: &str = "kube-api-access-";

@@ -3,35 +3,18 @@
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
-use skiff_runtime::{Api, Meta, Resource, Selector, Text};
+use skiff_runtime::{Api, Meta, Resource, Text};
 
 use super::needs::set_up_failure;
-use super::pod_certificate::PodCertificate;
+use super::projections::{CertificateSource, Certificates, TrustBundles};
 use super::{Sources, pem};
 use crate::pods::Pod;
 
-/// One `clusterTrustBundle` or `podCertificate` source of a projected volume.
-#[derive(PartialEq)]
-pub(crate) struct Certificates {
-    pub(super) volume: Text,
-    pub(super) source: CertificateSource,
-}
-
-#[derive(PartialEq)]
-pub(super) enum CertificateSource {
-    TrustBundles(TrustBundles),
-    Pod(PodCertificate),
-}
-
-/// Picks one bundle by its name, or several by their signer and labels.
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct TrustBundles {
-    name: Option<Text>,
-    signer_name: Text,
-    label_selector: Option<Selector>,
-    optional: bool,
-}
+const VERSIONS: [&str; 3] = [
+    "certificates.k8s.io/v1",
+    "certificates.k8s.io/v1beta1",
+    "certificates.k8s.io/v1alpha1",
+];
 
 #[derive(Deserialize)]
 struct Bundle {
@@ -82,18 +65,28 @@ impl Sources {
         first_failure.map_or(Ok(()), Err)
     }
 
+    /// A kubelet in a process of its own is not told which beta and alpha versions its server has
+    /// switched on, so it tries the best one that the release has.
+    pub(super) fn certificates_api(
+        &self,
+        kind: &'static str,
+        plural: &'static str,
+    ) -> Result<Api, String> {
+        let versions = || VERSIONS.into_iter();
+        let enabled = versions().find(|version| self.release.enables(version, plural));
+        let version = enabled
+            .or_else(|| versions().find(|version| self.release.api(version, plural).is_some()));
+
+        let version = version.ok_or_else(|| format!("{kind}s are not served"))?;
+        Ok(Api::new(
+            &self.connection,
+            Resource::new(version, kind, plural),
+        ))
+    }
+
     /// Each certificate of the picked bundles once, in PEM.
     pub(super) async fn trust_anchors(&self, wanted: &TrustBundles) -> Result<String, String> {
-        let plural = "clustertrustbundles";
-        let api_version = ["certificates.k8s.io/v1", "certificates.k8s.io/v1beta1"]
-            .into_iter()
-            .find(|api_version| self.release.enables(api_version, plural))
-            .ok_or("ClusterTrustBundles are not served")?;
-
-        let api = Api::new(
-            &self.connection,
-            Resource::new(api_version, "ClusterTrustBundle", plural),
-        );
+        let api = self.certificates_api("ClusterTrustBundle", "clustertrustbundles")?;
         let mut bundles: Vec<Bundle> = api.list("", "").await.map_err(|error| error.to_string())?;
         bundles.retain(|bundle| wanted.picks(bundle));
 

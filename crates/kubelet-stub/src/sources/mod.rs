@@ -9,10 +9,11 @@ mod devices;
 mod downward;
 mod environment;
 mod keys;
-mod needs;
+pub(crate) mod needs;
 mod pem;
 mod pod_certificate;
 mod pod_key;
+pub(crate) mod projections;
 mod volumes;
 
 use std::collections::BTreeMap;
@@ -26,10 +27,9 @@ use skiff_runtime::{
     Api, ApiError, Connection, Informer, Key, SharedInformer, Tasks, Term, Time, View, if_found,
 };
 
-pub(crate) use self::certificates::Certificates;
-pub(crate) use self::devices::{ExtendedResourceClaim, PodClaim};
 use self::keys::SourceKeys;
-pub(crate) use self::needs::{Consumer, Env, EnvFrom, Need, Source, VolumeSpec};
+use self::needs::Need;
+pub(crate) use self::needs::{Consumer, Source};
 use crate::nodes::Node;
 use crate::pods::Pod;
 use crate::sharing::fingerprint;

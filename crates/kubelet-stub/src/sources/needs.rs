@@ -6,9 +6,8 @@ use skiff_rules::volumes::ephemeral_claim_name;
 use skiff_runtime::resources::{CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, SECRETS};
 use skiff_runtime::{Key, Meta, Resource, Text};
 
-use super::certificates::{CertificateSource, Certificates, TrustBundles};
 use super::keys::SourceKeys;
-use super::pod_certificate::PodCertificate;
+use super::projections::{CertificateSource, Certificates, PodCertificate, TrustBundles};
 use crate::pods::PullPolicy;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,7 +1,5 @@
 //! Gets a pod's certificate from a signer, through a PodCertificateRequest, and renews it.
 
-use std::collections::BTreeMap;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -9,34 +7,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use skiff_release::Release;
 use skiff_runtime::resources::{PODS, SERVICE_ACCOUNTS};
-use skiff_runtime::{Api, Condition, Key, OwnerReference, Resource, Text, Time, if_found};
+use skiff_runtime::{Api, Condition, Key, OwnerReference, Text, Time, if_found};
 
 use super::pod_key::{KeyType, PodKey};
+use super::projections::PodCertificate;
 use super::{Sources, pem};
 use crate::changes;
 use crate::pods::Pod;
 use crate::sharing::fingerprint;
 
-const PLURAL: &str = "podcertificaterequests";
-const VERSIONS: [&str; 3] = [
-    "certificates.k8s.io/v1",
-    "certificates.k8s.io/v1beta1",
-    "certificates.k8s.io/v1alpha1",
-];
 const NOT_ISSUED: &str = "credential bundle is not issued yet";
-
-/// A `podCertificate` source of a projected volume.
-#[derive(PartialEq, Hash, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct PodCertificate {
-    signer_name: Text,
-    key_type: KeyType,
-    max_expiration_seconds: Option<i32>,
-    user_annotations: Option<BTreeMap<String, String>>,
-    credential_bundle_path: Option<String>,
-    key_path: Option<String>,
-    certificate_chain_path: Option<String>,
-}
 
 /// By the pod's uid, and a fingerprint of the source. A restarted kubelet asks anew.
 pub(super) type Credentials = Mutex<HashMap<Text, HashMap<u64, Credential>>>;
@@ -89,14 +69,7 @@ impl Sources {
         pod: &Pod,
         wanted: &PodCertificate,
     ) -> Result<(), String> {
-        let api_version = VERSIONS
-            .into_iter()
-            .find(|version| self.release.enables(version, PLURAL));
-        let api_version = api_version.ok_or("PodCertificateRequests are not served")?;
-        let api = Api::new(
-            &self.connection,
-            Resource::new(api_version, "PodCertificateRequest", PLURAL),
-        );
+        let api = self.certificates_api("PodCertificateRequest", "podcertificaterequests")?;
 
         let mut credential = self.credential(pod, wanted);
         let is_fresh = credential
