@@ -86,7 +86,9 @@ impl StatusWrite<'_> {
 
         let mut refuse = |path: &str, changed: &str, subresource: &str, verb: &str| {
             let why = format!(
-                "changing {changed} requires resource=\"resourceclaims/{subresource}\", verb=\"{verb}\" permission"
+                "changing {changed} requires resource=\"resourceclaims/{subresource}\", verb=\"{verb}\" permission: \
+                 that is forbidden to user {:?}",
+                self.user.name
             );
             errors.push(FieldError::new(path, Problem::Forbidden, why));
         };

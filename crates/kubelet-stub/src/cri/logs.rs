@@ -34,6 +34,8 @@ struct Lines {
     unfinished: Vec<u8>,
     /// Whether the last entry was only a part of its line.
     is_continued: bool,
+    /// How many more entries a tail may have, since the file grows while it is read.
+    room: usize,
 }
 
 pub(super) async fn read(
@@ -63,6 +65,10 @@ pub(super) async fn read(
             options,
             unfinished: Vec::new(),
             is_continued: false,
+            room: options
+                .tail
+                .filter(|_| !options.follow)
+                .unwrap_or(usize::MAX),
         },
         followed,
     };
@@ -84,7 +90,7 @@ impl Reader {
 
             let mut block = Vec::new();
             if (&mut self.file).take(BLOCK).read_to_end(&mut block).await? > 0 {
-                match self.lines.shared_informer(&block) {
+                match self.lines.feed(&block) {
                     text if text.is_empty() => continue,
                     text => return Ok(Some(text.into())),
                 }
@@ -109,7 +115,7 @@ impl Reader {
 }
 
 impl Lines {
-    fn shared_informer(&mut self, block: &[u8]) -> Vec<u8> {
+    fn feed(&mut self, block: &[u8]) -> Vec<u8> {
         let mut text = Vec::new();
         for piece in block.split_inclusive(|byte| *byte == b'\n') {
             if self.unfinished.len() < MAX_LINE_BYTES {
@@ -124,6 +130,8 @@ impl Lines {
     }
 
     fn show(&mut self, entry: &[u8], text: &mut Vec<u8>) -> Option<()> {
+        self.room = self.room.checked_sub(1)?;
+
         let mut fields = entry.splitn(4, |byte| *byte == b' ');
         let time = fields.next()?;
         let tags = fields.nth(1)?;
@@ -230,6 +238,8 @@ pub(super) async fn rotate(
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
     use super::*;
 
     #[tokio::test]
@@ -296,5 +306,23 @@ mod tests {
                 "{options:?}"
             );
         }
+    }
+
+    #[tokio::test]
+    async fn a_tail_does_not_grow_with_its_file() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        let path = file.path().to_owned();
+        let mut append = |text| writeln!(file, "2026-01-01T00:00:00Z stdout F {text}").unwrap();
+        let options = LogOptions {
+            tail: Some(1),
+            ..LogOptions::default()
+        };
+
+        append("a");
+        append("b");
+        let log = read(path, options, None).await.unwrap();
+        append("c");
+
+        assert_eq!(log.map_ok(Vec::from).try_concat().await.unwrap(), b"b\n");
     }
 }

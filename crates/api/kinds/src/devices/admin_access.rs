@@ -24,7 +24,7 @@ fn validate<'a>(holders: impl Iterator<Item = Cursor<'a>>, context: &Context) {
         .find(|access| access.bool());
     if let Some(access) = wanted.filter(|_| (context.namespace_labels)()[LABEL] != "true") {
         access.forbidden(format_args!(
-            "admin access to devices requires the `{LABEL}: true` label on the namespace"
+            "admin access to devices requires the `{LABEL}: true` label on the containing namespace"
         ));
     }
 }

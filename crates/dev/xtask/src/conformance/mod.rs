@@ -62,10 +62,10 @@ impl Cluster {
         command
     }
 
-    /// The tests mostly wait. A real node must have room for the pods of all that run at once.
+    /// The tests mostly wait. On a real node, many at once would make each other's probes time out.
     fn processes(self) -> usize {
         match self {
-            Self::RealNode => 16,
+            Self::RealNode => 8,
             Self::Simulated => 24,
             Self::Kubernetes => 64,
         }

@@ -201,3 +201,6 @@
   cases:
   - [3599, 'since=1.37 if provided, maxExpirationSeconds must be >= 3600']
   - [7862401, 'since=1.37 if provided, maxExpirationSeconds must be <= 7862400']
+- request: POST resource.k8s.io/v1/resourceclaims
+  body: {metadata: {name: a}, spec: {devices: {requests: [{name: a, exactly: {deviceClassName: a, adminAccess: true}}]}}}
+  says: ['admin access to devices requires the `resource.kubernetes.io/admin-access: true` label on the containing namespace']
