@@ -84,11 +84,13 @@ impl StatusWrite<'_> {
             return errors;
         }
 
-        let mut refuse = |path: &str, changed: &str, subresource: &str, verb: &str| {
+        let mut refuse = |path: &str, changed: &str, subresource: &str, verbs: &str| {
+            let first = verbs.trim_matches(['[', ']']).split(' ').next();
             let why = format!(
-                "changing {changed} requires resource=\"resourceclaims/{subresource}\", verb=\"{verb}\" permission: \
-                 that is forbidden to user {:?}",
-                self.user.name
+                "changing {changed} requires resource=\"resourceclaims/{subresource}\", verb=\"{verbs}\" permission: \
+                 {CLAIMS} is forbidden: User {:?} cannot {} that resource",
+                self.user.name,
+                first.unwrap_or_default()
             );
             errors.push(FieldError::new(path, Problem::Forbidden, why));
         };

@@ -137,6 +137,12 @@ async fn allocating_and_reporting_need_permissions_of_their_own() {
         refused_field(&user, &patch, &report).await,
         "status.devices"
     );
+    let (_, refusal) = user.call(&patch, report.clone()).await;
+    let message = refusal["message"].as_str().unwrap();
+    for phrase in ["is forbidden", "cannot arbitrary-node:patch"] {
+        assert!(message.contains(phrase), "{message}");
+    }
+
     allow("arbitrary-node:patch", "resourceclaims/driver", &["a.io"]).await;
     user.ok(&patch, report).await;
 }
