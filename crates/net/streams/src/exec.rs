@@ -20,6 +20,9 @@ const V4: &str = "v4.channel.k8s.io";
 const V5: &str = "v5.channel.k8s.io";
 /// For the whole exchange.
 const TIMEOUT: Duration = Duration::from_secs(30);
+/// kubectl reads a WebSocket before it has set up its streams, discards what comes early, and gives no sign when it is
+/// ready. It relies on a real command taking a moment to start.
+const START_DELAY: Duration = Duration::from_millis(200);
 
 /// The streams that a client asks for.
 #[derive(Clone, Copy)]
@@ -99,6 +102,8 @@ fn parts(pipes: Pipes, mut output: Output) -> Vec<Part> {
 
 async fn over_websocket(connection: Connection, parts: Vec<Part>) -> io::Result<()> {
     let mut socket = websocket(connection).await;
+    tokio::time::sleep(START_DELAY).await;
+
     for Part { channel, text, .. } in parts.iter().filter(|part| !part.text.is_empty()) {
         let message = Message::binary([&[*channel], text.as_bytes()].concat());
         socket.send(message).await.map_err(io::Error::other)?;
