@@ -24,6 +24,17 @@ pub struct Cluster {
     skew: Arc<AtomicI64>,
 }
 
+/// With the namespace `default`.
+impl From<Connection> for Cluster {
+    fn from(connection: Connection) -> Self {
+        Self {
+            connection,
+            namespace: "default".into(),
+            skew: Arc::default(),
+        }
+    }
+}
+
 impl Cluster {
     /// Takes kubectl's `--kubeconfig`, `--context` and `--namespace`, with its defaults. Sends
     /// nothing.
@@ -43,9 +54,8 @@ impl Cluster {
         };
 
         Ok(Self {
-            connection: Connection::from_config(config, options).await?,
             namespace,
-            skew: Arc::default(),
+            ..Connection::from_config(config, options).await?.into()
         })
     }
 
@@ -59,8 +69,8 @@ impl Cluster {
         &self.namespace
     }
 
-    /// The time by the server's clock, which stamped the objects.
-    pub(crate) fn now(&self) -> Time {
+    /// The time by the server's clock, which stamped the objects, going by its last answer.
+    pub fn now(&self) -> Time {
         Time::now().plus(self.skew.load(Ordering::Relaxed))
     }
 

@@ -68,7 +68,7 @@ pub(crate) static COMMON: LazyLock<Vec<Kind>> = LazyLock::new(|| {
         .collect()
 });
 
-const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+pub(crate) const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 /// An object as the user names it.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,6 +4,7 @@
 //! [`Cluster::connect`] reads a kubeconfig. [`why`] follows owners and references down to the cause
 //! and gives a [`Diagnosis`]. [`trace`] and [`Follower`] give a [`Timeline`], from the journal of
 //! skiff's apiserver or else from watches. [`upgrade_check`] compares what two releases make of objects.
+//! [`picture`] shows how full the nodes are, as a page or in a few lines.
 //!
 //! Start reading at `why/mod.rs`, then `why/analyzer.rs`, which picks the rules for each kind, and
 //! `why/links.rs`, which lists the references between kinds. The rules never wait for the server:
@@ -11,7 +12,9 @@
 
 mod cluster;
 mod error;
+mod html;
 mod kinds;
+pub mod picture;
 mod trace;
 mod upgrade;
 mod why;

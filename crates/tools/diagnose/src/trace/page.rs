@@ -5,7 +5,8 @@ use std::fmt::Write;
 
 use super::text::short;
 use super::timeline::{Entry, Timeline, duration};
-use crate::wording::{Style, count, plain, some};
+use crate::html::{self, escaped, round_step};
+use crate::wording::{count, some};
 
 /// Further objects are only counted, so that the page stays quick.
 const MOST_OBJECTS: usize = 200;
@@ -13,28 +14,14 @@ const MOST_OBJECTS: usize = 200;
 const MOST_ROWS: usize = 60;
 const ACTORS: [&str; 3] = ["controller", "scheduler", "kubelet"];
 
-/// Text that stays text, also inside an attribute.
-fn escaped(text: &str) -> String {
-    plain(text)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
-}
-
 impl Timeline {
     /// The whole page.
     pub fn html(&self) -> String {
-        let title = escaped(&some(&self.objects, 4));
+        let title = format!("Trace of {}", some(&self.objects, 4));
         let (step, ticks) = axis(self.end());
         let span = step * ticks as f64;
         let mut out = format!(
-            "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n\
-             <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-             <meta name=\"viewport\" content=\"width=device-width\"><title>Trace of {title}</title>\n<style>{}</style>\n\
-             <body style=\"--ticks:{ticks}\"><h1>Trace of {title}</h1>\n<p class=\"summary\">{}</p>\n\
-             <p class=\"legend\">{} <b class=\"client\">request</b>",
-            include_str!("page.css"),
+            "<p class=\"summary\">{}</p>\n<p class=\"legend\">{} <b class=\"client\">request</b>",
             escaped(&self.summary()),
             escaped(&self.started),
         );
@@ -48,16 +35,8 @@ impl Timeline {
             )
         }));
 
-        out.extend(
-            self.notes
-                .iter()
-                .map(|it| format!("<p class=\"note\">Note: {}</p>\n", escaped(it))),
-        );
-
-        if let Some(diagnosis) = &self.diagnosis {
-            let lines: Vec<_> = diagnosis.text(Style::Plain).lines().map(escaped).collect();
-            let _ = writeln!(out, "<pre>{}</pre>", lines.join("\n"));
-        }
+        out.extend(self.notes.iter().map(|it| html::note(it)));
+        out.extend(self.diagnosis.iter().map(html::diagnosis));
 
         write_axis(step, ticks, &mut out);
         let groups = self.by_object();
@@ -74,7 +53,8 @@ impl Timeline {
             );
         }
 
-        out + "</main></body></html>\n"
+        out += "</main>";
+        html::document(&title, include_str!("page.css"), &out)
     }
 
     /// In the order in which the objects came up.
@@ -92,19 +72,14 @@ impl Timeline {
 
 /// A round distance between ticks, and how many of them cover `end`.
 fn axis(end: f64) -> (f64, usize) {
-    let rough = end.max(0.01) / 6.0;
-    let power = 10f64.powf(rough.log10().floor());
-    let step = [1.0, 2.0, 5.0]
-        .map(|factor| factor * power)
-        .into_iter()
-        .find(|step| *step >= rough)
-        .unwrap_or(10.0 * power);
+    let step = round_step(end.max(0.01) / 6.0);
     (step, (end / step) as usize + 1)
 }
 
 /// The head of the table, with the scale.
 fn write_axis(step: f64, ticks: usize, out: &mut String) {
-    *out += "<main><div class=\"row head\"><span>At, ms</span><span>Took</span><span>Who</span><span>What</span><span class=\"axis\">";
+    let _ = write!(out, "<main style=\"--ticks:{ticks}\">");
+    *out += "<div class=\"row head\"><span>At, ms</span><span>Took</span><span>Who</span><span>What</span><span class=\"axis\">";
     let label = |ms: f64| {
         if step < 1000.0 {
             format!("{} ms", (ms * 1000.0).round() / 1000.0)

@@ -5,6 +5,7 @@ use std::fmt::{Display, Write};
 
 use serde::{Serialize, Serializer};
 
+use crate::picture;
 use crate::wording::{self, Colour, Style, clipped, plain, some};
 
 /// More causes or notes than this are only counted in the text.
@@ -164,6 +165,26 @@ impl Diagnosis {
         wording::json(self)
     }
 
+    /// The causes as a picture shows them, the root cause first.
+    pub fn causes(&self) -> Vec<picture::Cause> {
+        let shown = |cause: &Cause| picture::Cause {
+            phase: cause.phase_name(),
+            reason: cause.reason.clone(),
+            at: cause.places(),
+            detail: cause.detail.clone(),
+            fix: cause.needs_own_fix().then(|| cause.fix.clone()),
+            count: cause.count,
+            symptom: cause.symptom,
+            underway: cause.recovery == Recovery::Underway,
+        };
+        self.causes.iter().map(shown).collect()
+    }
+
+    /// What could not be read, and what is worth knowing though it is no fault.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
     /// Why there is no verdict, if that is for want of a rule and not of access.
     pub(crate) fn lack_of_rule(&self) -> Option<String> {
         let own = self.unjudged.iter().find(|it| it.object == self.object);
@@ -255,11 +276,15 @@ impl Diagnosis {
 
 impl Cause {
     pub(super) fn headline(&self) -> String {
-        let phase = format!("{:?}", self.phase).to_lowercase();
-        format!("{phase}: {}", self.reason)
+        format!("{}: {}", self.phase_name(), self.reason)
     }
 
-    fn write(&self, style: Style, out: &mut String) {
+    fn phase_name(&self) -> String {
+        format!("{:?}", self.phase).to_lowercase()
+    }
+
+    /// The objects that it is at.
+    fn places(&self) -> String {
         let steps: Vec<_> = self.chain.iter().chain([&self.place]).cloned().collect();
         let mut place = steps.join(" > ");
         if self.count > 1 {
@@ -270,14 +295,17 @@ impl Cause {
         } else if self.tops.len() > 1 {
             let _ = write!(place, ", of {}", some(&self.tops, 4));
         }
+        place
+    }
 
+    fn write(&self, style: Style, out: &mut String) {
         let role = if self.symptom { " (a consequence)" } else { "" };
         let _ = writeln!(
             out,
             "\n{}{role}",
             style.paint(Colour::Bold, &self.headline())
         );
-        let _ = writeln!(out, "  at:  {}", plain(&place));
+        let _ = writeln!(out, "  at:  {}", plain(&self.places()));
         let _ = writeln!(out, "  why: {}", plain(&self.detail));
 
         for (index, line) in self.log.iter().enumerate() {

@@ -5,7 +5,7 @@ mod advice;
 mod analyzer;
 mod cache;
 mod diagnosis;
-mod model;
+pub(crate) mod model;
 mod ordering;
 mod paths;
 mod pod_list;

@@ -12,12 +12,12 @@ use skiff_meta::Quantity;
 use skiff_release::{Gate, Release};
 use skiff_rules::requests::{self, Amount, Comparison, Lifetime, Reported};
 use skiff_rules::volumes::ephemeral_claim_name;
-use skiff_runtime::{Condition, Meta, Resource, Text, Time};
+use skiff_runtime::{Condition, Meta, NoAnnotations, Resource, Text, Time};
 
 use crate::kinds::label;
 
 /// The label of a simulated node.
-pub(super) const SIMULATED: &str = "skiff/simulated";
+pub(crate) const SIMULATED: &str = "skiff/simulated";
 /// The label and the annotation of an object that skiff has made up.
 pub(super) const STAND_IN: &str = "skiff/stand-in";
 
@@ -121,8 +121,8 @@ impl Index<&str> for Object {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Pod {
-    pub(super) metadata: Meta,
+pub(crate) struct Pod {
+    pub(crate) metadata: Meta,
     spec: Box<RawValue>,
     #[serde(default)]
     pub(super) status: PodStatus,
@@ -130,6 +130,14 @@ pub(super) struct Pod {
     parsed: OnceLock<Value>,
     #[serde(skip)]
     resources: OnceLock<ResourceSpec>,
+}
+
+impl skiff_runtime::Object for Pod {
+    type Annotations = NoAnnotations;
+
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -179,7 +187,7 @@ pub(super) struct State {
 }
 
 /// By resource, in thousandths.
-pub(super) type Amounts = BTreeMap<String, i64>;
+pub(crate) type Amounts = BTreeMap<String, i64>;
 
 impl Pod {
     pub(super) fn label(&self) -> String {
@@ -193,13 +201,18 @@ impl Pod {
     }
 
     /// Empty while it has none.
-    pub(super) fn node(&self) -> &str {
+    pub(crate) fn node(&self) -> &str {
         &self.resource_spec().node_name
     }
 
     /// What it takes of its node, as that release's scheduler counts.
-    pub(super) fn requests(&self, release: Release) -> Amounts {
+    pub(crate) fn requests(&self, release: Release) -> Amounts {
         self.resource_spec().requests(&self.status, release)
+    }
+
+    /// When the scheduler gave it its node, or last found none.
+    pub(crate) fn scheduled_at(&self) -> Option<Time> {
+        Condition::find(&self.status.conditions, "PodScheduled")?.last_transition_time
     }
 
     fn resource_spec(&self) -> &ResourceSpec {
@@ -235,7 +248,7 @@ impl Pod {
             })
     }
 
-    pub(super) fn is_ready(&self) -> bool {
+    pub(crate) fn is_ready(&self) -> bool {
         Condition::holds(&self.status.conditions, "Ready")
     }
 
@@ -278,7 +291,7 @@ struct Resources {
     requests: ResourceList,
 }
 
-type ResourceList = BTreeMap<String, String>;
+pub(crate) type ResourceList = BTreeMap<String, String>;
 
 impl ResourceSpec {
     fn requests(&self, status: &PodStatus, release: Release) -> Amounts {
@@ -337,7 +350,7 @@ impl ResourceSpec {
     }
 }
 
-fn thousandths(list: &ResourceList) -> Amounts {
+pub(crate) fn thousandths(list: &ResourceList) -> Amounts {
     list.iter()
         .map(|(name, amount)| (name.clone(), amount.parse().map_or(0, Quantity::milli)))
         .collect()

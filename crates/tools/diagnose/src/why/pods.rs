@@ -162,9 +162,7 @@ impl<'f> Analyzer<'f> {
     fn slow_start(&mut self, pod: &Pod, is_creating: bool) {
         let node = pod.node();
         let controller_uid = pod.controller_uid();
-        let bound = Condition::find(&pod.status.conditions, "PodScheduled")
-            .and_then(|it| it.last_transition_time);
-        let waited = self.age(bound.or(pod.metadata.creation_timestamp));
+        let waited = self.age(pod.scheduled_at().or(pod.metadata.creation_timestamp));
 
         if pod.containers().next().is_none() && waited >= 2 * GRACE_SECONDS {
             let detail = format!(
