@@ -20,6 +20,8 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Cluster {
     connection: Connection,
     pub(crate) namespace: String,
+    /// The name of the kubeconfig's context, if there is one.
+    pub(crate) context: String,
     /// By how many seconds the server's clock is ahead of ours.
     skew: Arc<AtomicI64>,
 }
@@ -30,6 +32,7 @@ impl From<Connection> for Cluster {
         Self {
             connection,
             namespace: "default".into(),
+            context: String::new(),
             skew: Arc::default(),
         }
     }
@@ -55,6 +58,7 @@ impl Cluster {
 
         Ok(Self {
             namespace,
+            context: config.context.clone(),
             ..Connection::from_config(config, options).await?.into()
         })
     }

@@ -78,16 +78,20 @@ pub struct Subject {
 }
 
 impl Subject {
+    pub(crate) fn new(kind: &str, name: &str) -> Self {
+        Self {
+            kind: kind.to_lowercase(),
+            name: name.into(),
+        }
+    }
+
     /// Reads `KIND/NAME` or `KIND NAME`; `None` for no words.
     pub fn parse(words: &[String]) -> Result<Option<Self>, Error> {
         let parts: Vec<_> = words.iter().flat_map(|word| word.split('/')).collect();
         match parts[..] {
             [] => Ok(None),
             [kind, name] if !kind.is_empty() && !matches!(name, "" | "." | "..") => {
-                Ok(Some(Self {
-                    kind: kind.to_lowercase(),
-                    name: name.into(),
-                }))
+                Ok(Some(Self::new(kind, name)))
             }
             _ => Err(Error::Input(format!(
                 "{:?} is not one object; write it like deployment/web",

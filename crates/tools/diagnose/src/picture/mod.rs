@@ -2,8 +2,8 @@
 //!
 //! A [`Tracker`] follows a cluster with informers, and gives a [`Sample`] or a whole [`Picture`]
 //! without a request. [`page`] renders pictures side by side, and [`Picture::text`] is the short
-//! form. Nothing here reads a clock or depends on the order of events, so the same objects and
-//! times give the same bytes.
+//! form. None of these reads a clock or depends on the order of events, so the same objects and
+//! times give the same bytes. [`Live`] puts them together for a browser.
 //!
 //! ```no_run
 //! # async fn example(cluster: skiff_diagnose::Cluster) -> Result<(), skiff_diagnose::Error> {
@@ -16,8 +16,10 @@
 //! # Ok(()) }
 //! ```
 
+mod access;
 mod amounts;
 mod headroom;
+mod live;
 mod node;
 mod page;
 mod text;
@@ -28,6 +30,7 @@ use skiff_runtime::Time;
 
 pub use self::amounts::{Amounts, amount};
 pub use self::headroom::{Group, Headroom, Room};
+pub use self::live::Live;
 pub use self::node::{Node, NodeState};
 pub use self::page::page;
 pub use self::tracker::{Tracker, Wait, Waits};

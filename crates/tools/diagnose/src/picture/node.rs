@@ -144,7 +144,8 @@ fn pool(node: &Meta) -> Option<&str> {
     let provided = POOL_LABELS.iter().find_map(|key| labels.get(key));
 
     // A profile's nodes are named `POOL-1`, `POOL-2` and so on.
-    let simulated = labels.get(SIMULATED).and(node.name.rsplit_once('-'));
+    let of_profile = labels.get(SIMULATED).filter(|origin| *origin != "imported");
+    let simulated = of_profile.and(node.name.rsplit_once('-'));
     let simulated = simulated.filter(|(_, number)| number.parse::<u32>().is_ok());
 
     provided
@@ -164,7 +165,7 @@ mod tests {
         let machine = "node.kubernetes.io/instance-type";
         for (name, labels, expected) in [
             ("big-gpu-12", json!({SIMULATED: "true"}), "big-gpu"),
-            ("ip-10-0-0-1", json!({}), ""),
+            ("ip-10-0-0-1", json!({SIMULATED: "imported"}), ""),
             ("ip-10-0-0-1", json!({machine: "m5.large"}), "m5.large"),
             (
                 "ip-10-0-0-1",

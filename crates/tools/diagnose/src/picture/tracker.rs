@@ -2,13 +2,16 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use skiff_release::Release;
 use skiff_runtime::{Informer, SharedInformer, Tasks, Time, View};
 
+use super::access::Access;
 use super::amounts::{self, Amounts};
 use super::node::CachedNode;
 use super::{Headroom, Node, NodeState, Picture, Pod, PodState, Sample};
@@ -19,16 +22,18 @@ use crate::{Cluster, Diagnosis, Error, Scope, why};
 /// A pod that has ended holds nothing of its node.
 const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 const NODE_METRICS: &str = "/apis/metrics.k8s.io/v1beta1/nodes";
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 const MOST_WAITS: usize = 20;
 
 /// Follows a cluster until it is dropped.
 pub struct Tracker {
-    cluster: Cluster,
+    pub(super) cluster: Cluster,
+    pub(super) access: Access,
     release: Release,
     nodes: Informer<CachedNode>,
     pods: Informer<model::Pod>,
     totals: Arc<Mutex<Totals>>,
-    _informers: Tasks,
+    informers: Tasks,
 }
 
 /// Kept up to date with each change of a pod, so that a sample need not visit the pods.
@@ -60,9 +65,11 @@ pub struct Wait {
 }
 
 impl Tracker {
-    /// Returns once it has listed the nodes and the pods.
+    /// Returns once it has listed the nodes and the pods. A user who may not list all pods gets
+    /// those of the cluster's namespace.
     pub async fn start(cluster: &Cluster) -> Result<Self, Error> {
         let connection = cluster.connection();
+        let access = Access::of(cluster).await?;
         let release = Release::of(connection.version().await?);
         let totals = Arc::<Mutex<Totals>>::default();
 
@@ -71,26 +78,45 @@ impl Tracker {
         pods.on_change({
             let totals = totals.clone();
             move |old, new| {
-                totals
-                    .lock()
-                    .change(old.map(Arc::as_ref), new.map(Arc::as_ref), release)
+                let mut totals = totals.lock();
+                totals.change(old.map(Arc::as_ref), new.map(Arc::as_ref), release);
             }
         });
 
         let mut tracker = Self {
             cluster: cluster.clone(),
+            access,
             release,
             nodes: nodes.informer(),
             pods: pods.informer(),
             totals,
-            _informers: Tasks::default(),
+            informers: Tasks::default(),
         };
-        tracker._informers.spawn(nodes.run());
-        tracker._informers.spawn(pods.run());
+        tracker.informers.spawn(pods.run());
+        if tracker.access.has_nodes {
+            tracker.informers.spawn(nodes.run());
+        }
 
-        tracker.nodes.synced().await;
-        tracker.pods.synced().await;
+        tracker.synced().await?;
         Ok(tracker)
+    }
+
+    /// Informers would wait for ever for a cluster that goes away meanwhile.
+    async fn synced(&self) -> Result<(), Error> {
+        let mut lists = pin!(async {
+            self.pods.synced().await;
+            if self.access.has_nodes {
+                self.nodes.synced().await;
+            }
+        });
+
+        while tokio::time::timeout(PROBE_INTERVAL, &mut lists)
+            .await
+            .is_err()
+        {
+            self.access.probe(&self.cluster).await?;
+        }
+        Ok(())
     }
 
     /// The totals as the informers have them. Its cost grows with the nodes, not with the pods.
@@ -186,13 +212,18 @@ impl Tracker {
             headroom: Headroom::of(&nodes),
             nodes,
             pending,
+            notes: self.access.notes(),
             ..Picture::default()
         }
     }
 
     /// Runs `why` on all that it follows. That lists most of the cluster anew.
     pub async fn diagnose(&self) -> Result<Diagnosis, Error> {
-        why(&self.cluster, Scope::Cluster).await
+        let scope = match self.access.namespace.is_empty() {
+            true => Scope::Cluster,
+            false => Scope::Namespace,
+        };
+        why(&self.cluster, scope).await
     }
 }
 

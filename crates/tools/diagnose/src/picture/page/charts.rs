@@ -1,5 +1,6 @@
 //! Samples as charts in SVG: one for each resource, and one for the Pending pods.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use super::moment;
@@ -146,8 +147,9 @@ pub(super) fn all(picture: &Picture, scales: &Scales) -> String {
     if picture.samples.iter().any(|sample| !sample.used.is_empty()) {
         out += "<b class=\"used\">used</b> ";
     }
-    for mark in &picture.marks {
-        let _ = write!(out, "<b class=\"mark\">{}</b> ", escaped(&mark.label));
+    let labels: BTreeSet<_> = picture.marks.iter().map(|mark| &mark.label).collect();
+    for label in labels {
+        let _ = write!(out, "<b class=\"mark\">{}</b> ", escaped(label));
     }
 
     out += "Times are UTC.</p><div class=\"charts\">\n";

@@ -2,6 +2,8 @@
 
 mod charts;
 mod nodes;
+#[cfg(test)]
+mod tests;
 
 use std::fmt::Write;
 
@@ -9,6 +11,7 @@ use skiff_meta::time::{self, Timestamp};
 use skiff_runtime::Time;
 
 use self::charts::Scales;
+pub(super) use self::nodes::card;
 use super::{Cause, Group, Picture, amount};
 use crate::html::{self, escaped};
 use crate::wording::count;
@@ -26,6 +29,9 @@ pub(super) enum Links {
     Under(&'static str),
 }
 
+/// A heading, and what stands under it for one picture.
+type Part<'p> = (&'p str, &'p dyn Fn(&Picture) -> String);
+
 /// One self-contained page, with the pictures side by side.
 pub fn page(title: &str, pictures: &[Picture]) -> String {
     html::document(title, STYLE, &body(pictures, Links::None))
@@ -33,7 +39,7 @@ pub fn page(title: &str, pictures: &[Picture]) -> String {
 
 pub(super) fn body(pictures: &[Picture], links: Links) -> String {
     let scales = Scales::of(pictures);
-    let parts: [(&str, &dyn Fn(&Picture) -> String); 7] = [
+    let parts: [Part; 7] = [
         ("", &summary),
         ("Nodes", &|picture| nodes::by_zone(picture, links)),
         ("Pending pods", &|picture| nodes::pending(picture, links)),
