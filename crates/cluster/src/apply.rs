@@ -1,6 +1,7 @@
 //! Applies manifests, each after those that it depends on.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use http::Request;
@@ -10,7 +11,9 @@ use kube::discovery::{Scope, pinned_kind};
 use kube::{Client, Resource};
 use serde_json::Value;
 use skiff_files::Manifest;
+use skiff_runtime::{ClientOptions, Connection};
 
+use crate::configs;
 use crate::error::Error;
 
 const OPTIONS: &str = "fieldManager=skiff&fieldValidation=Strict";
@@ -45,6 +48,42 @@ struct Applier {
     client: Client,
     /// By `apiVersion` and `kind`.
     resources: HashMap<[String; 2], (ApiResource, Scope)>,
+}
+
+/// Applies manifests to the cluster of a kubeconfig that skiff wrote, as `Options::apply` does at its start.
+#[doc(hidden)]
+pub async fn apply_to(kubeconfig: &Path, paths: &[PathBuf]) -> Result<(), Error> {
+    let manifests = skiff_files::read_all_manifests(paths)?;
+
+    let text = skiff_files::read_text(kubeconfig).map_err(|error| {
+        Error::component(format!("cannot read {}: {error}", kubeconfig.display()))
+    })?;
+    let parsed = kube::config::Kubeconfig::from_yaml(&text).map_err(Error::component)?;
+    let url = parsed
+        .clusters
+        .into_iter()
+        .find_map(|named| named.cluster?.server);
+    let url = url.ok_or_else(|| Error::component("the kubeconfig names no server"))?;
+
+    let options = ClientOptions {
+        component: "skiff",
+        qps: None,
+        burst: None,
+    };
+    let connection = Connection::from_yaml(&text, options).await;
+    let config = configs::client(
+        &url,
+        &text,
+        connection.map_err(Error::component)?.authorities(),
+    )?;
+
+    let client = Client::try_from(config).map_err(Error::request)?;
+
+    // The controller that makes accounts has made this one before the cluster was ready.
+    let account = Request::get("/api/v1/namespaces/default/serviceaccounts/default");
+    let account = client.request_text(account.body(Vec::new()).map_err(Error::component)?);
+    let has_accounts = account.await.is_ok();
+    all(client, manifests, has_accounts).await
 }
 
 /// With `has_accounts`, a controller gives each namespace its default ServiceAccount.

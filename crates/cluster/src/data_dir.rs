@@ -1,23 +1,34 @@
 //! Where a cluster keeps its store, keys and kubeconfig: in a data folder that it alone holds, or in memory.
 
 use std::fs::{File, TryLockError};
-use std::io::Write;
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{MemfdFlags, memfd_create};
 use skiff_apiserver::{Backend, KeyPair};
 use skiff_pki::{Authority, Credential, Folder, Identity, Purpose};
+use skiff_platform::TransientFile;
 
 use crate::error::Error;
+
+/// What the cluster and `skiff up` keep in a data folder.
+const OWN_FILES: [&str; 8] = [
+    "kubeconfig",
+    "kubelet",
+    "lock",
+    "pki",
+    "skiff.log",
+    "skiff.pid",
+    "store.acknowledged",
+    "store.redb",
+];
 
 pub(crate) struct DataDir {
     pub(crate) authority: Authority,
     pub(crate) front_proxy: Authority,
     pub(crate) token_key: String,
     folder: Option<Folder>,
-    /// The folder's lock; without a folder, the kubeconfig.
-    held: File,
+    _lock: Option<File>,
+    /// Without a folder, the published kubeconfig.
+    transient: Option<TransientFile>,
 }
 
 impl DataDir {
@@ -28,9 +39,8 @@ impl DataDir {
                 front_proxy: Authority::create(Purpose::FrontProxy)?,
                 token_key: skiff_pki::new_key()?,
                 folder: None,
-                held: memfd_create("kubeconfig", MemfdFlags::CLOEXEC)
-                    .map_err(Error::component)?
-                    .into(),
+                _lock: None,
+                transient: None,
             });
         };
 
@@ -41,6 +51,7 @@ impl DataDir {
             TryLockError::WouldBlock => Error::Locked(path.into()),
             TryLockError::Error(error) => failed(error),
         })?;
+        hide_from_git(&folder)?;
 
         let keys = Folder::open(folder.path().join("pki"), None)?;
         Ok(Self {
@@ -48,7 +59,8 @@ impl DataDir {
             front_proxy: Authority::load_or_create(&keys, Purpose::FrontProxy)?,
             token_key: skiff_pki::token_key(&keys)?,
             folder: Some(folder),
-            held: lock,
+            _lock: Some(lock),
+            transient: None,
         })
     }
 
@@ -59,19 +71,14 @@ impl DataDir {
         }
     }
 
-    /// Gives a kubeconfig a path. Without a folder it is on no disk, so that not even a killed test leaves it behind.
+    /// Gives a kubeconfig a path. Without a folder it lasts as long as the cluster.
     pub(crate) fn publish(&mut self, kubeconfig: &str) -> Result<PathBuf, Error> {
         if let Some(folder) = &self.folder {
             return Ok(folder.write("kubeconfig", kubeconfig)?);
         }
 
-        self.held
-            .write_all(kubeconfig.as_bytes())
-            .map_err(Error::component)?;
-        let descriptors = std::fs::canonicalize("/proc/self/fd").map_err(|error| {
-            Error::component(format!("a cluster in memory needs /proc: {error}"))
-        })?;
-        Ok(descriptors.join(self.held.as_raw_fd().to_string()))
+        let file = TransientFile::new("kubeconfig", kubeconfig).map_err(Error::component)?;
+        Ok(self.transient.insert(file).path().into())
     }
 
     /// With a new client certificate.
@@ -80,6 +87,28 @@ impl DataDir {
             .authority
             .kubeconfig(url, &user.name, &self.authority.issue(user)?))
     }
+}
+
+/// The folder holds private keys. If it holds other people's files too, git goes on seeing those.
+fn hide_from_git(folder: &Folder) -> Result<(), Error> {
+    if folder.path().join(".gitignore").exists() {
+        return Ok(());
+    }
+
+    let entries = folder.path().read_dir();
+    let is_all_ours = entries
+        .map_err(|error| Error::File(folder.path().into(), error))?
+        .flatten()
+        .all(|entry| OWN_FILES.iter().any(|name| entry.file_name() == *name));
+    let patterns = if is_all_ours {
+        "*".into()
+    } else {
+        format!("/.gitignore\n/{}", OWN_FILES.join("\n/"))
+    };
+
+    let text = format!("# skiff keeps private keys here.\n{patterns}\n");
+    folder.write(".gitignore", &text)?;
+    Ok(())
 }
 
 pub(crate) fn key_pair(credential: Credential) -> KeyPair {

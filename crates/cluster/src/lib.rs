@@ -45,6 +45,7 @@ pub use skiff_kubelet_stub::{CgroupDriver, Profile, ProfileError, RealNode};
 pub use skiff_release::{UnknownVersion, Version as KubernetesVersion};
 pub use skiff_scheduler::{ConfigError as SchedulerConfigError, SchedulerConfig};
 
+pub use crate::apply::apply_to;
 use crate::control_plane::Access;
 pub use crate::error::Error;
 pub use crate::options::{Options, version_or_variable};

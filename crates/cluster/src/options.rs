@@ -54,7 +54,7 @@ pub struct Options {
     pub nodes_besides_imported: bool,
     /// Pools of further nodes, and how simulated pods behave.
     pub profile: Profile,
-    /// One node with real containers, in place of all simulated ones.
+    /// One node with real containers, in place of all simulated ones. It needs Linux and the feature `real-node`.
     pub real_node: Option<RealNode>,
     /// The host and port that webhook calls to a Service go to, by its `NAMESPACE/NAME`.
     pub service_routes: BTreeMap<String, (String, u16)>,

@@ -11,8 +11,12 @@
 //! Start reading at `pods/mod.rs`, which admits a pod and syncs it. `pods/plan.rs` then decides
 //! each step, `pods/steps.rs` carries it out, and `pods/status.rs` reports the result.
 
+// Much of the `Runtime` trait serves real nodes alone.
+#![cfg_attr(not(real_nodes), allow(dead_code, unused_imports))]
+
 mod changes;
 mod clock;
+#[cfg(real_nodes)]
 mod cri;
 mod identity;
 mod image;
@@ -20,6 +24,7 @@ mod nodes;
 mod pods;
 mod port;
 mod profile;
+mod real_node;
 mod runtime;
 mod sharing;
 mod simulated;
@@ -35,12 +40,11 @@ use skiff_runtime::{
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Moment;
-use crate::cri::Cri;
-pub use crate::cri::{CgroupDriver, Config as RealNode, StartError as RealNodeError};
 use crate::nodes::addresses::MAX_NODES;
 use crate::nodes::{Node, NodeSet};
 use crate::profile::PoolName;
 pub use crate::profile::{Profile, ProfileError};
+pub use crate::real_node::{CgroupDriver, Config as RealNode, StartError as RealNodeError};
 use crate::runtime::Runtime;
 use crate::simulated::Simulated;
 use crate::stand_ins::StandIns;
@@ -183,10 +187,20 @@ pub async fn run(
     stop: CancellationToken,
     ready: impl FnOnce() + Send + 'static,
 ) -> Result<(), Error> {
+    #[cfg(not(real_nodes))]
+    if options.real_node.is_some() {
+        return Err(Error::RealNode(if cfg!(target_os = "linux") {
+            RealNodeError::NotBuilt
+        } else {
+            RealNodeError::NotLinux
+        }));
+    }
+
+    #[cfg(real_nodes)]
     if let Some(node) = options.real_node.clone() {
         let node_set = NodeSet::real(&node.node_name);
         let start = async {
-            let runtime = Cri::connect(node, options.release).await?;
+            let runtime = cri::Cri::connect(node, options.release).await?;
             Ok::<_, Error>((
                 runtime,
                 identity::of_node(connection, &node_set.name).await?,

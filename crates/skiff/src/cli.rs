@@ -33,9 +33,14 @@ pub(crate) struct Arguments {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Run a whole cluster on loopback, and print how to reach it.
-    #[command(after_help = "Example:
-  skiff up --nodes 5 --apply examples/web.yaml")]
+    #[command(after_help = "Examples:
+  skiff up --nodes 5 --apply examples/web.yaml
+  skiff up --detach")]
     Up(Box<up::Flags>),
+    /// Stop the cluster that `skiff up` runs, and keep its data.
+    #[command(after_help = "Example:
+  skiff down")]
+    Down(crate::commands::down::Flags),
     /// Run a command against a cluster in memory, and leave nothing behind.
     #[command(
         after_help = "The exit status is the command's, or 125 if skiff itself fails.
@@ -119,6 +124,13 @@ Examples:
     #[command(after_help = "Example:
   skiff probe https://127.0.0.1:6443/readyz")]
     Probe(probe::Flags),
+    /// Apply manifests to a running skiff, as --apply does. It is for the pytest plugin, and may change.
+    #[command(hide = true)]
+    Apply(crate::commands::apply::Flags),
+    /// Print skiff's version, and the releases of Kubernetes that it plays.
+    #[command(after_help = "Example:
+  skiff version -o json")]
+    Version(crate::commands::version::Flags),
     /// Print the script that completes skiff's commands and flags in a shell.
     #[command(after_help = "Example:
   skiff completions bash > skiff.bash")]

@@ -118,17 +118,21 @@ async fn dispatch(
     let stop = match command {
         // These leave signals their usual effect.
         Command::Run(_) | Command::Fault(_) | Command::UpgradeCheck(_) => CancellationToken::new(),
+        Command::Down(_) | Command::Apply(_) => CancellationToken::new(),
         _ => on_signal()?,
     };
     let log_inert = || flags::inert::log(matches);
 
     match command {
+        Command::Up(flags) => return up::run(*flags, stop).await,
         Command::Run(flags) => return run::run(*flags).await,
         Command::Why(flags) => return why::run(flags, stop).await,
         Command::Trace(flags) => return trace::run(flags, stop).await,
         Command::UpgradeCheck(flags) => return upgrade_check::run(flags).await,
 
-        Command::Up(flags) => up::run(*flags, stop).await?,
+        Command::Down(flags) => commands::down::run(flags).await?,
+        Command::Apply(flags) => commands::apply::run(flags).await?,
+        Command::Version(flags) => commands::version::run(flags)?,
         Command::Bench(flags) => bench::run(*flags, stop).await?,
         Command::Snapshot(flags) => snapshot::run(*flags, stop).await?,
         Command::Pki(flags) => pki::run(flags)?,

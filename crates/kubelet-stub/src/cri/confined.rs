@@ -14,10 +14,7 @@ const UNFOLLOWED: OFlags = OFlags::NOFOLLOW
     .union(OFlags::CLOEXEC)
     .union(OFlags::NONBLOCK);
 /// Opens anything, a socket too, without touching it.
-#[cfg(target_os = "linux")]
 const HANDLE: OFlags = UNFOLLOWED.union(OFlags::PATH);
-#[cfg(not(target_os = "linux"))]
-const HANDLE: OFlags = UNFOLLOWED;
 const MAX_DEPTH: usize = 256;
 
 /// Opens a path inside a volume, and tells whether it is a folder. What is missing is made, as

@@ -1,7 +1,6 @@
 //! What a real node says about itself.
 
 use std::fs;
-use std::net::{IpAddr, UdpSocket};
 
 use super::Cri;
 use super::client::{answer_within, wire};
@@ -98,22 +97,4 @@ pub(super) fn memory_bytes() -> Option<i64> {
 
 pub(super) fn has_apparmor() -> bool {
     fact("/sys/module/apparmor/parameters/enabled", "") == "Y"
-}
-
-pub(super) fn host_name() -> String {
-    fact("/proc/sys/kernel/hostname", "").to_lowercase()
-}
-
-/// The source address of the default route. Connecting a UDP socket sends nothing.
-pub(super) fn own_address() -> Option<IpAddr> {
-    [("0.0.0.0:0", "192.0.2.1:9"), ("[::]:0", "[2001:db8::1]:9")]
-        .into_iter()
-        .find_map(|(any, far)| {
-            let socket = UdpSocket::bind(any).ok()?;
-            socket
-                .connect(far)
-                .and_then(|()| socket.local_addr())
-                .ok()
-                .map(|own| own.ip())
-        })
 }

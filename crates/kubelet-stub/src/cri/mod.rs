@@ -23,7 +23,6 @@ use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
-pub use config::{CgroupDriver, Config, StartError};
 use parking_lot::Mutex;
 use serde_json::Value;
 use skiff_runtime::Text;
@@ -32,6 +31,7 @@ use self::client::{Client, POD_UID, TIMEOUT, answer, answer_within, id, unless_g
 use self::folder::{NodeFolders, PodFolder};
 use self::spec::Manifest;
 use crate::pods::{Container, Pod};
+use crate::real_node::Config;
 use crate::runtime::{
     Attempt, Log, LogOptions, MachineInfo, Pipes, Run, RunOptions, Runtime, RuntimeError, Sandbox,
     Stream, Usage, Volume, Waker,

@@ -98,6 +98,9 @@ pub enum OpenError {
     /// The codec cannot read such a store, for this reason.
     #[error("{0}")]
     Refused(String),
+    /// The feature `etcd` is off.
+    #[error("this build of skiff has no client for etcd")]
+    BuiltWithoutEtcd,
     /// An etcd endpoint or TLS file is unusable.
     #[error("{0}")]
     EtcdConfig(String),

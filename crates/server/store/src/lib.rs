@@ -9,6 +9,9 @@
 //! Start reading at `store.rs`. `driver.rs` is the interface between the cache (`cache/`) and the three back ends
 //! (`etcd/`, `embedded/` and `memory.rs`).
 
+// Some of the cache's interface serves etcd alone.
+#![cfg_attr(not(feature = "etcd"), allow(dead_code))]
+
 mod backend;
 mod cache;
 mod codec;
@@ -16,7 +19,9 @@ mod driver;
 mod embedded;
 mod entry;
 mod error;
+#[cfg(feature = "etcd")]
 mod etcd;
+mod etcd_config;
 mod memory;
 mod query;
 mod sparse;
@@ -28,7 +33,7 @@ pub use crate::codec::{Codec, Header};
 pub use crate::embedded::Fsync;
 pub use crate::entry::{Entry, Guard, Revision};
 pub use crate::error::{Error, OpenError, Unreadable};
-pub use crate::etcd::EtcdConfig;
+pub use crate::etcd_config::EtcdConfig;
 pub use crate::memory::Memory;
 pub use crate::query::{
     Event, EventKind, Listing, Page, PageTurn, Scope, Start, Usage, WatchEnd, Within,

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use crate::cache::{Cache, Watch};
 use crate::driver::{Driver, Expected, MAX_WRITE_BYTES, Outcome, Write};
 use crate::embedded::Embedded;
+#[cfg(feature = "etcd")]
 use crate::etcd::Etcd;
 use crate::{
     Backend, Codec, Entry, Error, Guard, Listing, OpenError, Page, PageTurn, Revision, Scope,
@@ -50,6 +51,9 @@ impl<C: Codec> Store<C> {
             Backend::Embedded { directory, fsync } => {
                 Box::new(Embedded::open(directory, fsync, cache.clone()).await?)
             }
+            #[cfg(not(feature = "etcd"))]
+            Backend::Etcd(_) => return Err(OpenError::BuiltWithoutEtcd),
+            #[cfg(feature = "etcd")]
             Backend::Etcd(config) => Box::new(Etcd::open(config, cache.clone()).await?),
             Backend::Memory(memory) => Box::new(memory.open(cache.clone())?),
         };

@@ -1,9 +1,11 @@
 //! One module for each command.
 
 pub(crate) mod apiserver;
+pub(crate) mod apply;
 pub(crate) mod assets;
 pub(crate) mod bench;
 pub(crate) mod controller;
+pub(crate) mod down;
 pub(crate) mod fault;
 pub(crate) mod kubelet;
 pub(crate) mod pki;
@@ -14,4 +16,5 @@ pub(crate) mod snapshot;
 pub(crate) mod trace;
 pub(crate) mod up;
 pub(crate) mod upgrade_check;
+pub(crate) mod version;
 pub(crate) mod why;

@@ -1,19 +1,27 @@
 //! `skiff up`.
 
+mod background;
+pub(crate) mod pid_file;
+mod summary;
+
 use std::io::Write;
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use skiff_cluster::{Cluster, Options};
 use tokio_util::sync::CancellationToken;
 
+use self::summary::Summary;
 use crate::flags::boolean;
 use crate::terminal::shell_word;
+
+pub(crate) const USUAL_DATA_DIR: &str = ".skiff/up";
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
     /// Where the store, the keys and the kubeconfig are kept. A cluster resumes from what it finds there.
-    #[arg(long, default_value = ".skiff/up", value_name = "DIR")]
+    #[arg(long, default_value = USUAL_DATA_DIR, value_name = "DIR")]
     data_dir: PathBuf,
     /// The apiserver's address. Real pods and other machines can reach it only if this is no loopback address.
     #[arg(long, default_value = "127.0.0.1", value_name = "IP")]
@@ -21,6 +29,12 @@ pub(crate) struct Flags {
     /// Its port; 0 takes any free one.
     #[arg(long, default_value_t = 6443)]
     port: u16,
+    /// Return once the cluster is ready, and leave it running until `skiff down`. It logs to skiff.log in --data-dir.
+    #[arg(short, long)]
+    detach: bool,
+    /// Marks the process that --detach starts.
+    #[arg(long, hide = true, requires = "detach")]
+    in_background: bool,
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten, next_help_heading = "A real node")]
@@ -81,26 +95,50 @@ impl ClusterFlags {
     }
 }
 
-pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result<()> {
+pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result<ExitCode> {
+    if flags.in_background {
+        // So that closing the terminal does not end it.
+        rustix::process::setsid()?;
+    } else if flags.detach {
+        return background::start(stop).await;
+    }
+    serve(flags, stop).await.map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve(flags: Flags, stop: CancellationToken) -> anyhow::Result<()> {
     let mut options = flags.cluster.into_options()?;
     options.port = flags.port;
     options.bind_address = flags.bind_address;
     options.real_node = flags.real_node.into_node(&flags.data_dir.join("kubelet"));
-    options.data_dir = Some(flags.data_dir);
+    options.data_dir = Some(flags.data_dir.clone());
+    let summary = Summary {
+        data_dir: &flags.data_dir,
+        has_real_node: options.real_node.is_some(),
+        is_detached: flags.detach,
+    };
 
     let Some(started) = stop.run_until_cancelled(Cluster::start(options)).await else {
         return Ok(());
     };
     let mut cluster = started?;
+    let _pid_file = pid_file::hold(&flags.data_dir)
+        .map_err(|error| skiff_cluster::Error::File(flags.data_dir.clone(), error))?;
+    let log = flags
+        .detach
+        .then(|| background::open_log(&flags.data_dir))
+        .transpose()?;
 
     crate::flags::release::log_inert_gates(cluster.release());
-    tracing::info!("ready at https://{}; Ctrl-C stops it", cluster.address());
     // The cluster is of use even if nobody reads this.
     let _ = writeln!(
         std::io::stdout(),
         "export KUBECONFIG={}",
         shell_word(&cluster.kubeconfig().to_string_lossy())
     );
+    crate::flags::logging::tell(&summary.text(&cluster).await);
+    if let Some(log) = log {
+        background::leave_caller(&log)?;
+    }
 
     let failure = stop.run_until_cancelled(cluster.failed()).await;
     cluster.stop().await;

@@ -1,6 +1,7 @@
 //! The log, on standard error.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
+use std::sync::OnceLock;
 
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -29,8 +30,19 @@ enum Format {
     Json,
 }
 
+static FORMAT: OnceLock<Format> = OnceLock::new();
+
+/// Words for a person, without a log line's time and level. In a JSON log they are one entry.
+pub(crate) fn tell(text: &str) {
+    match FORMAT.get() {
+        Some(Format::Json) => tracing::info!("{text}"),
+        _ => _ = writeln!(std::io::stderr(), "{text}"),
+    }
+}
+
 impl Flags {
     pub(crate) fn start(&self, usual: Level) {
+        FORMAT.get_or_init(|| self.logging_format);
         let level = match self.verbosity {
             0 => usual,
             1..4 => Level::INFO,

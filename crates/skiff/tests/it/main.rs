@@ -5,6 +5,7 @@ mod aggregation;
 mod allocation;
 mod assets;
 mod audit;
+mod background;
 mod bench;
 mod callouts;
 mod client;

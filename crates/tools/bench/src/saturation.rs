@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rustix::time::{ClockId, clock_gettime};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::driver::Schedule;
@@ -12,7 +13,7 @@ const LATE: Duration = Duration::from_millis(5);
 /// How hard the tester worked while a workload was measured.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Saturation {
-    /// Unknown without `/proc`.
+    /// Unknown until it has been observed.
     pub(crate) busy_cores: Option<f64>,
     cores: usize,
     /// The share of its timers that fired late.
@@ -35,9 +36,7 @@ impl Saturation {
         }
 
         Self {
-            busy_cores: cpu_seconds()
-                .zip(before)
-                .map(|(after, before)| (after - before) / start.elapsed().as_secs_f64()),
+            busy_cores: Some((cpu_seconds() - before) / start.elapsed().as_secs_f64()),
             cores: std::thread::available_parallelism().map_or(1, usize::from),
             late: f64::from(late) / f64::from(ticks.max(1)),
         }
@@ -79,13 +78,10 @@ impl Saturation {
     }
 }
 
-/// User and system time, which Linux gives in hundredths of a second.
-fn cpu_seconds() -> Option<f64> {
-    let stat = std::fs::read_to_string("/proc/self/stat").ok()?;
-    let times = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
-    times
-        .map(|ticks| ticks.parse::<f64>().ok().map(|ticks| ticks / 100.0))
-        .sum()
+/// User and system time.
+fn cpu_seconds() -> f64 {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
 #[cfg(test)]

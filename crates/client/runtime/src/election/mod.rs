@@ -91,9 +91,9 @@ impl Election {
     ) -> Result<Option<T>, ElectionError> {
         self.check()?;
 
-        let host =
-            std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "skiff".into());
-        let identity = format!("{}_{}", host.trim(), uuid::Uuid::new_v4());
+        let system = rustix::system::uname();
+        let host = system.nodename().to_string_lossy();
+        let identity = format!("{host}_{}", uuid::Uuid::new_v4());
 
         // A renewal must not queue behind the work.
         let candidate = Candidate {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
 
-use super::{EtcdConfig, failure};
+use super::failure;
+use crate::EtcdConfig;
 use crate::OpenError;
 
 /// etcd hangs up on clients that ping more often than every five seconds.

@@ -2,7 +2,6 @@
 
 mod barrier;
 mod compaction;
-mod config;
 mod connect;
 mod failure;
 mod follower;
@@ -21,9 +20,7 @@ use self::barrier::{BARRIER_QUEUE, BarrierReply, serve_barriers};
 use self::follower::Follower;
 use self::link::{Effect, Links, revision_of};
 use crate::driver::{CacheWriter, Content, Driver, Expected, Outcome, Write};
-use crate::{Error, Guard, OpenError, Revision};
-
-pub use self::config::EtcdConfig;
+use crate::{Error, EtcdConfig, Guard, OpenError, Revision};
 
 pub(crate) struct Etcd {
     /// Starts and ends with a slash.

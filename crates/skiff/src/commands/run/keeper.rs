@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Result, anyhow, bail};
-use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal, setpgid};
+use rustix::process::{Pid, Signal, getppid, setpgid};
 
 use super::OWN_FAILURE;
 use super::processes::{self, Supervisor};
@@ -32,16 +32,17 @@ fn keep(arguments: &[OsString]) -> Result<u8> {
     let folder = Path::new(folder);
 
     let mut supervisor = Supervisor::new()?;
-    set_parent_process_death_signal(Some(Signal::CHILD))?;
+    skiff_platform::signal_when_orphaned(Signal::CHILD)?;
 
     let mut command = Command::new(program);
     command
         .args(arguments)
         .env("KUBECONFIG", folder.join("kubeconfig"))
         .env("KUBECACHEDIR", folder.join("cache"));
+    skiff_platform::mark_descendants(&mut command, processes::mark(folder));
 
     // The command stays in the group that has the terminal. The keeper must outlive a kill of that group.
-    if let Some(group) = processes::own_group() {
+    if let Some(group) = skiff_platform::own_group() {
         setpgid(None, None)?;
         command.process_group(group);
     }
@@ -60,7 +61,7 @@ fn keep(arguments: &[OsString]) -> Result<u8> {
         .map_err(unusable)
         .map(|()| supervise(command, &mut supervisor, parent));
 
-    processes::end_all();
+    processes::end_all(processes::mark(folder));
     let _ = skiff_files::remove_tree(folder);
     code
 }

@@ -32,7 +32,7 @@ pub(crate) async fn run(flags: Flags) -> Result<ExitCode> {
         .join(format!("skiff-run-{}", uuid::Uuid::new_v4().simple()));
 
     let mut supervisor = Supervisor::new()?;
-    let mut keeper = Command::new("/proc/self/exe");
+    let mut keeper = Command::new(skiff_platform::own_executable()?);
     keeper
         .arg0(keeper::NAME)
         .arg(std::process::id().to_string())
@@ -45,7 +45,7 @@ pub(crate) async fn run(flags: Flags) -> Result<ExitCode> {
         let status = supervisor.follow(keeper, || false)?;
         // A keeper that was killed has left its work to us.
         if status.signaled() {
-            processes::end_all();
+            processes::end_all(processes::mark(&folder));
             let _ = skiff_files::remove_tree(&folder);
         }
         Some(processes::code(status))

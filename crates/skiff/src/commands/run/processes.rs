@@ -1,12 +1,11 @@
 //! Waits for a child while passing signals on to it, and ends whatever it leaves running.
 
 use std::collections::HashSet;
+use std::io;
+use std::path::Path;
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
-use rustix::process::{
-    Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, set_child_subreaper, wait, waitpid,
-};
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, wait};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
@@ -18,8 +17,6 @@ const PASSED_ON: [Signal; 6] = [
     Signal::USR1,
     Signal::USR2,
 ];
-/// `SI_KERNEL`: no process sent the signal.
-const FROM_KERNEL: i32 = 0x80;
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -28,16 +25,13 @@ pub(super) struct Supervisor(SignalsInfo<WithRawSiginfo>);
 impl Supervisor {
     /// From now on this process catches signals, and inherits the orphans among its descendants.
     pub(super) fn new() -> io::Result<Self> {
-        set_child_subreaper(Some(getpid()))?;
+        skiff_platform::adopt_orphans()?;
 
         // What is ignored, as under nohup, must stay so for the command.
-        let ignored = own_status("SigIgn")
-            .and_then(|mask| u64::from_str_radix(&mask, 16).ok())
-            .unwrap_or(0);
         let heeded = PASSED_ON
-            .map(Signal::as_raw)
             .into_iter()
-            .filter(|number| ignored & (1 << (number - 1)) == 0);
+            .filter(|signal| !skiff_platform::ignores(*signal))
+            .map(Signal::as_raw);
         SignalsInfo::new(heeded.chain([Signal::CHILD.as_raw()])).map(Self)
     }
 
@@ -58,8 +52,9 @@ impl Supervisor {
                     continue;
                 };
                 // The terminal has sent Ctrl-C to the command too, and many take a second one as an order to abort.
-                if received.si_code != FROM_KERNEL || ![Signal::INT, Signal::QUIT].contains(&signal)
-                {
+                let is_typed = [Signal::INT, Signal::QUIT].contains(&signal)
+                    && skiff_platform::is_from_terminal(received.si_code);
+                if !is_typed {
                     let _ = kill_process(child, signal);
                 }
             }
@@ -77,47 +72,33 @@ pub(super) fn code(status: WaitStatus) -> u8 {
         .unwrap_or(super::OWN_FAILURE)
 }
 
+/// What tells the processes of one run from all others: the name of its folder.
+pub(super) fn mark(folder: &Path) -> &str {
+    let name = folder.file_name().and_then(|name| name.to_str());
+    name.unwrap_or("skiff-run")
+}
+
 /// Ends every child, and with that each descendant in turn. One that may not be signalled is given up on.
-pub(super) fn end_all() {
+pub(super) fn end_all(mark: &str) {
     let start = Instant::now();
     let mut asked = HashSet::new();
-    while let Ok(reaped) = wait(WaitOptions::NOHANG) {
-        if reaped.is_some() {
-            continue;
-        } else if start.elapsed() > GRACE * 5 {
+    while start.elapsed() < GRACE * 5 {
+        let has_children = match wait(WaitOptions::NOHANG) {
+            Ok(Some(_reaped)) => continue,
+            outcome => outcome.is_ok(),
+        };
+        let running = skiff_platform::left_running(mark);
+        if !has_children && running.is_empty() {
             return;
         }
 
-        for child in children() {
+        for process in running {
             if start.elapsed() > GRACE {
-                let _ = kill_process(child, Signal::KILL);
-            } else if asked.insert(child) {
-                let _ = kill_process(child, Signal::TERM);
+                let _ = kill_process(process, Signal::KILL);
+            } else if asked.insert(process) {
+                let _ = kill_process(process, Signal::TERM);
             }
         }
         std::thread::sleep(Duration::from_millis(5));
     }
-}
-
-/// Those that still run. Until a child has been waited for, no other process can have its id.
-fn children() -> impl Iterator<Item = Pid> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let all = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-    all.filter(|pid| matches!(waitpid(Some(*pid), WaitOptions::NOHANG), Ok(None)))
-}
-
-/// `None` if its leader is outside this process's namespace.
-pub(super) fn own_group() -> Option<i32> {
-    own_status("NSpgid")?
-        .split_whitespace()
-        .last()?
-        .parse()
-        .ok()
-        .filter(|group| *group > 0)
-}
-
-fn own_status(field: &str) -> Option<String> {
-    let text = fs::read_to_string("/proc/self/status").ok()?;
-    text.lines()
-        .find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().into()))
 }
