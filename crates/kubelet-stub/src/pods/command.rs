@@ -1,6 +1,6 @@
 //! What can be told of a container's command without running it.
 //!
-//! Only `true`, `false` and plain `sh -c` lists are read. A script with a condition, a pipe, a subshell
+//! Only `true`, `false`, `sleep` and plain `sh -c` lists are read. A script with a condition, a pipe, a subshell
 //! or a loop that can end says nothing.
 
 use std::time::Duration;
@@ -61,6 +61,7 @@ fn evident_exit(shell: &mut Shell, words: &[String]) -> Option<EvidentExit> {
             let exit = shell.run(&parse(rest.first()?)?)?;
             Some(exit).filter(|exit| exit.code != 0 || !exit.runs_others)
         }
+        "sleep" => shell.status_of(words).map(|code| shell.exit(code)),
         _ => {
             shell.never_ends = waits_for_ever(words);
             None

@@ -183,7 +183,11 @@ fn evident_exit(pod: &Pod, container: &Container) -> Option<(i32, Duration)> {
         Role::Sidecar | Role::Ephemeral => false,
     };
 
+    let is_job_task =
+        &*pod.owner_kind == "Job" && container.role == Role::Regular && !container.has_probe();
+
     let is_evident = match exit.code {
+        0 if is_job_task => true,
         // A server's manifest often has such a command only so as to have one.
         0 => is_one_off && exit.after.is_zero(),
         // What it runs first may be a server, which never returns.
@@ -246,6 +250,10 @@ fn end(
         }),
         Some(Fault::Hang | Fault::Unready) => None,
         Some(Fault::None) | None => match (code, evident_exit(pod, container)) {
+            (None, Some((0, sleeps))) => Some(End {
+                after: run.unwrap_or(sleeps),
+                ..end(0)
+            }),
             (None, Some((code, sleeps))) => Some(End {
                 after: run.unwrap_or_default().max(sleeps),
                 ..end(code)

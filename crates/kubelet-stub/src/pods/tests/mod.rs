@@ -75,6 +75,16 @@ async fn pods_follow_their_spec() {
             "0: Running ready up; 3: Failed Error(7)",
         )],
         &[(
+            &format!("{JOB}, web.command: [sleep, '4']"),
+            5,
+            "0: Running ready up; 4: Succeeded Completed",
+        )],
+        &[(
+            &format!("{JOB}, web.command: [sh, -c, 'sleep 4; migrate']"),
+            5,
+            "0: Succeeded Completed",
+        )],
+        &[(
             &format!("{JOB}, web.command: [sh, -c, 'migrate; exit 2']"),
             5,
             "0: Failed Error(2)",
@@ -400,7 +410,7 @@ async fn a_restart_changes_no_pod_and_doubles_no_address() {
         after.worker = PodWorker::default();
     }
 
-    let addresses: foldhash::HashSet<_> = pods
+    let addresses: skiff_chance::HashSet<_> = pods
         .iter()
         .map(|pod| pod["status"]["podIP"].as_str().unwrap())
         .collect();
