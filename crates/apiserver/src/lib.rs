@@ -22,10 +22,13 @@
 //!
 //! The rules of each kind are in `skiff_kinds`, and the admission plugins in `skiff_admission`.
 
+#![cfg_attr(not(test), warn(clippy::disallowed_methods))]
+
 mod allocation;
 mod cache;
 mod chain;
 mod changes;
+mod clock;
 mod conditions;
 mod config;
 mod controllers;
@@ -46,6 +49,7 @@ mod storage;
 mod verbs;
 mod web;
 
+pub use clock::CLOCK_PATH;
 pub use config::{Config, KubeletConfig, ServiceAccountConfig};
 pub use error::{SnapshotError, StartError};
 pub use faults::{Effect, Fault};

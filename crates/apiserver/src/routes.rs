@@ -6,6 +6,7 @@ use http::Method;
 use skiff_auth::User;
 use skiff_meta::Status;
 
+use crate::clock::{CLOCK_PATH, ClockRoute};
 use crate::extensions::{self, ExtensionServer, Location};
 use crate::faults::{Fault, FaultRoute};
 use crate::journal::JournalRoute;
@@ -25,6 +26,7 @@ pub(crate) struct Routes {
     pub(crate) snapshots: Arc<SnapshotRoute>,
     pub(crate) journal: Option<JournalRoute>,
     pub(crate) faults: Option<FaultRoute>,
+    pub(crate) clock: Option<ClockRoute>,
     /// For extension servers.
     pub(crate) relay: Relay,
 }
@@ -37,6 +39,7 @@ enum Route<'a> {
     Snapshots,
     Journal(&'a JournalRoute),
     Faults(&'a FaultRoute),
+    Clock(&'a ClockRoute),
     /// Discovery, health and the other non-resource URLs, `metrics.k8s.io`, and what is not served at all.
     Other,
 }
@@ -74,6 +77,7 @@ impl Routes {
             Route::Snapshots => return Box::pin(self.snapshots.serve(user, request, body)).await,
             Route::Journal(journal) => return Box::pin(journal.serve(user, request)).await,
             Route::Faults(faults) => return Box::pin(faults.serve(user, request, body)).await,
+            Route::Clock(clock) => return Box::pin(clock.serve(user, request)).await,
             Route::Other => return Box::pin(self.serve_other(request)).await,
         };
         self.resources
@@ -92,10 +96,11 @@ impl Routes {
             return Route::Builtin(served);
         }
 
-        match (request.path, &self.journal, &self.faults) {
+        match (request.path, &self.journal, &self.faults, &self.clock) {
             (Snapshot::PATH, ..) => Route::Snapshots,
-            (JournalRoute::PATH, Some(journal), _) => Route::Journal(journal),
-            (Fault::PATH, _, Some(faults)) => Route::Faults(faults),
+            (JournalRoute::PATH, Some(journal), ..) => Route::Journal(journal),
+            (Fault::PATH, _, Some(faults), _) => Route::Faults(faults),
+            (CLOCK_PATH, .., Some(clock)) => Route::Clock(clock),
             _ => match Box::pin(rest.extensions.locate(&rest.cache, request)).await {
                 Some(Location::Custom(served)) => Route::Custom(served),
                 Some(Location::Remote(server)) => Route::Remote(server),

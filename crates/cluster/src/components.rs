@@ -74,9 +74,10 @@ impl Components {
         };
         let timeout = timeout + READY_TIMEOUT_PER_NODE.saturating_mul(self.node_count() as u32);
         tokio::select! {
+            biased;
             Ok(()) = ready => {}
             () = stop.cancelled() => {}
-            () = tokio::time::sleep(timeout) => {
+            () = skiff_clock::sleep(timeout) => {
                 tracing::warn!("the nodes or the default ServiceAccount are not ready yet; an admission webhook may be refusing them");
             }
         }
@@ -120,7 +121,7 @@ async fn report_failures(mut tasks: JoinSet<Result<(), Error>>, failures: mpsc::
 }
 
 async fn wait_for_first_objects(connection: &Connection, controllers: &Selection) {
-    let pause = || tokio::time::sleep(Duration::from_millis(2));
+    let pause = || skiff_clock::sleep(Duration::from_millis(2));
 
     // Without it, admission refuses every pod in `default`.
     let accounts = Api::new(connection, SERVICE_ACCOUNTS);

@@ -40,6 +40,11 @@ impl ControlPlane {
     /// Returns once the nodes are Ready, pods can be created in `default`, and the manifests are applied.
     pub(crate) async fn start(options: Options) -> Result<Self, Error> {
         // Mistakes in the options are found before anything is written.
+        if options.enable_clock && options.real_node.is_some() {
+            return Err(Error::component(
+                "the clock cannot be enabled with a real node, whose containers keep real time",
+            ));
+        }
         let controllers =
             Selection::parse_simulated(&options.controllers).map_err(Error::component)?;
         let manifests = skiff_files::read_all_manifests(&options.apply)?;
@@ -54,6 +59,7 @@ impl ControlPlane {
         };
         let components = plane.components.clone();
         tokio::select! {
+            biased;
             error = plane.failed() => return Err(error),
             () = components.start_within(timeout) => {}
         }
@@ -151,6 +157,17 @@ impl ControlPlane {
             access,
             _data_dir: data_dir,
         })
+    }
+
+    /// For a client on the cluster's own thread.
+    pub(crate) async fn connect_as_administrator(&self) -> Result<Connection, Error> {
+        let options = ClientOptions {
+            component: "skiff",
+            qps: None,
+            burst: None,
+        };
+        let connection = Connection::from_kubeconfig(&self.access.kubeconfig, options).await;
+        connection.map_err(Error::component)
     }
 
     /// Resolves only if a component fails.

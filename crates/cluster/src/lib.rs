@@ -22,10 +22,12 @@
 //! # }
 //! ```
 //!
-//! [`Cluster::add_fault`] makes requests go wrong, and [`Cluster::restore`] resets a cluster.
+//! [`Cluster::add_fault`] makes requests go wrong, [`Cluster::advance`] lets time pass, and
+//! [`Cluster::restore`] resets a cluster.
 //! To read the code, begin with `ControlPlane::start` in `control_plane.rs`.
 
 mod apply;
+mod clock;
 mod components;
 mod configs;
 mod control_plane;
@@ -33,6 +35,7 @@ mod data_dir;
 mod error;
 mod faults;
 mod options;
+mod simulation;
 mod snapshots;
 mod thread;
 
@@ -49,6 +52,7 @@ pub use crate::apply::apply_to;
 use crate::control_plane::Access;
 pub use crate::error::Error;
 pub use crate::options::{Options, version_or_variable};
+pub use crate::simulation::simulate;
 use crate::thread::ClusterThread;
 
 /// A running cluster, on threads of its own. Dropping it stops it, and waits until its ports and threads are gone.

@@ -66,6 +66,8 @@ pub struct Options {
     pub journal: bool,
     /// Whether administrators may inject faults.
     pub enable_faults: bool,
+    /// Whether administrators may advance the cluster's time. It then runs on one thread.
+    pub enable_clock: bool,
     /// What the cluster begins with. A data folder must not hold a cluster yet.
     pub snapshot: Option<Snapshot>,
     /// Files and folders of manifests that are applied at start.
@@ -91,6 +93,7 @@ impl Default for Options {
             scheduler_config: SchedulerConfig::default(),
             journal: true,
             enable_faults: false,
+            enable_clock: false,
             snapshot: None,
             apply: Vec::new(),
         }

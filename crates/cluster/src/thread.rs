@@ -5,6 +5,8 @@
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use skiff_clock::{Clock, Mode};
+use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -31,9 +33,13 @@ impl ClusterThread {
         let (report, started) = oneshot::channel();
         let (fail, failures) = mpsc::channel(1);
 
-        let mut builder = runtime_builder(&options);
+        let mode = if options.enable_clock {
+            Mode::Stepped
+        } else {
+            Mode::Real
+        };
         let stopped = stop.clone();
-        let work = move || match builder.build() {
+        let work = move || match runtime(mode, &options) {
             Ok(runtime) => {
                 runtime.block_on(run(options, report, &fail, stopped));
                 // Only a name lookup could take longer.
@@ -41,10 +47,7 @@ impl ClusterThread {
             }
             Err(error) => drop(report.send(Err(Error::component(error)))),
         };
-        let builder = thread::Builder::new()
-            .name(NAME.into())
-            .stack_size(STACK_BYTES);
-        let handle = Some(builder.spawn(work).map_err(Error::component)?);
+        let handle = Some(spawn(work)?);
 
         // Made before the wait, so that a start which fails or is given up stops the thread.
         let this = Self {
@@ -71,17 +74,23 @@ impl ClusterThread {
     }
 }
 
-fn runtime_builder(options: &Options) -> tokio::runtime::Builder {
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
-    builder
-        .enable_all()
-        .thread_name(NAME)
-        .thread_stack_size(STACK_BYTES);
-    if options.data_dir.is_none() {
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        builder.worker_threads(cores.min(MOST_THREADS_IN_MEMORY));
-    }
-    builder
+pub(crate) fn spawn<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>, Error> {
+    let builder = thread::Builder::new()
+        .name(NAME.into())
+        .stack_size(STACK_BYTES);
+    builder.spawn(work).map_err(Error::component)
+}
+
+pub(crate) fn runtime(mode: Mode, options: &Options) -> std::io::Result<Runtime> {
+    Clock::runtime(mode, |builder| {
+        builder.thread_name(NAME).thread_stack_size(STACK_BYTES);
+        if options.data_dir.is_none() {
+            let cores = thread::available_parallelism().map_or(1, usize::from);
+            builder.worker_threads(cores.min(MOST_THREADS_IN_MEMORY));
+        }
+    })
 }
 
 async fn run(

@@ -104,7 +104,7 @@ impl Reconcile for Signer {
             return DONE;
         };
 
-        let now = Time::now();
+        let now = Time::real_now();
         let tokens = self.tokens.all();
         let mut data = info.data.clone();
         data.retain(|key, _| !key.starts_with(SIGNATURE_PREFIX));
@@ -136,7 +136,7 @@ impl Reconcile for Cleaner {
             return DONE;
         };
 
-        match token.expiry().map(|expiry| Time::now().until(expiry)) {
+        match token.expiry().map(|expiry| Time::real_now().until(expiry)) {
             Some(None) => writes::delete(self.0.api(), &token.metadata)
                 .await
                 .and(DONE),

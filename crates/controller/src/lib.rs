@@ -25,6 +25,8 @@
 //! 6. Test its decisions beside the code, and the whole of it in
 //!    `crates/skiff/tests/it/controllers.rs`. Describe it in `docs/reference/controllers.md`.
 
+#![cfg_attr(not(test), warn(clippy::disallowed_methods))]
+
 // The controllers.
 mod aggregation;
 mod autoscaler;

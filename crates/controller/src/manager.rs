@@ -9,7 +9,7 @@ use std::fmt::Display;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 use skiff_release::Release;
 use skiff_runtime::{
     ApiError, Connection, Informer, Key, Meta, Next, Object, Queue, Recorder, Resource,

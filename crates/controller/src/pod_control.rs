@@ -124,6 +124,6 @@ pub(crate) fn take_list(list: &mut Value) -> Vec<Value> {
 /// large one.
 pub(crate) async fn throttle(pods: usize) {
     if pods > BURST / 2 {
-        tokio::time::sleep(PAUSE_PER_POD.saturating_mul(pods as u32)).await;
+        skiff_clock::sleep(PAUSE_PER_POD.saturating_mul(pods as u32)).await;
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Deserialize;
+use skiff_clock::Instant;
 use skiff_runtime::{Api, ApiError, Catalog, Connection, Key, Meta, Resource, group_of, if_found};
-use tokio::time::Instant;
 
 /// A 404 may mean that a kind has moved to another version. Discovery is read for that no more
 /// often than this.

@@ -3,7 +3,6 @@
 use std::ops::Add;
 use std::time::Duration;
 
-use skiff_meta::time::Timestamp;
 use skiff_runtime::Time;
 
 pub(crate) type Clock = fn() -> Moment;
@@ -14,7 +13,7 @@ pub(crate) struct Moment(pub(crate) i64);
 
 impl Moment {
     pub(crate) fn now() -> Self {
-        Self(Timestamp::now().as_millisecond())
+        Self(skiff_clock::now().as_millisecond())
     }
 
     /// Zero if `later` has come.

@@ -73,6 +73,6 @@ async fn review(
             Err(error) if error.is_outage() => failures += 1,
             outcome => return outcome,
         }
-        tokio::time::sleep(Backoff::OUTAGE.after(failures)).await;
+        skiff_clock::sleep(Backoff::OUTAGE.after(failures)).await;
     }
 }

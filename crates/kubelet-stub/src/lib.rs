@@ -13,6 +13,7 @@
 
 // Much of the `Runtime` trait serves real nodes alone.
 #![cfg_attr(not(real_nodes), allow(dead_code, unused_imports))]
+#![cfg_attr(not(test), warn(clippy::disallowed_methods))]
 
 mod changes;
 mod clock;

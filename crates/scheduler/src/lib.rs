@@ -10,6 +10,8 @@
 //! Start reading at `cycle.rs`, which is one cycle for one pod: filter, score, or else preempt. The
 //! filter and score plugins are run in `plugins/mod.rs`.
 
+#![cfg_attr(not(test), warn(clippy::disallowed_methods))]
+
 mod binder;
 mod changes;
 mod config;
@@ -31,11 +33,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use skiff_clock::Instant;
 use skiff_metrics::Metrics;
 use skiff_runtime::resources::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS};
 use skiff_runtime::{Api, Connection, Queue, Recorder, Tasks, Time};
 use tokio::sync::Notify;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::binder::Binder;
@@ -127,7 +129,7 @@ async fn schedule(shared: &Shared, binding_queue: &Queue, connection: &Connectio
             scheduler.set_time(Time::now());
             let decided = scheduler.attempt(BATCH);
             if scheduler.wants_review() {
-                review_at.get_or_insert_with(|| Instant::now() + REVIEW_DELAY);
+                review_at.get_or_insert_with(|| Instant::after(REVIEW_DELAY));
             }
             (decided, scheduler.has_work())
         };
@@ -137,9 +139,10 @@ async fn schedule(shared: &Shared, binding_queue: &Queue, connection: &Connectio
         }
 
         tokio::select! {
+            biased;
             () = tokio::task::yield_now(), if has_work => {}
             () = shared.changed.notified() => {}
-            () = tokio::time::sleep_until(review_at.unwrap_or_else(Instant::now)), if review_at.is_some() => {}
+            () = skiff_clock::sleep_until(review_at.unwrap_or_else(Instant::now)), if review_at.is_some() => {}
         }
     }
 }

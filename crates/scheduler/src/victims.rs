@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use skiff_chance::{HashMap, HashSet};
 use skiff_runtime::Time;
 
 use crate::model::Pod;

@@ -51,9 +51,10 @@ Examples:
     )]
     Run(Box<run::Flags>),
     /// Link skiff as etcd, kube-apiserver, kube-controller-manager and kube-scheduler, for envtest, kwokctl and fabric8.
-    #[command(after_help = "The kube-apiserver entry reads two variables:
+    #[command(after_help = "The kube-apiserver entry reads three variables:
   SKIFF_COMPONENTS     what runs beside it, such as garbagecollector,namespace or *,scheduler,nodes=3
   SKIFF_ENABLE_FAULTS  true stands for --enable-faults
+  SKIFF_ENABLE_CLOCK   true lets `skiff clock` advance the time
 
 Example:
   skiff assets .skiff/assets")]
@@ -62,6 +63,12 @@ Example:
     #[command(after_help = "Example:
   skiff fault add --conflict --resource configmaps --times 3")]
     Fault(fault::Flags),
+    /// Show the cluster's time, or advance it, on a cluster started with --enable-clock.
+    #[command(after_help = "Examples:
+  skiff clock
+  skiff clock advance 24h
+  skiff clock settle")]
+    Clock(crate::commands::clock::Flags),
     /// This is skiff, and not etcd. It stores nothing and serves none of etcd's API: it answers /health, and tells the
     /// kube-apiserver entry of `skiff assets` to keep skiff's embedded store in --data-dir.
     #[command(hide = true, override_usage = "etcd [OPTIONS]")]
@@ -179,6 +186,11 @@ pub(crate) fn one_line(error: &clap::Error) -> Option<String> {
             | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
     ) {
         return None;
+    }
+
+    let unknown = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+    if error.kind() == ErrorKind::UnknownArgument && unknown.as_deref() == Some("--enable-clock") {
+        return Some(crate::commands::clock::NEEDS_ONE_PROCESS.into());
     }
 
     let text = error.to_string();

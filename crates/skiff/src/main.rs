@@ -18,6 +18,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{ArgMatches, CommandFactory};
+use skiff_clock::Clock;
+use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
@@ -95,19 +97,30 @@ fn run_on_runtime(
     }
     memory::return_freed_memory()?;
 
+    let runtime = runtime(&command, entry)?;
+
+    let outcome = runtime.block_on(dispatch(command, matches, entry));
+    runtime.shutdown_background();
+    outcome
+}
+
+fn runtime(command: &Command, entry: Option<Entry>) -> Result<Runtime> {
+    if matches!(command, Command::Apiserver(_)) && entry.is_some() {
+        let mode = assets::apiserver::clock_mode()?;
+        return Ok(Clock::runtime(mode, |builder| {
+            builder.thread_stack_size(STACK_BYTES);
+        })?);
+    }
+
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     if matches!(command, Command::Up(_) | Command::Run(_)) {
         // A cluster brings its own threads.
         builder.worker_threads(1);
     }
-    let runtime = builder
+    Ok(builder
         .enable_all()
         .thread_stack_size(STACK_BYTES)
-        .build()?;
-
-    let outcome = runtime.block_on(dispatch(command, matches, entry));
-    runtime.shutdown_background();
-    outcome
+        .build()?)
 }
 
 async fn dispatch(
@@ -117,8 +130,10 @@ async fn dispatch(
 ) -> Result<ExitCode> {
     let stop = match command {
         // These leave signals their usual effect.
-        Command::Run(_) | Command::Fault(_) | Command::UpgradeCheck(_) => CancellationToken::new(),
         Command::Down(_) | Command::Apply(_) => CancellationToken::new(),
+        Command::Run(_) | Command::Fault(_) | Command::Clock(_) | Command::UpgradeCheck(_) => {
+            CancellationToken::new()
+        }
         _ => on_signal()?,
     };
     let log_inert = || flags::inert::log(matches);
@@ -139,6 +154,7 @@ async fn dispatch(
         Command::Probe(flags) => probe::run(flags).await?,
         Command::Assets(flags) => assets::run(flags)?,
         Command::Fault(flags) => fault::run(flags).await?,
+        Command::Clock(flags) => commands::clock::run(flags).await?,
         Command::Completions { shell } => print_completions(shell)?,
 
         Command::Etcd(flags) => assets::etcd::run(flags, stop, log_inert).await?,

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 use skiff_release::{Gate, Release};
 use skiff_rules::node_affinity::Node;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use skiff_chance::{HashMap, HashSet};
 use skiff_meta::Quantity;
 use skiff_release::{Gate, Release};
 use skiff_rules::node_affinity::Node;

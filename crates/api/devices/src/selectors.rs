@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use skiff_cel::{DeviceSelector, Dialect};
+use skiff_chance::HashMap;
 use skiff_release::Release;
 
 use crate::slice::Device;

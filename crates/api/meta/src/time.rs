@@ -1,14 +1,23 @@
 //! Times as the API writes them, durations as Go writes them, and ages as kubectl shows them.
 
+use std::sync::OnceLock;
+
 pub use jiff::Timestamp;
 use jiff::tz::Offset;
 
 /// The start of the year 0. An offset can name an earlier time, but RFC 3339 cannot write that one in UTC.
 const EARLIEST: Timestamp = Timestamp::constant(-62_167_219_200, 0);
 
+static SOURCE: OnceLock<fn() -> Timestamp> = OnceLock::new();
+
+/// Says where [`now`] gets the time, so that defaults have the cluster's. Until then it is the system's.
+pub fn read_from(source: fn() -> Timestamp) {
+    SOURCE.get_or_init(|| source);
+}
+
 /// The time now, in whole seconds.
 pub fn now() -> String {
-    format(Timestamp::now())
+    format(SOURCE.get().map_or_else(Timestamp::now, |source| source()))
 }
 
 /// RFC 3339 in UTC and whole seconds.

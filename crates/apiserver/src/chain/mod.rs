@@ -135,6 +135,8 @@ fn with_standard_headers(mut response: Response, mut audit_id: HeaderValue) -> R
         .entry(CACHE_CONTROL)
         .or_insert(HeaderValue::from_static("no-cache, private"));
 
+    crate::clock::add_headers(headers);
+
     // This keeps a value that never comes again out of HTTP/2's table of headers.
     audit_id.set_sensitive(true);
     headers.insert(AUDIT_ID, audit_id);

@@ -35,6 +35,7 @@ impl Bootstrap {
 
     /// Makes the cluster complete.
     pub(super) async fn run(&self, repair: &mut Repair) -> Result<(), Status> {
+        super::clock_lead::resume(&self.rest).await?;
         self.repair_claims(repair).await;
 
         // The policy is not kept up later, so that an administrator can take parts of it away.

@@ -48,9 +48,10 @@ pub(super) async fn run(rest: Arc<RestStorage>) {
         }
 
         tokio::select! {
-            () = extensions.definitions_changed.notified() => {}
+            biased;
             Some(Ok(uid)) = finalizers.join_next() => drop(finalizing.remove(&uid)),
-            () = tokio::time::sleep(RETRY), if !failed.is_empty() => {}
+            () = extensions.definitions_changed.notified() => {}
+            () = skiff_clock::sleep(RETRY), if !failed.is_empty() => {}
         }
     }
 }

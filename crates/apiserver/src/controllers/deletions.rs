@@ -6,8 +6,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashSet;
 use parking_lot::Mutex;
+use skiff_chance::HashSet;
 use tokio::sync::Notify;
 
 use crate::registry::ServedResource;
@@ -45,7 +45,7 @@ pub(super) async fn finish(rest: Arc<RestStorage>, pods: Arc<ServedResource>) {
 
     loop {
         marked.added.notified().await;
-        tokio::time::sleep(DELAY).await;
+        skiff_clock::sleep(DELAY).await;
 
         let keys = Vec::from_iter(std::mem::take(&mut *marked.keys.lock()));
         for batch in keys.chunks(CONCURRENT_REMOVALS) {

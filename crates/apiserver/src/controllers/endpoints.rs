@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use skiff_meta::Status;
-use skiff_meta::time::{self, Timestamp};
+use skiff_meta::time;
 use skiff_value::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -72,7 +72,7 @@ fn lease_name(advertised: SocketAddr) -> String {
 
 async fn publish(rest: &RestStorage, advertised: SocketAddr) -> Result<(), Status> {
     let own = advertised.ip();
-    let now = Timestamp::now();
+    let now = skiff_clock::real_now();
     let name = lease_name(advertised);
     let lease = json!({
         "apiVersion": "coordination.k8s.io/v1",
@@ -96,7 +96,7 @@ async fn publish(rest: &RestStorage, advertised: SocketAddr) -> Result<(), Statu
 
 async fn publish_live_addresses(rest: &RestStorage, advertised: SocketAddr) -> Result<(), Status> {
     let own = advertised.ip();
-    let now = Timestamp::now();
+    let now = skiff_clock::real_now();
     let leases = rest.cache.builtin("coordination.k8s.io", "leases")?;
     let live_address = |lease: Value| {
         let renewed = time::parse(lease["spec"]["renewTime"].as_str()?)?;

@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use skiff_clock::Instant;
 use skiff_kinds::{Backing, Property};
-use skiff_meta::time::Timestamp;
 use skiff_store::{Page, Scope};
-use tokio::time::Instant;
 
 use crate::cache::Cache;
 use crate::registry::ServedResource;
@@ -30,7 +29,10 @@ pub(super) async fn run(cache: Arc<Cache>, ttl: Duration, limit: usize) {
     let interval = interval.clamp(Duration::from_millis(100), Duration::from_secs(60));
     let mut swept = Instant::now();
     loop {
-        tokio::time::sleep(interval.min(COUNT_INTERVAL)).await;
+        // While the clock is advanced, seconds pass faster than Events come.
+        let pause = interval.min(COUNT_INTERVAL.max(skiff_clock::skipping()));
+        skiff_clock::sleep_until(Instant::now() + pause).await;
+
         let is_due = !ttl.is_zero() && swept.elapsed() >= interval;
         for served in cache.registry.all().iter().filter(is_expiring) {
             let count = cache.store.usage(served.collection()).entries;
@@ -66,9 +68,7 @@ async fn sweep(cache: &Cache, served: &Arc<ServedResource>, ttl: Duration, exces
             .map_or(Vec::new(), |all| expired(all.items, ttl, excess))
     };
 
-    let expired = tokio::task::spawn_blocking(choose)
-        .await
-        .unwrap_or_default();
+    let expired = skiff_clock::blocking(choose).await.unwrap_or_default();
     let store = &cache.store;
     // A failure means that the object was written again, or will be tried in the next round.
     futures::stream::iter(expired)
@@ -83,7 +83,7 @@ fn expired(mut entries: Vec<Arc<Entry>>, ttl: Duration, excess: usize) -> Vec<Ar
     // Revisions rise with time, so the first object that is still young ends the search.
     entries.sort_by_cached_key(|entry| entry.revision);
     let rest = entries.split_off(excess.min(entries.len()));
-    let now = Timestamp::now();
+    let now = skiff_clock::now();
 
     // The age is in each object, so it survives a restart and every apiserver agrees on it.
     for entry in rest.into_iter().take_while(|_| !ttl.is_zero()) {

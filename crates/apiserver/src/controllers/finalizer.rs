@@ -42,7 +42,7 @@ pub(super) async fn run(rest: Arc<RestStorage>, first: Arc<Definition>) -> Strin
             {
                 tracing::debug!("cannot say why {} stays: {status}", definition.name());
             }
-            tokio::time::sleep(RETRY).await;
+            skiff_clock::sleep(RETRY).await;
         }
     }
     uid.to_owned()
@@ -96,6 +96,7 @@ async fn step(rest: &RestStorage, definition: &Definition) -> Result<(), Status>
 
     while !rest.cache.entries(&served, "")?.is_empty() {
         tokio::select! {
+            biased;
             batch = changes.next() => drop(batch.map_err(|_| Status::unavailable("the store's watch has ended"))?),
             () = served.version_set.retired() => return Ok(()),
         }

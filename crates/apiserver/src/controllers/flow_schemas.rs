@@ -28,7 +28,7 @@ pub(super) async fn run(rest: Arc<RestStorage>, flow_control: Arc<FlowControl>) 
         }
 
         if has_failed {
-            tokio::time::sleep(RETRY).await;
+            skiff_clock::sleep(RETRY).await;
         } else {
             flow_control.changed().await;
         }

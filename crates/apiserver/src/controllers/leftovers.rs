@@ -5,8 +5,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashSet;
 use skiff_auth::json::{items, text};
+use skiff_chance::HashSet;
 use skiff_flow_control::FlowControl;
 use skiff_formats::RANGES;
 use skiff_meta::Status;

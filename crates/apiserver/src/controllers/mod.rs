@@ -3,6 +3,7 @@
 
 mod availability;
 mod bootstrap;
+pub(crate) mod clock_lead;
 mod definitions;
 mod deletions;
 mod endpoints;

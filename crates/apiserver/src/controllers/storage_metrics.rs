@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use skiff_chance::HashSet;
 use skiff_metrics::{Family, Gauge, Metrics};
 
 use crate::cache::Cache;

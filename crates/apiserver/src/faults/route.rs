@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use http::Method;
-use skiff_auth::{Attributes, Authorizer, Decision, Explain, Selectors, Target, User};
-use skiff_meta::{GroupResource, Status};
+use skiff_auth::{Authorizer, User};
+use skiff_meta::Status;
 
 use super::{Fault, Faults};
 use crate::extensions::Extensions;
@@ -25,7 +25,9 @@ impl FaultRoute {
         request: &Request<'_>,
         body: &mut RequestBody,
     ) -> Result<Response, Status> {
-        self.authorize(user).await?;
+        self.authorizer
+            .require_administrator(user, "manage faults")
+            .await?;
 
         match request.parts.method {
             Method::GET => {}
@@ -38,27 +40,6 @@ impl FaultRoute {
 
         let rules = serde_json::json!({"items": self.faults.list()});
         Ok(reply::bytes(200, "application/json", rules.to_string()))
-    }
-
-    async fn authorize(&self, user: &User) -> Result<(), Status> {
-        let everything = Attributes {
-            user,
-            verb: "*",
-            target: Target::object(GroupResource("*", "*"), "", ""),
-        };
-        let decision = self
-            .authorizer
-            .decide(&everything, &Selectors::default(), Explain::Refusals)
-            .await;
-        if matches!(decision, Decision::Allow(_)) {
-            return Ok(());
-        }
-
-        let why = format!(
-            "User {:?} cannot manage faults: that takes every verb on every resource",
-            user.name
-        );
-        Err(Status::forbidden(GroupResource("", ""), "", why))
     }
 
     fn add(&self, body: &[u8]) -> Result<(), String> {

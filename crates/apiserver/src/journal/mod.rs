@@ -43,7 +43,7 @@ struct Rings {
 impl Journal {
     pub(crate) fn new() -> Self {
         Self {
-            opened: (Instant::now(), Timestamp::now()),
+            opened: (Instant::now(), skiff_clock::real_now()),
             rings: Mutex::default(),
         }
     }

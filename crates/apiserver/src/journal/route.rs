@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use foldhash::{HashMap, HashSet};
 use http::Method;
 use skiff_auth::{Attributes, Authorizer, Decision, Explain, Selectors, Target, User};
+use skiff_chance::{HashMap, HashSet};
 use skiff_meta::Status;
 use skiff_value::{Value, json};
 

@@ -1,8 +1,8 @@
 //! Discovery in one document, made from the classic ones and kept until an API comes, changes or goes.
 
 use bytes::Bytes;
-use foldhash::HashMap;
 use parking_lot::Mutex;
+use skiff_chance::HashMap;
 use skiff_kinds::Kind;
 use skiff_value::{Value, json};
 

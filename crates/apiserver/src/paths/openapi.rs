@@ -32,7 +32,7 @@ impl OpenApiRoute {
         let accept = request.header(ACCEPT).to_owned();
 
         // The first request for a document builds it, which takes long enough to hold up other requests.
-        let built = tokio::task::spawn_blocking(move || this.document(&path, &accept));
+        let built = skiff_clock::blocking(move || this.document(&path, &accept));
         let document = match built.await.map_err(Status::internal)? {
             Ok(document) => document,
             Err(Unavailable::NotFound) => return Ok(reply::not_found()),

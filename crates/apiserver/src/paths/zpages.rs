@@ -65,7 +65,7 @@ impl ZPages {
         let version = self.release.version();
         json!({
             "startTime": time::format(self.started),
-            "uptimeSeconds": Timestamp::now().duration_since(self.started).as_secs(),
+            "uptimeSeconds": skiff_clock::real_now().duration_since(self.started).as_secs(),
             "binaryVersion": version.git_version().trim_start_matches('v'),
             "emulationVersion": version.to_string(),
             "paths": paths,

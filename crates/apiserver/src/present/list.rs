@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use skiff_meta::time::Timestamp;
 use skiff_schema::{json, protobuf};
 use skiff_store::Revision;
 use skiff_value::{Value, json};
@@ -246,7 +245,11 @@ impl Presenter {
             }
             Shape::Plain => entry.object.write_json_item(entry.revision, out),
             Shape::Table => {
-                let row = self.row(&storage::parse(entry), &self.served.kind, Timestamp::now());
+                let row = self.row(
+                    &storage::parse(entry),
+                    &self.served.kind,
+                    skiff_clock::now(),
+                );
                 json::write(&row, reply::meta_type("TableRow"), out);
             }
             _ => self.write_json_metadata(&entry.object, entry.revision, out),

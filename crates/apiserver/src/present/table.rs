@@ -49,7 +49,7 @@ impl Presenter {
                 "resourceVersion": object["metadata"]["resourceVersion"].as_str().unwrap_or_default(),
             },
             "columnDefinitions": (columns == Columns::Define).then(|| self.column_definitions(kind)),
-            "rows": [self.row(object, kind, Timestamp::now())],
+            "rows": [self.row(object, kind, skiff_clock::now())],
         })
     }
 

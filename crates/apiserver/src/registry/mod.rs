@@ -8,7 +8,7 @@ mod webhook;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 use skiff_formats::Layout;
 use skiff_kinds::Backing;
 use skiff_release::Release;

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::allocation::ServiceRanges;
 use crate::cache::Cache;
 use crate::chain::{Authentication, Authorization, HandlerChain};
+use crate::clock::ClockRoute;
 use crate::config::Config;
 use crate::controllers::{Bootstrap, Controllers, StorageMetrics};
 use crate::error::StartError;
@@ -118,7 +119,7 @@ impl Security {
         Some(async move {
             loop {
                 tokio::time::sleep(RELOAD_INTERVAL).await;
-                if let Err(why) = tokio::task::spawn_blocking(reload.clone()).await {
+                if let Err(why) = skiff_clock::blocking(reload.clone()).await {
                     tracing::debug!("the configuration files were not checked: {why}");
                 }
             }
@@ -183,6 +184,7 @@ impl Components {
             advertised,
             shutdown,
         );
+        let exclusive = Arc::<tokio::sync::Mutex<()>>::default();
         let routes = Routes {
             resources: ResourceHandler {
                 rest: rest.clone(),
@@ -200,7 +202,12 @@ impl Components {
                 bootstrap,
                 faults: observers.faults.clone(),
                 is_on_etcd: matches!(config.store, Backend::Etcd(_)),
-                exclusive: Default::default(),
+                exclusive: exclusive.clone(),
+            }),
+            clock: skiff_clock::is_enabled().then(|| ClockRoute {
+                rest: rest.clone(),
+                exclusive,
+                stopping: shutdown.stopping.clone(),
             }),
             journal: observers.journal.clone().map(|journal| JournalRoute {
                 journal,
@@ -256,7 +263,7 @@ fn paths(
         health: Health::new(cache.clone(), shutdown.leaving.clone()),
         zpages: ZPages {
             release: cache.registry.release,
-            started: skiff_meta::time::Timestamp::now(),
+            started: skiff_clock::real_now(),
             flags: config.flags.clone(),
         },
         metrics: config.metrics.clone(),

@@ -71,6 +71,8 @@ impl Server {
     }
 
     async fn open_and_start(config: Config) -> Result<Self, StartError> {
+        skiff_meta::time::read_from(skiff_clock::now);
+
         let snapshot = config.snapshot.as_ref().map(|it| it.kubernetes_version());
         let wanted = Wanted::Resolved(config.release.clone(), snapshot);
 

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use bytes::Bytes;
+use skiff_meta::time::{self, Timestamp};
 
 use crate::error::SnapshotError;
 
@@ -51,6 +52,27 @@ impl Snapshot {
     pub fn object_count(&self) -> usize {
         self.0.object_count()
     }
+
+    /// The last time at which, by its objects, something happened.
+    #[doc(hidden)]
+    pub fn latest_time(&self) -> Option<Timestamp> {
+        let values = self.0.records().map(|(_, value)| value);
+        let times = values.flat_map(|value| {
+            times_in(value, br#""creationTimestamp":""#)
+                .chain(times_in(value, br#""lastTransitionTime":""#))
+        });
+        times.max()
+    }
+}
+
+/// The times that follow `field` in an object's JSON.
+fn times_in<'a>(json: &'a [u8], field: &'a [u8]) -> impl Iterator<Item = Timestamp> + 'a {
+    memchr::memmem::find_iter(json, field).filter_map(|start| {
+        let text = json[start + field.len()..]
+            .split(|&byte| byte == b'"')
+            .next()?;
+        time::parse(std::str::from_utf8(text).ok()?)
+    })
 }
 
 impl From<skiff_formats::Snapshot> for Snapshot {

@@ -30,8 +30,8 @@ pub(crate) struct SnapshotRoute {
     pub(crate) bootstrap: Arc<Bootstrap>,
     pub(crate) faults: Option<Arc<Faults>>,
     pub(crate) is_on_etcd: bool,
-    /// Held by the one save or restore that runs.
-    pub(crate) exclusive: Mutex<()>,
+    /// Held by the one save, restore or advance of the clock that runs.
+    pub(crate) exclusive: Arc<Mutex<()>>,
 }
 
 impl SnapshotRoute {

@@ -139,7 +139,7 @@ fn map_in_parallel<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync)
 pub(super) async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, SnapshotError> + Send + 'static,
 ) -> Result<T, SnapshotError> {
-    tokio::task::spawn_blocking(work)
+    skiff_clock::blocking(work)
         .await
         .map_err(|crash| SnapshotError::Failed(crash.to_string()))?
 }

@@ -209,7 +209,7 @@ fn terminating(scope: &RequestScope, name: &str) -> WriteError {
 /// Sets what only the server may set. Says whether it generated the name.
 fn fill_system_fields(scope: &RequestScope, object: &mut Value) -> bool {
     let mut object = Editor::new(object, &scope.served.kind.ty);
-    object.set("metadata.uid", uuid::Uuid::new_v4().to_string());
+    object.set("metadata.uid", skiff_chance::uid());
     object.set("metadata.creationTimestamp", time::now());
     object.clear("metadata.deletionTimestamp");
     object.clear("metadata.deletionGracePeriodSeconds");

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use skiff_kinds::{Cursor, Property};
-use skiff_meta::time::Timestamp;
 use skiff_meta::{GroupResource, Status};
 use skiff_value::{Value, json};
 
@@ -134,7 +133,7 @@ async fn store(
     };
 
     let dry_run = scope.options.dry_run;
-    let plan = deletion::plan(served, old, options, Timestamp::now());
+    let plan = deletion::plan(served, old, options, skiff_clock::now());
     Ok(match plan {
         Plan::Wait => Outcome::Unwritten((pending, summary(current.into()))),
         Plan::Mark(marked) | Plan::MarkAndRemove(marked) if dry_run => {

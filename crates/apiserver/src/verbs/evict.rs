@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use skiff_kinds::{Cursor, EvictionFacts, EvictionPlan};
 use skiff_meta::Status;
-use skiff_meta::time::Timestamp;
 use skiff_value::{Value, json};
 
 use super::commit::{self, Outcome};
@@ -57,7 +56,7 @@ async fn spend_budget(
         plan(EvictionFacts {
             pod: Cursor::new(&pod, &scope.served.kind.ty),
             budgets: &cursors,
-            now: Timestamp::now(),
+            now: skiff_clock::now(),
             release: scope.cache().registry.release,
         })?
     };

@@ -3,7 +3,6 @@
 use skiff_auth::User;
 use skiff_kinds::{Action, Backing, Context, Handler, Kind, Rules, Scaling, Strategy, Subresource};
 use skiff_meta::Status;
-use skiff_meta::time::Timestamp;
 use skiff_value::{Value, json};
 
 use super::RestStorage;
@@ -133,7 +132,7 @@ impl<'a> RequestScope<'a> {
 
         work(&Context {
             release: self.cache().registry.release,
-            now: Timestamp::now(),
+            now: skiff_clock::now(),
             user: &|| json!(self.user),
             namespace_labels: &namespace_labels,
             allow_privileged: self.rest.allow_privileged,

@@ -6,7 +6,8 @@
 
 use std::time::Duration;
 
-use tokio::sync::watch;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use crate::ApiError;
 
@@ -24,28 +25,31 @@ pub(crate) struct Marks {
 
 #[derive(Default)]
 pub(crate) struct Expectations {
-    marks: watch::Sender<Marks>,
-    doubted: tokio::sync::Notify,
+    marks: Mutex<Marks>,
+    /// Unlike tokio's `watch`, it wakes its waiters in order, so that a simulation is repeatable.
+    progressed: Notify,
+    doubted: Notify,
 }
 
 impl Expectations {
     pub(crate) fn wrote(&self, version: &str) {
-        self.marks.send_if_modified(|marks| {
-            marks.written = marks.written.max(number(version));
-            false
-        });
+        let mut marks = self.marks.lock();
+        marks.written = marks.written.max(number(version));
     }
 
     pub(crate) fn saw(&self, version: &str) {
-        self.marks.send_if_modified(|marks| {
-            let was_behind = marks.seen < marks.written;
-            marks.seen = marks.seen.max(number(version));
-            was_behind
-        });
+        let mut marks = self.marks.lock();
+        let was_behind = marks.seen < marks.written;
+        marks.seen = marks.seen.max(number(version));
+        drop(marks);
+
+        if was_behind {
+            self.progressed.notify_waiters();
+        }
     }
 
     pub(crate) fn doubt(&self) {
-        self.marks.send_modify(|marks| marks.doubts += 1);
+        self.marks.lock().doubts += 1;
         self.doubted.notify_one();
     }
 
@@ -57,19 +61,21 @@ impl Expectations {
     }
 
     pub(crate) fn marks(&self) -> Marks {
-        *self.marks.borrow()
+        *self.marks.lock()
     }
 
     /// A list covers all that happened `before` it began, even if the server's versions have been reset.
     pub(crate) fn listed(&self, before: Marks, version: &str) {
-        self.marks.send_modify(|marks| {
-            marks.listed = true;
-            marks.settled = before.doubts;
-            marks.seen = number(version);
-            if marks.written == before.written {
-                marks.written = marks.seen;
-            }
-        });
+        let mut marks = self.marks.lock();
+        marks.listed = true;
+        marks.settled = before.doubts;
+        marks.seen = number(version);
+        if marks.written == before.written {
+            marks.written = marks.seen;
+        }
+        drop(marks);
+
+        self.progressed.notify_waiters();
     }
 
     pub(crate) async fn first_list(&self) {
@@ -84,14 +90,22 @@ impl Expectations {
                 && marks.settled >= due.doubts
                 && marks.seen >= due.written.min(marks.written)
         };
+        if met(&due) {
+            return Ok(());
+        }
         tokio::time::timeout(TIMEOUT, self.reach(met))
             .await
             .map_err(|_| ApiError::Stale)
     }
 
-    async fn reach(&self, condition: impl FnMut(&Marks) -> bool) {
-        // The sender lives in `self`, so the wait cannot fail.
-        drop(self.marks.subscribe().wait_for(condition).await);
+    async fn reach(&self, condition: impl Fn(&Marks) -> bool) {
+        loop {
+            let progressed = self.progressed.notified();
+            if condition(&self.marks()) {
+                return;
+            }
+            progressed.await;
+        }
     }
 }
 

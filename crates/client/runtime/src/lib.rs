@@ -9,6 +9,8 @@
 //! never creates twice what its cache does not show yet. `queue.rs` and `informer/mod.rs` are the
 //! places to start.
 
+#![cfg_attr(not(test), warn(clippy::disallowed_methods))]
+
 mod api;
 mod api_error;
 mod backoff;

@@ -9,13 +9,13 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
+use skiff_chance::HashMap;
+use skiff_clock::Instant;
 use skiff_metrics::Metrics;
 use tokio::sync::Notify;
-use tokio::time::Instant;
 
 use crate::metrics::QueueMetrics;
 use crate::{ApiError, Backoff, Key};
@@ -103,9 +103,10 @@ impl<K: Clone + Eq + Hash + Display> Queue<K> {
             }
 
             tokio::select! {
+                biased;
                 Some((key, outcome)) = running.next() => self.finish(what, key, outcome),
                 () = self.changed.notified() => {}
-                () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
+                () = skiff_clock::sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
             }
             // Keys that need no I/O would otherwise hog the thread.
             tokio::task::consume_budget().await;
@@ -163,7 +164,7 @@ impl<K: Clone + Eq + Hash> State<K> {
 
     fn add_after(&mut self, key: K, delay: Duration) {
         self.serial += 1;
-        let timer = (Instant::now() + delay.min(LONGEST_DELAY), self.serial);
+        let timer = (Instant::after(delay.min(LONGEST_DELAY)), self.serial);
         let entry = self.entries.entry(key.clone()).or_default();
         if entry.timer.is_none_or(|earlier| timer < earlier) {
             if let Some(later) = entry.timer.replace(timer) {
@@ -285,7 +286,7 @@ mod tests {
         });
         let shared_informer = async {
             for &(when, key, delay) in adds {
-                tokio::time::sleep_until(start + millis(when)).await;
+                skiff_clock::sleep_until(start + millis(when)).await;
                 if delay == 0 {
                     queue.add(key)
                 } else {

@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 
 /// Remembers at least the last `capacity` keys used, and at most twice as many.
 pub struct Recent<K, V> {

@@ -22,6 +22,7 @@ impl Tasks {
     pub async fn run_until(mut self, stop: &CancellationToken) -> Result<(), Crashed> {
         let outcome = loop {
             tokio::select! {
+                biased;
                 () = stop.cancelled() => break Ok(()),
                 Some(ended) = self.0.join_next() => if let Err(panic) = ended {
                     break Err(panic.into());

@@ -11,9 +11,14 @@ use skiff_meta::time::{self, Timestamp};
 pub struct Time(pub i64);
 
 impl Time {
-    /// The time now, rounded down.
+    /// Cluster time now, rounded down.
     pub fn now() -> Self {
-        Self(Timestamp::now().as_second())
+        Self(skiff_clock::now().as_second())
+    }
+
+    /// Real time now, by which credentials expire.
+    pub fn real_now() -> Self {
+        Self(skiff_clock::real_now().as_second())
     }
 
     /// So many seconds later.

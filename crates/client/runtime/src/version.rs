@@ -40,7 +40,7 @@ impl Connection {
                 }
                 Err(_) => {}
             }
-            tokio::time::sleep(RETRY_INTERVAL).await;
+            skiff_clock::sleep(RETRY_INTERVAL).await;
         }
     }
 }

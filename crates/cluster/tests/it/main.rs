@@ -3,6 +3,7 @@
 mod apply;
 mod faults;
 mod lifetime;
+mod simulation;
 mod snapshots;
 
 use k8s_openapi::api::core::v1::ConfigMap;

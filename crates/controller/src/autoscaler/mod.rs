@@ -6,9 +6,9 @@ mod metrics;
 mod model;
 mod proposal;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::json;
+use skiff_chance::HashMap;
 use skiff_release::{Gate, Release};
 use skiff_runtime::{Api, Condition, Event, Informer, Key, Next, Queue, Recorder, Text, Time};
 

@@ -38,7 +38,9 @@ fn expiry(request: &Request) -> Option<Time> {
     );
     let end = |der: Vec<u8>| {
         let (_, certificate) = X509Certificate::from_der(&der).ok()?;
-        Some(Time(certificate.validity().not_after.timestamp()))
+        // A certificate ends in real time.
+        let lead = skiff_clock::lead().as_secs() as i64;
+        Some(Time(certificate.validity().not_after.timestamp()).plus(lead))
     };
 
     Some(

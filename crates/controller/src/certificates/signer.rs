@@ -54,7 +54,7 @@ impl Reconcile for Controller {
             .map_or(longest, |asked| asked.max(SHORTEST_LIFE).min(longest));
         let status = match rules::admit(&request.spec) {
             Ok(parsed) => {
-                let issued = authority.issue(&parsed, &request.spec.usages, life, Time::now());
+                let issued = authority.issue(&parsed, &request.spec.usages, life, Time::real_now());
                 let pem = issued.map_err(|error| ApiError::Credentials(error.to_string()))?;
                 json!({"certificate": BASE64_STANDARD.encode(pem)})
             }

@@ -6,11 +6,11 @@ mod plan;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
+use skiff_chance::HashMap;
+use skiff_clock::Instant;
 use skiff_release::Release;
 use skiff_runtime::{ApiError, Backoff, Event, Informer, Key, Recent, Text, Time};
-use tokio::time::Instant;
 
 use self::model::DaemonSet;
 use self::plan::{NodePods, Plan, Planner};

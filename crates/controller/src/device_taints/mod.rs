@@ -6,9 +6,9 @@ mod status;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use skiff_chance::HashMap;
 use skiff_release::Gate;
 use skiff_runtime::resources::PODS;
 use skiff_runtime::{Condition, Event, Key, Next, Queue, Recorder, Text, Time, if_found};

@@ -5,8 +5,8 @@ mod budget;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use serde_json::{Value, json};
+use skiff_chance::HashMap;
 use skiff_runtime::{
     ApiError, Condition, Event, Informer, Key, Next, OwnerReference, Queue, Recorder, Text, Time,
 };

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
+use skiff_chance::{HashMap, HashSet};
 use skiff_runtime::{
     Key, Labels, Meta, MetadataOnly, NoAnnotations, Object, OwnerReference, Recent, Served, Text,
     group_of,

@@ -5,6 +5,7 @@ mod graph;
 mod monitors;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -13,7 +14,7 @@ use serde_json::json;
 use skiff_runtime::{
     Api, ApiError, Connection, Event, Meta, Next, OwnerReference, Queue, Recorder, Text, if_found,
 };
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 
 use self::decision::{Action, FOREGROUND, ORPHAN, OwnerState};
 use self::graph::{Graph, GraphNode, Lookup};
@@ -33,7 +34,8 @@ pub(crate) fn start(manager: &mut Manager) {
         graph: Mutex::default(),
         queue: Queue::default(),
         rediscover: Notify::new(),
-        watching: watch::Sender::new(false),
+        is_watching: AtomicBool::new(false),
+        began_watching: Notify::new(),
         on_removed: std::mem::replace(&mut manager.on_removed, Box::new(|_| {})),
     });
     manager.measure(&collector.queue, "garbage collection of");
@@ -57,7 +59,8 @@ struct Collector {
     queue: Queue<Text>,
     rediscover: Notify,
     /// False while a resource is being listed for the first time: the graph may lack dependents.
-    watching: watch::Sender<bool>,
+    is_watching: AtomicBool,
+    began_watching: Notify,
     on_removed: crate::manager::RemovalHook,
 }
 
@@ -84,8 +87,10 @@ impl Collector {
     }
 
     async fn reconcile(&self, uid: Text) -> Result<Next, ApiError> {
-        let mut watching = self.watching.subscribe();
-        drop(watching.wait_for(|watching| *watching).await);
+        let began_watching = self.began_watching.notified();
+        if !self.is_watching.load(Ordering::SeqCst) {
+            began_watching.await;
+        }
 
         let Some(item) = self.graph.lock().get(&uid) else {
             return Ok(Next::OnChange);

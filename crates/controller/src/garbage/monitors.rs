@@ -1,12 +1,13 @@
 //! Keeps one metadata watch on every resource that the server offers.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use futures::future::{AbortHandle, Abortable, BoxFuture, join_all};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
+use skiff_chance::HashMap;
 use skiff_runtime::{Backoff, Catalog, Informer, Resource, Served, SharedInformer, View};
 
 use super::Collector;
@@ -35,6 +36,7 @@ pub(super) async fn run(collector: Arc<Collector>) {
         let mut watches = FuturesUnordered::new();
         loop {
             tokio::select! {
+                biased;
                 Some(watch) = starting.recv() => watches.push(watch),
                 Some(()) = watches.next() => {}
             }
@@ -82,10 +84,11 @@ async fn follow_discovery(collector: Arc<Collector>, started: tokio::sync::mpsc:
         };
 
         tokio::select! {
-            () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+            biased;
+            () = skiff_clock::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
             () = collector.rediscover.notified() => {
                 delays = REDISCOVERY_DELAYS.iter();
-                tokio::time::sleep(MIN_PAUSE).await;
+                skiff_clock::sleep(MIN_PAUSE).await;
             }
         }
     }
@@ -109,7 +112,7 @@ fn adjust(
         .filter(|served| !monitors.contains_key(&served.resource))
         .collect();
     if !new.is_empty() {
-        collector.watching.send_replace(false);
+        collector.is_watching.store(false, Ordering::SeqCst);
     }
 
     let mut affected = collector.graph.lock().set_kinds(&served);
@@ -146,12 +149,13 @@ fn adjust(
 }
 
 async fn await_first_lists(collector: &Collector, monitors: &HashMap<Resource, Monitor>) {
-    if !*collector.watching.borrow() {
+    if !collector.is_watching.load(Ordering::SeqCst) {
         let lists = join_all(monitors.values().map(|monitor| monitor.informer.synced()));
-        if tokio::time::timeout(SYNC_TIMEOUT, lists).await.is_err() {
+        if skiff_clock::timeout(SYNC_TIMEOUT, lists).await.is_none() {
             tracing::warn!("some resources cannot be listed; collecting garbage among the others");
         }
-        collector.watching.send_replace(true);
+        collector.is_watching.store(true, Ordering::SeqCst);
+        collector.began_watching.notify_waiters();
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashSet;
+use skiff_chance::HashSet;
 use skiff_runtime::{Backoff, Text, Time};
 
 use super::policy;

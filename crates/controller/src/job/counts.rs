@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use skiff_chance::HashSet;
 
 use super::indexes::Indexes;
 use super::policy::{self, is_tracked};

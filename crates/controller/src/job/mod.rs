@@ -12,9 +12,9 @@ pub(crate) mod ttl;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use skiff_chance::HashMap;
 use skiff_release::{Gate, Release};
 use skiff_runtime::{ApiError, Informer, Key, Time};
 

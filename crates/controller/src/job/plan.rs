@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use serde::Deserialize;
+use skiff_chance::HashSet;
 use skiff_release::{Gate, Release};
 use skiff_runtime::{Condition, ConditionStatus, Event, Time};
 

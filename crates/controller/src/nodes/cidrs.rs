@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::iter::successors;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use foldhash::HashMap;
 use ipnet::IpNet;
+use skiff_chance::HashMap;
 use skiff_runtime::Text;
 
 /// As in Kubernetes, an IPv6 range is split into at most 2^16 parts.

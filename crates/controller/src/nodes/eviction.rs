@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use skiff_chance::HashMap;
+use skiff_clock::Instant;
 use skiff_release::Release;
 use skiff_runtime::resources::PODS;
 use skiff_runtime::{Condition, Event, Informer, Key, Next, Queue, Recorder, Term, Text, if_found};
-use tokio::time::Instant;
 
 use crate::manager::{DONE, Manager, Outcome, Reconcile, keys};
 use crate::model::{DISRUPTION_TARGET, Node, Pod};

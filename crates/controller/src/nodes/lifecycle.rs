@@ -3,26 +3,49 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use skiff_chance::HashMap;
+use skiff_clock::Instant;
 use skiff_runtime::resources::{LEASES, NODES, PODS};
 use skiff_runtime::{
     ApiError, Condition, ConditionStatus, Event, Informer, Key, Meta, Next, NoAnnotations,
     Recorder, Term, Text, Time, View, if_found,
 };
-use tokio::time::Instant;
 
-use super::clock::Clock;
+use super::ticks::Ticks;
 use super::{set_pod_condition, taints, zones};
 use crate::manager::{DONE, Manager, Outcome, RangeHook, Reconcile, watched};
 use crate::model::{Node, Pod};
 use crate::{NodeMonitoring, writes};
 
+const LEASE_NAMESPACE: &str = "kube-node-lease";
+const USUAL_LEASE: Duration = Duration::from_secs(40);
+
 #[derive(Deserialize)]
 struct Lease {
     metadata: Meta,
+    #[serde(default)]
+    spec: LeaseSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeaseSpec {
+    lease_duration_seconds: u32,
+}
+
+impl Lease {
+    /// Kubernetes goes by its own grace period alone. But while a clock is advanced, a simulated node renews once for the whole span.
+    fn extension(&self) -> Duration {
+        let duration = Duration::from_secs(self.spec.lease_duration_seconds.into());
+        if skiff_clock::is_enabled() {
+            duration.saturating_sub(USUAL_LEASE)
+        } else {
+            Duration::ZERO
+        }
+    }
 }
 
 watched!(Lease, NoAnnotations, LEASES, view: View::Fields("metadata.namespace=kube-node-lease"));
@@ -33,7 +56,7 @@ pub(crate) fn start(manager: &mut Manager, settings: NodeMonitoring) {
         leases: manager.informer(),
         pods: manager.informer(),
         recorder: manager.recorder.named("node-controller"),
-        clock: Clock {
+        ticks: Ticks {
             start: Instant::now(),
             period: settings.period,
         },
@@ -47,18 +70,27 @@ pub(crate) fn start(manager: &mut Manager, settings: NodeMonitoring) {
         .shared_informer::<Node>()
         .on_change(move |old, new| listener.observe(old.map(|it| &**it), new.map(|it| &**it)));
 
-    let listener = controller.clone();
-    manager.shared_informer::<Lease>().on_change(move |_, new| {
-        // Only notes the time: a heartbeat costs no sync.
-        if let Some(lease) = new
-            && let Some(last) = listener.last_heartbeat.lock().get_mut(&lease.metadata.name)
-        {
-            *last = Instant::now();
-        }
-    });
-
-    zones::start(manager, settings, controller.clock);
     let queue = manager.queue_for::<Node>();
+    let wake = queue.clone();
+    let listener = controller.clone();
+    manager
+        .shared_informer::<Lease>()
+        .on_change(move |old, new| {
+            let Some(lease) = new else {
+                return;
+            };
+
+            // Only notes the time: a heartbeat costs no sync, unless it cuts an extended Lease short.
+            let name = &lease.metadata.name;
+            if let Some(last) = listener.last_heartbeat.lock().get_mut(name) {
+                *last = Instant::now();
+            }
+            if old.is_some_and(|old| old.extension() > lease.extension()) {
+                wake.add(Key::new("", name.clone()));
+            }
+        });
+
+    zones::start(manager, settings, controller.ticks);
     manager.run_workers("node", 32, queue, controller);
 }
 
@@ -67,7 +99,7 @@ struct Controller {
     leases: Informer<Lease>,
     pods: Informer<Pod>,
     recorder: Recorder,
-    clock: Clock,
+    ticks: Ticks,
     settings: NodeMonitoring,
     ranges_for: Option<RangeHook>,
     /// By this process's clock, so that the clocks of nodes do not matter.
@@ -117,9 +149,14 @@ impl Reconcile for Controller {
             .copied()
             .unwrap_or_else(Instant::now);
 
-        match last_heartbeat.checked_add(grace) {
+        let lease = self
+            .leases
+            .get(&Key::new(LEASE_NAMESPACE, key.name.clone()));
+        let extension = lease.map_or(Duration::ZERO, |lease| lease.extension());
+
+        match last_heartbeat.checked_add(grace.saturating_add(extension)) {
             Some(due) if due > Instant::now() => {
-                return Ok(Next::After(self.clock.until_tick_after(due)));
+                return Ok(Next::After(self.ticks.until_tick_after(due)));
             }
             Some(_) => {}
             None => return DONE,
@@ -181,7 +218,7 @@ impl Controller {
 
     /// It may be the watch that is silent and not the node, so the server is asked for the Lease.
     async fn confirm_lease_is_current(&self, node: &Text) -> Result<(), ApiError> {
-        let key = Key::new("kube-node-lease", node.clone());
+        let key = Key::new(LEASE_NAMESPACE, node.clone());
         let Some(stored) = if_found(self.leases.api().get_metadata(&key).await)? else {
             return Ok(());
         };

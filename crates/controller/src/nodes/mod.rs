@@ -1,12 +1,12 @@
 //! Nodes that join, fail or leave, and the pods on them.
 
 pub(crate) mod cidrs;
-mod clock;
 pub(crate) mod eviction;
 pub(crate) mod ipam;
 pub(crate) mod lifecycle;
 pub(crate) mod pod_gc;
 mod taints;
+mod ticks;
 pub(crate) mod ttl;
 mod zones;
 

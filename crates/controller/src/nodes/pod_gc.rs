@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::json;
+use skiff_chance::HashMap;
+use skiff_clock::Instant;
 use skiff_runtime::{ApiError, Condition, Informer, Key, Next, Queue, Term, Text, if_found};
-use tokio::time::Instant;
 
 use crate::manager::{DONE, Manager, Outcome, Reconcile};
 use crate::model::{DISRUPTION_TARGET, Node, Pod};

@@ -5,19 +5,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::json;
+use skiff_chance::HashMap;
+use skiff_clock::Instant;
 use skiff_runtime::{Informer, Key, Queue, Time};
-use tokio::time::Instant;
 
-use super::clock::Clock;
 use super::taints;
+use super::ticks::Ticks;
 use crate::manager::{Manager, Outcome, Reconcile};
 use crate::model::{Node, ZONE_LABEL};
 use crate::{NodeMonitoring, writes};
 
-pub(super) fn start(manager: &mut Manager, settings: NodeMonitoring, clock: Clock) {
+pub(super) fn start(manager: &mut Manager, settings: NodeMonitoring, ticks: Ticks) {
     let queue = Queue::default();
     let handler_queue = queue.clone();
     manager
@@ -36,7 +36,7 @@ pub(super) fn start(manager: &mut Manager, settings: NodeMonitoring, clock: Cloc
                 // All zones share one pass, which runs at most once a period however many nodes change.
                 handler_queue.add_after(
                     Key::cluster("all zones"),
-                    clock.until_tick_after(Instant::now()),
+                    ticks.until_tick_after(Instant::now()),
                 );
             }
         });

@@ -11,9 +11,10 @@ mod recount;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use serde::Deserialize;
+use skiff_chance::{HashMap, HashSet};
+use skiff_clock::Instant;
 use skiff_release::Release;
 use skiff_rules::quota::{Accounting, Amounts, DEVICE_CLAIMS, Scope, amounts};
 use skiff_runtime::resources::RESOURCE_QUOTAS;
@@ -22,7 +23,6 @@ use skiff_runtime::{
     Time, View,
 };
 use skiff_value::Value;
-use tokio::time::Instant;
 
 use self::device_classes::DeviceClass;
 use self::monitors::{Monitor, MonitorState, Monitors, Objects};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::Deserialize;
+use skiff_chance::HashMap;
 use skiff_meta::GroupResource;
 use skiff_release::Release;
 use skiff_rules::quota::{CLAIMS, DEVICE_CLAIMS, Footprint, PODS, SERVICES};
@@ -102,7 +102,8 @@ impl Monitors {
         let mut failures = 0;
         loop {
             let is_due = tokio::select! {
-                () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => true,
+                biased;
+                () = skiff_clock::sleep(pause.unwrap_or_default()), if pause.is_some() => true,
                 () = self.changed.notified() => false,
             };
             let wanted: BTreeSet<_> = self

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 use skiff_release::{Gate, Release};
 use skiff_runtime::Time;
 

@@ -1,6 +1,11 @@
 //! Runs real containers through the Container Runtime Interface. The runtime and the pods' folders
 //! hold all state.
 
+#![allow(
+    clippy::disallowed_methods,
+    reason = "real containers run in real time"
+)]
+
 mod client;
 mod config;
 mod confined;

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 use skiff_runtime::{Informer, Text};
 
 use super::Node;

@@ -2,18 +2,22 @@
 
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::json;
-use skiff_meta::time::{self, Timestamp};
+use skiff_chance::HashSet;
+use skiff_meta::time;
 use skiff_runtime::resources::{LEASES, NODES};
 use skiff_runtime::{
     Api, ApiError, Connection, Informer, Key, Next, OwnerReference, Queue, SharedInformer, Tasks,
-    if_found,
+    Text, if_found,
 };
 
 use super::{Node, NodeSet};
 
 const NAMESPACE: &str = "kube-node-lease";
-const LEASE_SECONDS: u32 = 40;
+/// How long before the end of an advance the usual Lease is back.
+const LAST_RENEWAL: Duration = Duration::from_secs(2);
+const LEASE: Duration = Duration::from_secs(40);
 
 pub(super) fn start(
     connection: &Connection,
@@ -26,7 +30,7 @@ pub(super) fn start(
     let own = node_set.clone();
     nodes.on_change(move |old, new| {
         if let Some(new) = new
-            && old.is_none_or(|old| !own.manages(old))
+            && old.is_none_or(|old| !own.manages(old) || new.is_silent())
         {
             wake.add(new.metadata.key());
         }
@@ -36,6 +40,7 @@ pub(super) fn start(
         node_set: node_set.clone(),
         nodes: nodes.informer(),
         leases: Api::new(connection, LEASES),
+        extended: Mutex::default(),
     };
 
     tasks.spawn(async move {
@@ -49,37 +54,62 @@ struct LeaseController {
     node_set: NodeSet,
     nodes: Informer<Node>,
     leases: Api,
+    /// The nodes whose Lease lasts to the end of an advance of the clock.
+    extended: Mutex<HashSet<Text>>,
 }
 
 impl LeaseController {
     async fn renew(&self, key: Key) -> Result<Next, ApiError> {
-        let Some(node) = self
-            .nodes
-            .get(&key)
-            .filter(|node| self.node_set.manages(node))
-        else {
+        let Some(node) = self.nodes.get(&key) else {
+            self.extended.lock().remove(&key.name);
             return Ok(Next::OnChange);
         };
 
-        let owner = OwnerReference {
-            controller: None,
-            block_owner_deletion: None,
-            ..node.metadata.as_controller(&NODES)
-        };
-        let renewed = time::format_micro(Timestamp::now());
-        let lease = json!({
-            "metadata": {"name": key.name, "ownerReferences": [owner]},
-            "spec": {"holderIdentity": key.name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": renewed},
-        });
-
-        let lease_key = Key::new(NAMESPACE, key.name);
-        if if_found(self.leases.patch(&lease_key, &lease).await)?.is_none() {
-            self.leases.create(NAMESPACE, &lease).await?;
+        if !self.node_set.manages(&node) {
+            // A node that falls silent during an advance has been alive until now, and no longer.
+            if self.extended.lock().contains(&key.name) {
+                self.write(&node, LEASE).await?;
+                self.extended.lock().remove(&key.name);
+            }
+            return Ok(Next::OnChange);
         }
+
+        // One Lease covers all the time that the clock is skipping.
+        let skipping = skiff_clock::skipping();
+        if skipping > LEASE {
+            self.extended.lock().insert(key.name);
+            self.write(&node, skipping + LEASE).await?;
+            return Ok(Next::After(
+                skiff_clock::skipping().saturating_sub(LAST_RENEWAL),
+            ));
+        }
+
+        self.write(&node, LEASE).await?;
+        self.extended.lock().remove(&key.name);
 
         // About a quarter of the lease; the spread lets nodes that started together drift apart.
         Ok(Next::After(Duration::from_millis(fastrand::u64(
             9_000..11_000,
         ))))
+    }
+
+    async fn write(&self, node: &Node, duration: Duration) -> Result<(), ApiError> {
+        let name = &node.metadata.name;
+        let owner = OwnerReference {
+            controller: None,
+            block_owner_deletion: None,
+            ..node.metadata.as_controller(&NODES)
+        };
+        let renewed = time::format_micro(skiff_clock::now());
+        let lease = json!({
+            "metadata": {"name": name, "ownerReferences": [owner]},
+            "spec": {"holderIdentity": name, "leaseDurationSeconds": duration.as_secs(), "renewTime": renewed},
+        });
+
+        let key = Key::new(NAMESPACE, name.clone());
+        if if_found(self.leases.patch(&key, &lease).await)?.is_none() {
+            self.leases.create(NAMESPACE, &lease).await?;
+        }
+        Ok(())
     }
 }

@@ -13,9 +13,9 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
-use foldhash::HashSet;
 use parking_lot::Mutex;
 use serde_json::json;
+use skiff_chance::HashSet;
 use skiff_runtime::resources::NODES;
 use skiff_runtime::{
     Api, ApiError, Backoff, Connection, Event, Informer, Key, Next, Queue, Recorder,
@@ -143,7 +143,7 @@ pub(crate) async fn imported_names(connection: &Connection) -> BTreeSet<Text> {
             Err(_) => {}
         }
         failures += 1;
-        tokio::time::sleep(Backoff::OUTAGE.after(failures)).await;
+        skiff_clock::sleep(Backoff::OUTAGE.after(failures)).await;
     }
 }
 
@@ -275,7 +275,10 @@ impl<R: Runtime> NodeManager<R> {
             (NodeAction::PostStatus, Some(node), _) => {
                 self.post_status(&node, machine.as_ref(), now).await?
             }
-            (NodeAction::Wait(rest), ..) if !R::REAL => return Ok(Next::After(rest)),
+            // An unchanged status is not posted again and again while the clock skips time.
+            (NodeAction::Wait(rest), ..) if !R::REAL => {
+                return Ok(Next::After(rest.max(skiff_clock::skipping())));
+            }
             // Its Lease goes with it, and its pods once it is gone.
             (NodeAction::Remove, Some(node), _) => {
                 drop(if_found(api.delete(&node.metadata, json!({})).await)?)

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use skiff_chance::HashSet;
 use skiff_runtime::resources::NODES;
 use skiff_runtime::{
     Api, ApiError, Backoff, Connection, Informer, Key, Meta, Next, Object, OwnerReference, Queue,
@@ -210,7 +210,7 @@ impl Publisher {
                 match self.publish_class(driver, extended_resource).await {
                     Ok(()) => break,
                     Err(error) if is_final(&error) => return Err(Error::Devices(error)),
-                    Err(_) => tokio::time::sleep(Backoff::OUTAGE.after(failures)).await,
+                    Err(_) => skiff_clock::sleep(Backoff::OUTAGE.after(failures)).await,
                 }
             }
         }

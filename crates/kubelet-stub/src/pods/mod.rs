@@ -26,9 +26,9 @@ mod worker;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use skiff_chance::HashMap;
 use skiff_runtime::{ApiError, Event, Informer, Key, Next, Queue, Term, Text, Time, if_found};
 
 pub(crate) use self::access::{HttpError, Pods};

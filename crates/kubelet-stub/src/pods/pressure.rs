@@ -3,9 +3,9 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::json;
+use skiff_chance::HashMap;
 use skiff_runtime::resources::NODES;
 use skiff_runtime::{ApiError, Condition, Event, Key, Next, Queue, Recorder, Term, Text, Time};
 

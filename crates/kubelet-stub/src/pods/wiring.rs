@@ -240,7 +240,7 @@ impl<R: Runtime> Kubelet<R> {
                 Err(_) => {}
             }
 
-            tokio::time::sleep(RETRY).await;
+            skiff_clock::sleep(RETRY).await;
         }
     }
 }

@@ -3,7 +3,6 @@
 use futures::{StreamExt, TryStreamExt};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
-use skiff_meta::time::Timestamp;
 use skiff_runtime::Key;
 use skiff_runtime::port::{Response, document};
 
@@ -18,7 +17,7 @@ pub(super) async fn serve<R: Runtime>(
     query: &Query,
 ) -> Result<Response, HttpError> {
     let ago = |seconds: u64| {
-        Timestamp::now()
+        skiff_clock::now()
             .checked_sub(std::time::Duration::from_secs(seconds))
             .ok()
     };

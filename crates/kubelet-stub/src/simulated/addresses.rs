@@ -6,10 +6,10 @@
 use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv4Addr};
 
-use foldhash::{HashMap, HashSet};
 use ipnet::Ipv4Net;
 use parking_lot::Mutex;
 use serde_json::json;
+use skiff_chance::{HashMap, HashSet};
 use skiff_runtime::{ApiError, Informer, Key, Text};
 
 use crate::nodes::{Node, NodeSet, SPARE_RANGES_ANNOTATION};

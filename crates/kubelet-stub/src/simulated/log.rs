@@ -175,7 +175,7 @@ impl Reader {
             let pause = self.script.line(self.next).map(|(due, _)| now.until(due));
             tokio::select! {
                 changed = self.ending.changed() => changed.ok()?,
-                () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+                () = skiff_clock::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
             }
         }
     }

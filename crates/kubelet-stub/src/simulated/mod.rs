@@ -12,10 +12,10 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use foldhash::HashSet;
 use ipnet::Ipv4Net;
 use parking_lot::Mutex;
 use serde_json::Value;
+use skiff_chance::HashSet;
 use skiff_runtime::{Event, Informer, Text};
 use skiff_streams::Output;
 
@@ -435,7 +435,7 @@ impl Runtime for Simulated {
 /// Without a delay it is ready at once, so that its step needs no task.
 async fn pause(delay: Option<Duration>) {
     if let Some(delay) = delay.filter(|delay| !delay.is_zero()) {
-        tokio::time::sleep(delay).await;
+        skiff_clock::sleep(delay).await;
     }
 }
 

@@ -1,10 +1,10 @@
 //! Gets a pod's certificate from a signer, through a PodCertificateRequest, and renews it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use skiff_chance::HashMap;
 use skiff_release::Release;
 use skiff_runtime::resources::{PODS, SERVICE_ACCOUNTS};
 use skiff_runtime::{Api, Condition, Key, OwnerReference, Text, Time, if_found};
@@ -75,7 +75,7 @@ impl Sources {
         let is_fresh = credential
             .issued
             .as_ref()
-            .is_some_and(|it| it.refresh_at > Time::now());
+            .is_some_and(|it| it.refresh_at > Time::real_now());
         match std::mem::take(&mut credential.next) {
             Next::NotRequested if is_fresh => {}
             Next::NotRequested => credential.next = self.request(&api, pod, wanted).await?,
@@ -178,7 +178,7 @@ impl Sources {
         let key_type = wanted.key_type;
         let release = self.release;
         let uid = pod.metadata.uid.clone();
-        let possession = tokio::task::spawn_blocking(move || possession(key_type, &uid, release));
+        let possession = skiff_clock::blocking(move || possession(key_type, &uid, release));
         let (mut spec, key) = possession
             .await
             .ok()

@@ -1,9 +1,9 @@
 //! The files of a real pod's volumes, tokens among them.
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use skiff_chance::HashMap;
 use skiff_runtime::resources::{PERSISTENT_VOLUMES, SERVICE_ACCOUNTS};
 use skiff_runtime::{Api, Key, Resource, Time};
 
@@ -172,7 +172,7 @@ impl Sources {
 
     async fn token(&self, pod: &Pod, request: &Value) -> Result<String, String> {
         let id = fingerprint((&pod.metadata.uid, request));
-        let now = Time::now();
+        let now = Time::real_now();
         self.tokens.lock().retain(|_, (_, renewal)| *renewal > now);
         if let Some((token, _)) = self.tokens.lock().get(&id) {
             return Ok(token.clone());

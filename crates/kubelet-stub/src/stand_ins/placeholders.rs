@@ -182,7 +182,7 @@ impl StandIns {
             );
             mark(&mut placeholder, KIND, &explanation);
 
-            tokio::time::sleep(GRACE).await;
+            skiff_clock::sleep(GRACE).await;
             match api.create(&key.namespace, &placeholder).await {
                 Ok(_) => {
                     self.record(pod, Event::normal("StandInPlaceholder", explanation));

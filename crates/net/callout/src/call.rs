@@ -53,6 +53,8 @@ impl Endpoint {
         };
         let address = instead.unwrap_or(&self.address);
 
+        // A watch may be waiting for a conversion.
+        let _hold = skiff_clock::hold();
         let response = tokio::time::timeout(timeout, self.retry_when_asked(call, address)).await;
         successful_body(response, |why| self.failed_post(timeout, why))
     }

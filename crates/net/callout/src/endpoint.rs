@@ -14,6 +14,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
+use skiff_clock::pipes::{self, Io};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
@@ -205,20 +206,19 @@ impl Endpoint {
         &self,
         (host, port): &Address,
     ) -> Result<Sender, Box<dyn StdError + Send + Sync>> {
-        let tcp = TcpStream::connect((host.as_str(), *port))
+        let io = dial(host, *port)
             .await
             .map_err(|why| failure::dial(host, *port, &why))?;
-        tcp.set_nodelay(true)?;
 
         Ok(match &self.tls {
             Some(tls) => {
                 handshake(
-                    tls.connect(ServerName::try_from(self.address.0.clone())?, tcp)
+                    tls.connect(ServerName::try_from(self.address.0.clone())?, io)
                         .await?,
                 )
                 .await?
             }
-            None => handshake(tcp).await?,
+            None => handshake(io).await?,
         })
     }
 
@@ -229,6 +229,16 @@ impl Endpoint {
             failure::cause(error)
         ))
     }
+}
+
+async fn dial(host: &str, port: u16) -> std::io::Result<Box<dyn Io>> {
+    if let Some(pipe) = pipes::connect(host, port)? {
+        return Ok(Box::new(pipe));
+    }
+
+    let socket = TcpStream::connect((host, port)).await?;
+    socket.set_nodelay(true)?;
+    Ok(Box::new(socket))
 }
 
 /// Joins two connections that have switched protocols.

@@ -67,6 +67,7 @@ pub(crate) async fn serve_http1<F, B>(
     );
 
     tokio::select! {
+        biased;
         _ = served.as_mut() => return,
         () = stop.cancelled() => served.as_mut().graceful_shutdown(),
     }

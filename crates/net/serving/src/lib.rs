@@ -8,6 +8,7 @@ mod batching;
 mod connection;
 mod error;
 mod listener;
+mod port;
 mod tls;
 
 pub use connection::HangUp;

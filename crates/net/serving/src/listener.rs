@@ -8,28 +8,22 @@ use http::{Request, Response};
 use hyper::body::{Body, Incoming};
 use rustls::pki_types::CertificateDer;
 use rustls::server::danger::ClientCertVerifier;
-use socket2::{SockRef, TcpKeepalive};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::connection::{serve_http1, serve_http2};
+use crate::port::Port;
 use crate::{Certificate, Error, tls};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the last answers get to reach their clients.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
-/// A quiet watch would never notice that its client's machine is gone.
-const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(180));
-/// The kernel would queue megabytes for each client that does not read.
-const MAX_UNSENT_BYTES: u32 = 256 * 1024;
 
 /// A bound port.
 pub struct Listener {
-    socket: TcpListener,
-    address: SocketAddr,
+    port: Port,
     tls: tls::Acceptor,
 }
 
@@ -49,24 +43,21 @@ impl Listener {
         clients: Arc<dyn ClientCertVerifier>,
     ) -> Result<Self, Error> {
         let tls = tls::Acceptor::new(certificate, clients)?;
-        let bound = TcpListener::bind(address).await.and_then(|socket| {
-            Ok(Self {
-                address: socket.local_addr()?,
-                socket,
-                tls,
-            })
-        });
-        bound.map_err(|why| Error::Listen(address, why))
+        let port = Port::bind(address).await;
+        Ok(Self {
+            port: port.map_err(|why| Error::Listen(address, why))?,
+            tls,
+        })
     }
 
     /// With the port that was taken.
     pub fn address(&self) -> SocketAddr {
-        self.address
+        self.port.address
     }
 
     /// Calls `connect` with each client's certificates and address, for the function that answers its requests.
     pub async fn serve<H, F, B>(
-        self,
+        mut self,
         stop: Stop,
         connect: impl Fn(&[CertificateDer], IpAddr) -> H + Clone + Send + 'static,
     ) where
@@ -79,9 +70,10 @@ impl Listener {
 
         loop {
             let (socket, from) = tokio::select! {
+                biased;
                 () = stop.token.cancelled() => break,
                 Some(_) = connections.join_next() => continue,
-                accepted = self.socket.accept() => match accepted {
+                accepted = self.port.accept() => match accepted {
                     Ok(accepted) => accepted,
                     Err(error) => {
                         // Usually out of file descriptors: give other connections time to close.
@@ -92,7 +84,6 @@ impl Listener {
                 },
             };
 
-            let _ = tune(&socket);
             let handshake = timeout(HANDSHAKE_TIMEOUT, self.tls.clone().accept(socket));
             let stop = stop.token.child_token();
             let connect = connect.clone();
@@ -104,7 +95,7 @@ impl Listener {
                 };
 
                 let (_, session) = stream.get_ref();
-                let handler = connect(session.peer_certificates().unwrap_or_default(), from.ip());
+                let handler = connect(session.peer_certificates().unwrap_or_default(), from);
                 // Boxed, because each layer between here and the task would copy the state of an answer.
                 let handler = move |request| requests.track_future(Box::pin(handler(request)));
                 match session.alpn_protocol() {
@@ -114,7 +105,7 @@ impl Listener {
             });
         }
 
-        drop(self.socket);
+        drop(self.port);
         requests.close();
         let _ = timeout(stop.timeout, requests.wait()).await;
         let _ = timeout(FLUSH_TIMEOUT, async {
@@ -123,12 +114,4 @@ impl Listener {
         .await;
         connections.shutdown().await;
     }
-}
-
-fn tune(socket: &TcpStream) -> std::io::Result<()> {
-    socket.set_nodelay(true)?;
-    SockRef::from(socket).set_tcp_keepalive(&KEEPALIVE)?;
-    #[cfg(target_os = "linux")]
-    SockRef::from(socket).set_tcp_notsent_lowat(MAX_UNSENT_BYTES)?;
-    Ok(())
 }

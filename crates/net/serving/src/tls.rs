@@ -13,7 +13,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::{NamedGroup, ServerConfig};
 use skiff_callout::crypto_provider;
-use tokio::net::TcpStream;
+use skiff_clock::pipes::Io;
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
 
@@ -96,7 +96,7 @@ impl Acceptor {
         })
     }
 
-    pub(crate) async fn accept(self, socket: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+    pub(crate) async fn accept(self, socket: Box<dyn Io>) -> io::Result<TlsStream<Box<dyn Io>>> {
         let start = LazyConfigAcceptor::new(Default::default(), socket).await?;
         let offered = start.client_hello().named_groups().unwrap_or_default();
 

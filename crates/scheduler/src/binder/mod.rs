@@ -6,13 +6,12 @@ mod devices;
 use std::sync::Arc;
 
 use serde_json::json;
-use skiff_meta::time::Timestamp;
+use skiff_clock::Instant;
 use skiff_release::{Gate, Release};
 use skiff_runtime::resources::PODS;
 use skiff_runtime::{
     Api, ApiError, Condition, Connection, Event, Key, Next, Queue, Recorder, Text, Time, if_found,
 };
-use tokio::time::Instant;
 
 use self::devices::Failure;
 use crate::cycle::ScheduleResult;
@@ -228,7 +227,7 @@ impl Binder {
 
         // The kubelet may report on the pod before the answer is here; the Event is to sort first
         // all the same.
-        let decided = Timestamp::now();
+        let decided = skiff_clock::now();
         let with_remark =
             remark.map(|remark| Api::new(&self.connection.with_remark(remark.to_string()), PODS));
         let outcome = with_remark

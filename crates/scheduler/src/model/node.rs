@@ -1,7 +1,7 @@
 //! What a node offers.
 
-use foldhash::HashMap;
 use serde::Deserialize;
+use skiff_chance::HashMap;
 pub(crate) use skiff_meta::well_known::HOSTNAME_LABEL;
 pub(crate) use skiff_meta::well_known::ZONE_LABEL;
 use skiff_rules::taints::Taint;

@@ -1,6 +1,6 @@
 //! Pod affinity and anti-affinity: the pod's own, and that of the placed pods towards it.
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 
 use super::Reason;
 use super::simulation::Simulation;

@@ -1,6 +1,6 @@
 //! Whether a node has a pod's CSI drivers, and how many volumes each can attach to it.
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 use skiff_runtime::Key;
 
 use super::simulation::Simulation;

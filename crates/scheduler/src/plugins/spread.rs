@@ -1,7 +1,7 @@
 //! Topology spread: the filter for `DoNotSchedule`, and the score for `ScheduleAnyway` and the
 //! default constraints.
 
-use foldhash::{HashMap, HashSet};
+use skiff_chance::{HashMap, HashSet};
 
 use super::Reason;
 use super::filters::has_untolerated_taint;

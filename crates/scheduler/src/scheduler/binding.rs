@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use skiff_clock::Instant;
 use skiff_runtime::{ApiError, Key};
-use tokio::time::Instant;
 
 use super::{PodState, QueuedPod, Scheduler};
 use crate::cycle::ScheduleResult;

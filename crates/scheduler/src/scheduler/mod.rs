@@ -12,10 +12,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
+use skiff_clock::Instant;
 use skiff_release::Gate;
 use skiff_runtime::{ApiError, Backoff, Key, Text, Time};
-use tokio::time::Instant;
 
 use crate::config::{Options, Plugin};
 use crate::cycle::{self, Attempt, FitError, NominationChange, ScheduleResult, Verdict};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 use skiff_devices::{Allocation, BindingProgress, Consumer, ExtendedClaim, Freed, Inventory};
 use skiff_release::Release;
 use skiff_runtime::{Key, Text};

@@ -5,7 +5,7 @@ use std::borrow::Borrow;
 use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, Hash};
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 use skiff_meta::{Operator, Requirement};
 use skiff_runtime::{Labels, Selector};
 

@@ -10,7 +10,7 @@ mod storage;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 use skiff_release::Release;
 use skiff_runtime::{Text, Time};
 

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 use skiff_meta::LabelSelector;
 use skiff_runtime::{Key, Labels, Selector, Text};
 

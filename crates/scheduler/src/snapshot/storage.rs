@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 use skiff_runtime::{Key, Text};
 
 use super::index::{Index, set, tally};

@@ -12,9 +12,9 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use skiff_clock::Instant;
 use skiff_release::{Gate, Release, Version};
 use skiff_runtime::{ApiError, Key};
-use tokio::time::Instant;
 
 use crate::model::{Node, Pod, SCHEDULER_NAME};
 use crate::scheduler::{PodState, Scheduler};

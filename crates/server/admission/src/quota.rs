@@ -1,6 +1,6 @@
 //! ResourceQuota: charges a write to its namespace's quotas before it is stored.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use futures::lock::Mutex;
@@ -20,7 +20,7 @@ pub(crate) const NAME: &str = "ResourceQuota";
 #[derive(Default)]
 pub(crate) struct Quotas {
     locks: [Mutex<()>; 32],
-    hasher: RandomState,
+    hasher: skiff_chance::RandomState,
 }
 
 impl Quotas {

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
+use skiff_chance::HashMap;
 
 /// When it is full of live responses, it starts afresh.
 const CAPACITY: usize = 8192;

@@ -4,9 +4,9 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashSet;
 use parking_lot::RwLock;
 use skiff_auth::{Attributes, Target};
+use skiff_chance::HashSet;
 use skiff_meta::Status;
 use skiff_metrics::{Counter, Family, Metrics};
 use skiff_value::Value;
@@ -41,7 +41,7 @@ pub struct FlowControl {
     writes: Arc<PriorityLevel>,
     dispatched: Family<Counter>,
     rejected: Family<Counter>,
-    hasher: foldhash::quality::RandomState,
+    hasher: skiff_chance::RandomState,
     changed: Notify,
 }
 

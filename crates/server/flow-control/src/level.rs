@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
+use skiff_chance::HashMap;
 use tokio::sync::oneshot;
 
 /// What a level may use. A level without any is exempt.

@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use foldhash::HashMap;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use skiff_chance::HashMap;
 
 use crate::driver::{
     CacheWriter, Content, Driver, MAX_WRITE_BYTES, Outcome, Record, Replacement, Write, Writers,

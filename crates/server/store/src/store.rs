@@ -333,6 +333,7 @@ impl<C: Codec> Store<C> {
     }
 
     async fn write(&self, write: Write) -> Result<Revision, Error> {
+        let _hold = skiff_clock::hold();
         let is_guarded = !write.guards.is_empty();
         let is_create = matches!(write.expected, Expected::Absent);
         let operation = match write {

@@ -18,12 +18,31 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) struct Flags {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+/// Shared with `clock`.
+#[derive(clap::Args)]
+pub(crate) struct Cluster {
     /// The file that names the cluster [default: $KUBECONFIG, else ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// Use this context instead of the current one.
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
+}
+
+impl Cluster {
+    pub(crate) async fn connect(self) -> Result<Connection> {
+        let config = ClientConfig::like_kubectl(self.kubeconfig.as_deref(), self.context)?;
+        let options = ClientOptions {
+            component: "skiff",
+            qps: None,
+            burst: None,
+        };
+        Ok(Connection::from_config(config, options).await?)
+    }
 }
 
 #[derive(clap::Subcommand)]
@@ -115,13 +134,7 @@ struct Choice {
 }
 
 pub(crate) async fn run(flags: Flags) -> Result<()> {
-    let config = ClientConfig::like_kubectl(flags.kubeconfig.as_deref(), flags.context)?;
-    let options = ClientOptions {
-        component: "skiff",
-        qps: None,
-        burst: None,
-    };
-    let connection = Connection::from_config(config, options).await?;
+    let connection = flags.cluster.connect().await?;
 
     let (method, body, output) = match flags.command {
         Command::Add(rule) => (Method::POST, serde_json::to_vec(&rule.into_fault()?)?, None),

@@ -4,6 +4,7 @@ pub(crate) mod apiserver;
 pub(crate) mod apply;
 pub(crate) mod assets;
 pub(crate) mod bench;
+pub(crate) mod clock;
 pub(crate) mod controller;
 pub(crate) mod down;
 pub(crate) mod fault;

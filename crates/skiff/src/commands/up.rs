@@ -52,6 +52,8 @@ pub(crate) struct ClusterFlags {
     #[command(flatten)]
     faults: crate::flags::FaultSwitch,
     #[command(flatten)]
+    clock: crate::flags::ClockSwitch,
+    #[command(flatten)]
     simulation: crate::flags::simulation::Flags,
     /// A KubeSchedulerConfiguration: the scheduler's profiles, plugins and their arguments.
     #[arg(long, value_name = "FILE")]
@@ -84,6 +86,7 @@ impl ClusterFlags {
         options.controllers = self.choice.controllers;
         options.apply = self.apply;
         options.enable_faults = self.faults.enable_faults;
+        options.enable_clock = self.clock.enable_clock;
         options.nodes_besides_imported = self.simulation.insists_on_nodes();
         options.snapshot = self
             .snapshot

@@ -78,6 +78,14 @@ pub(crate) struct FaultSwitch {
     pub(crate) enable_faults: bool,
 }
 
+/// Shared by `up` and `run`.
+#[derive(clap::Args)]
+pub(crate) struct ClockSwitch {
+    /// Let administrators advance the cluster's time, with `skiff clock`. The cluster then runs on one thread.
+    #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
+    pub(crate) enable_clock: bool,
+}
+
 /// Shared by `up`, `run` and `apiserver`.
 #[derive(clap::Args)]
 pub(crate) struct Routes {

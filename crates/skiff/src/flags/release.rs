@@ -57,6 +57,13 @@ pub(crate) async fn of_client(mut settings: Settings, connection: &Connection) -
         settings.version = Some(connection.wait_for_version().await);
     }
 
+    if connection.has_clock().await {
+        anyhow::bail!(
+            "this cluster takes no separate component: {}",
+            crate::commands::clock::NEEDS_ONE_PROCESS
+        );
+    }
+
     let release = settings.resolve(None)?;
     log_inert_gates(release);
     Ok(release)

@@ -12,7 +12,6 @@ use crate::peers::Peer;
 use crate::programs::{Kubectl, Site, Store, skiff};
 
 const HEALTH: &str = "http://127.0.0.1:$A/health";
-const HEALTHZ: &str = "https://127.0.0.1:$P/healthz";
 
 async fn terminate(mut child: Child) {
     kill_process(

@@ -21,6 +21,7 @@ const RSA_PKCS1: &str = include_str!("../../../server/auth/tests/data/test-rsa-p
 const RSA_PKCS8: &str = include_str!("../../../server/auth/tests/data/test-rsa-pkcs8.pem");
 
 /// In these, `$D` is the folder, `$A` and `$B` are etcd's ports, `$P` is the apiserver's, and `$M` and `$S` are the others'.
+pub(crate) const HEALTHZ: &str = "https://127.0.0.1:$P/healthz";
 pub(crate) const ENVTEST_ETCD: &str =
     "--advertise-client-urls=http://127.0.0.1:$A --data-dir=$D/etcd
     --listen-client-urls=http://127.0.0.1:$A --listen-peer-urls=http://127.0.0.1:$B";

@@ -9,6 +9,7 @@ mod background;
 mod bench;
 mod callouts;
 mod client;
+mod clock;
 mod controllers;
 mod custom;
 mod delegation;

@@ -67,7 +67,17 @@ pub(crate) struct Kubectl(pub(crate) PathBuf);
 impl Kubectl {
     /// Its output, or its complaint.
     pub(crate) async fn try_run(&self, arguments: &str) -> Result<String, String> {
-        let mut command = Command::new("kubectl");
+        self.call("kubectl", arguments).await
+    }
+
+    /// The same for a command of skiff's, on the same cluster.
+    pub(crate) async fn skiff(&self, arguments: &str) -> Result<String, String> {
+        self.call(env!("CARGO_BIN_EXE_skiff"), arguments.trim())
+            .await
+    }
+
+    async fn call(&self, program: &str, arguments: &str) -> Result<String, String> {
+        let mut command = Command::new(program);
         command
             .args(arguments.split(' '))
             .env("KUBECONFIG", &self.0)

@@ -38,6 +38,18 @@ impl Up {
             .await;
     }
 
+    /// What `skiff clock` prints. The cluster needs `--enable-clock`.
+    pub(crate) async fn clock(&self, arguments: &str) -> String {
+        let outcome = self.kubectl.skiff(&format!("clock {arguments}")).await;
+        outcome.unwrap()
+    }
+
+    pub(crate) async fn get(&self, what: &str, path: &str) -> String {
+        self.kubectl
+            .run(&format!("get {what} -o jsonpath={path}"))
+            .await
+    }
+
     pub(crate) async fn until(&self, what: &str, path: &str, wanted: &str) {
         self.kubectl
             .until(&format!("get {what} -o jsonpath={path}"), wanted)

@@ -40,20 +40,21 @@ pub(super) async fn run(rest: Arc<RestStorage>) {
         });
 
         tokio::select! {
-            () = changed.notified() => {}
-            () = tokio::time::sleep(PERIOD), if has_candidates => {}
+            biased;
             _ = sweeps.tick() => {
                 if let Err(status) = remove_expired(&rest).await {
                     tracing::warn!("cannot remove expired lease candidates: {status}");
                 }
             }
+            () = changed.notified() => {}
+            () = tokio::time::sleep(PERIOD), if has_candidates => {}
         }
     }
 }
 
 /// Returns whether any lease has candidates.
 async fn hold_elections(rest: &RestStorage) -> Result<bool, Status> {
-    let now = Timestamp::now();
+    let now = skiff_clock::real_now();
     let objects = rest.cache.objects(GROUP, CANDIDATES, "")?;
 
     let mut by_lease = BTreeMap::<_, Vec<_>>::new();
@@ -138,7 +139,7 @@ async fn remove_expired(rest: &RestStorage) -> Result<(), Status> {
     let served = rest.cache.builtin(GROUP, CANDIDATES)?;
 
     for object in rest.cache.objects(GROUP, CANDIDATES, "")? {
-        if !Candidate::read(&object).is_expired(Timestamp::now()) {
+        if !Candidate::read(&object).is_expired(skiff_clock::real_now()) {
             continue;
         }
 

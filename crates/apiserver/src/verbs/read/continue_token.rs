@@ -2,7 +2,6 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
-use skiff_meta::time::Timestamp;
 use skiff_meta::{Details, Status};
 use skiff_store::{Listing, Revision};
 use skiff_value::json;
@@ -65,14 +64,14 @@ impl ContinueToken {
             rv: page.revision.cast_signed(),
             // The least key that sorts after the last one.
             start: format!("{}\0", last.key.strip_prefix(prefix).unwrap_or_default()),
-            since: since.or_else(|| Some(Timestamp::now().as_second())),
+            since: since.or_else(|| Some(skiff_clock::real_now().as_second())),
         };
         Some(token.write())
     }
 
     /// The one at which the list is read, or `None` for the newest.
     pub(super) fn revision(&self) -> Result<Option<Revision>, Status> {
-        let oldest = Timestamp::now().as_second() - LIFETIME_SECONDS;
+        let oldest = skiff_clock::real_now().as_second() - LIFETIME_SECONDS;
         if self.since.is_some_and(|since| since < oldest) {
             return Err(self.expired());
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use skiff_kinds::Cursor;
 use skiff_meta::Status;
-use skiff_meta::time::{self, Timestamp};
+use skiff_meta::time;
 use skiff_value::json;
 
 use crate::storage::{self, Entry};
@@ -67,7 +67,7 @@ fn leader(rest: &RestStorage, lease_name: &str) -> Result<Condition, Status> {
     let lease = storage::parse(&entry);
     let spec = Cursor::new(&lease, &leases.kind.ty).get("spec");
     let age = time::parse(spec.get("renewTime").str())
-        .map(|renewed| Timestamp::now().duration_since(renewed));
+        .map(|renewed| skiff_clock::real_now().duration_since(renewed));
     let is_fresh = age.is_some_and(|age| age.as_secs() < spec.get("leaseDurationSeconds").int());
     let is_held = is_fresh && !spec.get("holderIdentity").str().is_empty();
 

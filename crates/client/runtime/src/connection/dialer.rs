@@ -10,7 +10,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
+use skiff_clock::pipes::{self, Io};
 use tokio_rustls::TlsConnector;
 use tower::{BoxError, ServiceExt};
 
@@ -18,9 +18,6 @@ use crate::connection::credential::Certificate;
 use crate::connection::kubeconfig::data_or_file;
 use crate::connection::proxy::{Proxy, host, origin, port};
 use crate::{ClientConfig, ConnectError};
-
-pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 
 pub(crate) struct Socket {
     pub(crate) io: Box<dyn Io>,
@@ -182,6 +179,10 @@ pub(crate) fn authorities_pem(config: &ClientConfig) -> Result<Vec<u8>, ConnectE
 }
 
 async fn connect_tcp(url: &Uri) -> Result<Box<dyn Io>, BoxError> {
+    if let Some(pipe) = pipes::connect(host(url), port(url))? {
+        return Ok(Box::new(pipe));
+    }
+
     let mut connector = HttpConnector::new();
     connector.enforce_http(false);
     connector.set_nodelay(true);

@@ -1,5 +1,10 @@
 //! Turns a kubeconfig into an authenticated, rate-limited connection to the apiserver.
 
+#![allow(
+    clippy::disallowed_methods,
+    reason = "connections and credentials keep real time"
+)]
+
 mod client;
 mod credential;
 mod credentials;
@@ -138,6 +143,13 @@ impl Connection {
         self.call(Call::get("/version", JSON)).await.map(drop)
     }
 
+    /// Whether the apiserver answers at once, and says that its clock can be advanced.
+    pub async fn has_clock(&self) -> bool {
+        let ask = async { self.raw(Call::get("/version", JSON).into_request()?).await };
+        let answer = within(Duration::from_secs(1), ask).await;
+        answer.is_ok_and(|answer| answer.headers().contains_key("skiff-clock"))
+    }
+
     /// Reads a JSON document that is no object of a resource, such as one of discovery or OpenAPI.
     pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
         Ok(serde_json::from_slice(
@@ -252,7 +264,7 @@ impl Connection {
             .await;
 
             match outcome.as_ref().err().and_then(ApiError::retry_after) {
-                Some(pause) if retries < MAX_RETRIES => tokio::time::sleep(pause).await,
+                Some(pause) if retries < MAX_RETRIES => skiff_clock::sleep(pause).await,
                 _ => return outcome,
             }
             retries += 1;
@@ -337,6 +349,8 @@ async fn within<T>(
     timeout: Duration,
     request: impl Future<Output = Result<T, ApiError>>,
 ) -> Result<T, ApiError> {
+    // The answer may wait for a webhook or an injected delay.
+    let _hold = skiff_clock::hold();
     let late = |_| ApiError::Interrupted(format!("no answer in {timeout:?}"));
     tokio::time::timeout(timeout, request).await.map_err(late)?
 }

@@ -1,5 +1,10 @@
 //! Leader election on a Lease: runs a component's work in one of its copies at a time.
 
+#![allow(
+    clippy::disallowed_methods,
+    reason = "other processes take part, in real time"
+)]
+
 mod record;
 
 use std::sync::Arc;

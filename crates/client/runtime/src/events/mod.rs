@@ -148,7 +148,7 @@ impl Recorder {
 
     /// Records an Event about an object of `resource`.
     pub fn record<A>(&self, resource: &Resource, object: &Meta<A>, event: Event) {
-        self.record_at(Timestamp::now(), resource, object, event);
+        self.record_at(skiff_clock::now(), resource, object, event);
     }
 
     /// The same for something that happened earlier.
@@ -192,7 +192,7 @@ async fn write_lane(api: Api, mut lane: mpsc::Receiver<Box<Occurrence>>) {
         for attempt in 1..=ATTEMPTS {
             match write(&api, &occurrence, &entry).await {
                 Err(error) if error.is_outage() => {
-                    tokio::time::sleep(Backoff::OUTAGE.after(attempt)).await
+                    skiff_clock::sleep(Backoff::OUTAGE.after(attempt)).await
                 }
                 Err(error) => {
                     tracing::debug!("dropping Event {}: {error}", entry.name);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::Instant;
+use skiff_clock::Instant;
 
 use crate::api::{Enveloped, KEYS_ONLY, METADATA, METADATA_LIST, Page};
 use crate::expectations::Expectations;
@@ -82,7 +82,7 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
                     IfUnserved::End(handler) => return handler(),
                     IfUnserved::BeEmpty => {
                         self.expectations.listed(self.expectations.marks(), "");
-                        tokio::time::sleep(Backoff::REFUSAL.limit).await;
+                        skiff_clock::sleep(Backoff::REFUSAL.limit).await;
                         continue;
                     }
                 }
@@ -91,7 +91,7 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
             if outcome.as_ref().is_err_and(must_list) {
                 state = State::List;
             }
-            tokio::time::sleep(self.delay_after(outcome, &mut failures)).await;
+            skiff_clock::sleep(self.delay_after(outcome, &mut failures)).await;
         }
     }
 
@@ -102,8 +102,9 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
     ) -> Result<(), ApiError> {
         let started = Instant::now();
         let outcome = tokio::select! {
-            outcome = self.watch(version) => outcome,
+            biased;
             () = self.expectations.doubted() => Err(ApiError::Stale),
+            outcome = self.watch(version) => outcome,
         };
 
         if started.elapsed() >= HEALTHY {

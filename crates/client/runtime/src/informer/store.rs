@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use skiff_chance::{HashMap, HashSet};
 
 use crate::{Key, Object, Term};
 

@@ -1,7 +1,7 @@
 //! How many replicas one metric asks for.
 
-use foldhash::HashMap;
 use serde_json::{Value, json};
+use skiff_chance::HashMap;
 use skiff_meta::time::parse_duration;
 use skiff_release::{Gate, Release};
 use skiff_rules::requests::{self, Lifetime};

@@ -9,11 +9,11 @@ mod plan;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::json;
+use skiff_chance::HashMap;
+use skiff_clock::Instant;
 use skiff_runtime::{ApiError, Event, Informer, Key, Next, Queue, Recorder, Term, Text};
-use tokio::time::Instant;
 
 use self::model::{Attachment, Driver};
 use self::plan::{Facts, Stage, Step, plan};

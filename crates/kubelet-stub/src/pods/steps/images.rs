@@ -1,7 +1,7 @@
 //! The steps that get a container's images onto its node.
 
+use skiff_clock::Instant;
 use skiff_release::Gate;
-use tokio::time::Instant;
 
 use super::StepRunner;
 use crate::clock::format_duration;

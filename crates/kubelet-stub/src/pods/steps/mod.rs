@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::Ipv4Net;
+use skiff_clock::{Instant, timeout};
 use skiff_runtime::Event;
-use tokio::time::{Instant, timeout};
 
 use super::handlers::Probe;
 use super::plan::{KillReason, Step};
@@ -365,7 +365,7 @@ impl<R: Runtime> StepRunner<R> {
         limit: Duration,
     ) -> Result<(), String> {
         if let Some(sleep) = &probe.sleep {
-            tokio::time::sleep(seconds(sleep.seconds).min(limit)).await;
+            skiff_clock::sleep(seconds(sleep.seconds).min(limit)).await;
             return Ok(());
         }
 
@@ -389,7 +389,7 @@ impl<R: Runtime> StepRunner<R> {
         .await;
 
         outcome
-            .unwrap_or_else(|_| Err(format!("timed out after {}", format_duration(limit))))
+            .unwrap_or_else(|| Err(format!("timed out after {}", format_duration(limit))))
             .map_err(|mut output| {
                 output.truncate(output.floor_char_boundary(LONGEST_OUTPUT));
                 output

@@ -194,7 +194,7 @@ impl ServiceAccountTokens {
             return Err(Unauthenticated::Expired);
         }
 
-        check_bindings(&claims[PRIVATE], now, objects)?;
+        check_bindings(&claims[PRIVATE], objects)?;
         let audiences = claims["aud"]
             .as_str()
             .map_or_else(|| strings(&claims["aud"]), |one| vec![one.to_owned()]);
@@ -301,11 +301,9 @@ fn bind(
     Ok(())
 }
 
-fn check_bindings(
-    private: &Value,
-    now: i64,
-    objects: &dyn BoundObjects,
-) -> Result<(), Unauthenticated> {
+fn check_bindings(private: &Value, objects: &dyn BoundObjects) -> Result<(), Unauthenticated> {
+    // A token's own times are real, but a deletion's is the cluster's.
+    let now = skiff_clock::now().as_second();
     let check = |claim: &str, resource: &'static str, namespace: &str| {
         let is_alive = |object: Value| {
             let metadata = Cursor::metadata(&object);

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use ring::digest::{SHA256, digest};
+use skiff_chance::HashMap;
 use skiff_identity::User;
 
 use crate::error::ConfigError;

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::RwLock;
-use skiff_meta::Status;
+use skiff_meta::{GroupResource, Status};
 use skiff_release::Release;
 use skiff_value::Value;
 
@@ -200,6 +200,25 @@ impl Authorizer {
                 tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(deciding))
             }
         }
+    }
+
+    /// For skiff's own routes. Roles that grant every URL are common, so these take every right to every resource.
+    pub async fn require_administrator(&self, user: &crate::User, to: &str) -> Result<(), Status> {
+        let everything = Attributes {
+            user,
+            verb: "*",
+            target: crate::Target::object(GroupResource("*", "*"), "", ""),
+        };
+        let decision = self
+            .decide(&everything, &Selectors::default(), Explain::Refusals)
+            .await;
+        if matches!(decision, Decision::Allow(_)) {
+            return Ok(());
+        }
+
+        let name = &user.name;
+        let why = format!("User {name:?} cannot {to}: that takes every verb on every resource");
+        Err(Status::forbidden(GroupResource("", ""), "", why))
     }
 
     /// [`Self::decide_now`], enforced.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 
 use super::ordered::Ordered;
 use crate::codec::SharedCodec;

@@ -6,8 +6,8 @@ use std::collections::hash_map;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use foldhash::HashMap;
 use parking_lot::Mutex;
+use skiff_chance::HashMap;
 
 use crate::{Entry, Revision};
 

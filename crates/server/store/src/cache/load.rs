@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 
 use super::Cache;
 use super::collection::Decoded;

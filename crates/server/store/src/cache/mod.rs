@@ -19,8 +19,8 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use foldhash::HashMap;
 use parking_lot::RwLock;
+use skiff_chance::HashMap;
 use tokio::time::Instant;
 
 use self::budget::Budget;

@@ -25,9 +25,11 @@ impl WakeThrottle {
             let due = paused_until.unwrap_or(now).clamp(now, now + MAX_PAUSE);
             *paused_until = Some(due + MAX_PAUSE.min(PAUSE_PER_WATCHER * wakers.len() as u32));
             if due > now {
+                let hold = skiff_clock::hold();
                 tokio::spawn(async move {
                     tokio::time::sleep_until(due).await;
                     wakers.into_iter().for_each(Waker::wake);
+                    drop(hold);
                 });
                 return;
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 
 use super::entries::Entries;
 use super::history::Change;

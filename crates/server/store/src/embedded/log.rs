@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use foldhash::{HashMap, HashSet};
 use redb::{ReadableDatabase, ReadableTable, Table, WriteTransaction};
+use skiff_chance::{HashMap, HashSet};
 
 use super::file::{self, SEGMENTS, StoreFile};
 use super::segment::{self, RecordRef, SegmentWriter};

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, anyhow};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use skiff_apiserver::{Backend, Config, Fsync, Server};
+use skiff_apiserver::{AuthorizationMode, Backend, Config, Fsync, Server};
+use skiff_clock::Mode;
 use tokio_util::sync::CancellationToken;
 
 use super::components::Components;
@@ -11,6 +12,23 @@ use crate::commands::apiserver::Flags;
 use crate::flags::boolean;
 
 const FAULTS: &str = "SKIFF_ENABLE_FAULTS";
+const CLOCK: &str = "SKIFF_ENABLE_CLOCK";
+
+/// How the entry's time passes, which decides what runtime it gets.
+pub(crate) fn clock_mode() -> Result<Mode> {
+    Ok(if switch(CLOCK)? {
+        Mode::Stepped
+    } else {
+        Mode::Real
+    })
+}
+
+fn switch(variable: &str) -> Result<bool> {
+    match std::env::var(variable).unwrap_or_default().as_str() {
+        "" => Ok(false),
+        text => boolean(text).map_err(|advice| anyhow!("{variable} is {text:?}; {advice}")),
+    }
+}
 
 /// Calls `accepted` once the server runs.
 pub(crate) async fn run(
@@ -19,10 +37,16 @@ pub(crate) async fn run(
     accepted: impl FnOnce(),
 ) -> Result<()> {
     let mut config = flags.into_config()?;
-    if let Some(text) = std::env::var(FAULTS).ok().filter(|text| !text.is_empty()) {
-        config.enable_faults |=
-            boolean(&text).map_err(|advice| anyhow!("{FAULTS} is {text:?}; {advice}"))?;
-    }
+    config.enable_faults |= switch(FAULTS)?;
+
+    let is_webhook = |mode: &AuthorizationMode| matches!(mode, AuthorizationMode::Webhook(_));
+    let may_ask_webhook =
+        config.authorization_file.is_some() || config.authorization.iter().any(is_webhook);
+    // The one thread of such a cluster cannot block until a webhook has answered.
+    anyhow::ensure!(
+        !(skiff_clock::is_enabled() && may_ask_webhook),
+        "{CLOCK} cannot be combined with an authorization webhook or --authorization-config"
+    );
     let components = Components::from_environment(&mut config)?;
 
     let start = async {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
+use skiff_chance::HashMap;
 use skiff_identity::user::{User, service_account_name, split_service_account};
 use skiff_schema::Cursor;
 use skiff_value::Value;
