@@ -135,6 +135,11 @@ impl<'a> PodState<'a> {
 
     /// Sidecars go last, one by one and in reverse.
     fn stop_containers(&self, cause: KillReason) -> Option<Step> {
+        // A pod that has ended must not wait for the end of its grace period, again and again.
+        if !self.has_running() {
+            return None;
+        }
+
         let running = || {
             self.containers()
                 .filter(|(index, _)| self.running(*index).is_some())
