@@ -78,6 +78,12 @@ async fn an_eventful_hour(connection: Connection) -> Vec<Value> {
     lists
 }
 
+fn objects(lists: &[Value]) -> impl Iterator<Item = &Value> {
+    lists
+        .iter()
+        .flat_map(|list| list["items"].as_array().unwrap())
+}
+
 #[test]
 fn the_same_seed_gives_the_same_objects_and_another_seed_others() {
     let run = |seed| {
@@ -91,8 +97,10 @@ fn the_same_seed_gives_the_same_objects_and_another_seed_others() {
     assert!(pods.iter().any(|pod| pod["status"]["phase"] == "Pending"));
     assert!(pods.iter().any(|pod| pod["status"]["phase"] == "Succeeded"));
 
-    for _ in 0..2 {
-        assert!(run(1) == first, "two runs with one seed differ");
+    let again = run(1);
+    for (first, again) in objects(&first).zip(objects(&again)) {
+        assert_eq!(first.to_string(), again.to_string());
     }
+    assert!(again == first, "one run has more objects");
     assert!(run(2)[0] != first[0]);
 }

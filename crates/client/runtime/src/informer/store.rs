@@ -18,9 +18,10 @@ pub(crate) struct Store<T> {
 /// Known by its address, which takes a fifth of the room that its key would.
 struct Member<T>(Arc<T>);
 
-impl<T> Hash for Member<T> {
+/// Addresses differ from run to run, and a simulation needs the same order each time.
+impl<T: Object> Hash for Member<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        Arc::as_ptr(&self.0).hash(state);
+        self.0.meta().uid.hash(state);
     }
 }
 
