@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: docs generate run test lint lint-suites parity suites conformance load-test compare compare-devices scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-compose-processes test-cri test-deploy test-envtest test-install test-library
+.PHONY: docs generate run test lint lint-suites parity suites conformance load-test compare compare-devices scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-clock test-compose test-compose-processes test-cri test-deploy test-envtest test-install test-library
 
 run:
 	cargo run --release -- up
@@ -53,7 +53,7 @@ dist test-install test-library:
 	scripts/$@
 
 # These run a debug build, or the one that SKIFF_BINARY names. Variants go in ARGS: make test-compose ARGS=ha
-test-compose test-compose-processes test-cri test-deploy:
+test-clock test-compose test-compose-processes test-cri test-deploy:
 	$(if $(SKIFF_BINARY),,cargo build --locked)
 	SKIFF_BINARY="$(or $(SKIFF_BINARY),$(or $(CARGO_TARGET_DIR),target)/debug/skiff)" scripts/$@ $(ARGS)
 

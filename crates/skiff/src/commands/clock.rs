@@ -6,7 +6,6 @@ use anyhow::{Context, Result, bail};
 use http::{Method, Request};
 use serde_json::Value;
 use skiff_apiserver::CLOCK_PATH;
-use skiff_meta::time::human_duration;
 use skiff_runtime::Connection;
 
 use crate::flags::duration;
@@ -62,10 +61,9 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     let reading = call(&connection, method, &path).await?;
 
     let now = reading["now"].as_str().context("the answer has no time")?;
-    let text = match (flags.output, reading["aheadSeconds"].as_i64()) {
-        (Output::Json, _) => format!("{reading:#}\n"),
-        (Output::Text, Some(ahead @ 1..)) => format!("{now} ({} ahead)\n", human_duration(ahead)),
-        (Output::Text, _) => format!("{now}\n"),
+    let text = match flags.output {
+        Output::Json => format!("{reading:#}\n"),
+        Output::Text => format!("{now}\n"),
     };
     Ok(print(&text)?)
 }

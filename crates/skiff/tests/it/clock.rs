@@ -57,7 +57,7 @@ async fn a_day_runs_each_hour_of_a_cron_job_and_no_node_looks_late() {
             .await,
     )[0];
 
-    assert!(up.clock("advance 24h").await.ends_with("h ahead)"));
+    assert!(seconds(&up.clock("advance 24h").await)[0] >= created + 86_400);
     up.clock("advance 10s").await;
 
     // Each Job was made in the first seconds of its hour, and its pod slept.
@@ -81,6 +81,13 @@ async fn a_day_runs_each_hour_of_a_cron_job_and_no_node_looks_late() {
     assert!(renewed.iter().all(|&time| time > created + 86_400 - 40));
     assert_eq!(up.get(leases, "{..leaseDurationSeconds}").await, "40 40 40");
 
+    // A pod that has ended is left alone.
+    let metrics = up.kubectl.run("get --raw /metrics").await;
+    let syncs = metrics
+        .lines()
+        .find_map(|line| line.strip_prefix(r#"workqueue_adds_total{name="pod_worker"} "#));
+    assert!(syncs.unwrap().parse::<u32>().unwrap() < 1000, "{syncs:?}");
+
     // Events have expired on the way, and ages are by cluster time.
     let events = seconds(
         &up.get("events", "{.items[*].metadata.creationTimestamp}")
@@ -92,10 +99,7 @@ async fn a_day_runs_each_hour_of_a_cron_job_and_no_node_looks_late() {
 
 #[tokio::test]
 async fn a_lost_zone_is_noticed_and_emptied_at_kubernetes_times() {
-    let profile = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&profile, ZONES).unwrap();
-    let flag = format!("--profile={}", profile.path().display());
-    let up = Up::start(&["--enable-clock", &flag]).await;
+    let up = Up::with_clock(ZONES).await;
     let ready = async || up.get("deployment/web", "{.status.readyReplicas}").await;
 
     up.apply("apps/v1 Deployment web", deployment(8)).await;

@@ -21,9 +21,17 @@ const READY: &str = "{.status.phase}/{.status.conditions[?(@.type==\"Ready\")].s
 
 impl Up {
     async fn with_profile(profile: &str) -> Self {
+        Self::with_profile_and(profile, "--enable-clock=false").await
+    }
+
+    pub(crate) async fn with_clock(profile: &str) -> Self {
+        Self::with_profile_and(profile, "--enable-clock").await
+    }
+
+    async fn with_profile_and(profile: &str, flag: &str) -> Self {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, profile).unwrap();
-        Self::start(&[&format!("--profile={}", file.path().display())]).await
+        Self::start(&[flag, &format!("--profile={}", file.path().display())]).await
     }
 
     async fn pod(&self, name: &str, fault: Option<&str>, mut spec: Value) {
@@ -348,7 +356,11 @@ async fn a_profile_gives_pools_logs_and_a_load_that_the_autoscaler_spreads() {
 - {name: gpu, count: 1, labels: {kind: gpu}, taints: [{key: gpu, effect: NoSchedule}]}";
     let rule = "pods: [{match: {labels: {app: web}}, sharedCpu: 600m, memory: 48Mi, logs: [hello], logEvery: 50ms}]";
     std::fs::write(&profile, format!("{pools}\n{rule}")).unwrap();
-    let up = Up::start(&[&format!("--profile={}", profile.display())]).await;
+    let up = Up::start(&[
+        "--enable-clock",
+        &format!("--profile={}", profile.display()),
+    ])
+    .await;
     let facts = r"{range.items[*]}{.metadata.name}:{..allocatable.cpu}:{..labels.topology\.kubernetes\.io/zone}{..labels.kind},{end}";
     up.until("nodes", facts, "gpu-1:32:gpu,main-1:2:a,main-2:2:b,")
         .await;
@@ -403,8 +415,11 @@ async fn a_profile_gives_pools_logs_and_a_load_that_the_autoscaler_spreads() {
     up.kubectl
         .run("autoscale deployment web --cpu-percent=50 --max=9")
         .await;
-    up.until("deployment/web", "{.status.readyReplicas}", "3")
-        .await;
+    up.clock("advance 10m").await;
+    assert_eq!(
+        up.get("deployment/web", "{.status.readyReplicas}").await,
+        "3"
+    );
     assert_eq!(columns("top pods --no-headers", &[1]).await, ["200m"; 3]);
     up.kubectl.run("create namespace brief").await;
     up.kubectl.run("delete namespace brief").await;

@@ -134,7 +134,7 @@ async fn a_stateful_set_gets_volumes_endpoints_and_a_budget_and_leaves_nothing_b
 
 #[tokio::test]
 async fn daemons_follow_nodes_and_a_cron_job_runs_its_jobs() {
-    let up = Up::start(&["--controllers", "-deployment,*"]).await;
+    let up = Up::start(&["--enable-clock", "--controllers", "-deployment,*"]).await;
     up.kubectl
         .run("create deployment ignored --image=app:1")
         .await;
@@ -153,12 +153,13 @@ async fn daemons_follow_nodes_and_a_cron_job_runs_its_jobs() {
     .await;
 
     let template = json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "app:1"}]}});
-    let job = json!({"spec": {"ttlSecondsAfterFinished": 2, "template": template}});
+    let job = json!({"spec": {"ttlSecondsAfterFinished": 600, "template": template}});
     up.apply(
         "batch/v1 CronJob tick",
-        json!({"spec": {"schedule": "@every 1s", "concurrencyPolicy": "Forbid", "jobTemplate": job}}),
+        json!({"spec": {"schedule": "@every 5m", "concurrencyPolicy": "Forbid", "jobTemplate": job}}),
     )
     .await;
+    up.clock("advance 6m").await;
     up.until(
         "events --field-selector=reason=SawCompletedJob",
         "{.items[0].involvedObject.name}",
@@ -168,7 +169,8 @@ async fn daemons_follow_nodes_and_a_cron_job_runs_its_jobs() {
     up.kubectl
         .run(r#"patch cronjob tick -p {"spec":{"suspend":true}}"#)
         .await;
-    up.until("jobs,pods -l job-name", "{.items}", "[]").await;
+    up.clock("advance 11m").await;
+    assert_eq!(up.get("jobs,pods -l job-name", "{.items}").await, "[]");
     assert_eq!(up.kubectl.run("get replicasets -o name").await, "");
 }
 

@@ -156,8 +156,8 @@ async fn pods_get_a_pools_devices_as_an_extended_resource() {
 
 #[tokio::test]
 async fn a_node_that_is_short_of_memory_evicts_and_refuses() {
-    let up = Up::with_profile(
-        "nodes: [{name: small, count: 1, size: {memory: 5Gi}, reserved: {memory: 1Gi}, evictionPressureTransitionPeriod: 10s}]",
+    let up = Up::with_clock(
+        "nodes: [{name: small, count: 1, size: {memory: 5Gi}, reserved: {memory: 1Gi}, evictionPressureTransitionPeriod: 20m}]",
     )
     .await;
     let pod = async |name, uses, request: Value| {
@@ -203,7 +203,11 @@ async fn a_node_that_is_short_of_memory_evicts_and_refuses() {
         "Attempting to reclaim memory",
     )
     .await;
-    up.until("node/small-1", PRESSURE, "False").await;
+
+    up.clock("advance 10m").await;
+    assert!(up.get("node/small-1", PRESSURE).await.starts_with("True"));
+    up.clock("advance 11m").await;
+    assert_eq!(up.get("node/small-1", PRESSURE).await, "False");
     up.until("pod/within", READY, "Running/True").await;
 }
 
