@@ -8,7 +8,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
     apiserver, assets, bench, controller, fault, kubelet, pki, probe, run, snapshot, trace, up,
-    upgrade_check, why,
+    upgrade_check, view, why,
 };
 use crate::flags::{inert, logging};
 
@@ -91,6 +91,14 @@ Example:
     #[command(after_help = "Example:
   skiff kubelet --kubeconfig kubeconfig --nodes 10")]
     Kubelet(Box<kubelet::Flags>),
+    /// Say how full the nodes are and what is wrong, on any Kubernetes cluster.
+    #[command(after_help = "Example:
+  skiff status -o json")]
+    Status(view::StatusFlags),
+    /// Serve a live picture of any Kubernetes cluster to your browser. It only reads.
+    #[command(after_help = "Example:
+  skiff view --context staging")]
+    View(view::ViewFlags),
     /// Say why an object, or a namespace, is not healthy, on any Kubernetes cluster.
     #[command(
         after_help = "The exit status is 0 if it is healthy, 1 if it is not, and 2 if there is no telling.

@@ -10,6 +10,7 @@ mod commands;
 mod flag_reference;
 mod flags;
 mod memory;
+mod plain_http;
 mod terminal;
 
 use std::ffi::OsString;
@@ -28,7 +29,7 @@ use crate::cli::{Arguments, Command};
 use crate::commands::assets::Entry;
 use crate::commands::{
     apiserver, assets, bench, fault, kubelet, pki, probe, run, snapshot, trace, up, upgrade_check,
-    why,
+    view, why,
 };
 
 /// Deep objects are walked recursively. Only the part of a stack that is used takes memory.
@@ -150,6 +151,8 @@ async fn dispatch(
         Command::Version(flags) => commands::version::run(flags)?,
         Command::Bench(flags) => bench::run(*flags, stop).await?,
         Command::Snapshot(flags) => snapshot::run(*flags, stop).await?,
+        Command::Status(flags) => view::status(flags, stop).await?,
+        Command::View(flags) => view::view(flags, stop).await?,
         Command::Pki(flags) => pki::run(flags)?,
         Command::Probe(flags) => probe::run(flags).await?,
         Command::Assets(flags) => assets::run(flags)?,

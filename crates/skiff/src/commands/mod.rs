@@ -18,4 +18,5 @@ pub(crate) mod trace;
 pub(crate) mod up;
 pub(crate) mod upgrade_check;
 pub(crate) mod version;
+pub(crate) mod view;
 pub(crate) mod why;

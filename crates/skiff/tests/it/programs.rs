@@ -34,7 +34,10 @@ pub(crate) fn skiff(folder: &Path, arguments: &[&str]) -> Command {
 }
 
 /// What follows `marker` on the first line that has it. The rest is read on, so that the program never blocks.
-async fn after_marker(output: impl AsyncRead + Unpin + Send + 'static, marker: &str) -> String {
+pub(crate) async fn after_marker(
+    output: impl AsyncRead + Unpin + Send + 'static,
+    marker: &str,
+) -> String {
     let mut lines = BufReader::new(output).lines();
     let mut seen = Vec::new();
     while let Some(line) = tokio::time::timeout(PATIENCE, lines.next_line())

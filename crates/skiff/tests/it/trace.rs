@@ -6,15 +6,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::browser::{MARKUP, measure};
 use crate::client::Client;
 use crate::failover::cluster;
 use crate::faults::{step, webhook};
-use crate::programs::{PATIENCE, up};
+use crate::programs::up;
 use crate::why::{administrator, check, limited, run};
 
 const WEB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/web.yaml");
 const JOURNAL: &str = "/apis/journal.skiff/v1";
-const MARKUP: &str = "<img src=x onerror=\"document.title='run'\"></pre><script>document.title='run'</script>\x1b[2J";
 
 async fn timeline(kubeconfig: &Path, arguments: &str) -> Value {
     let printed = run(kubeconfig, &format!("trace {arguments} -o json"))
@@ -406,48 +406,14 @@ async fn the_page_draws_a_waterfall_and_what_the_cluster_says_stays_text() {
     .await;
     assert!(!text.contains('\x1b'), "{text}");
 
-    // The page's own policy would stop a script, and so hide one that got in. A frame without it is measured.
-    let html = std::fs::read_to_string(&page).unwrap();
-    let frame: Vec<_> = html
-        .lines()
-        .filter(|line| !line.contains("Content-Security-Policy"))
-        .collect();
-    assert_eq!(frame.len() + 1, html.lines().count());
-    let probe = r#"<iframe width=1300 height=900 src=frame.html onload="
-        const page = this.contentDocument, box = it => it.getBoundingClientRect(), all = what => [...page.querySelectorAll(what)];
-        const fits = bar => box(bar).width > 0 && box(bar).left >= box(bar.parentNode).left && box(bar).right <= box(bar.parentNode).right + 3;
-        document.body.textContent = encodeURIComponent(JSON.stringify({
-            title: page.title, active: all('script, img, link, [src], [href], [onerror]').length, refusal: all('.note.fault')[0].textContent,
-            strays: all('summary .bar').filter(bar => !fits(bar)).length, overflows: page.documentElement.scrollWidth > 1300,
-            lefts: ['.client', '.controller', '.scheduler', '.ready'].map(sort => box(all(sort + ' > summary .bar')[0]).left),
-            ready: all('details.ready').length}))"></iframe>"#;
-    std::fs::write(page.with_file_name("frame.html"), frame.join("\n")).unwrap();
-    std::fs::write(&page, probe).unwrap();
-    let mut chromium = tokio::process::Command::new("chromium");
-    chromium.args([
-        "--headless",
-        "--no-sandbox",
-        "--disable-gpu",
-        "--disable-background-networking",
-        "--allow-file-access-from-files",
-    ]);
-    chromium
-        .args(["--host-resolver-rules=MAP * ~NOTFOUND", "--dump-dom"])
-        .arg(&page)
-        .env("HOME", folder.path())
-        .kill_on_drop(true);
-    let output = tokio::time::timeout(PATIENCE, chromium.output())
-        .await
-        .unwrap()
-        .expect("chromium must be on PATH; `make test` sees to it");
-    let dom = String::from_utf8(output.stdout).unwrap();
-    let encoded = dom
-        .split_once("<body>")
-        .and_then(|(_, rest)| rest.split('<').next())
-        .expect(&dom);
-    let seen: Value =
-        serde_json::from_str(&percent_encoding::percent_decode_str(encoded).decode_utf8_lossy())
-            .expect(&dom);
+    let probe = "{
+        title: page.title, active: all('script, img, link, [src], [href], [onerror]').length, refusal: all('.note.fault')[0].textContent,
+        strays: all('summary .bar').map(bar => [box(bar), box(bar.parentNode)])
+            .filter(([bar, lane]) => !(bar.width > 0 && bar.left >= lane.left && bar.right <= lane.right + 3)).length,
+        overflows: page.documentElement.scrollWidth > 1300,
+        lefts: ['.client', '.controller', '.scheduler', '.ready'].map(sort => box(all(sort + ' > summary .bar')[0]).left),
+        ready: all('details.ready').length}";
+    let seen = measure(&std::fs::read_to_string(&page).unwrap(), probe).await;
     assert_eq!(seen["title"], "Trace of deployment/web, service/web");
     assert_eq!(
         [

@@ -1,19 +1,16 @@
 //! The `etcd` entry: it answers health checks, and tells the `kube-apiserver` entry how to keep its store.
 
-use std::convert::Infallible;
 use std::ffi::OsStr;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
+use http::request::Parts;
 use http::{Response, StatusCode, Uri};
-use http_body_util::Full;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
 use skiff_apiserver::Fsync;
 use skiff_callout::{Credentials, Endpoint};
 use tokio::net::TcpListener;
@@ -21,6 +18,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::flags::boolean;
+use crate::plain_http::{self, Answer};
 
 /// Answers with one of the two lines below, and then the data folder.
 const STORE_PATH: &str = "/skiff/v1/store";
@@ -67,7 +65,11 @@ pub(crate) async fn run(
         let listener = bound.map_err(|error| {
             anyhow!("cannot listen on {host}:{port}: {error}; choose another port")
         })?;
-        ports.spawn(serve(listener, store.clone()));
+        let store = store.clone();
+        let handler = move |request: Parts| -> Answer {
+            Box::pin(std::future::ready(answer(request.uri.path(), &store)))
+        };
+        ports.spawn(plain_http::serve(listener, Arc::new(handler)));
     }
 
     accepted();
@@ -79,34 +81,18 @@ pub(crate) async fn run(
     Ok(())
 }
 
-async fn serve(listener: TcpListener, store: Bytes) {
-    let service = service_fn(move |request| {
-        let (code, body) = match request.uri().path() {
-            "/health" => (StatusCode::OK, r#"{"health":"true"}"#.into()),
-            STORE_PATH => (StatusCode::OK, store.clone()),
-            _ => (
-                StatusCode::NOT_FOUND,
-                "this is skiff's stand-in for etcd, and serves none of etcd's API\n".into(),
-            ),
-        };
-        let mut response = Response::new(Full::new(body));
-        *response.status_mut() = code;
-        std::future::ready(Ok::<_, Infallible>(response))
-    });
-
-    loop {
-        match listener.accept().await {
-            Ok((socket, _)) => {
-                let mut builder = http1::Builder::new();
-                tokio::spawn(
-                    builder
-                        .timer(TokioTimer::new())
-                        .serve_connection(TokioIo::new(socket), service.clone()),
-                );
-            }
-            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
-        }
-    }
+fn answer(path: &str, store: &Bytes) -> Response<Bytes> {
+    let (code, body) = match path {
+        "/health" => (StatusCode::OK, r#"{"health":"true"}"#.into()),
+        STORE_PATH => (StatusCode::OK, store.clone()),
+        _ => (
+            StatusCode::NOT_FOUND,
+            "this is skiff's stand-in for etcd, and serves none of etcd's API\n".into(),
+        ),
+    };
+    let mut response = Response::new(body);
+    *response.status_mut() = code;
+    response
 }
 
 /// What the entry at `url` was told about its data. `None` if that is no entry on this machine, and so a real etcd.

@@ -50,10 +50,13 @@ impl Live {
         let tracker = Tracker::start(cluster).await?;
         tracker.access.check_watches(cluster).await?;
 
+        let mut state = State::default();
+        state.add(tracker.sample(cluster.now()));
+
         Ok(Self {
             secret: uuid::Uuid::new_v4().simple().to_string(),
             tracker,
-            state: Mutex::default(),
+            state: Mutex::new(state),
             looked: Notify::new(),
         })
     }
