@@ -5,6 +5,7 @@
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use skiff_clock::{Clock, Mode};
 use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot};
@@ -28,37 +29,39 @@ pub(crate) struct ClusterThread {
 }
 
 impl ClusterThread {
-    pub(crate) async fn start(options: Options) -> Result<(Self, Access), Error> {
-        let stop = CancellationToken::new();
-        let (report, started) = oneshot::channel();
-        let (fail, failures) = mpsc::channel(1);
+    pub(crate) fn start(options: Options) -> BoxFuture<'static, Result<(Self, Access), Error>> {
+        Box::pin(async move {
+            let stop = CancellationToken::new();
+            let (report, started) = oneshot::channel();
+            let (fail, failures) = mpsc::channel(1);
 
-        let mode = if options.enable_clock {
-            Mode::Stepped
-        } else {
-            Mode::Real
-        };
-        let stopped = stop.clone();
-        let work = move || match runtime(mode, &options) {
-            Ok(runtime) => {
-                runtime.block_on(run(options, report, &fail, stopped));
-                // Only a name lookup could take longer.
-                runtime.shutdown_timeout(Duration::from_secs(2));
-            }
-            Err(error) => drop(report.send(Err(Error::component(error)))),
-        };
-        let handle = Some(spawn(work)?);
+            let mode = if options.enable_clock {
+                Mode::Stepped
+            } else {
+                Mode::Real
+            };
+            let stopped = stop.clone();
+            let work = move || match runtime(mode, &options) {
+                Ok(runtime) => {
+                    runtime.block_on(run(options, report, &fail, stopped));
+                    // Only a name lookup could take longer.
+                    runtime.shutdown_timeout(Duration::from_secs(2));
+                }
+                Err(error) => drop(report.send(Err(Error::component(error)))),
+            };
+            let handle = Some(spawn(work)?);
 
-        // Made before the wait, so that a start which fails or is given up stops the thread.
-        let this = Self {
-            stop,
-            failures,
-            handle,
-        };
-        let access = started
-            .await
-            .map_err(|_| Error::component("the cluster crashed as it started"))??;
-        Ok((this, access))
+            // Made before the wait, so that a start which fails or is given up stops the thread.
+            let this = Self {
+                stop,
+                failures,
+                handle,
+            };
+            let access = started
+                .await
+                .map_err(|_| Error::component("the cluster crashed as it started"))??;
+            Ok((this, access))
+        })
     }
 
     pub(crate) async fn failed(&mut self) -> Error {

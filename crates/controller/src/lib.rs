@@ -68,6 +68,7 @@ mod scale;
 mod settings;
 mod writes;
 
+use futures::future::BoxFuture;
 use skiff_runtime::Connection;
 use tokio_util::sync::CancellationToken;
 
@@ -84,18 +85,21 @@ pub use skiff_runtime::Crashed as Error;
 
 /// Runs the chosen controllers until `stop` is cancelled. While the apiserver is away, they wait
 /// for it.
-pub async fn run(
+pub fn run(
     connection: Connection,
     mut options: Options,
     stop: CancellationToken,
-) -> Result<(), Error> {
-    options.root_ca_pem = options
-        .root_ca_pem
-        .or_else(|| service_account::root_ca::bundle(connection.authorities()));
+) -> BoxFuture<'static, Result<(), Error>> {
+    // An `async fn` would be compiled anew in each crate that awaits it.
+    Box::pin(async move {
+        options.root_ca_pem = options
+            .root_ca_pem
+            .or_else(|| service_account::root_ca::bundle(connection.authorities()));
 
-    let mut manager = Manager::new(connection, options.release);
-    options.controllers.start(&mut manager, &options);
-    manager.start_informers().run_until(&stop).await
+        let mut manager = Manager::new(connection, options.release);
+        options.controllers.start(&mut manager, &options);
+        manager.start_informers().run_until(&stop).await
+    })
 }
 
 /// A test's object: `base` with `changes` merged over it.

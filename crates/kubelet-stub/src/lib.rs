@@ -34,6 +34,7 @@ mod stand_ins;
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use skiff_runtime::resources::NODES;
 use skiff_runtime::{
     ApiError, Connection, Crashed, Informer, Recorder, SharedInformer, Tasks, Text, View,
@@ -182,11 +183,32 @@ pub enum Error {
 }
 
 /// Runs the nodes until `stop` is cancelled, and calls `ready` once all are registered and Ready.
-pub async fn run(
+pub fn run(
     connection: Connection,
     options: Options,
     stop: CancellationToken,
     ready: impl FnOnce() + Send + 'static,
+) -> BoxFuture<'static, Result<(), Error>> {
+    run_boxed(connection, options, stop, Box::new(ready))
+}
+
+type Ready = Box<dyn FnOnce() + Send>;
+
+/// Were this generic or `async`, each caller would compile the whole kubelet anew.
+fn run_boxed(
+    connection: Connection,
+    options: Options,
+    stop: CancellationToken,
+    ready: Ready,
+) -> BoxFuture<'static, Result<(), Error>> {
+    Box::pin(choose_runtime(connection, options, stop, ready))
+}
+
+async fn choose_runtime(
+    connection: Connection,
+    options: Options,
+    stop: CancellationToken,
+    ready: Ready,
 ) -> Result<(), Error> {
     #[cfg(not(real_nodes))]
     if options.real_node.is_some() {
@@ -255,7 +277,7 @@ async fn run_on<R: Runtime>(
     connection: Connection,
     options: Options,
     stop: CancellationToken,
-    ready: impl FnOnce() + Send + 'static,
+    ready: Ready,
 ) -> Result<(), Error> {
     let mut tasks = Tasks::default();
     let stop = stop.child_token();

@@ -32,6 +32,7 @@ mod victims;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use skiff_clock::Instant;
 use skiff_metrics::Metrics;
@@ -54,66 +55,69 @@ const BATCH: usize = 32;
 const REVIEW_DELAY: Duration = Duration::from_millis(200);
 
 /// Schedules until `stop` is cancelled. While the apiserver is away, it waits for it.
-pub async fn run(
+pub fn run(
     connection: Connection,
     options: Options,
     stop: CancellationToken,
-) -> Result<(), Error> {
-    if !options.inert.is_empty() {
-        tracing::info!(
-            "these keys of the scheduler's configuration have no effect in skiff: {}",
-            options.inert.join(", ")
-        );
-    }
-
-    let release = options.release;
-    let mut scheduler = Scheduler::new(&options, fastrand::u64(..));
-    scheduler.metrics = Some(metrics::SchedulerMetrics::new(connection.metrics()));
-
-    let shared = Arc::new(Shared {
-        scheduler: Mutex::new(scheduler),
-        changed: Notify::new(),
-    });
-    let mut tasks = Tasks::default();
-    let binding_queue = Queue::default();
-
-    sample_queues(connection.metrics(), &shared);
-    binding_queue.measure(connection.metrics(), "binding");
-
-    let recorder = Recorder::start(&connection, SCHEDULER_NAME, &mut tasks);
-    let recorders = options
-        .profiles
-        .iter()
-        .map(|it| (it.name.clone(), recorder.named(&it.name)));
-    let [pods, claims, volumes, device_claims] = [
-        PODS,
-        PERSISTENT_VOLUME_CLAIMS,
-        PERSISTENT_VOLUMES,
-        informers::RESOURCE_CLAIMS,
-    ]
-    .map(|resource| Api::new(&connection, resource));
-    tasks.spawn(
-        Binder {
-            release,
-            shared: shared.clone(),
-            connection: connection.clone(),
-            pods,
-            claims,
-            volumes,
-            device_claims,
-            recorders: recorders.collect(),
+) -> BoxFuture<'static, Result<(), Error>> {
+    // An `async fn` would be compiled anew in each crate that awaits it.
+    Box::pin(async move {
+        if !options.inert.is_empty() {
+            tracing::info!(
+                "these keys of the scheduler's configuration have no effect in skiff: {}",
+                options.inert.join(", ")
+            );
         }
-        .run(binding_queue.clone()),
-    );
 
-    let synced = informers::start(&connection, release, &shared, &mut tasks);
-    tasks.spawn(async move {
-        // Until every bound pod is known, a node looks emptier than it is.
-        synced.await;
-        schedule(&shared, &binding_queue, &connection).await;
-    });
+        let release = options.release;
+        let mut scheduler = Scheduler::new(&options, fastrand::u64(..));
+        scheduler.metrics = Some(metrics::SchedulerMetrics::new(connection.metrics()));
 
-    tasks.run_until(&stop).await
+        let shared = Arc::new(Shared {
+            scheduler: Mutex::new(scheduler),
+            changed: Notify::new(),
+        });
+        let mut tasks = Tasks::default();
+        let binding_queue = Queue::default();
+
+        sample_queues(connection.metrics(), &shared);
+        binding_queue.measure(connection.metrics(), "binding");
+
+        let recorder = Recorder::start(&connection, SCHEDULER_NAME, &mut tasks);
+        let recorders = options
+            .profiles
+            .iter()
+            .map(|it| (it.name.clone(), recorder.named(&it.name)));
+        let [pods, claims, volumes, device_claims] = [
+            PODS,
+            PERSISTENT_VOLUME_CLAIMS,
+            PERSISTENT_VOLUMES,
+            informers::RESOURCE_CLAIMS,
+        ]
+        .map(|resource| Api::new(&connection, resource));
+        tasks.spawn(
+            Binder {
+                release,
+                shared: shared.clone(),
+                connection: connection.clone(),
+                pods,
+                claims,
+                volumes,
+                device_claims,
+                recorders: recorders.collect(),
+            }
+            .run(binding_queue.clone()),
+        );
+
+        let synced = informers::start(&connection, release, &shared, &mut tasks);
+        tasks.spawn(async move {
+            // Until every bound pod is known, a node looks emptier than it is.
+            synced.await;
+            schedule(&shared, &binding_queue, &connection).await;
+        });
+
+        tasks.run_until(&stop).await
+    })
 }
 
 /// Hands each pod whose state has changed to `binding_queue`.

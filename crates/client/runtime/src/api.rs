@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
@@ -374,15 +375,35 @@ impl Api {
         )?)
     }
 
-    async fn write(
+    fn write<'a>(
+        &'a self,
+        method: Method,
+        path: &'a str,
+        content_type: &'static str,
+        body: &impl Serialize,
+    ) -> BoxFuture<'a, Result<Written, ApiError>> {
+        self.write_json(method, path, content_type, serde_json::to_string(body))
+    }
+
+    /// Boxed and not generic, so that it is compiled once and adds little to its caller's state.
+    fn write_json<'a>(
+        &'a self,
+        method: Method,
+        path: &'a str,
+        content_type: &'static str,
+        body: serde_json::Result<String>,
+    ) -> BoxFuture<'a, Result<Written, ApiError>> {
+        Box::pin(async move { self.send(method, path, content_type, body?).await })
+    }
+
+    async fn send(
         &self,
         method: Method,
         path: &str,
         content_type: &'static str,
-        body: &impl Serialize,
+        mut body: String,
     ) -> Result<Written, ApiError> {
-        let mut path = std::borrow::Cow::Borrowed(path);
-        let mut body = serde_json::to_string(body)?;
+        let mut path = Cow::Borrowed(path);
         if self.resource.has_raw_json() {
             // Raw JSON that is not escaped as Go does it makes an object refuse everybody's patches.
             for character in ['<', '>', '&', '\u{2028}', '\u{2029}'] {

@@ -1,5 +1,6 @@
 //! Asks the server which resources it serves.
 
+use futures::future::BoxFuture;
 use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
@@ -41,22 +42,24 @@ impl Served {
 
 impl Catalog {
     /// Reads aggregated discovery, or from Kubernetes before 1.30 each version by itself.
-    pub async fn discover(connection: &Connection) -> Result<Self, ApiError> {
-        let read = |path| connection.call(Call::get(path, AGGREGATED));
-        let (core, named) = tokio::try_join!(read("/api"), read("/apis"))?;
+    pub fn discover(connection: &Connection) -> BoxFuture<'_, Result<Self, ApiError>> {
+        Box::pin(async move {
+            let read = |path| connection.call(Call::get(path, AGGREGATED));
+            let (core, named) = tokio::try_join!(read("/api"), read("/apis"))?;
 
-        let mut catalog = Self::default();
-        for body in [core, named] {
-            let Some(groups) = serde_json::from_slice::<Groups>(&body)?.items else {
-                let (described, unavailable) = Described::all(connection).await?;
-                return Ok(Self {
-                    served: described.into_iter().map(|it| it.served).collect(),
-                    unavailable,
-                });
-            };
-            groups.into_iter().for_each(|group| catalog.add(group));
-        }
-        Ok(catalog)
+            let mut catalog = Self::default();
+            for body in [core, named] {
+                let Some(groups) = serde_json::from_slice::<Groups>(&body)?.items else {
+                    let (described, unavailable) = Described::all(connection).await?;
+                    return Ok(Self {
+                        served: described.into_iter().map(|it| it.served).collect(),
+                        unavailable,
+                    });
+                };
+                groups.into_iter().for_each(|group| catalog.add(group));
+            }
+            Ok(catalog)
+        })
     }
 
     fn add(&mut self, group: Group) {
@@ -107,44 +110,49 @@ pub struct Described {
     pub short_names: Vec<String>,
 }
 
+/// The resources, and the API versions that could not be read.
+type Discovered = (Vec<Described>, Vec<String>);
+
 impl Described {
     /// Each resource once, in its most preferred version, and the group versions that do not answer.
-    pub async fn all(connection: &Connection) -> Result<(Vec<Self>, Vec<String>), ApiError> {
-        let groups: Value = connection.get_json("/apis").await?;
-        let mut versions = vec!["v1"];
-        for group in groups["groups"].as_array().into_iter().flatten() {
-            let preferred = &group["preferredVersion"];
-            let others = group["versions"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter(|version| *version != preferred);
-            versions.extend(
-                [preferred]
+    pub fn all(connection: &Connection) -> BoxFuture<'_, Result<Discovered, ApiError>> {
+        Box::pin(async move {
+            let groups: Value = connection.get_json("/apis").await?;
+            let mut versions = vec!["v1"];
+            for group in groups["groups"].as_array().into_iter().flatten() {
+                let preferred = &group["preferredVersion"];
+                let others = group["versions"]
+                    .as_array()
                     .into_iter()
-                    .chain(others)
-                    .filter_map(|it| it["groupVersion"].as_str()),
-            );
-        }
+                    .flatten()
+                    .filter(|version| *version != preferred);
+                versions.extend(
+                    [preferred]
+                        .into_iter()
+                        .chain(others)
+                        .filter_map(|it| it["groupVersion"].as_str()),
+                );
+            }
 
-        let answers = join_all(
-            versions
-                .iter()
-                .map(|version| Self::in_version(connection, version)),
-        )
-        .await;
-        let mut all: Vec<Self> = Vec::new();
-        let mut unavailable = Vec::new();
-        for (version, answer) in versions.into_iter().zip(answers) {
-            // An extension server that is down must not hide the rest.
-            let Ok(mut found) = answer else {
-                unavailable.push(version.into());
-                continue;
-            };
-            found.retain(|new| !all.iter().any(|known| known.name() == new.name()));
-            all.extend(found);
-        }
-        Ok((all, unavailable))
+            let answers = join_all(
+                versions
+                    .iter()
+                    .map(|version| Self::in_version(connection, version)),
+            )
+            .await;
+            let mut all: Vec<Self> = Vec::new();
+            let mut unavailable = Vec::new();
+            for (version, answer) in versions.into_iter().zip(answers) {
+                // An extension server that is down must not hide the rest.
+                let Ok(mut found) = answer else {
+                    unavailable.push(version.into());
+                    continue;
+                };
+                found.retain(|new| !all.iter().any(|known| known.name() == new.name()));
+                all.extend(found);
+            }
+            Ok((all, unavailable))
+        })
     }
 
     /// The resources of one API version.

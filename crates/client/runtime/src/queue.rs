@@ -9,8 +9,9 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use skiff_chance::HashMap;
 use skiff_clock::Instant;
@@ -87,10 +88,25 @@ impl<K: Clone + Eq + Hash + Display> Queue<K> {
     }
 
     /// Reconciles up to `concurrency` keys at a time until it is dropped. A key that fails backs off alone.
-    pub async fn work<F>(&self, what: &'static str, concurrency: usize, reconcile: impl Fn(K) -> F)
-    where
-        F: Future<Output = Result<Next, ApiError>>,
+    pub async fn work<F>(
+        &self,
+        what: &'static str,
+        concurrency: usize,
+        reconcile: impl Fn(K) -> F + Sync,
+    ) where
+        F: Future<Output = Result<Next, ApiError>> + Send,
     {
+        let reconcile = |key| reconcile(key).boxed();
+        self.work_with(what, concurrency, &reconcile).await;
+    }
+
+    /// The loop is compiled once for each type of key, and not for each controller.
+    async fn work_with<'r>(
+        &self,
+        what: &str,
+        concurrency: usize,
+        reconcile: &(dyn Fn(K) -> BoxFuture<'r, Result<Next, ApiError>> + Sync),
+    ) {
         let mut running = FuturesUnordered::new();
         loop {
             let due = self.state.lock().fire_timers();

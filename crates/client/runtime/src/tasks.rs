@@ -1,5 +1,6 @@
 //! Owns the tasks of a component, so that they end together.
 
+use futures::future::BoxFuture;
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
@@ -15,6 +16,11 @@ pub struct Tasks(JoinSet<()>);
 impl Tasks {
     /// Starts a task.
     pub fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) {
+        self.spawn_boxed(Box::pin(task));
+    }
+
+    /// tokio compiles all of its machinery anew for each type of task.
+    fn spawn_boxed(&mut self, task: BoxFuture<'static, ()>) {
         self.0.spawn(task);
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::Uri;
 use http::header::HOST;
 use http_body_util::{BodyExt, Full, Limited};
@@ -202,23 +203,26 @@ impl Endpoint {
         Some(idle.remove(position).1)
     }
 
-    async fn connect(
-        &self,
-        (host, port): &Address,
-    ) -> Result<Sender, Box<dyn StdError + Send + Sync>> {
-        let io = dial(host, *port)
-            .await
-            .map_err(|why| failure::dial(host, *port, &why))?;
+    /// Boxed, so that each crate that makes calls does not compile an HTTP client of its own.
+    fn connect<'a>(
+        &'a self,
+        (host, port): &'a Address,
+    ) -> BoxFuture<'a, Result<Sender, Box<dyn StdError + Send + Sync>>> {
+        Box::pin(async move {
+            let io = dial(host, *port)
+                .await
+                .map_err(|why| failure::dial(host, *port, &why))?;
 
-        Ok(match &self.tls {
-            Some(tls) => {
-                handshake(
-                    tls.connect(ServerName::try_from(self.address.0.clone())?, io)
-                        .await?,
-                )
-                .await?
-            }
-            None => handshake(io).await?,
+            Ok(match &self.tls {
+                Some(tls) => {
+                    handshake(
+                        tls.connect(ServerName::try_from(self.address.0.clone())?, io)
+                            .await?,
+                    )
+                    .await?
+                }
+                None => handshake(io).await?,
+            })
         })
     }
 

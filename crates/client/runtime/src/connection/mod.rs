@@ -1,4 +1,7 @@
 //! Turns a kubeconfig into an authenticated, rate-limited connection to the apiserver.
+//!
+//! The larger functions return boxed futures, because an `async fn` is compiled anew in each crate
+//! that awaits it.
 
 #![allow(
     clippy::disallowed_methods,
@@ -25,6 +28,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::header::RETRY_AFTER;
 use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
@@ -98,25 +102,27 @@ impl Connection {
     }
 
     /// Runs the credential plugin, if there is one, but dials nothing yet.
-    pub async fn from_config(
+    pub fn from_config(
         config: ClientConfig,
         options: ClientOptions,
-    ) -> Result<Self, ConnectError> {
-        let host = config
-            .server
-            .authority()
-            .map(ToString::to_string)
-            .unwrap_or_default();
-        let client = Client::new(config, options.component).await?;
+    ) -> BoxFuture<'static, Result<Self, ConnectError>> {
+        Box::pin(async move {
+            let host = config
+                .server
+                .authority()
+                .map(ToString::to_string)
+                .unwrap_or_default();
+            let client = Client::new(config, options.component).await?;
 
-        Ok(Self {
-            service: client.service().await?,
-            client: client.into(),
-            throttle: Throttle::new(options.qps, options.burst).map(Arc::new),
-            fence: None,
-            measures: Arc::new(RequestMetrics::new(&Metrics::default(), host)),
-            headers: Vec::new(),
-            is_journaled: Arc::new(true.into()),
+            Ok(Self {
+                service: client.service().await?,
+                client: client.into(),
+                throttle: Throttle::new(options.qps, options.burst).map(Arc::new),
+                fence: None,
+                measures: Arc::new(RequestMetrics::new(&Metrics::default(), host)),
+                headers: Vec::new(),
+                is_journaled: Arc::new(true.into()),
+            })
         })
     }
 
@@ -196,10 +202,12 @@ impl Connection {
     }
 
     /// One with the same credentials that shares no socket with this one.
-    pub async fn with_own_sockets(&self) -> Result<Self, ConnectError> {
-        Ok(Self {
-            service: self.client.service().await?,
-            ..self.clone()
+    pub fn with_own_sockets(&self) -> BoxFuture<'_, Result<Self, ConnectError>> {
+        Box::pin(async move {
+            Ok(Self {
+                service: self.client.service().await?,
+                ..self.clone()
+            })
         })
     }
 
@@ -212,27 +220,31 @@ impl Connection {
     }
 
     /// Sends a request and reads the whole of a successful answer.
-    pub(crate) async fn call(&self, call: Call<'_>) -> Result<Vec<u8>, ApiError> {
-        if let Some(throttle) = &self.throttle {
-            throttle.wait().await;
-        }
+    pub(crate) fn call<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<Vec<u8>, ApiError>> {
+        Box::pin(async move {
+            if let Some(throttle) = &self.throttle {
+                throttle.wait().await;
+            }
 
-        let is_binding = call.method == Method::POST && call.path.ends_with("/binding");
-        let response = self.fetch(call.into_request()?, REQUEST_TIMEOUT).await?;
+            let is_binding = call.method == Method::POST && call.path.ends_with("/binding");
+            let response = self.fetch(call.into_request()?, REQUEST_TIMEOUT).await?;
 
-        if is_binding {
-            self.is_journaled.store(
-                response.headers().contains_key("skiff-journal"),
-                Ordering::Relaxed,
-            );
-        }
-        Ok(response.into_body())
+            if is_binding {
+                self.is_journaled.store(
+                    response.headers().contains_key("skiff-journal"),
+                    Ordering::Relaxed,
+                );
+            }
+            Ok(response.into_body())
+        })
     }
 
     /// Starts a watch. Watches are not throttled, and their loop decides how to go on after a refusal.
-    pub(crate) async fn stream(&self, call: Call<'_>) -> Result<Body, ApiError> {
-        let start = async { successful(self.attempt(call.into_request()?).await?).await };
-        Ok(within(REQUEST_TIMEOUT, start).await?.into_body())
+    pub(crate) fn stream<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<Body, ApiError>> {
+        Box::pin(async move {
+            let start = async { successful(self.attempt(call.into_request()?).await?).await };
+            Ok(within(REQUEST_TIMEOUT, start).await?.into_body())
+        })
     }
 
     /// As [`Self::open`], and reads the whole answer, which may take `timeout` once more.
@@ -251,24 +263,26 @@ impl Connection {
     /// The start of a successful answer. Each attempt may take `timeout`.
     ///
     /// As in client-go, a request of any verb is sent again, up to ten times, when the server says how long to wait.
-    pub async fn open(
+    pub fn open(
         &self,
         request: Request<Full<Bytes>>,
         timeout: Duration,
-    ) -> Result<Response<Body>, ApiError> {
-        let mut retries = 0;
-        loop {
-            let outcome = within(timeout, async {
-                successful(self.attempt(request.clone()).await?).await
-            })
-            .await;
+    ) -> BoxFuture<'_, Result<Response<Body>, ApiError>> {
+        Box::pin(async move {
+            let mut retries = 0;
+            loop {
+                let outcome = within(timeout, async {
+                    successful(self.attempt(request.clone()).await?).await
+                })
+                .await;
 
-            match outcome.as_ref().err().and_then(ApiError::retry_after) {
-                Some(pause) if retries < MAX_RETRIES => skiff_clock::sleep(pause).await,
-                _ => return outcome,
+                match outcome.as_ref().err().and_then(ApiError::retry_after) {
+                    Some(pause) if retries < MAX_RETRIES => skiff_clock::sleep(pause).await,
+                    _ => return outcome,
+                }
+                retries += 1;
             }
-            retries += 1;
-        }
+        })
     }
 
     /// Sends a request once, through any redirects, and returns the answer whatever its code, with no throttle and no timeout.

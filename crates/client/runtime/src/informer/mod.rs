@@ -1,14 +1,19 @@
 //! An indexed cache of one resource, shared by the loops of a component.
 
+mod decoder;
 mod reflector;
 mod store;
 
+use std::any::Any;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use parking_lot::RwLock;
 
-use self::reflector::{IfUnserved, Reflector, Update};
-use self::store::Store;
+use self::decoder::Decoder;
+use self::reflector::{IfUnserved, Reflector};
+use self::store::{Change, Shared, Store};
 use crate::expectations::Expectations;
 use crate::{Api, ApiError, Connection, Key, Object, Resource, Term};
 
@@ -28,8 +33,9 @@ pub enum View {
 /// A cache of one resource. Clones share it; its [`SharedInformer`] fills it.
 pub struct Informer<T> {
     api: Api,
-    store: Arc<RwLock<Store<T>>>,
+    store: Arc<RwLock<Store>>,
     expectations: Arc<Expectations>,
+    objects: PhantomData<fn() -> T>,
 }
 
 impl<T> Clone for Informer<T> {
@@ -38,6 +44,7 @@ impl<T> Clone for Informer<T> {
             api: self.api.clone(),
             store: self.store.clone(),
             expectations: self.expectations.clone(),
+            objects: PhantomData,
         }
     }
 }
@@ -50,17 +57,20 @@ impl<T: Object> Informer<T> {
 
     /// The cached object.
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {
-        self.store.read().objects.get(key).cloned()
+        self.store.read().objects.get(key).cloned().map(typed)
     }
 
     /// The cached objects under an index term.
     pub fn find(&self, term: &Term) -> Vec<Arc<T>> {
-        self.store.read().under(term).cloned().collect()
+        self.store.read().under(term).cloned().map(typed).collect()
     }
 
     /// Whether `test` holds for any cached object under an index term.
     pub fn any(&self, term: &Term, test: impl Fn(&T) -> bool) -> bool {
-        self.store.read().under(term).any(|object| test(object))
+        self.store
+            .read()
+            .under(term)
+            .any(|object| test(typed_ref(object)))
     }
 
     /// How many cached objects there are under an index term.
@@ -73,13 +83,19 @@ impl<T: Object> Informer<T> {
         self.store
             .read()
             .under(term)
-            .filter(|object| test(object))
+            .filter(|object| test(typed_ref(object)))
             .count()
     }
 
     /// Every cached object.
     pub fn all(&self) -> Vec<Arc<T>> {
-        self.store.read().objects.values().cloned().collect()
+        self.store
+            .read()
+            .objects
+            .values()
+            .cloned()
+            .map(typed)
+            .collect()
     }
 
     /// Waits until the first list has reached the cache and its handlers.
@@ -93,12 +109,25 @@ impl<T: Object> Informer<T> {
     }
 }
 
+const ONE_TYPE: &str = "an informer's store has only what its decoder has made";
+
+fn typed<T: Object>(object: Shared) -> Arc<T> {
+    let object: Arc<dyn Any + Send + Sync> = object;
+    object.downcast().expect(ONE_TYPE)
+}
+
+fn typed_ref<T: Object>(object: &Shared) -> &T {
+    let object: &dyn Any = &**object;
+    object.downcast_ref().expect(ONE_TYPE)
+}
+
 type Handler<T> = Box<dyn Fn(Option<&Arc<T>>, Option<&Arc<T>>) + Send + Sync>;
 
 /// Keeps an [`Informer`] up to date and tells handlers of each change.
 pub struct SharedInformer<T> {
     informer: Informer<T>,
     view: View,
+    namespace: String,
     handlers: Vec<Handler<T>>,
     if_unserved: IfUnserved,
 }
@@ -116,8 +145,10 @@ impl<T: Object> SharedInformer<T> {
                 api,
                 store: Arc::default(),
                 expectations,
+                objects: PhantomData,
             },
             view,
+            namespace: String::new(),
             handlers: Vec::new(),
             if_unserved: IfUnserved::Warn,
         }
@@ -156,38 +187,32 @@ impl<T: Object> SharedInformer<T> {
         self.if_unserved = IfUnserved::End(Box::new(handler));
     }
 
-    /// Lists and watches until it is dropped.
-    pub async fn run(self) {
-        let Informer {
-            api,
-            expectations,
-            store,
-        } = &self.informer;
-        Reflector {
-            store,
-            api,
-            view: self.view,
-            if_unserved: &self.if_unserved,
-            expectations,
-            apply: |update| self.apply(update),
-        }
-        .run()
-        .await;
+    /// Asks for the objects of one namespace only. An empty name stands for all.
+    pub fn confine_to(&mut self, namespace: &str) {
+        self.namespace = namespace.into();
     }
 
-    fn apply(&self, update: Update<T>) {
-        let mut changes = Vec::new();
-        let store = &self.informer.store;
-        match update {
-            Update::Listed(objects) => store.write().replace(objects, &mut changes),
-            Update::Put(object) => store.write().put(Arc::new(object), &mut changes),
-            Update::Removed(key) => store.write().remove(&key, &mut changes),
-        }
+    /// Lists and watches until it is dropped.
+    pub fn run(self) -> BoxFuture<'static, ()> {
+        let handlers = self.handlers;
+        let notify = move |(old, new): Change| {
+            let old = old.map(typed);
+            let new = new.map(typed);
+            for handler in &handlers {
+                handler(old.as_ref(), new.as_ref());
+            }
+        };
 
-        for (old, new) in &changes {
-            self.handlers
-                .iter()
-                .for_each(|handler| handler(old.as_ref(), new.as_ref()));
-        }
+        let reflector = Reflector {
+            store: self.informer.store,
+            api: self.informer.api,
+            view: self.view,
+            namespace: self.namespace,
+            if_unserved: self.if_unserved,
+            expectations: self.informer.expectations,
+            decoder: Decoder::of::<T>(),
+            notify: Box::new(notify),
+        };
+        reflector.run()
     }
 }

@@ -4,16 +4,16 @@ use std::io::BufRead;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use parking_lot::RwLock;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use skiff_clock::Instant;
 
-use crate::api::{Enveloped, KEYS_ONLY, METADATA, METADATA_LIST, Page};
+use crate::api::{KEYS_ONLY, METADATA, METADATA_LIST};
 use crate::expectations::Expectations;
-use crate::informer::store::Store;
+use crate::informer::decoder::{Decoder, Update};
+use crate::informer::store::{Change, Store};
 use crate::request::{Call, JSON};
-use crate::{Api, ApiError, Backoff, Key, Meta, Object, View};
+use crate::{Api, ApiError, Backoff, View};
 
 const PAGE_SIZE: &str = "500";
 const MAX_EVENT_BYTES: usize = 64 << 20;
@@ -22,12 +22,6 @@ const HEALTHY: Duration = Duration::from_secs(1);
 /// A starting server refuses requests for a moment, so the first refusals are not logged.
 const QUIET_REFUSALS: u32 = 8;
 
-pub(crate) enum Update<T> {
-    Listed(Vec<Arc<T>>),
-    Put(T),
-    Removed(Key),
-}
-
 /// What a 404 of the first list means, as when `--runtime-config` has switched an API off.
 pub(crate) enum IfUnserved {
     Warn,
@@ -35,13 +29,17 @@ pub(crate) enum IfUnserved {
     End(Box<dyn Fn() + Send + Sync>),
 }
 
-pub(crate) struct Reflector<'a, T, F> {
-    pub(crate) store: &'a RwLock<Store<T>>,
-    pub(crate) api: &'a Api,
+pub(crate) struct Reflector {
+    pub(crate) store: Arc<RwLock<Store>>,
+    pub(crate) api: Api,
     pub(crate) view: View,
-    pub(crate) if_unserved: &'a IfUnserved,
-    pub(crate) expectations: &'a Expectations,
-    pub(crate) apply: F,
+    /// Empty for all.
+    pub(crate) namespace: String,
+    pub(crate) if_unserved: IfUnserved,
+    pub(crate) expectations: Arc<Expectations>,
+    pub(crate) decoder: Decoder,
+    /// Is told of each change once the store has it.
+    pub(crate) notify: Box<dyn Fn(Change) + Send + Sync>,
 }
 
 enum State {
@@ -57,8 +55,13 @@ struct Failures {
     refusals: u32,
 }
 
-impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
-    pub(crate) async fn run(self) {
+impl Reflector {
+    /// Boxed, because an `async fn` is compiled anew in each crate that awaits it.
+    pub(crate) fn run(self) -> BoxFuture<'static, ()> {
+        Box::pin(self.list_and_watch())
+    }
+
+    async fn list_and_watch(self) {
         let mut state = State::List;
         let mut failures = Failures::default();
         let mut was_served = false;
@@ -77,7 +80,7 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
             };
 
             if !was_served && outcome.as_ref().is_err_and(ApiError::is_not_found) {
-                match self.if_unserved {
+                match &self.if_unserved {
                     IfUnserved::Warn => {}
                     IfUnserved::End(handler) => return handler(),
                     IfUnserved::BeEmpty => {
@@ -153,7 +156,7 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
         loop {
             let path = self.path(&[("limit", PAGE_SIZE), ("continue", &token)]);
             let body = self.api.connection.call(Call::get(&path, accept)).await?;
-            let page = decode_page(&body)?;
+            let page = self.decoder.page(&body)?;
             objects.extend(
                 page.items
                     .into_iter()
@@ -163,7 +166,7 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
 
             token = page.metadata.r#continue;
             if token.is_empty() {
-                (self.apply)(Update::Listed(objects));
+                self.apply(Update::Listed(objects));
                 self.expectations
                     .listed(before, &page.metadata.resource_version);
                 return Ok(page.metadata.resource_version);
@@ -192,8 +195,8 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
             let mut rest = &chunk[..];
             while rest.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
                 let update;
-                (*version, update) = decode_event(&std::mem::take(&mut line))?;
-                update.into_iter().for_each(&self.apply);
+                (*version, update) = self.decoder.event(&std::mem::take(&mut line))?;
+                update.into_iter().for_each(|update| self.apply(update));
                 self.expectations.saw(version);
             }
 
@@ -206,6 +209,16 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
         Ok(())
     }
 
+    fn apply(&self, update: Update) {
+        let mut changes = Vec::new();
+        match update {
+            Update::Listed(objects) => self.store.write().replace(objects, &mut changes),
+            Update::Put(object) => self.store.write().put(object, &mut changes),
+            Update::Removed(key) => self.store.write().remove(&key, &mut changes),
+        }
+        changes.into_iter().for_each(&self.notify);
+    }
+
     fn path(&self, parameters: &[(&str, &str)]) -> String {
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
@@ -216,7 +229,7 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
         }
         format!(
             "{}?{}",
-            self.api.resource.collection_path(""),
+            self.api.resource.collection_path(&self.namespace),
             query.finish()
         )
     }
@@ -227,134 +240,4 @@ fn must_list(error: &ApiError) -> bool {
     error.needs_relist()
         || error.is_not_found()
         || matches!(error, ApiError::Stale | ApiError::Malformed(_))
-}
-
-#[derive(Deserialize)]
-struct Event<T> {
-    r#type: EventType,
-    object: T,
-}
-
-#[derive(Deserialize, PartialEq)]
-#[serde(rename_all = "UPPERCASE")]
-enum EventType {
-    Added,
-    Modified,
-    Deleted,
-    Bookmark,
-    Error,
-}
-
-/// The event's resource version, and what it changes.
-fn decode_event<T: Object>(line: &[u8]) -> Result<(String, Option<Update<T>>), ApiError> {
-    if let Ok(Event::<T> {
-        r#type: EventType::Added | EventType::Modified,
-        object,
-    }) = serde_json::from_slice(line)
-    {
-        return Ok((
-            object.meta().resource_version.to_string(),
-            Some(Update::Put(object)),
-        ));
-    }
-
-    let event: Event<&RawValue> = serde_json::from_slice(line)?;
-    if event.r#type == EventType::Error {
-        return Err(ApiError::Refused(serde_json::from_str(event.object.get())?));
-    }
-    let meta = serde_json::from_str::<Enveloped<Meta>>(event.object.get())?.metadata;
-
-    let update = match event.r#type {
-        EventType::Deleted => Some(Update::Removed(meta.key())),
-        EventType::Added | EventType::Modified => decode_or_skip(event.object).map(Update::Put),
-        EventType::Bookmark | EventType::Error => None,
-    };
-    Ok((meta.resource_version.into(), update))
-}
-
-fn decode_page<T: Object>(body: &[u8]) -> Result<Page<T>, ApiError> {
-    serde_json::from_slice(body).or_else(|_| {
-        let Page::<&RawValue> { metadata, items } = serde_json::from_slice(body)?;
-        Ok(Page {
-            metadata,
-            items: Some(
-                items
-                    .into_iter()
-                    .flatten()
-                    .filter_map(decode_or_skip)
-                    .collect(),
-            ),
-        })
-    })
-}
-
-/// One odd object must not blind a component to all the others.
-fn decode_or_skip<T: Object>(object: &RawValue) -> Option<T> {
-    let report = |error: &_| {
-        let key = serde_json::from_str::<Enveloped<Meta>>(object.get())
-            .map(|object| object.metadata.key());
-        tracing::error!(
-            "skipping {}, which cannot be read: {error}",
-            key.unwrap_or(Key::cluster("an object"))
-        );
-    };
-    serde_json::from_str(object.get()).inspect_err(report).ok()
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::MetadataOnly;
-
-    #[test]
-    fn each_kind_of_event_is_understood() {
-        let object = json!({"metadata": {"name": "a", "resourceVersion": "7"}});
-        let too_large =
-            json!({"code": 504, "details": {"causes": [{"reason": "ResourceVersionTooLarge"}]}});
-        for (kind, object, expected) in [
-            ("ADDED", &object, "put a at 7"),
-            ("MODIFIED", &object, "put a at 7"),
-            ("DELETED", &object, "remove a at 7"),
-            ("BOOKMARK", &object, "move to 7"),
-            (
-                "ERROR",
-                &json!({"metadata": {}, "status": "Failure", "code": 410}),
-                "relist",
-            ),
-            ("ERROR", &too_large, "relist"),
-            ("ERROR", &json!({"code": 500}), "fail"),
-            ("OTHER", &object, "fail"),
-        ] {
-            let line = json!({"type": kind, "object": object}).to_string();
-            let outcome = match decode_event::<MetadataOnly>(line.as_bytes()) {
-                Ok((version, Some(Update::Put(object)))) => {
-                    format!("put {} at {version}", object.metadata.name)
-                }
-                Ok((version, Some(Update::Removed(key)))) => format!("remove {key} at {version}"),
-                Ok((version, _)) => format!("move to {version}"),
-                Err(error) => if error.needs_relist() {
-                    "relist"
-                } else {
-                    "fail"
-                }
-                .to_owned(),
-            };
-            assert_eq!(outcome, expected, "{line}");
-        }
-    }
-
-    #[test]
-    fn an_unreadable_object_does_not_spoil_its_list() {
-        let page = br#"{"items": [{"metadata": {"name": 1}}, {"metadata": {"name": "b"}}]}"#;
-        assert_eq!(
-            decode_page::<MetadataOnly>(page)
-                .unwrap()
-                .items
-                .unwrap()
-                .len(),
-            1
-        );
-    }
 }

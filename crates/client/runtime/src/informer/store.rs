@@ -1,5 +1,8 @@
 //! The objects of one informer, by key and by index term.
+//!
+//! It does not know their type, so that its code is not compiled anew for each of some fifty.
 
+use std::any::Any;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -7,43 +10,63 @@ use skiff_chance::{HashMap, HashSet};
 
 use crate::{Key, Object, Term};
 
-/// An object before and after; `None` where it does not exist. Both sides have the same uid.
-pub(crate) type Change<T> = (Option<Arc<T>>, Option<Arc<T>>);
-
-pub(crate) struct Store<T> {
-    pub(crate) objects: HashMap<Key, Arc<T>>,
-    index: HashMap<Term, HashSet<Member<T>>>,
+/// An [`Object`] of any type.
+pub(crate) trait Cached: Any + Send + Sync {
+    fn key(&self) -> Key;
+    fn uid(&self) -> &str;
+    fn resource_version(&self) -> &str;
+    fn index_terms(&self) -> Vec<Term>;
 }
 
-/// Known by its address, which takes a fifth of the room that its key would.
-struct Member<T>(Arc<T>);
+impl<T: Object> Cached for T {
+    fn key(&self) -> Key {
+        self.meta().key()
+    }
 
-/// Addresses differ from run to run, and a simulation needs the same order each time.
-impl<T: Object> Hash for Member<T> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.meta().uid.hash(state);
+    fn uid(&self) -> &str {
+        &self.meta().uid
+    }
+
+    fn resource_version(&self) -> &str {
+        &self.meta().resource_version
+    }
+
+    fn index_terms(&self) -> Vec<Term> {
+        self.terms()
     }
 }
 
-impl<T> PartialEq for Member<T> {
+pub(crate) type Shared = Arc<dyn Cached>;
+
+/// An object before and after; `None` where it does not exist. Both sides have the same uid.
+pub(crate) type Change = (Option<Shared>, Option<Shared>);
+
+#[derive(Default)]
+pub(crate) struct Store {
+    pub(crate) objects: HashMap<Key, Shared>,
+    index: HashMap<Term, HashSet<Member>>,
+}
+
+/// Known by its address, which takes less room than its key would.
+struct Member(Shared);
+
+/// Addresses differ from run to run, and a simulation needs the same order each time.
+impl Hash for Member {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.uid().hash(state);
+    }
+}
+
+impl PartialEq for Member {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
-impl<T> Eq for Member<T> {}
+impl Eq for Member {}
 
-impl<T> Default for Store<T> {
-    fn default() -> Self {
-        Self {
-            objects: HashMap::default(),
-            index: HashMap::default(),
-        }
-    }
-}
-
-impl<T: Object> Store<T> {
-    pub(crate) fn under(&self, term: &Term) -> impl Iterator<Item = &Arc<T>> {
+impl Store {
+    pub(crate) fn under(&self, term: &Term) -> impl Iterator<Item = &Shared> {
         self.index
             .get(term)
             .into_iter()
@@ -56,22 +79,18 @@ impl<T: Object> Store<T> {
     }
 
     /// The cached copy of `object` if that is up to date, so that listing again does not hold everything twice.
-    pub(crate) fn reuse(&self, object: T) -> Arc<T> {
-        let new = object.meta();
-        let is_same = |old: &&Arc<T>| {
-            (&old.meta().uid, &old.meta().resource_version) == (&new.uid, &new.resource_version)
+    pub(crate) fn reuse(&self, new: Shared) -> Shared {
+        let is_same = |old: &&Shared| {
+            old.uid() == new.uid() && old.resource_version() == new.resource_version()
         };
-        self.objects
-            .get(&new.key())
-            .filter(is_same)
-            .cloned()
-            .unwrap_or_else(|| Arc::new(object))
+        let cached = self.objects.get(&new.key()).filter(is_same);
+        cached.cloned().unwrap_or(new)
     }
 
     /// A successor under the same name counts as a removal and an addition.
-    pub(crate) fn put(&mut self, new: Arc<T>, changes: &mut Vec<Change<T>>) {
-        let mut old = self.objects.insert(new.meta().key(), new.clone());
-        for term in new.terms() {
+    pub(crate) fn put(&mut self, new: Shared, changes: &mut Vec<Change>) {
+        let mut old = self.objects.insert(new.key(), new.clone());
+        for term in new.index_terms() {
             self.index
                 .entry(term)
                 .or_default()
@@ -80,13 +99,13 @@ impl<T: Object> Store<T> {
 
         old.iter().for_each(|old| self.unindex(old));
         changes.extend(
-            old.take_if(|old| old.meta().uid != new.meta().uid)
+            old.take_if(|old| old.uid() != new.uid())
                 .map(|old| (Some(old), None)),
         );
         changes.push((old, Some(new)));
     }
 
-    pub(crate) fn remove(&mut self, key: &Key, changes: &mut Vec<Change<T>>) {
+    pub(crate) fn remove(&mut self, key: &Key, changes: &mut Vec<Change>) {
         let Some(old) = self.objects.remove(key) else {
             return;
         };
@@ -95,8 +114,8 @@ impl<T: Object> Store<T> {
     }
 
     /// Takes over a fresh list that has passed [`Self::reuse`]. Only real differences count as changes.
-    pub(crate) fn replace(&mut self, listed: Vec<Arc<T>>, changes: &mut Vec<Change<T>>) {
-        let keys: HashSet<Key> = listed.iter().map(|object| object.meta().key()).collect();
+    pub(crate) fn replace(&mut self, listed: Vec<Shared>, changes: &mut Vec<Change>) {
+        let keys: HashSet<Key> = listed.iter().map(|object| object.key()).collect();
         let gone: Vec<Key> = self
             .objects
             .keys()
@@ -110,7 +129,7 @@ impl<T: Object> Store<T> {
         for object in listed {
             if !self
                 .objects
-                .get(&object.meta().key())
+                .get(&object.key())
                 .is_some_and(|old| Arc::ptr_eq(old, &object))
             {
                 self.put(object, changes);
@@ -118,9 +137,9 @@ impl<T: Object> Store<T> {
         }
     }
 
-    fn unindex(&mut self, object: &Arc<T>) {
+    fn unindex(&mut self, object: &Shared) {
         let member = Member(object.clone());
-        for term in object.terms() {
+        for term in object.index_terms() {
             if self
                 .index
                 .get_mut(&term)
@@ -157,9 +176,10 @@ mod tests {
         }
     }
 
-    fn pod(name: &str, uid: &str, version: &str, node: &str) -> Pod {
+    fn pod(name: &str, uid: &str, version: &str, node: &str) -> Shared {
         let metadata = json!({"name": name, "uid": uid, "resourceVersion": version});
-        serde_json::from_value(json!({"metadata": metadata, "node": node})).unwrap()
+        let pod = json!({"metadata": metadata, "node": node});
+        Arc::new(serde_json::from_value::<Pod>(pod).unwrap())
     }
 
     #[test]
@@ -167,7 +187,7 @@ mod tests {
         let mut store = Store::default();
         let mut changes = Vec::new();
         let first = ["same", "moved", "gone", "reborn"].map(|name| pod(name, name, "1", "a"));
-        store.replace(first.map(Arc::new).into(), &mut Vec::new());
+        store.replace(first.into(), &mut Vec::new());
         let second = [
             pod("same", "same", "1", "a"),
             pod("moved", "moved", "2", "b"),
@@ -175,10 +195,7 @@ mod tests {
         ];
         let second = second.map(|pod| store.reuse(pod));
         store.replace(second.into(), &mut changes);
-        let uid = |pod: &Option<Arc<Pod>>| {
-            pod.as_ref()
-                .map_or(String::new(), |pod| pod.metadata.uid.to_string())
-        };
+        let uid = |pod: &Option<Shared>| pod.as_ref().map_or(String::new(), |pod| pod.uid().into());
         let changes: Vec<_> = changes
             .iter()
             .map(|(old, new)| format!("{}>{}", uid(old), uid(new)))

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Request, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
@@ -100,24 +102,26 @@ struct Handler<R> {
 
 impl Port {
     /// Callers wait until it serves.
-    pub async fn bind(config: Config) -> Result<Self, Error> {
-        let client_ca = config.client_ca_pem.as_deref().map(ClientCa::new);
-        let client_ca = client_ca.transpose()?.map(Arc::new);
-        let verifier: Arc<dyn ClientCertVerifier> = match &client_ca {
-            Some(client_ca) => client_ca.clone(),
-            None => Arc::new(NoClientAuth),
-        };
+    pub fn bind(config: Config) -> BoxFuture<'static, Result<Self, Error>> {
+        Box::pin(async move {
+            let client_ca = config.client_ca_pem.as_deref().map(ClientCa::new);
+            let client_ca = client_ca.transpose()?.map(Arc::new);
+            let verifier: Arc<dyn ClientCertVerifier> = match &client_ca {
+                Some(client_ca) => client_ca.clone(),
+                None => Arc::new(NoClientAuth),
+            };
 
-        let guard = Guard::new(
-            &config.authentication,
-            &config.authorization,
-            config.open_paths,
-        );
-        let listener = Listener::bind(config.bind, config.certificate, verifier).await?;
-        Ok(Self {
-            listener,
-            client_ca,
-            guard,
+            let guard = Guard::new(
+                &config.authentication,
+                &config.authorization,
+                config.open_paths,
+            );
+            let listener = Listener::bind(config.bind, config.certificate, verifier).await?;
+            Ok(Self {
+                listener,
+                client_ca,
+                guard,
+            })
         })
     }
 
@@ -127,29 +131,45 @@ impl Port {
     }
 
     /// Serves until it is dropped. It is ready while `own` reaches the apiserver and `stopping` is not cancelled.
-    pub async fn serve(self, routes: impl Routes, own: Connection, stopping: CancellationToken) {
+    pub fn serve(
+        self,
+        routes: impl Routes,
+        own: Connection,
+        stopping: CancellationToken,
+    ) -> BoxFuture<'static, ()> {
         let handler = Arc::new(Handler {
             guard: self.guard,
             routes,
             own: own.unthrottled(),
             stopping,
         });
-        let never = Stop {
-            token: CancellationToken::new(),
-            timeout: Duration::ZERO,
-        };
-
-        let serving = self.listener.serve(never, move |chain, _| {
-            let peer = self
-                .client_ca
-                .as_ref()
-                .map(|client_ca| client_ca.identify(chain))
-                .unwrap_or_default();
-            let handler = handler.clone();
-            move |request| handler.clone().answer(peer.clone(), request)
-        });
-        serving.await;
+        let answer = move |peer, request| handler.clone().answer(peer, request).boxed();
+        listen(self.listener, self.client_ca, Arc::new(answer))
     }
+}
+
+type Answer =
+    dyn Fn(ClientCertificate, Request<Incoming>) -> BoxFuture<'static, Response> + Send + Sync;
+
+/// Not generic, because each type of handler would get an HTTP server of its own.
+fn listen(
+    listener: Listener,
+    client_ca: Option<Arc<ClientCa>>,
+    answer: Arc<Answer>,
+) -> BoxFuture<'static, ()> {
+    let never = Stop {
+        token: CancellationToken::new(),
+        timeout: Duration::ZERO,
+    };
+
+    Box::pin(listener.serve(never, move |chain, _| {
+        let peer = client_ca
+            .as_ref()
+            .map(|client_ca| client_ca.identify(chain))
+            .unwrap_or_default();
+        let answer = answer.clone();
+        move |request| answer(peer.clone(), request)
+    }))
 }
 
 impl<R: Routes> Handler<R> {

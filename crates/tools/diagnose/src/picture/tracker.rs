@@ -75,6 +75,7 @@ impl Tracker {
 
         let nodes = SharedInformer::new(connection, NODES, View::All);
         let mut pods = SharedInformer::<model::Pod>::new(connection, PODS, View::Fields(NOT_ENDED));
+        pods.confine_to(&access.namespace);
         pods.on_change({
             let totals = totals.clone();
             move |old, new| {
