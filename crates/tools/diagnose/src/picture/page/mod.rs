@@ -20,6 +20,8 @@ pub(super) const STYLE: &str = include_str!("page.css");
 /// Further ones are only counted, so that the page stays quick.
 const MOST_CAUSES: usize = 20;
 const MOST_NOTES: usize = 20;
+/// The first notes say what the picture lacks, which a reader must know before its figures.
+const NOTES_ON_TOP: usize = 2;
 
 /// Whether pods and nodes lead to pages of their own, which only a server can give.
 #[derive(Clone, Copy, PartialEq)]
@@ -89,6 +91,9 @@ fn summary(picture: &Picture) -> String {
         picture.summary(),
         moment(picture.time),
     );
+
+    let notes = picture.notes.iter().take(NOTES_ON_TOP);
+    out.extend(notes.map(|note| html::note(note)));
     out
 }
 
@@ -180,7 +185,7 @@ fn gauge(percent: i64) -> String {
 }
 
 fn notes(picture: &Picture) -> String {
-    let shown = picture.notes.iter().take(MOST_NOTES);
+    let shown = picture.notes.iter().take(MOST_NOTES).skip(NOTES_ON_TOP);
     let shown: String = shown.map(|note| html::note(note)).collect();
     shown + &more(picture.notes.len(), MOST_NOTES, "note")
 }
