@@ -44,7 +44,7 @@ enum Command {
         duration: Duration,
     },
     /// Wait until the controllers, the scheduler and the nodes have nothing left to do.
-    #[command(after_help = "Example:\n  kubectl apply -f app.yaml && skiff clock settle")]
+    #[command(after_help = "Example:\n  skiff clock settle")]
     Settle,
 }
 
