@@ -142,7 +142,7 @@ impl Applier {
             .header(CONTENT_TYPE, "application/apply-patch+yaml"),
         };
         let request = request
-            .body(manifest.object.to_string().into())
+            .body(json_for_yaml(&manifest.object).into())
             .map_err(Error::component)?;
 
         self.client
@@ -232,6 +232,25 @@ fn is_established(definition: &Value) -> Result<bool, Error> {
         )),
         None => Ok(find("Established", "True").is_some()),
     }
+}
+
+/// An apply's body is read as YAML, which refuses or folds some characters that JSON leaves bare.
+fn json_for_yaml(object: &Value) -> String {
+    let mut text = String::new();
+    for character in object.to_string().chars() {
+        match character {
+            '\u{7f}'..='\u{9f}'
+            | '\u{2028}'
+            | '\u{2029}'
+            | '\u{feff}'
+            | '\u{fffe}'
+            | '\u{ffff}' => {
+                text += &format!("\\u{:04x}", u32::from(character));
+            }
+            _ => text.push(character),
+        }
+    }
+    text
 }
 
 fn segment(name: &str) -> String {
