@@ -1,19 +1,22 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: docs generate run test lint lint-suites parity suites conformance load-test compare compare-devices scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-clock test-compose test-compose-processes test-cri test-deploy test-envtest test-install test-library
+.PHONY: docs generate run test lint lint-suites parity suites conformance load-test compare compare-devices scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-clock test-compose test-compose-processes test-cri test-deploy test-dist test-envtest test-install test-library test-python
 
 run:
 	cargo run --release -- up
 
 test:
 	path=$$(scripts/tools chromium etcd helm kube-apiserver kube-controller-manager kube-scheduler kubectl python-kubernetes) && PATH="$$path" cargo test --workspace --locked
+	$(MAKE) test-python SKIFF_BINARY="$(or $(CARGO_TARGET_DIR),target)/debug/skiff"
 
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
-	path=$$(scripts/tools ruff) && PATH="$$path" ruff check --no-cache --line-length 120 crates
+	path=$$(scripts/tools ruff) && PATH="$$path" ruff check --no-cache --line-length 120 crates packaging python
+	path=$$(scripts/tools python-pytest) && PATH="$$path" python-pytest -m mypy --strict --cache-dir target/mypy packaging python/src
+	path=$$(scripts/tools actionlint shellcheck) && PATH="$$path" actionlint .github/workflows/*.yml
 	path=$$(scripts/tools go) && PATH="$$path" && cd tests/envtest && unformatted=$$(gofmt -l .) && test -z "$$unformatted" && go vet ./...
-	path=$$(scripts/tools shellcheck) && PATH="$$path" shellcheck -x -P SCRIPTDIR $$(find scripts -type f) deploy/rootfs .ci/run tests/suites/isolated tests/suites/*/suite tests/conformance/simulated tests/conformance/real-node
+	path=$$(scripts/tools shellcheck) && PATH="$$path" shellcheck -x -P SCRIPTDIR $$(find scripts -type f) deploy/rootfs packaging/envtest-* .ci/run tests/suites/isolated tests/suites/*/suite tests/conformance/simulated tests/conformance/real-node
 
 # The Go, Java, JavaScript, Python and Rust that `make suites` runs.
 lint-suites:
@@ -49,8 +52,15 @@ conformance:
 compose-up compose-down kind-up kind-down:
 	scripts/$(subst -, ,$@)
 
-dist test-install test-library:
-	scripts/$@
+# docs/reference/install.md explains dist, and CONTRIBUTING.md its tests.
+dist test-dist test-install test-library:
+	scripts/$@ $(ARGS)
+
+# The pytest plugin, on a debug build or the one that SKIFF_BINARY names.
+test-python:
+	$(if $(SKIFF_BINARY),,cargo build --locked)
+	path=$$(scripts/tools python-pytest) && PATH="$$path" PYTHONPATH="$(CURDIR)/python/src" PYTEST_PLUGINS=pytest_skiff.plugin \
+		SKIFF_BINARY="$(abspath $(or $(SKIFF_BINARY),$(or $(CARGO_TARGET_DIR),target)/debug/skiff))" python-pytest -B -m pytest python $(ARGS)
 
 # These run a debug build, or the one that SKIFF_BINARY names. Variants go in ARGS: make test-compose ARGS=ha
 test-clock test-compose test-compose-processes test-cri test-deploy:

@@ -48,6 +48,18 @@ roll_out_example() {
   kubectl rollout status --timeout=120s deployment/web
 }
 
+# roll_out_with BINARY: does that on a cluster of this skiff, which gets no variables.
+roll_out_with() (
+  # shellcheck disable=SC2064
+  trap "$(printf %q "$1") down" EXIT
+  exported=$(env -i "$1" up --detach --port=0)
+  eval "$exported"
+  roll_out_example
+)
+
+# first_block LANGUAGE PAGE: the first example in that language.
+first_block() { awk -v opening="\`\`\`$1" 'inside && /^```$/ { exit } inside; $0 == opening { inside = 1 }' "$2"; }
+
 # Docker Compose, as a plugin or as a program of its own.
 compose() {
   if docker compose version &>/dev/null; then docker compose "$@"; else docker-compose "$@"; fi

@@ -1,0 +1,60 @@
+"""The `skiff run` process of one cluster."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ._command import StrPath, complaint
+
+# The cluster lasts as long as this command, which lasts as long as our end of its standard input. So the cluster and
+# its folder go even if Python is killed.
+_HOLD = 'printf "%s\\n" "$KUBECONFIG"; read -r _'
+_STOP_TIMEOUT = 15
+
+
+class Process:
+    """Is made once the cluster is ready."""
+
+    def __init__(self, binary: Path, flags: Sequence[str], cwd: StrPath | None) -> None:
+        __tracebackhide__ = True
+        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - stop() closes it.
+        self._child = subprocess.Popen(
+            [binary, "run", *flags, "--", "/bin/sh", "-c", _HOLD],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            cwd=cwd,
+            # Ctrl-C is for pytest, whose debugger and teardown still need the cluster.
+            start_new_session=True,
+        )
+
+        try:
+            assert self._child.stdout is not None
+            line = self._child.stdout.readline()
+            if not line.endswith(b"/kubeconfig\n"):
+                status = self._child.wait(_STOP_TIMEOUT)
+                raise complaint(self.log(), status)
+        except BaseException:
+            self.stop()
+            raise
+        self.kubeconfig = Path(os.fsdecode(line[:-1]))
+
+    def log(self) -> str:
+        """The warnings so far."""
+        if self._log.closed:
+            return ""
+        self._log.seek(0)
+        return self._log.read().decode(errors="replace")
+
+    def stop(self) -> None:
+        """Returns when the process and its folder are gone."""
+        # Closing the pipe would not do if a fork of this process has it too.
+        self._child.terminate()
+        try:
+            self._child.communicate(timeout=_STOP_TIMEOUT)
+        except subprocess.TimeoutExpired:
+            self._child.kill()
+            self._child.communicate()
+        self._log.close()
