@@ -123,7 +123,8 @@ impl Reconcile for OrphanedPods {
                 .lock()
                 .entry(key.name.clone())
                 .or_insert_with(Instant::now);
-            if let Some(wait) = QUARANTINE.checked_sub(since.elapsed()) {
+            let wait = QUARANTINE.saturating_sub(since.elapsed());
+            if !wait.is_zero() {
                 return Ok(Next::After(wait));
             }
 

@@ -153,7 +153,7 @@ impl Reconcile for Controller {
                     .lock()
                     .get(&zone)
                     .and_then(|last| pause.checked_sub(last.elapsed()));
-                if let Some(wait) = wait {
+                if let Some(wait) = wait.filter(|wait| !wait.is_zero()) {
                     waits.push(wait);
                     continue;
                 }
