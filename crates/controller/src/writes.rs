@@ -3,7 +3,7 @@
 use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::{Value, json};
-use skiff_runtime::{Api, ApiError, Meta, if_found};
+use skiff_runtime::{Api, ApiError, Meta, Written, if_found};
 
 const IN_FLIGHT: usize = 64;
 
@@ -37,9 +37,9 @@ pub(crate) async fn status_by_uid<A>(
     api: &Api,
     object: &Meta<A>,
     status: &impl Serialize,
-) -> Result<(), ApiError> {
+) -> Result<Written, ApiError> {
     let patch = json!({"metadata": {"uid": object.uid}, "status": status});
-    api.patch_status(&object.key(), &patch).await.map(drop)
+    api.patch_status(&object.key(), &patch).await
 }
 
 /// The merge patch that turns the map `old` into `new`.

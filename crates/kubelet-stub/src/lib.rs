@@ -266,7 +266,7 @@ async fn choose_runtime(
     node_set.service_routes =
         Some(options.routed_services.join(",")).filter(|list| !list.is_empty());
 
-    let profile = profile.clone();
+    let profile = profile.with_own_sharers();
     let runtime = |node_set: &_, nodes| Simulated::new(node_set, nodes, profile, Moment::now);
     run_on(runtime, node_set, connection, options, stop, ready).await
 }

@@ -1,4 +1,4 @@
-//! The labels, annotations, taints and signers that several components use.
+//! The labels, annotations, taints, signers and headers that several components use.
 
 /// Marks the copy that a kubelet makes of a static pod.
 pub const MIRROR_POD_ANNOTATION: &str = "kubernetes.io/config.mirror";
@@ -23,3 +23,7 @@ pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 
 /// Signs certificates for clients of the apiserver.
 pub const APISERVER_CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
+
+/// On the metrics of simulated pods. While it stays the same, so does the use of every pod that is not a Job's, in
+/// whichever namespace. So one answer tells an autoscaler's controller that it need not ask for the others.
+pub const USAGE_EPOCH_HEADER: &str = "skiff-usage-epoch";

@@ -1,10 +1,13 @@
 //! Finds a node's kubelet and calls it.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::Response;
 use hyper::body::Incoming;
+use parking_lot::Mutex;
 use skiff_admission::reach::Kubelet;
 use skiff_auth::json::{items, text};
 use skiff_callout::{Address, Credentials, Endpoint};
@@ -13,11 +16,16 @@ use skiff_value::Value;
 
 use crate::config::KubeletConfig;
 
-/// The endpoints hold credentials, and are never dialled themselves.
+/// Beyond so many kubelets, all kept connections are closed.
+const MOST_POLLED: usize = 256;
+
+/// `checked` and `unchecked` hold credentials, and are never dialled themselves.
 pub(crate) struct KubeletClient {
     pub(super) checked: Endpoint,
     /// For `insecureSkipTLSVerifyBackend`.
     pub(super) unchecked: Endpoint,
+    /// Each keeps its connections open.
+    polled: Mutex<BTreeMap<Address, Arc<Endpoint>>>,
     address_types: Vec<String>,
     timeout: Duration,
 }
@@ -45,6 +53,7 @@ impl KubeletClient {
         Ok(Self {
             checked: endpoint(config.ca_pem.clone())?,
             unchecked: endpoint(None)?,
+            polled: Mutex::default(),
             address_types: config.address_types.clone(),
             timeout: config.timeout,
         })
@@ -90,17 +99,46 @@ impl KubeletClient {
         self.send_as(&self.checked, address, request).await
     }
 
+    /// The same for a read that comes again and again, and would cost far less than a new connection does.
+    pub(super) async fn poll(
+        &self,
+        address: Address,
+        request: http::Request<Bytes>,
+    ) -> Result<Response<Incoming>, Status> {
+        // The kubelet may have closed a kept connection just now, so a failure on one is not its last word.
+        let kept = self.polled.lock().get(&address).cloned();
+        if let Some(endpoint) = kept
+            && let Ok(response) = endpoint.forward(request.clone(), &address).await
+        {
+            return Ok(response);
+        }
+
+        let endpoint = self.checked.at(address.clone(), self.timeout);
+        let endpoint = endpoint.map_err(unreachable)?;
+        let response = endpoint.forward(request, &address).await;
+
+        let mut polled = self.polled.lock();
+        if polled.len() >= MOST_POLLED {
+            polled.clear();
+        }
+        polled.insert(address, endpoint.into());
+        response.map_err(unreachable)
+    }
+
     pub(super) async fn send_as(
         &self,
         caller: &Endpoint,
         address: Address,
         request: http::Request<Bytes>,
     ) -> Result<Response<Incoming>, Status> {
-        let failed = |why| Status::unavailable(format!("error dialing backend: {why}"));
-        let endpoint = caller.at(address, self.timeout).map_err(failed)?;
+        let endpoint = caller.at(address, self.timeout).map_err(unreachable)?;
         endpoint
             .forward(request, endpoint.address())
             .await
-            .map_err(failed)
+            .map_err(unreachable)
     }
+}
+
+fn unreachable(why: skiff_callout::Error) -> Status {
+    Status::unavailable(format!("error dialing backend: {why}"))
 }

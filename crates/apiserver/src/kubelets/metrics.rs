@@ -2,13 +2,18 @@
 //!
 //! The API exists while such a kubelet has a node. An APIService or a definition for it goes first.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
+use http::header::{ETAG, IF_NONE_MATCH};
+use http::{HeaderName, StatusCode};
 use http_body_util::{BodyExt, Limited};
+use serde::de::IgnoredAny;
 use skiff_auth::json::{items, text};
 use skiff_callout::Address;
+use skiff_meta::well_known::USAGE_EPOCH_HEADER;
 use skiff_meta::{FieldSelector, GroupResource, LabelSelector, Quantity, Status};
 use skiff_value::{Value, json};
 
@@ -27,6 +32,9 @@ const RESOURCES: [(&str, &str, bool); 2] = [
 const MAX_ANSWER_BYTES: usize = 256 << 20;
 const TIMEOUT: Duration = Duration::from_secs(20);
 const CALLS_AT_ONCE: usize = 32;
+
+/// A kubelet's: a JSON array of items, in the order of their names.
+type Answer = http::Response<Bytes>;
 
 /// For discovery.
 pub(crate) fn resources() -> Vec<Value> {
@@ -66,7 +74,22 @@ pub(crate) async fn serve(
         media::negotiate(request, offered)?,
         format!("{GROUP}/{VERSION}"),
     );
-    let mut found = collect_usage(kubelets, request, info).await?;
+    let fields = field_selector(request)?;
+
+    // This is what autoscalers ask for, again and again.
+    let addresses = kubelets.metrics_sources();
+    let is_relayed = addresses.len() == 1
+        && info.verb == Verb::List
+        && format.shape == Shape::Plain
+        && fields.requirements.is_empty();
+    let known_tag = Some(request.header(IF_NONE_MATCH)).filter(|tag| is_relayed && !tag.is_empty());
+
+    let answers = collect_usage(kubelets, addresses, request, info, known_tag).await?;
+    if let ([answer], true) = (&answers[..], is_relayed) {
+        return Ok(relay(answer, kind, format.encoding));
+    }
+
+    let mut found = merge(&answers, &fields);
 
     if info.verb == Verb::Get && found.is_empty() {
         return Err(Status::not_found(
@@ -96,27 +119,30 @@ pub(crate) async fn serve(
     ))
 }
 
-/// In the order of their names. A kubelet that does not answer is left out, unless none answers.
-async fn collect_usage(
-    kubelets: &Kubelets,
-    request: &Request<'_>,
-    info: &RequestInfo<'_>,
-) -> Result<Vec<Value>, Status> {
-    let labels = request.query.text("labelSelector");
-    LabelSelector::parse(labels).map_err(Status::bad_request)?;
-    let fields = FieldSelector::parse(request.query.text("fieldSelector"))
-        .map_err(Status::bad_request)?
-        .requirements;
+fn field_selector(request: &Request<'_>) -> Result<FieldSelector, Status> {
+    let fields =
+        FieldSelector::parse(request.query.text("fieldSelector")).map_err(Status::bad_request)?;
 
-    if let Some(unsupported) = fields
-        .iter()
-        .find(|rule| !matches!(&*rule.field, "metadata.name" | "metadata.namespace"))
-    {
-        return Err(Status::bad_request(format!(
+    let mut rules = fields.requirements.iter();
+    match rules.find(|rule| !matches!(&*rule.field, "metadata.name" | "metadata.namespace")) {
+        Some(unsupported) => Err(Status::bad_request(format!(
             "field label not supported: {}",
             unsupported.field
-        )));
+        ))),
+        None => Ok(fields),
     }
+}
+
+/// A kubelet that does not answer is left out, unless none answers.
+async fn collect_usage(
+    kubelets: &Kubelets,
+    addresses: BTreeSet<Address>,
+    request: &Request<'_>,
+    info: &RequestInfo<'_>,
+    known_tag: Option<&str>,
+) -> Result<Vec<Answer>, Status> {
+    let labels = request.query.text("labelSelector");
+    LabelSelector::parse(labels).map_err(Status::bad_request)?;
 
     let parameters = [
         ("namespace", info.namespace),
@@ -128,9 +154,9 @@ async fn collect_usage(
         .finish();
     let path = &format!("/usage/{}?{query}", info.resource);
 
-    let addresses = kubelets.metrics_sources();
-    let calls = stream::iter(addresses)
-        .map(|address| tokio::time::timeout(TIMEOUT, fetch_usage(kubelets, address, path)));
+    let calls = stream::iter(addresses).map(|address| {
+        tokio::time::timeout(TIMEOUT, fetch_usage(kubelets, address, path, known_tag))
+    });
     let answers = calls
         .buffer_unordered(CALLS_AT_ONCE)
         .map(|answer| answer.unwrap_or(Err("timed out".into())));
@@ -145,9 +171,37 @@ async fn collect_usage(
         )));
     }
 
+    Ok(answers.into_iter().flatten().collect())
+}
+
+/// One kubelet's items as a list, without parsing them.
+fn relay(answer: &Answer, kind: &str, encoding: Encoding) -> Response {
+    let mut response = if answer.status() == StatusCode::NOT_MODIFIED {
+        reply::bytes(304, encoding.content_type(), "")
+    } else {
+        let head = format!(
+            r#"{{"apiVersion":"{GROUP}/{VERSION}","kind":"{kind}List","metadata":{{}},"items":"#
+        );
+        reply::encoded(
+            200,
+            encoding,
+            [head.as_bytes(), answer.body(), b"}"].concat(),
+        )
+    };
+
+    for name in [ETAG, HeaderName::from_static(USAGE_EPOCH_HEADER)] {
+        if let Some(value) = answer.headers().get(&name) {
+            response.headers_mut().insert(name, value.clone());
+        }
+    }
+    response
+}
+
+/// The items that `fields` picks, in the order of their names.
+fn merge(answers: &[Answer], fields: &FieldSelector) -> Vec<Value> {
     let mut found: Vec<_> = answers
-        .into_iter()
-        .flatten()
+        .iter()
+        .filter_map(|answer| serde_json::from_slice::<Vec<Value>>(answer.body()).ok())
         .flatten()
         .filter(|item| item["metadata"].is_object())
         .collect();
@@ -157,6 +211,7 @@ async fn collect_usage(
     };
     found.retain(|item| {
         fields
+            .requirements
             .iter()
             .all(|rule| has(item, &rule.field, &rule.value) == rule.equal)
     });
@@ -164,31 +219,44 @@ async fn collect_usage(
     found.sort_by_cached_key(|item| {
         ["namespace", "name"].map(|field| text(&item["metadata"][field]).to_owned())
     });
-    Ok(found)
+    found
 }
 
 async fn fetch_usage(
     kubelets: &Kubelets,
     address: Address,
     path: &str,
-) -> Result<Vec<Value>, String> {
-    let outgoing = http::Request::get(path)
+    known_tag: Option<&str>,
+) -> Result<Answer, String> {
+    let mut outgoing = http::Request::get(path);
+    if let Some(tag) = known_tag {
+        outgoing = outgoing.header(IF_NONE_MATCH, tag);
+    }
+
+    let outgoing = outgoing
         .body(Bytes::new())
         .map_err(|error| error.to_string())?;
     let response = kubelets
         .client
-        .send(address, outgoing)
+        .poll(address, outgoing)
         .await
         .map_err(|status| status.message)?;
 
-    if !response.status().is_success() {
-        return Err(format!("it answered {}", response.status()));
+    let (head, body) = response.into_parts();
+    if !head.status.is_success() && head.status != StatusCode::NOT_MODIFIED {
+        return Err(format!("it answered {}", head.status));
     }
-    let body = Limited::new(response.into_body(), MAX_ANSWER_BYTES)
+    let body = Limited::new(body, MAX_ANSWER_BYTES)
         .collect()
         .await
-        .map_err(|error| error.to_string())?;
-    serde_json::from_slice(&body.to_bytes()).map_err(|error| error.to_string())
+        .map_err(|error| error.to_string())?
+        .to_bytes();
+
+    // It is relayed as it is, so it must be one JSON value and no more.
+    if head.status.is_success() {
+        serde_json::from_slice::<Vec<IgnoredAny>>(&body).map_err(|error| error.to_string())?;
+    }
+    Ok(Answer::from_parts(head, body))
 }
 
 fn table(found: &[Value], format: Format) -> Value {

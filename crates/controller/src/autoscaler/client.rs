@@ -1,10 +1,16 @@
 //! Reads the three metrics APIs: resource, custom and external.
 
+use std::sync::Arc;
+
+use http::header::ETAG;
+use http::{HeaderValue, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
+use skiff_meta::well_known::USAGE_EPOCH_HEADER;
 use skiff_runtime::resources::PODS;
-use skiff_runtime::{Api, ApiError, Connection, Resource};
+use skiff_runtime::{Api, ApiError, Connection, Resource, Time};
+use tokio::sync::Mutex;
 
 use super::model::{Milli, NamedSource, Pod, PodMetrics, Reference};
 
@@ -24,25 +30,86 @@ pub(super) struct MetricValue {
 }
 
 #[derive(Deserialize)]
-struct MetricValueList {
-    items: Option<Vec<MetricValue>>,
+struct List<T> {
+    items: Option<Vec<T>>,
 }
 
-pub(super) struct MetricsClient(pub(super) Connection);
+/// What some pods use. Only simulated nodes give the two headers.
+#[derive(Clone)]
+pub(super) struct Usage {
+    pub(super) samples: Arc<[PodMetrics]>,
+    pub(super) tag: Option<HeaderValue>,
+    epoch: Option<HeaderValue>,
+}
+
+pub(super) struct MetricsClient {
+    connection: Connection,
+    /// That of the last answer, and when it was asked for.
+    last_epoch: Mutex<(Option<HeaderValue>, Time)>,
+}
 
 impl MetricsClient {
-    pub(super) async fn pods(&self, namespace: &str, selector: &str) -> Result<Vec<Pod>, ApiError> {
-        Api::new(&self.0, PODS).list(namespace, selector).await
+    pub(super) fn new(connection: &Connection) -> Self {
+        Self {
+            connection: connection.clone(),
+            last_epoch: Mutex::default(),
+        }
     }
 
+    pub(super) async fn pods(&self, namespace: &str, selector: &str) -> Result<Vec<Pod>, ApiError> {
+        Api::new(&self.connection, PODS)
+            .list(namespace, selector)
+            .await
+    }
+
+    /// `known` is the last answer about the same pods.
     pub(super) async fn resource_usage(
         &self,
         namespace: &str,
         selector: &str,
-    ) -> Result<Vec<PodMetrics>, String> {
-        let api = Api::new(&self.0, POD_METRICS);
-        let samples = api.list(namespace, selector).await;
-        samples.map_err(|error| unreadable("resource", &error))
+        known: Option<Usage>,
+    ) -> Result<Usage, String> {
+        // Autoscalers that are due in the same second share one question. The others wait for its answer here.
+        let now = Time::now();
+        let mut last_epoch = None;
+        if let Some(known) = known.as_ref().filter(|known| known.epoch.is_some()) {
+            let last = self.last_epoch.lock().await;
+            if last.1 != now {
+                last_epoch = Some(last);
+            } else if last.0 == known.epoch {
+                return Ok(known.clone());
+            }
+        }
+
+        let usage = self.read_usage(namespace, selector, known).await;
+        if let Some(mut last) = last_epoch {
+            *last = (usage.as_ref().ok().and_then(|it| it.epoch.clone()), now);
+        }
+        usage.map_err(|error| unreadable("resource", &error))
+    }
+
+    async fn read_usage(
+        &self,
+        namespace: &str,
+        selector: &str,
+        known: Option<Usage>,
+    ) -> Result<Usage, ApiError> {
+        let path = POD_METRICS.collection_path(namespace) + &query(&[("labelSelector", selector)]);
+        let known_tag = known.as_ref().and_then(|known| known.tag.as_ref());
+        let answer = self.connection.get_if_changed(&path, known_tag).await?;
+
+        let samples = match known {
+            Some(known) if answer.status() == StatusCode::NOT_MODIFIED => known.samples,
+            _ => {
+                let list: List<PodMetrics> = serde_json::from_slice(answer.body())?;
+                list.items.unwrap_or_default().into()
+            }
+        };
+        Ok(Usage {
+            samples,
+            tag: answer.headers().get(ETAG).cloned(),
+            epoch: answer.headers().get(USAGE_EPOCH_HEADER).cloned(),
+        })
     }
 
     /// The metric's value for each pod that has one.
@@ -117,7 +184,7 @@ impl MetricsClient {
 
     /// The version that the server prefers among those that can be read.
     async fn custom_version(&self) -> Result<&'static str, String> {
-        let group: Value = match self.0.get_json(&format!("/apis/{CUSTOM}")).await {
+        let group: Value = match self.connection.get_json(&format!("/apis/{CUSTOM}")).await {
             Err(error) if error.is_not_found() => Value::Null,
             answer => answer.map_err(|error| unreadable("custom", &error))?,
         };
@@ -136,7 +203,7 @@ impl MetricsClient {
     }
 
     async fn values(&self, api: &str, path: &str) -> Result<Vec<MetricValue>, String> {
-        let answer = self.0.get_json::<MetricValueList>(path).await;
+        let answer = self.connection.get_json::<List<MetricValue>>(path).await;
         let list = answer.map_err(|error| unreadable(api, &error))?;
 
         let values = list.items.filter(|values| !values.is_empty());

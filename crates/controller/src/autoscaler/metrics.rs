@@ -1,10 +1,9 @@
 //! Reads one metric of any type, and says what it proposes and how the status shows it.
 
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
 
 use super::client::MetricsClient;
-use super::model::{Metric, Milli, NamedSource, PodMetrics, Source};
+use super::model::{Metric, Milli, NamedSource, Source};
 use super::proposal::ReplicaCalculator;
 use crate::scale::{Scale, Scales};
 
@@ -23,14 +22,14 @@ pub(super) struct Reader<'a> {
     pub(super) namespace: &'a str,
     pub(super) scale: &'a Scale,
     pub(super) calculator: ReplicaCalculator<'a>,
-    /// One answer has all resources, so it is asked for once.
-    pub(super) samples: OnceCell<Result<Vec<PodMetrics>, String>>,
+    /// Why the calculator has no samples.
+    pub(super) usage_failure: Option<&'a String>,
 }
 
 impl Reader<'_> {
     pub(super) async fn propose(&self, metric: &Metric) -> Result<Proposal, String> {
         if let Some(source) = &metric.resource {
-            return self.of_resource(source).await;
+            return self.of_resource(source);
         }
 
         let (proposal, source) = match (&metric.pods, &metric.object, &metric.external) {
@@ -48,17 +47,11 @@ impl Reader<'_> {
         proposal.map_err(|why| format!("unable to get {kind}metric {}: {why}", source.metric.name))
     }
 
-    async fn of_resource(&self, source: &Source) -> Result<Proposal, String> {
-        let read = || {
-            self.client
-                .resource_usage(self.namespace, &self.scale.status.selector)
-        };
-        let samples = self.samples.get_or_init(read).await.as_deref()?;
-        let calculator = ReplicaCalculator {
-            samples,
-            ..self.calculator
-        };
-        let (replicas, current) = calculator.propose(source, self.scale.spec.replicas)?;
+    fn of_resource(&self, source: &Source) -> Result<Proposal, String> {
+        if let Some(failure) = self.usage_failure {
+            return Err(failure.clone());
+        }
+        let (replicas, current) = self.calculator.propose(source, self.scale.spec.replicas)?;
 
         let mut entry = json!({"name": source.name, "current": current});
         let (kind, status) = match &source.container {

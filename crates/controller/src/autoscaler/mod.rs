@@ -2,21 +2,26 @@
 
 mod behavior;
 mod client;
+mod memo;
 mod metrics;
 mod model;
 mod proposal;
+mod reading;
+
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::json;
 use skiff_chance::HashMap;
 use skiff_release::{Gate, Release};
-use skiff_runtime::{Api, Condition, Event, Informer, Key, Next, Queue, Recorder, Text, Time};
+use skiff_runtime::{
+    Api, ApiError, Condition, Event, Informer, Key, Next, Queue, Recorder, Text, Time,
+};
 
 use self::behavior::ScaleHistory;
 use self::client::MetricsClient;
-use self::metrics::{Reader, failure_reason};
+use self::memo::{Memo, Memos};
 use self::model::{Autoscaler, Reference, Status};
-use self::proposal::ReplicaCalculator;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched};
 use crate::scale::{Scale, Scales};
 use crate::{Autoscaling, changes, writes};
@@ -38,7 +43,9 @@ pub(crate) fn start(manager: &mut Manager, settings: Autoscaling) {
         release: manager.release,
         autoscalers: manager.informer(),
         scales: Scales::new(&manager.connection),
-        client: MetricsClient(manager.connection.clone()),
+        client: MetricsClient::new(&manager.connection),
+        memos: Memos::start(manager),
+        pods: manager.informer(),
         recorder: manager.recorder.named("horizontal-pod-autoscaler"),
         settings,
         histories: Mutex::default(),
@@ -51,6 +58,9 @@ struct Controller {
     autoscalers: Informer<Autoscaler>,
     scales: Scales,
     client: MetricsClient,
+    memos: Arc<Memos>,
+    /// Until it is synced, a memo could miss a change.
+    pods: Informer<crate::model::Pod>,
     recorder: Recorder,
     settings: Autoscaling,
     /// Each with its autoscaler's uid.
@@ -86,19 +96,35 @@ impl Reconcile for Controller {
         self.autoscalers.caught_up().await?;
         let Some(autoscaler) = self.autoscalers.get(&key) else {
             self.histories.lock().remove(&key);
+            self.memos.remove(&key);
             return DONE;
         };
+
+        self.pods.synced().await;
+        let mut memo = self.memos.take(&autoscaler);
+        if !self.is_at_rest(&autoscaler, &mut memo).await {
+            self.sync(&autoscaler, &mut memo).await?;
+        }
+
+        self.memos.put_back(&key, memo);
+        Ok(Next::After(self.settings.period))
+    }
+}
+
+impl Controller {
+    async fn sync(&self, autoscaler: &Autoscaler, memo: &mut Memo) -> Result<(), ApiError> {
         let mut status = autoscaler.status.clone();
+        memo.proposal = None;
 
         let now = Time::now();
-        if let Err(failure) = self.autoscale(&autoscaler, &mut status, now).await {
+        if let Err(failure) = self.autoscale(autoscaler, &mut status, memo, now).await {
             status.set(Condition::new(
                 failure.condition,
                 false,
                 failure.reason,
                 &failure.message,
             ));
-            self.record(&autoscaler, failure.event());
+            self.record(autoscaler, failure.event());
         }
 
         status.conditions = status
@@ -107,14 +133,20 @@ impl Reconcile for Controller {
             .map(|it| it.following(&autoscaler.status.conditions, now))
             .collect();
 
-        if status != autoscaler.status {
-            writes::status_by_uid(self.autoscalers.api(), &autoscaler.metadata, &status).await?;
-        }
-        Ok(Next::After(self.settings.period))
-    }
-}
+        // A sync that has scaled, or has tried to, is not one to repeat.
+        memo.proposal.take_if(|last| {
+            status.desired_replicas != last.current || !Condition::holds(&status.conditions, ABLE)
+        });
 
-impl Controller {
+        memo.resource_version = autoscaler.metadata.resource_version.to_string();
+        if status != autoscaler.status {
+            let api = self.autoscalers.api();
+            let written = writes::status_by_uid(api, &autoscaler.metadata, &status).await?;
+            memo.resource_version = written.resource_version;
+        }
+        Ok(())
+    }
+
     fn record(&self, autoscaler: &Autoscaler, event: Event) {
         self.recorder
             .record(&Autoscaler::RESOURCE, &autoscaler.metadata, event);
@@ -150,6 +182,7 @@ impl Controller {
         &self,
         autoscaler: &Autoscaler,
         status: &mut Status,
+        memo: &mut Memo,
         now: Time,
     ) -> Result<(), Failure> {
         let target = &autoscaler.spec.scale_target_ref;
@@ -174,7 +207,7 @@ impl Controller {
         self.with_history(autoscaler, current, now, |_| ());
 
         let (desired, why) = self
-            .desired_replicas(autoscaler, &scale, status, now)
+            .desired_replicas(autoscaler, &scale, status, memo, now)
             .await?;
 
         if desired != current {
@@ -262,6 +295,7 @@ impl Controller {
         autoscaler: &Autoscaler,
         scale: &Scale,
         status: &mut Status,
+        memo: &mut Memo,
         now: Time,
     ) -> Result<(i64, String), Failure> {
         let spec = &autoscaler.spec;
@@ -283,13 +317,8 @@ impl Controller {
             return Ok((spec.min_replicas, BELOW_MINIMUM.into()));
         }
 
-        let (proposed, metric) = self.propose(autoscaler, scale, status, now).await?;
-        let window = self.settings.downscale_stabilization.as_secs();
-        let window = i64::try_from(window).unwrap_or(i64::MAX);
-
-        let (desired, conditions) = self.with_history(autoscaler, current, now, |history| {
-            history.normalize(spec, window, current, proposed, now)
-        });
+        let (proposed, metric) = self.propose(autoscaler, scale, status, memo, now).await?;
+        let (desired, conditions) = self.normalize(autoscaler, current, proposed, now);
         for condition in conditions {
             status.set(condition);
         }
@@ -306,85 +335,18 @@ impl Controller {
         Ok((desired, why))
     }
 
-    /// The most replicas that any metric asks for, and that metric. While one cannot be read,
-    /// nothing scales down.
-    async fn propose(
+    fn normalize(
         &self,
         autoscaler: &Autoscaler,
-        scale: &Scale,
-        status: &mut Status,
+        current: i64,
+        proposed: i64,
         now: Time,
-    ) -> Result<(i64, String), Failure> {
-        let namespace = &autoscaler.metadata.namespace;
-        let selector = &scale.status.selector;
-        self.check_selector(autoscaler, selector)?;
+    ) -> (i64, [Condition; 2]) {
+        let window = self.settings.downscale_stabilization.as_secs();
+        let window = i64::try_from(window).unwrap_or(i64::MAX);
 
-        let pods = self.client.pods(namespace, selector).await;
-        let reader = pods.as_deref().map(|pods| Reader {
-            client: &self.client,
-            scales: &self.scales,
-            namespace,
-            scale,
-            calculator: ReplicaCalculator {
-                pods,
-                samples: &[],
-                settings: &self.settings,
-                behavior: autoscaler.spec.behavior.as_ref(),
-                release: self.release,
-                now,
-            },
-            samples: Default::default(),
-        });
-
-        let mut best: Option<(i64, String)> = None;
-        let mut first_failure = None;
-        let mut current_metrics = Vec::new();
-        for metric in &autoscaler.spec.metrics {
-            let outcome = match &reader {
-                Ok(reader) => reader.propose(metric).await,
-                Err(error) => Err(format!("unable to get pods: {error}")),
-            };
-
-            match outcome {
-                Ok(proposal) => {
-                    best.take_if(|(replicas, _)| *replicas < proposal.replicas);
-                    best.get_or_insert((proposal.replicas, proposal.name));
-                    current_metrics.push(proposal.status);
-                }
-                Err(why) => {
-                    self.record(autoscaler, Event::warning(failure_reason(metric), &why));
-                    first_failure.get_or_insert((failure_reason(metric), why));
-                    current_metrics.push(json!({"type": ""}));
-                }
-            }
-        }
-        status.current_metrics = Some(current_metrics);
-
-        let is_enough = |(replicas, _): &(i64, String)| *replicas >= scale.spec.replicas;
-        if let Some((reason, why)) = first_failure.filter(|_| !best.as_ref().is_some_and(is_enough))
-        {
-            let message = format!("the HPA was unable to compute the replica count: {why}");
-            return Err(Failure {
-                event_reason: "FailedComputeMetricsReplicas",
-                ..Failure::new(ACTIVE, reason, message)
-            });
-        }
-
-        let (replicas, name) = best.unwrap_or((scale.spec.replicas, "no metric".into()));
-        let message = format!("the replica count was calculated from {name}");
-        status.set(Condition::new(ACTIVE, true, "ValidMetricFound", &message));
-        Ok((replicas, name))
-    }
-
-    fn check_selector(&self, autoscaler: &Autoscaler, selector: &str) -> Result<(), Failure> {
-        if selector.is_empty() {
-            let message = "the target's scale is missing a selector";
-            return Err(Failure::new(ACTIVE, "InvalidSelector", message));
-        }
-        if self.autoscalers.count(&autoscaler.target_term()) > 1 {
-            let message = format!("pods by selector {selector} are controlled by multiple HPAs");
-            return Err(Failure::new(ACTIVE, "AmbiguousSelector", message));
-        }
-        Ok(())
+        self.with_history(autoscaler, current, now, |history| {
+            history.normalize(&autoscaler.spec, window, current, proposed, now)
+        })
     }
 }

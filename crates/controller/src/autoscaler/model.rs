@@ -189,7 +189,7 @@ impl Status {
 
 pub(super) type Amounts = std::collections::BTreeMap<String, Milli>;
 
-/// Read from the server at each sync, so that the cache of all pods need not hold requests.
+/// Read from the server, so that the cache of all pods need not hold requests.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Pod {
@@ -231,11 +231,17 @@ pub(super) struct Resources {
     pub(super) requests: Amounts,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Named {
+    pub(super) name: Text,
+}
+
 /// A PodMetrics object.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct PodMetrics {
-    pub(super) metadata: Meta,
+    pub(super) metadata: Named,
     pub(super) timestamp: Option<Time>,
     pub(super) window: String,
     pub(super) containers: Option<Vec<Container>>,

@@ -1,6 +1,7 @@
 //! What the kubelet's port may ask about pods: their runs, logs and use.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use skiff_runtime::{Event, Key, Term};
 
@@ -8,6 +9,7 @@ use super::reported::State;
 use super::{Kubelet, Pod};
 use crate::nodes::Node;
 use crate::runtime::{Log, LogOptions, Run, Runtime};
+use crate::sharing::fingerprint;
 
 /// The pods of this process's nodes.
 pub(crate) struct Pods<R>(pub(super) Arc<Kubelet<R>>);
@@ -42,12 +44,12 @@ impl<R: Runtime> Pods<R> {
             .map(|pod| pod.0.clone())
     }
 
-    pub(crate) fn all(&self) -> Vec<Arc<Pod>> {
+    pub(crate) fn picked(&self, picks: impl Fn(&Pod) -> bool) -> Vec<Arc<Pod>> {
         self.0
             .records
             .lock()
             .values()
-            .filter(|record| !record.is_gone)
+            .filter(|record| !record.is_gone && picks(&record.pod))
             .map(|record| record.pod.clone())
             .collect()
     }
@@ -144,6 +146,12 @@ impl<R: Runtime> Pods<R> {
                 code: 500,
                 message: error.to_string(),
             })
+    }
+
+    /// See [`skiff_meta::well_known::USAGE_EPOCH_HEADER`].
+    pub(crate) fn usage_epoch(&self) -> Option<u64> {
+        let changes = self.0.changes.load(Ordering::Relaxed);
+        Some(fingerprint((changes, self.runtime().load_fingerprint()?)))
     }
 
     /// Whether its node is there, and not silent.

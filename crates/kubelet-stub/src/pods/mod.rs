@@ -24,6 +24,7 @@ mod wiring;
 mod worker;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -63,6 +64,9 @@ struct Kubelet<R> {
     records: Mutex<HashMap<Text, Record>>,
     pressure: Pressure,
     pod_ranges: Mutex<PodRanges>,
+    /// How often a node has come or gone, or a pod has changed that is not a Job's. It begins at
+    /// random, so that a restart counts too.
+    changes: AtomicU64,
 }
 
 /// What is known of the controller that gives nodes their `podCIDR`.

@@ -1,6 +1,7 @@
 //! Connects the state machine to the watches that wake it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use skiff_runtime::resources::PODS;
@@ -81,6 +82,7 @@ pub(crate) fn start<R: Runtime>(
         records,
         pressure,
         pod_ranges: pod_ranges.into(),
+        changes: fastrand::u64(..).into(),
     });
 
     measure(&kubelet, connection);
@@ -106,6 +108,7 @@ pub(crate) fn start<R: Runtime>(
             .or(new)
             .filter(|_| old.map(for_pods) != new.map(for_pods))
         {
+            observer.changes.fetch_add(1, Ordering::Relaxed);
             wake_all(Term::Node(node.metadata.name.clone()));
         }
     });
@@ -215,6 +218,10 @@ impl<R: Runtime> Kubelet<R> {
         record.pod = pod.clone();
         record.is_gone = new.is_none();
         drop(records);
+
+        if &*pod.owner_kind != "Job" {
+            self.changes.fetch_add(1, Ordering::Relaxed);
+        }
         self.queue.add(pod.metadata.uid.clone());
     }
 

@@ -50,10 +50,12 @@ impl<R: Runtime> skiff_runtime::port::Routes for Routes<R> {
                 logs::serve(&self.pods, &Key::new(namespace, pod), container, &query).await
             }
             (Method::GET, ["usage", "nodes"]) => usage::of_nodes(&self.pods, &query).await,
-            (Method::GET, ["usage", "pods"]) => usage::of_pods(&self.pods, &query).await,
+            (Method::GET, ["usage", "pods"]) => {
+                usage::of_pods(&self.pods, &query, request.headers()).await
+            }
 
             (Method::GET, ["pods"]) if R::REAL => {
-                let pods = self.pods.all();
+                let pods = self.pods.picked(|_| true);
                 let items: Vec<_> = pods.iter().map(|pod| pod.manifest()).collect();
                 let list =
                     json!({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": items});

@@ -1,13 +1,20 @@
-//! `/usage/nodes` and `/usage/pods`: what is used now, as the items that `metrics.k8s.io` lists.
+//! `/usage/nodes` and `/usage/pods`: what is used now, as the items that `metrics.k8s.io` lists, and in its order.
 
+use std::sync::Arc;
+
+use http::header::{ETAG, IF_NONE_MATCH};
+use http::{HeaderMap, StatusCode};
+use serde::Serialize;
 use serde_json::{Value, json};
+use skiff_meta::well_known::USAGE_EPOCH_HEADER;
 use skiff_meta::{LabelSelector, Quantity};
-use skiff_runtime::port::{Response, document};
-use skiff_runtime::{Key, Meta, Text, Time};
+use skiff_runtime::port::{Response, document, text};
+use skiff_runtime::{Key, Labels, Meta, Text, Time};
 
 use super::{Query, invalid};
 use crate::pods::{HttpError, Pod, Pods};
 use crate::runtime::{Runtime, Usage};
+use crate::sharing::fingerprint;
 
 /// `namespace`, `name` and `labelSelector` narrow the answer.
 struct Filter<'a> {
@@ -41,48 +48,84 @@ pub(super) async fn of_nodes<R: Runtime>(
     query: &Query,
 ) -> Result<Response, HttpError> {
     let filter = Filter::of(query)?;
+    let mut nodes = pods.by_node(|node| filter.picks(&node.metadata));
+    nodes.sort_by(|(a, _), (b, _)| a.metadata.name.cmp(&b.metadata.name));
+
+    let now = timestamp();
     let mut items = Vec::new();
-    for (node, pods_on_node) in pods.by_node(|node| filter.picks(&node.metadata)) {
+    for (node, pods_on_node) in &nodes {
         let mut sum = Usage::default();
         for pod in pods_on_node {
-            for (_, Usage { cpu, memory }) in containers(pods, &pod).await {
+            for (_, Usage { cpu, memory }) in containers(pods, pod).await {
                 sum = Usage {
                     cpu: sum.cpu.saturating_add(cpu),
                     memory: sum.memory.saturating_add(memory),
                 };
             }
         }
-        items.push(item(&node.metadata, "usage", amounts(sum)));
+        items.push(Item::new(&node.metadata, &now, Used::Usage(sum.into())));
     }
 
     Ok(list(&items))
 }
 
+/// A simulation's answer has an entity tag, and is not sent to one who has it already.
 pub(super) async fn of_pods<R: Runtime>(
     pods: &Pods<R>,
     query: &Query,
+    headers: &HeaderMap,
 ) -> Result<Response, HttpError> {
     let filter = Filter::of(query)?;
-    let mut items = Vec::new();
-    let candidates = match filter.namespace.zip(filter.name) {
-        Some((namespace, name)) => pods.get(&Key::new(namespace, name)).into_iter().collect(),
-        None => pods.all(),
-    };
 
-    let picked = candidates
-        .iter()
-        .filter(|pod| filter.picks(&pod.metadata) && pods.is_node_reporting(pod));
-    for pod in picked {
-        let used = containers(pods, pod).await.into_iter();
-        let used: Vec<_> = used
-            .map(|(name, usage)| json!({"name": name, "usage": amounts(usage)}))
-            .collect();
+    // Read first, so that a change in the course of this makes a new one.
+    let epoch = pods.usage_epoch();
+
+    let mut picked = match filter.namespace.zip(filter.name) {
+        Some((namespace, name)) => Vec::from_iter(pods.get(&Key::new(namespace, name))),
+        None => pods.picked(|pod| filter.picks(&pod.metadata)),
+    };
+    picked.retain(|pod| filter.picks(&pod.metadata) && pods.is_node_reporting(pod));
+    picked.sort_by_cached_key(|pod| pod.metadata.key());
+
+    let mut readings = Vec::new();
+    for pod in &picked {
+        let used = containers(pods, pod).await;
         if !used.is_empty() {
-            items.push(item(&pod.metadata, "containers", used.into()));
+            readings.push((pod, used));
         }
     }
 
-    Ok(list(&items))
+    let Some(epoch) = epoch else {
+        return Ok(pod_list(readings));
+    };
+
+    let content = readings.iter().fold(0, |sum, (pod, used)| {
+        fingerprint((sum, &pod.metadata.uid, &pod.metadata.resource_version, used))
+    });
+    let tag = format!("W/\"{content:x}\"");
+
+    let mut response = match headers.get(IF_NONE_MATCH) {
+        Some(known) if *known == *tag => text(StatusCode::NOT_MODIFIED, ""),
+        _ => pod_list(readings),
+    };
+    let headers = response.headers_mut();
+    headers.extend(tag.try_into().map(|tag| (ETAG, tag)));
+    headers.insert(USAGE_EPOCH_HEADER, epoch.into());
+    Ok(response)
+}
+
+fn pod_list(readings: Vec<(&Arc<Pod>, Vec<(Text, Usage)>)>) -> Response {
+    let now = timestamp();
+    let container = |(name, usage): (Text, Usage)| ContainerUsage {
+        name,
+        usage: usage.into(),
+    };
+
+    let items = readings.into_iter().map(|(pod, used)| {
+        let containers = used.into_iter().map(container).collect();
+        Item::new(&pod.metadata, &now, Used::Containers(containers))
+    });
+    list(&items.collect::<Vec<_>>())
 }
 
 /// A pod that is just ending has nothing to tell.
@@ -91,23 +134,79 @@ async fn containers<R: Runtime>(pods: &Pods<R>, pod: &Pod) -> Vec<(Text, Usage)>
     pods.runtime().usage(pod).await.unwrap_or_default()
 }
 
-fn amounts(Usage { cpu, memory }: Usage) -> Value {
-    let canonical = |text: String| Quantity::canonical(&text).map(String::from).unwrap_or(text);
-    json!({"cpu": canonical(format!("{cpu}n")), "memory": canonical(format!("{}Ki", memory >> 10))})
+/// A NodeMetrics or a PodMetrics.
+#[derive(Serialize)]
+struct Item<'a> {
+    metadata: Metadata<'a>,
+    timestamp: &'a Value,
+    window: &'static str,
+    #[serde(flatten)]
+    used: Used,
 }
 
-/// The window is short because the autoscaler distrusts a sample whose window began before the pod
-/// was Ready.
-fn item<A>(object: &Meta<A>, field: &str, used: Value) -> String {
-    let now = Time::now();
-    let mut metadata =
-        json!({"name": object.name, "labels": object.labels, "creationTimestamp": now});
-    if !object.namespace.is_empty() {
-        metadata["namespace"] = json!(object.namespace);
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    namespace: &'a str,
+    labels: &'a Labels,
+    creation_timestamp: &'a Value,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Used {
+    Usage(Amounts),
+    Containers(Vec<ContainerUsage>),
+}
+
+#[derive(Serialize)]
+struct ContainerUsage {
+    name: Text,
+    usage: Amounts,
+}
+
+#[derive(Serialize)]
+struct Amounts {
+    cpu: String,
+    memory: String,
+}
+
+impl<'a> Item<'a> {
+    /// The window is short because the autoscaler distrusts a sample whose window began before the
+    /// pod was Ready.
+    fn new<A>(object: &'a Meta<A>, now: &'a Value, used: Used) -> Self {
+        Self {
+            metadata: Metadata {
+                name: &object.name,
+                namespace: &object.namespace,
+                labels: &object.labels,
+                creation_timestamp: now,
+            },
+            timestamp: now,
+            window: "1s",
+            used,
+        }
     }
-    json!({"metadata": metadata, "timestamp": now, "window": "1s", field: used}).to_string()
 }
 
-fn list(items: &[String]) -> Response {
-    document("application/json", format!("[{}]", items.join(",")))
+impl From<Usage> for Amounts {
+    fn from(Usage { cpu, memory }: Usage) -> Self {
+        let canonical = |text: String| Quantity::canonical(&text).map(String::from).unwrap_or(text);
+        Self {
+            cpu: canonical(format!("{cpu}n")),
+            memory: canonical(format!("{}Ki", memory >> 10)),
+        }
+    }
+}
+
+/// Formatted once for all items.
+fn timestamp() -> Value {
+    json!(Time::now())
+}
+
+fn list(items: &[Item]) -> Response {
+    let body = serde_json::to_vec(items).unwrap_or_default();
+    document("application/json", body)
 }

@@ -1,6 +1,7 @@
 //! Reads a simulation profile: node pools, and rules for pods.
 
 mod devices;
+mod load;
 mod pools;
 mod rules;
 mod stand_ins;
@@ -16,6 +17,7 @@ use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 pub(crate) use self::devices::Devices;
+pub(crate) use self::load::Load;
 use self::pools::WrittenPool;
 pub(crate) use self::rules::{Delays, Rule};
 use self::stand_ins::StandInSettings;
@@ -196,6 +198,39 @@ impl Profile {
     /// How many nodes its pools have.
     pub fn pooled_nodes(&self) -> usize {
         self.pools.iter().map(|pool| pool.count).sum()
+    }
+
+    /// Each pool's name, its count of nodes, and the count of zones that they take in turn.
+    pub fn pools(&self) -> impl Iterator<Item = (&str, usize, usize)> {
+        let pools = self.pools.iter();
+        pools.map(|pool| (&*pool.name, pool.count, pool.zones.len()))
+    }
+
+    /// Gives the pool of that name another count of nodes.
+    pub fn resize_pool(&mut self, name: &str, count: usize) {
+        for pool in self.pools.iter_mut().filter(|pool| pool.name == name) {
+            pool.count = count;
+        }
+    }
+
+    /// Whether the load of any rule changes over the day.
+    pub fn has_curves(&self) -> bool {
+        let mut loads = self.rules.iter().filter_map(Rule::load);
+        loads.any(Load::is_curve)
+    }
+
+    /// A clone counts the containers that share a load together with its original. This copy, which
+    /// is for another cluster, counts its own.
+    pub(crate) fn with_own_sharers(&self) -> Self {
+        let fresh = |rule: &Rule| {
+            let mut rule = rule.clone();
+            rule.sharers = Arc::default();
+            rule
+        };
+        Self {
+            rules: self.rules.iter().map(fresh).collect(),
+            ..self.clone()
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::load::Load;
 use super::stand_ins::{ExecAnswer, Manifest};
 use super::values::{Bytes, Cores, Delay, Fault, LabelKey, LabelValue, Rate};
 use crate::image::repository;
@@ -21,8 +22,8 @@ pub(crate) struct Rule {
     pub(crate) exit_code: Option<u8>,
     pub(crate) logs: Option<Arc<[String]>>,
     pub(crate) log_every: Option<Delay>,
-    pub(crate) cpu: Option<Cores>,
-    pub(crate) shared_cpu: Option<Cores>,
+    pub(crate) cpu: Option<Load>,
+    pub(crate) shared_cpu: Option<Load>,
     pub(crate) memory: Option<Bytes>,
     pub(crate) creates: Vec<Manifest>,
     pub(super) exec: Vec<ExecAnswer>,
@@ -69,6 +70,11 @@ impl Rule {
             && labels
                 .iter()
                 .all(|(key, value)| pod.metadata.labels.get(&key.0) == Some(&value.0))
+    }
+
+    /// The use of CPU that it sets, for each container or for all together.
+    pub(crate) fn load(&self) -> Option<&Load> {
+        self.shared_cpu.as_ref().or(self.cpu.as_ref())
     }
 
     /// The first of its answers that fits the command.
@@ -122,7 +128,7 @@ impl Rule {
                         .ok_or_else(|| format!("the pod has no container {name:?}"))?;
                     rule.r#match.container = Some(name.into());
                 }
-                Some(("cpu", amount)) => rule.cpu = Some(amount.parse()?),
+                Some(("cpu", amount)) => rule.cpu = Some(amount.parse::<Cores>()?.into()),
                 Some(("memory", amount)) => rule.memory = Some(amount.parse()?),
                 Some((key, _)) => {
                     return Err(format!(

@@ -26,6 +26,21 @@ fn a_mistake_in_a_profile_is_named_with_its_line() {
         ("pods:\n- crash", "p:2:", "expected keys with values"),
         ("pods:\n- memory: 64MB", "p:2:", "64Mi"),
         ("pods:\n- memory: 64m", "p:2:", "thousandths of a byte"),
+        ("pods:\n- logs: []\n  cpu: lots", "p:3:", "250m"),
+        ("pods:\n- logs: []\n  cpu: -1", "p:3:", "250m"),
+        ("pods:\n- cpu: [1, 2]", "p:2:", "or a curve"),
+        ("pods:\n- cpu: {}", "p:2:", "no points"),
+        ("pods:\n- cpu: {9:00: 1, 09:00: 2}", "p:2:", "same time"),
+        (
+            "pods:\n- sharedCpu:\n    03:00: 1\n    24:00: 2",
+            "p:4:",
+            "\"24:00\" is not a time of day",
+        ),
+        (
+            "pods:\n- sharedCpu:\n    03:00: 1\n    04:00: much",
+            "p:4:",
+            "not an amount",
+        ),
         ("\nextends: fast", "p:2:", "instant, realistic"),
         ("\nversion: 2", "p:2:", "version 1"),
         (

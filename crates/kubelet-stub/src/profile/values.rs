@@ -9,6 +9,8 @@ use serde::de::{Deserialize, Deserializer, Error, Visitor};
 use skiff_meta::{Quantity, names};
 use skiff_rules::taints::Taint;
 
+use super::load::TimeOfDay;
+
 /// Lets a type that parses from text be read from YAML, so that its complaint gets the line.
 macro_rules! from_text {
     ($($kind:ty),*) => {$(
@@ -22,7 +24,7 @@ macro_rules! from_text {
 
 from_text!(
     Fault, Delay, Cores, Bytes, Rate, Amount, PoolName, LabelKey, LabelValue, Effect, Base,
-    DriverName, DeviceName, ClassName
+    DriverName, DeviceName, ClassName, TimeOfDay
 );
 
 struct Parser<T>(PhantomData<T>);

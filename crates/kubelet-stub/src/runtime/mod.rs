@@ -145,6 +145,12 @@ pub(crate) trait Runtime: Send + Sync + 'static {
         async { Err(RuntimeError::Failed("the pod is simulated".into())) }
     }
 
+    /// Changes whenever the use of a pod may change while the pod does not. Real use does that all
+    /// the time, and has none.
+    fn load_fingerprint(&self) -> Option<u64> {
+        None
+    }
+
     /// What each running container of the pod uses now, by its name.
     fn usage(&self, pod: &Pod) -> impl Call<Vec<(Text, Usage)>>;
 }

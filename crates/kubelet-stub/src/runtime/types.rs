@@ -192,7 +192,7 @@ pub(crate) enum Stream<'a> {
 /// Text as `kubectl logs` shows it.
 pub(crate) type Log = BoxStream<'static, std::io::Result<Bytes>>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
 pub(crate) struct Usage {
     /// Billionths of a core.
     pub(crate) cpu: u64,

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use skiff_runtime::Event;
+use skiff_runtime::{Event, Time};
 
 use crate::pods::{Amounts, Container, Pod, Restart, Role};
-use crate::profile::{Bytes, Cores, Delay, Delays, Fault, Profile, Rule};
+use crate::profile::{Bytes, Cores, Delay, Delays, Fault, Load, Profile, Rule};
 use crate::runtime::Usage;
 use crate::sharing::fingerprint;
 
@@ -31,7 +31,7 @@ pub(super) struct Behaviour {
     pub(super) sharers: Option<Arc<()>>,
     /// It is a chart's test, and has not been seen to fail.
     pub(super) is_unrun_test: bool,
-    cpu: Option<Cores>,
+    cpu: Option<Load>,
     pub(super) memory: Option<Bytes>,
 }
 
@@ -96,9 +96,9 @@ impl Behaviour {
 
             behaviour.logs = rule.logs.clone().or(behaviour.logs);
             behaviour.memory = rule.memory.or(behaviour.memory);
-            if let Some(cpu) = rule.shared_cpu.or(rule.cpu) {
-                behaviour.cpu = Some(cpu);
-                behaviour.sharers = rule.shared_cpu.map(|_| rule.sharers.clone());
+            if let Some(load) = rule.load() {
+                behaviour.cpu = Some(load.clone());
+                behaviour.sharers = rule.shared_cpu.as_ref().map(|_| rule.sharers.clone());
             }
 
             if rule.aims_at(container)
@@ -135,7 +135,7 @@ impl Behaviour {
     }
 
     /// By default a tenth of the processor and half of the memory that it asks for.
-    pub(super) fn usage(&self, container: &Container) -> Usage {
+    pub(super) fn usage(&self, container: &Container, now: Time) -> Usage {
         let resources = &container.resources;
         let idle = amount::<Cores>(&resources.requests, "cpu")
             .map_or(0, |asked| asked.0 / 10)
@@ -154,7 +154,8 @@ impl Behaviour {
         Usage {
             cpu: self
                 .cpu
-                .map_or(idle, |cpu| cpu.0 / sharers as u64)
+                .as_ref()
+                .map_or(idle, |load| load.at(now).0 / sharers as u64)
                 .min(limit.unwrap_or(u64::MAX)),
             memory: self.memory.map_or_else(usual, |memory| memory.0),
         }

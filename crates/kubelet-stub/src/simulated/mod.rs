@@ -413,7 +413,16 @@ impl Runtime for Simulated {
         ))
     }
 
+    fn load_fingerprint(&self) -> Option<u64> {
+        let now = (self.clock)().time();
+        Some(self.profile.rules.iter().fold(0, |sum, rule| {
+            let load = rule.load().map(|load| load.at(now).0);
+            fingerprint((sum, load, Arc::strong_count(&rule.sharers)))
+        }))
+    }
+
     async fn usage(&self, pod: &Pod) -> Result<Vec<(Text, Usage)>, RuntimeError> {
+        let now = (self.clock)().time();
         let mut sandboxes = self.sandboxes.lock();
         let running = sandboxes
             .processes(pod)
@@ -425,7 +434,7 @@ impl Runtime for Simulated {
                 Some((
                     run.name.clone(),
                     self.behaviour(pod, run)
-                        .usage(pod.spec.container(&run.name)?),
+                        .usage(pod.spec.container(&run.name)?, now),
                 ))
             })
             .collect())

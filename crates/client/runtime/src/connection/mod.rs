@@ -29,7 +29,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http::header::RETRY_AFTER;
+use http::header::{IF_NONE_MATCH, RETRY_AFTER};
 use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use kube::config::Kubeconfig;
@@ -76,6 +76,7 @@ pub struct Connection {
     /// These go with each request.
     headers: Vec<(HeaderName, HeaderValue)>,
     is_journaled: Arc<AtomicBool>,
+    pub(crate) records_normal_events: bool,
 }
 
 impl Connection {
@@ -122,6 +123,7 @@ impl Connection {
                 measures: Arc::new(RequestMetrics::new(&Metrics::default(), host)),
                 headers: Vec::new(),
                 is_journaled: Arc::new(true.into()),
+                records_normal_events: true,
             })
         })
     }
@@ -144,6 +146,14 @@ impl Connection {
         }
     }
 
+    /// One whose component writes Events of the type `Normal` only if they are `wanted`.
+    pub fn with_normal_events(self, wanted: bool) -> Self {
+        Self {
+            records_normal_events: wanted,
+            ..self
+        }
+    }
+
     /// Succeeds if the apiserver answers, and takes the credentials.
     pub async fn ping(&self) -> Result<(), ApiError> {
         self.call(Call::get("/version", JSON)).await.map(drop)
@@ -161,6 +171,22 @@ impl Connection {
         Ok(serde_json::from_slice(
             &self.call(Call::get(path, JSON)).await?,
         )?)
+    }
+
+    /// Reads a JSON document. The answer is an empty 304 if it still has the entity tag that is `known`.
+    pub async fn get_if_changed(
+        &self,
+        path: &str,
+        known: Option<&HeaderValue>,
+    ) -> Result<Response<Vec<u8>>, ApiError> {
+        if let Some(throttle) = &self.throttle {
+            throttle.wait().await;
+        }
+
+        let mut request = Call::get(path, JSON).into_request()?;
+        let condition = known.map(|tag| (IF_NONE_MATCH, tag.clone()));
+        request.headers_mut().extend(condition);
+        self.fetch(request, REQUEST_TIMEOUT).await
     }
 
     /// One that does not wait its turn under the rate limit.
@@ -337,7 +363,7 @@ pub fn retry_after<B>(response: &Response<B>) -> Option<Duration> {
 /// Turns any other answer into the error that it stands for.
 async fn successful(response: Response<Body>) -> Result<Response<Body>, ApiError> {
     let code = response.status();
-    if code.is_success() {
+    if code.is_success() || code == StatusCode::NOT_MODIFIED {
         return Ok(response);
     }
 

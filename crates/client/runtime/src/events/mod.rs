@@ -122,6 +122,7 @@ struct Occurrence {
 pub struct Recorder {
     component: Arc<str>,
     lanes: Arc<[mpsc::Sender<Box<Occurrence>>]>,
+    records_normal: bool,
 }
 
 impl Recorder {
@@ -135,6 +136,7 @@ impl Recorder {
         Self {
             component: component.into(),
             lanes: (0..LANES).map(lane).collect(),
+            records_normal: connection.records_normal_events,
         }
     }
 
@@ -142,7 +144,7 @@ impl Recorder {
     pub fn named(&self, component: &str) -> Self {
         Self {
             component: component.into(),
-            lanes: self.lanes.clone(),
+            ..self.clone()
         }
     }
 
@@ -159,6 +161,10 @@ impl Recorder {
         object: &Meta<A>,
         event: Event,
     ) {
+        if event.kind == "Normal" && !self.records_normal {
+            return;
+        }
+
         let lane = &self.lanes
             [foldhash::fast::FixedState::default().hash_one(&object.uid) as usize % LANES];
         let Ok(slot) = lane.try_reserve() else {

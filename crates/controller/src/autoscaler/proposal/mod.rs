@@ -5,7 +5,7 @@ use skiff_chance::HashMap;
 use skiff_meta::time::parse_duration;
 use skiff_release::{Gate, Release};
 use skiff_rules::requests::{self, Lifetime};
-use skiff_runtime::{Condition, ConditionStatus, Time};
+use skiff_runtime::{Condition, ConditionStatus, Text, Time};
 
 use super::model::{Amounts, Behavior, Container, Milli, Pod, PodMetrics, Rules, Source, Target};
 use crate::model::Phase;
@@ -193,17 +193,26 @@ impl ReplicaCalculator<'_> {
         ))
     }
 
+    /// Whether a sample that is distrusted now may count later, though nothing else changes.
+    pub(super) fn has_initializing_pods(&self) -> bool {
+        let samples = self.samples_by_pod();
+        self.pods.iter().any(|pod| {
+            let sample = samples.get(&pod.metadata.name);
+            sample.is_some_and(|sample| self.is_initializing(pod, sample))
+        })
+    }
+
+    fn samples_by_pod(&self) -> HashMap<&Text, &PodMetrics> {
+        let samples = self.samples.iter();
+        samples.map(|it| (&it.metadata.name, it)).collect()
+    }
+
     fn resource_sums(&self, source: &Source) -> Result<[Sum; 3], String> {
         if self.samples.is_empty() {
             return Err("no metrics returned from resource metrics API".into());
         }
 
-        let samples: HashMap<_, _> = self
-            .samples
-            .iter()
-            .map(|sample| (&sample.metadata.name, sample))
-            .collect();
-
+        let samples = self.samples_by_pod();
         self.sums(|pod| {
             let sample = samples.get(&pod.metadata.name);
             let reading = match sample.and_then(|it| Some((*it, usage(it, source)?))) {
