@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: docs generate run test lint lint-suites parity suites conformance load-test compare compare-devices scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-clock test-compose test-compose-processes test-cri test-deploy test-dist test-envtest test-install test-library test-python
+.PHONY: docs generate run test lint lint-suites parity suites conformance load-test compare compare-devices scale plans robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-clock test-compose test-compose-processes test-cri test-deploy test-dist test-envtest test-install test-library test-python
 
 run:
 	cargo run --release -- up
@@ -98,6 +98,11 @@ scale overload:
 # These run a release build, or the one that SKIFF_BINARY names; CONTRIBUTING.md explains them.
 ROBUSTNESS = cargo run --locked -p skiff-robustness --
 UNDER_TEST = --skiff "$(or $(SKIFF_BINARY),$(or $(CARGO_TARGET_DIR),target)/release/skiff)"
+
+# Times `skiff plan`. To keep its input for a profiler: make plans ARGS="--keep target/plans"
+plans:
+	$(if $(SKIFF_BINARY),,cargo build --release --locked)
+	$(XTASK) plans $(UNDER_TEST) $(ARGS)
 
 # Each kind of fault once on each store. The long run: make robustness ARGS="--faults 1000"
 STORES = embedded,etcd-3.4,etcd-3.5

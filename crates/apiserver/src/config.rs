@@ -61,6 +61,8 @@ pub struct Config {
     pub audit: Option<AuditConfig>,
     /// Whether the latest writes are kept in memory, for `skiff trace`.
     pub journal: bool,
+    /// Whether a pod that is created, and not applied, gets `managedFields`. They are half of its bytes.
+    pub tracks_pod_fields: bool,
     /// Whether administrators may inject faults.
     pub enable_faults: bool,
     /// Whether `admin`, `edit` and `view` start with the rules that their controller will give them. It spares a plane
@@ -172,6 +174,7 @@ impl Config {
             token_webhook: None,
             audit: None,
             journal: false,
+            tracks_pod_fields: true,
             enable_faults: false,
             fill_aggregated_roles: false,
             service_routes: BTreeMap::new(),

@@ -19,17 +19,6 @@ use crate::error::Error;
 const OPTIONS: &str = "fieldManager=skiff&fieldValidation=Strict";
 const PATIENCE: Duration = Duration::from_secs(60);
 const DEFINITION: &str = "CustomResourceDefinition";
-/// Objects lie in these, are of these, or are admitted only once these exist.
-const FIRST: [(&str, &str); 8] = [
-    ("", "Namespace"),
-    ("apiextensions.k8s.io", DEFINITION),
-    ("", "ServiceAccount"),
-    ("scheduling.k8s.io", "PriorityClass"),
-    ("node.k8s.io", "RuntimeClass"),
-    ("storage.k8s.io", "StorageClass"),
-    ("networking.k8s.io", "IngressClass"),
-    ("", "LimitRange"),
-];
 /// These refuse other objects for as long as the server or the controller behind them is not ready.
 const LAST: [(&str, &str); 4] = [
     ("", "ResourceQuota"),
@@ -96,7 +85,7 @@ pub(crate) async fn all(
         let is_it = |&(group, kind): &(&str, &str)| manifest.is(group, kind);
         (
             LAST.iter().any(is_it),
-            FIRST.iter().position(is_it).unwrap_or(usize::MAX),
+            manifest.prerequisite_rank().unwrap_or(usize::MAX),
         )
     });
 

@@ -56,6 +56,7 @@ pub(crate) fn apiserver(options: &Options, data_dir: &DataDir) -> Result<Config,
     config.service_routes = options.service_routes.clone();
     config.snapshot = options.snapshot.clone();
     config.journal = options.journal;
+    config.tracks_pod_fields = !options.lean;
     config.enable_faults = options.enable_faults;
     Ok(config)
 }

@@ -92,6 +92,7 @@ impl ControlPlane {
         let administrator = data_dir.kubeconfig(&url, &Identity::ADMINISTRATOR)?;
         let kubeconfig = data_dir.publish(&administrator)?;
 
+        let is_lean = options.lean;
         let connect = async |user, component| {
             let options = ClientOptions {
                 component,
@@ -100,7 +101,12 @@ impl ControlPlane {
             };
             let connection =
                 Connection::from_yaml(&data_dir.kubeconfig(&url, &user)?, options).await;
-            Ok::<_, Error>(connection.map_err(Error::component)?.measured_in(&metrics))
+            let connection = connection.map_err(Error::component)?;
+            Ok::<_, Error>(
+                connection
+                    .with_normal_events(!is_lean)
+                    .measured_in(&metrics),
+            )
         };
         let controller = connect(Identity::CONTROLLER, "kube-controller-manager").await?;
         let scheduler = connect(Identity::SCHEDULER, "kube-scheduler").await?;

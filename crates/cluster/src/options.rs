@@ -72,6 +72,10 @@ pub struct Options {
     pub snapshot: Option<Snapshot>,
     /// Files and folders of manifests that are applied at start.
     pub apply: Vec<PathBuf>,
+    /// Leaves out what only people read: Events that are no warnings, and the `managedFields` of controllers' pods.
+    /// No component decides anything by those, and they are half of the work.
+    #[doc(hidden)]
+    pub lean: bool,
 }
 
 impl Default for Options {
@@ -96,6 +100,7 @@ impl Default for Options {
             enable_clock: false,
             snapshot: None,
             apply: Vec::new(),
+            lean: false,
         }
     }
 }

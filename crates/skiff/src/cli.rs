@@ -7,8 +7,8 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    apiserver, assets, bench, controller, fault, kubelet, pki, probe, run, snapshot, trace, up,
-    upgrade_check, view, why,
+    apiserver, assets, bench, controller, fault, kubelet, pki, plan, probe, run, snapshot, trace,
+    up, upgrade_check, view, why,
 };
 use crate::flags::{inert, logging};
 
@@ -125,6 +125,15 @@ Examples:
   skiff upgrade-check --to 1.37 --snapshot twin.snapshot -o json"
     )]
     UpgradeCheck(upgrade_check::Flags),
+    /// Say whether workloads fit on some nodes, also after a loss or over a day, by running them in memory.
+    #[command(
+        after_help = "The exit status is 0 if everything fits, 1 if it does not, and 2 on bad input.
+
+Examples:
+  skiff plan -f examples/plan/app --profile examples/plan/nodes.yaml
+  skiff plan -f app --profile nodes.yaml --lose topology.kubernetes.io/zone=a --for 24h --size general"
+    )]
+    Plan(Box<plan::Flags>),
     /// Save a cluster to a file, restore it, or import any other cluster to simulate it.
     Snapshot(Box<snapshot::Flags>),
     /// Load-test an apiserver, skiff's or any other.

@@ -28,8 +28,8 @@ use tracing::Level;
 use crate::cli::{Arguments, Command};
 use crate::commands::assets::Entry;
 use crate::commands::{
-    apiserver, assets, bench, fault, kubelet, pki, probe, run, snapshot, trace, up, upgrade_check,
-    view, why,
+    apiserver, assets, bench, fault, kubelet, pki, plan, probe, run, snapshot, trace, up,
+    upgrade_check, view, why,
 };
 
 /// Deep objects are walked recursively. Only the part of a stack that is used takes memory.
@@ -74,6 +74,7 @@ fn parse_and_run(words: Vec<OsString>, entry: Option<Entry>) -> ExitCode {
         Command::Run(_) => (Level::WARN, run::OWN_FAILURE.into()),
         Command::Why(_) => (Level::INFO, why::UNKNOWN.into()),
         Command::UpgradeCheck(_) => (Level::ERROR, upgrade_check::BAD_INPUT.into()),
+        Command::Plan(_) => (Level::ERROR, plan::BAD_INPUT.into()),
         _ => (Level::INFO, ExitCode::FAILURE),
     };
     logging.start(log_level);
@@ -131,7 +132,7 @@ async fn dispatch(
 ) -> Result<ExitCode> {
     let stop = match command {
         // These leave signals their usual effect.
-        Command::Down(_) | Command::Apply(_) => CancellationToken::new(),
+        Command::Down(_) | Command::Apply(_) | Command::Plan(_) => CancellationToken::new(),
         Command::Run(_) | Command::Fault(_) | Command::Clock(_) | Command::UpgradeCheck(_) => {
             CancellationToken::new()
         }
@@ -145,6 +146,7 @@ async fn dispatch(
         Command::Why(flags) => return why::run(flags, stop).await,
         Command::Trace(flags) => return trace::run(flags, stop).await,
         Command::UpgradeCheck(flags) => return upgrade_check::run(flags).await,
+        Command::Plan(flags) => return plan::run(&flags),
 
         Command::Down(flags) => commands::down::run(flags).await?,
         Command::Apply(flags) => commands::apply::run(flags).await?,

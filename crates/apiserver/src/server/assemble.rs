@@ -301,6 +301,7 @@ fn rest_storage(config: &Config, security: &Security, cache: &Arc<Cache>) -> Res
         admission: security.admission.clone(),
         authorizer: security.authorizer.clone(),
         restore_lock: Arc::default(),
+        tracks_pod_fields: config.tracks_pod_fields,
         ranges: ServiceRanges {
             cluster_ips: config.service_ranges.clone(),
             node_ports: config.node_port_range.clone(),

@@ -97,7 +97,12 @@ fn with_managed_fields(
     ] {
         editor.clear(path);
     }
-    scope.track_update(versions, &scope.served.kind.empty(), &mut object);
+
+    // An object that begins without managers stays so.
+    let is_pod = scope.served.kind.group.is_empty() && &*scope.served.plural == "pods";
+    if scope.rest.tracks_pod_fields || !is_pod {
+        scope.track_update(versions, &scope.served.kind.empty(), &mut object);
+    }
     Ok(object)
 }
 

@@ -19,6 +19,7 @@ pub(crate) struct RestStorage {
     pub(crate) restore_lock: Arc<RestoreLock>,
     pub(crate) ranges: ServiceRanges,
     pub(crate) allow_privileged: bool,
+    pub(crate) tracks_pod_fields: bool,
     /// Where calls to a Service go, by its `NAMESPACE/NAME`.
     pub(crate) service_routes: BTreeMap<String, (String, u16)>,
 }

@@ -21,6 +21,18 @@ const EXPORTED: [&str; 6] = [
     "selfLink",
 ];
 
+/// Objects lie in these, are of these, or are admitted only once these exist.
+const PREREQUISITES: [(&str, &str); 8] = [
+    ("", "Namespace"),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"),
+    ("", "ServiceAccount"),
+    ("scheduling.k8s.io", "PriorityClass"),
+    ("node.k8s.io", "RuntimeClass"),
+    ("storage.k8s.io", "StorageClass"),
+    ("networking.k8s.io", "IngressClass"),
+    ("", "LimitRange"),
+];
+
 /// One object to apply. It has an `apiVersion`, a `kind`, and a name or a `generateName`.
 #[derive(Debug)]
 pub struct Manifest {
@@ -205,6 +217,12 @@ impl Manifest {
             .split_once('/')
             .map_or("", |(group, _)| group);
         own_group == group && self.text("/kind") == kind
+    }
+
+    /// If other objects may need it to exist, its place among all such. The lowest is applied first.
+    pub fn prerequisite_rank(&self) -> Option<usize> {
+        let mut kinds = PREREQUISITES.iter();
+        kinds.position(|(group, kind)| self.is(group, kind))
     }
 
     /// The namespace that it names.

@@ -9,6 +9,7 @@ mod load;
 mod overload;
 mod parity;
 mod plane;
+mod plans;
 mod reference;
 mod roundtrip;
 mod scale;
@@ -34,6 +35,8 @@ enum Chore {
     Scale(scale::Options),
     /// Times kube-scheduler and skiff's scheduler on pods that claim devices, and holds the ratio to its target.
     Devices(devices::Options),
+    /// Times `skiff plan` on a small day, a busy day and a large cluster, and holds each time to its target.
+    Plans(plans::Options),
     /// Floods an apiserver, stalls its watchers and enlarges its requests, and holds the results to their targets.
     Overload(overload::Options),
     /// Sends seeded variants of valid objects to skiff and to a real kube-apiserver, and compares the answers.
@@ -53,6 +56,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Compare(options) => block_on(load::compare(&options)),
         Chore::Scale(options) => block_on(scale::run(&options)),
         Chore::Devices(options) => block_on(devices::run(&options)),
+        Chore::Plans(options) => plans::run(&options),
         Chore::Overload(options) => block_on(overload::run(&options)),
         Chore::Parity(options) => block_on(parity::run(&options)),
         Chore::Suites(options) => suites::run(&options),

@@ -150,16 +150,7 @@ impl Plane {
 
 impl Process {
     pub(crate) fn cpu(&self) -> Result<Duration> {
-        let stat = self.read("stat")?;
-        let ticks = stat
-            .rsplit(')')
-            .next()
-            .unwrap_or_default()
-            .split_whitespace()
-            .skip(11)
-            .take(2)
-            .map(str::parse::<u64>);
-        Ok(Duration::from_millis(10 * ticks.sum::<Result<u64, _>>()?))
+        cpu_time(&self.read("stat")?, 11)
     }
 
     /// The most memory that it ever had resident.
@@ -184,4 +175,20 @@ impl Process {
         std::fs::read_to_string(&path)
             .with_context(|| format!("cannot read {path}; this measurement needs Linux"))
     }
+}
+
+/// The CPU time of this process's children that have ended.
+pub(crate) fn cpu_of_children() -> Result<Duration> {
+    cpu_time(&std::fs::read_to_string("/proc/self/stat")?, 13)
+}
+
+/// The sum of the user and system times that begin so many fields after the name in a process's `stat`.
+fn cpu_time(stat: &str, position: usize) -> Result<Duration> {
+    let fields = stat
+        .rsplit(')')
+        .next()
+        .unwrap_or_default()
+        .split_whitespace();
+    let ticks = fields.skip(position).take(2).map(str::parse::<u64>);
+    Ok(Duration::from_millis(10 * ticks.sum::<Result<u64, _>>()?))
 }

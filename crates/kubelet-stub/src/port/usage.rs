@@ -16,6 +16,8 @@ use crate::pods::{HttpError, Pod, Pods};
 use crate::runtime::{Runtime, Usage};
 use crate::sharing::fingerprint;
 
+type ByContainer = Vec<(Text, Usage)>;
+
 /// `namespace`, `name` and `labelSelector` narrow the answer.
 struct Filter<'a> {
     namespace: Option<&'a str>,
@@ -114,7 +116,7 @@ pub(super) async fn of_pods<R: Runtime>(
     Ok(response)
 }
 
-fn pod_list(readings: Vec<(&Arc<Pod>, Vec<(Text, Usage)>)>) -> Response {
+fn pod_list(readings: Vec<(&Arc<Pod>, ByContainer)>) -> Response {
     let now = timestamp();
     let container = |(name, usage): (Text, Usage)| ContainerUsage {
         name,
@@ -129,7 +131,7 @@ fn pod_list(readings: Vec<(&Arc<Pod>, Vec<(Text, Usage)>)>) -> Response {
 }
 
 /// A pod that is just ending has nothing to tell.
-async fn containers<R: Runtime>(pods: &Pods<R>, pod: &Pod) -> Vec<(Text, Usage)> {
+async fn containers<R: Runtime>(pods: &Pods<R>, pod: &Pod) -> ByContainer {
     tokio::task::consume_budget().await;
     pods.runtime().usage(pod).await.unwrap_or_default()
 }

@@ -10,6 +10,7 @@ pub(crate) mod down;
 pub(crate) mod fault;
 pub(crate) mod kubelet;
 pub(crate) mod pki;
+pub(crate) mod plan;
 pub(crate) mod probe;
 pub(crate) mod run;
 pub(crate) mod scheduler;

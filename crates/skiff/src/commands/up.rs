@@ -73,12 +73,9 @@ pub(crate) struct ClusterFlags {
 impl ClusterFlags {
     pub(crate) fn into_options(self) -> anyhow::Result<Options> {
         let mut options = Options::default();
-        let release = self.release.settings()?;
-        options.kubernetes_version = release.version;
-        options.feature_gates = release.feature_gates;
-        options.runtime_config = release.runtime_config;
+        self.release.apply_to(&mut options)?;
+        self.simulation.apply_to(&mut options)?;
 
-        (options.nodes, options.profile) = self.simulation.load()?;
         if let Some(path) = &self.scheduler_config {
             options.scheduler_config = skiff_cluster::SchedulerConfig::read(path)?;
         }
@@ -87,7 +84,6 @@ impl ClusterFlags {
         options.apply = self.apply;
         options.enable_faults = self.faults.enable_faults;
         options.enable_clock = self.clock.enable_clock;
-        options.nodes_besides_imported = self.simulation.insists_on_nodes();
         options.snapshot = self
             .snapshot
             .as_deref()

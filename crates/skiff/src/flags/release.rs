@@ -43,6 +43,14 @@ impl Flags {
 }
 
 impl ServerFlags {
+    pub(crate) fn apply_to(&self, options: &mut skiff_cluster::Options) -> Result<()> {
+        let settings = self.settings()?;
+        options.kubernetes_version = settings.version;
+        options.feature_gates = settings.feature_gates;
+        options.runtime_config = settings.runtime_config;
+        Ok(())
+    }
+
     pub(crate) fn settings(&self) -> Result<Settings> {
         Ok(Settings {
             runtime_config: named(&self.runtime_config),

@@ -1,4 +1,4 @@
-//! The flags that shape simulated nodes, for `up` and `kubelet`.
+//! The flags that shape simulated nodes, for `up`, `plan` and `kubelet`.
 
 use std::path::PathBuf;
 
@@ -16,6 +16,12 @@ pub(crate) struct Flags {
 }
 
 impl Flags {
+    pub(crate) fn apply_to(&self, options: &mut skiff_cluster::Options) -> anyhow::Result<()> {
+        (options.nodes, options.profile) = self.load()?;
+        options.nodes_besides_imported = self.insists_on_nodes();
+        Ok(())
+    }
+
     /// Whether the number of plain nodes was asked for, so that imported ones do not take their place.
     pub(crate) fn insists_on_nodes(&self) -> bool {
         self.nodes.is_some()

@@ -36,6 +36,7 @@ mod operating;
 mod peers;
 mod phrases;
 mod pki;
+mod plan;
 mod policies;
 mod programs;
 mod quantities;

@@ -18,12 +18,12 @@ pub mod picture;
 mod trace;
 mod upgrade;
 mod why;
-mod wording;
+pub mod wording;
 
 pub use cluster::Cluster;
 pub use error::Error;
 pub use kinds::Subject;
-pub use trace::{Conflicts, Follower, Manifests, Printer, Timeline, trace};
+pub use trace::{Applier, Conflicts, Follower, Manifests, Printer, Refusal, Timeline, trace};
 pub use upgrade::{Input, UpgradeReport, upgrade_check};
 pub use why::{Diagnosis, Health, Scope, wait, why};
 pub use wording::{Style, plain};

@@ -25,7 +25,7 @@ pub fn plain(text: &str) -> String {
 }
 
 /// Indented JSON in which the same characters are escapes.
-pub(crate) fn json(value: &impl serde::Serialize) -> String {
+pub fn json(value: &impl serde::Serialize) -> String {
     let mut out = String::new();
     let pretty = serde_json::to_string_pretty(value).unwrap_or_default();
     for c in pretty.chars() {
@@ -47,8 +47,10 @@ pub enum Style {
     Coloured,
 }
 
+/// A colour or a weight.
 #[derive(Clone, Copy)]
-pub(crate) enum Colour {
+#[allow(missing_docs)]
+pub enum Colour {
     Bold = 1,
     Faint = 2,
     Red = 31,
@@ -57,7 +59,8 @@ pub(crate) enum Colour {
 }
 
 impl Style {
-    pub(crate) fn paint(self, colour: Colour, text: &str) -> String {
+    /// The text as [`plain`] gives it, in that colour if text is coloured.
+    pub fn paint(self, colour: Colour, text: &str) -> String {
         match self {
             Style::Plain => plain(text),
             Style::Coloured => format!("\x1b[{}m{}\x1b[0m", colour as u8, plain(text)),
@@ -65,14 +68,38 @@ impl Style {
     }
 }
 
+/// Rows of equally many cells, in columns. The first row is the head.
+pub fn table(rows: &[Vec<String>], style: Style) -> String {
+    let plain_row = |row: &Vec<String>| row.iter().map(|cell| plain(cell)).collect();
+    let rows: Vec<Vec<_>> = rows.iter().map(plain_row).collect();
+
+    let columns = rows.first().map_or(0, Vec::len);
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: Vec<_> = (0..columns).filter_map(width).collect();
+
+    let mut out = String::new();
+    for (index, row) in rows.iter().enumerate() {
+        let cells = row.iter().zip(&widths);
+        let line: String = cells
+            .map(|(cell, width)| format!("{cell:width$}   "))
+            .collect();
+        match index {
+            0 => out += &style.paint(Colour::Faint, line.trim_end()),
+            _ => out += line.trim_end(),
+        }
+        out += "\n";
+    }
+    out
+}
+
 /// Such as `1 pod` or `3 pods`.
-pub(crate) fn count<N: Display>(number: N, noun: &str) -> String {
+pub fn count<N: Display>(number: N, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
 /// The first few, and how many more there are.
-pub(crate) fn some(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
+pub fn some(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
     let mut items = items.into_iter();
     let shown: Vec<_> = items
         .by_ref()

@@ -59,7 +59,7 @@ impl Headroom {
 
     /// The resources worth a column: the three of every node, and any other that is requested or
     /// is a device.
-    pub(super) fn resources(&self) -> Vec<&str> {
+    pub fn resources(&self) -> Vec<&str> {
         let usual = ["cpu", "memory", "pods"];
         let others = self.cluster.resources.iter().filter(|(name, room)| {
             !usual.contains(&name.as_str()) && (room.requested > 0 || name.contains('/'))

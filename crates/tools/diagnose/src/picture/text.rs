@@ -75,32 +75,16 @@ impl Picture {
     pub fn headroom_table(&self, style: Style) -> String {
         let resources = self.headroom.resources();
         let mut head = vec!["REQUESTED".to_owned(), "NODES".to_owned()];
-        head.extend(resources.iter().map(|name| plain(&name.to_uppercase())));
+        head.extend(resources.iter().map(|name| name.to_uppercase()));
 
         let mut rows = vec![head];
         for (name, group) in self.headroom.rows() {
             let nodes = format!("{}/{}", group.ready_nodes, group.nodes);
-            let mut row = vec![plain(&name), nodes];
+            let mut row = vec![name, nodes];
             row.extend(resources.iter().map(|resource| cell(group, resource)));
             rows.push(row);
         }
-
-        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-        let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
-
-        let mut out = String::new();
-        for (index, row) in rows.iter().enumerate() {
-            let cells = row.iter().zip(&widths);
-            let line: String = cells
-                .map(|(cell, width)| format!("{cell:width$}   "))
-                .collect();
-            match index {
-                0 => out += &style.paint(Colour::Faint, line.trim_end()),
-                _ => out += line.trim_end(),
-            }
-            out += "\n";
-        }
-        out
+        wording::table(&rows, style)
     }
 }
 

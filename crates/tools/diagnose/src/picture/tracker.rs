@@ -174,6 +174,11 @@ impl Tracker {
         self.totals.lock().waits.clone()
     }
 
+    /// Leaves the pods that it has seen with a node so far out of [`Self::waits`].
+    pub fn forget_waits(&self) {
+        self.totals.lock().waits = Waits::default();
+    }
+
     /// The nodes, the pods and the headroom as the informers have them, without samples or causes.
     pub fn picture(&self, time: Time) -> Picture {
         let cached = self.nodes.all();

@@ -28,6 +28,44 @@ pub enum Conflicts {
     Force,
 }
 
+/// Applies manifests one by one, in the order that its caller chooses, and takes over fields that others have set.
+pub struct Applier<'c> {
+    cluster: &'c Cluster,
+    kinds: Kinds,
+}
+
+/// Why the server did not take an object.
+#[allow(missing_docs)]
+pub struct Refusal {
+    pub code: u16,
+    pub message: String,
+}
+
+impl<'c> Applier<'c> {
+    /// An object that names no namespace goes to the cluster's.
+    pub fn new(cluster: &'c Cluster) -> Self {
+        Self {
+            cluster,
+            kinds: Kinds::default(),
+        }
+    }
+
+    /// Its kind must be served already.
+    pub async fn apply(&mut self, manifest: &Manifest) -> Result<Option<Refusal>, Error> {
+        let cluster = self.cluster;
+        let no_definitions = Manifests(Vec::new());
+        let kind = self.kinds.find(cluster, manifest, &no_definitions).await?;
+        let namespace = kind.scope(manifest.namespace().unwrap_or(&cluster.namespace));
+
+        let applied = apply(cluster, &kind, namespace, manifest, Conflicts::Force).await;
+        let entry = applied.map_err(|error| manifest.error(error))?.entry;
+        Ok(entry.code.filter(|_| entry.refused).map(|code| Refusal {
+            code,
+            message: entry.detail,
+        }))
+    }
+}
+
 /// The kind of each API version and kind that has been asked for.
 #[derive(Default)]
 pub(super) struct Kinds(HashMap<String, Vec<Kind>>);

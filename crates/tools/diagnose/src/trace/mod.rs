@@ -16,7 +16,7 @@ use futures::stream::FuturesUnordered;
 use serde_json::Value;
 use skiff_runtime::if_found;
 
-pub use self::apply::Conflicts;
+pub use self::apply::{Applier, Conflicts, Refusal};
 use self::journal::{Journal, Root};
 pub use self::manifests::Manifests;
 pub use self::text::Printer;
