@@ -17,7 +17,7 @@ use super::processes::{self, Supervisor};
 /// The name under which skiff is the keeper.
 pub(crate) const NAME: &str = "skiff-keeper";
 
-/// The arguments are the id of `skiff run`, the folder to make, the kubeconfig to copy there, and the command.
+/// The arguments are the id of `skiff run`, the folder to make, the kubeconfig to move there, and the command.
 pub(crate) fn main(arguments: &[OsString]) -> ExitCode {
     keep(arguments)
         .unwrap_or_else(|error| complain(&error, OWN_FAILURE))
@@ -57,7 +57,7 @@ fn keep(arguments: &[OsString]) -> Result<u8> {
         .mode(0o700)
         .create(folder)
         .map_err(unusable)?;
-    let code = copy(kubeconfig, &folder.join("kubeconfig"))
+    let code = move_kubeconfig(kubeconfig, &folder.join("kubeconfig"))
         .map_err(unusable)
         .map(|()| supervise(command, &mut supervisor, parent));
 
@@ -86,13 +86,17 @@ fn supervise(mut command: Command, supervisor: &mut Supervisor, parent: Option<P
 }
 
 /// To a real file, which `kubectl config` can change.
-fn copy(from: &OsStr, to: &Path) -> io::Result<()> {
+fn move_kubeconfig(from: &OsStr, to: &Path) -> io::Result<()> {
     File::options()
         .write(true)
         .create_new(true)
         .mode(0o600)
         .open(to)?
-        .write_all(&fs::read(from)?)
+        .write_all(&fs::read(from)?)?;
+
+    // On macOS the original is a temporary file, which a killed `skiff run` would leave behind. Linux refuses this.
+    let _ = fs::remove_file(from);
+    Ok(())
 }
 
 fn complain(error: &anyhow::Error, code: u8) -> u8 {
