@@ -13,7 +13,7 @@ from typing import Any
 from ._clock import Clock
 from ._command import Commands, Duration, SkiffError, StrPath, complaint, find_binary, flags
 from ._faults import Faults
-from ._process import Process
+from ._process import Process, Spare
 
 Manifest = StrPath | Mapping[str, Any]
 """A file or a folder, YAML text of more than one line, or an object."""
@@ -42,6 +42,7 @@ class Cluster:
         apply: Manifest | Sequence[Manifest] = (),
         args: Sequence[str] = (),
         root: StrPath | None = None,
+        _spare: Spare | None = None,
     ) -> None:
         __tracebackhide__ = True
         if isinstance(args, str):
@@ -49,8 +50,9 @@ class Cluster:
 
         binary = find_binary()
         chosen = flags({"nodes": nodes, "profile": profile, "kubernetes_version": kubernetes_version})
-        self._process = Process(binary, ["--enable-faults", "--enable-clock", *chosen, *args], root)
-        self.kubeconfig = self._process.kubeconfig
+        start = _spare.take if _spare and profile is None and not args else Process
+        self._process = start(binary, ["--enable-faults", "--enable-clock", *chosen, *args], root)
+        self.kubeconfig = self._process.wait_until_ready()
         self._commands = Commands(binary, self.kubeconfig)
         self.faults = Faults(self._commands)
         self.clock = Clock(self._commands)

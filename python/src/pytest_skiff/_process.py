@@ -15,10 +15,9 @@ _STOP_TIMEOUT = 15
 
 
 class Process:
-    """Is made once the cluster is ready."""
+    """Starts as it is made."""
 
     def __init__(self, binary: Path, flags: Sequence[str], cwd: StrPath | None) -> None:
-        __tracebackhide__ = True
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - stop() closes it.
         self._child = subprocess.Popen(
             [binary, "run", *flags, "--", "/bin/sh", "-c", _HOLD],
@@ -30,6 +29,9 @@ class Process:
             start_new_session=True,
         )
 
+    def wait_until_ready(self) -> Path:
+        """Returns the kubeconfig."""
+        __tracebackhide__ = True
         try:
             assert self._child.stdout is not None
             line = self._child.stdout.readline()
@@ -39,7 +41,7 @@ class Process:
         except BaseException:
             self.stop()
             raise
-        self.kubeconfig = Path(os.fsdecode(line[:-1]))
+        return Path(os.fsdecode(line[:-1]))
 
     def log(self) -> str:
         """The warnings so far."""
@@ -58,3 +60,28 @@ class Process:
             self._child.kill()
             self._child.communicate()
         self._log.close()
+
+
+class Spare:
+    """Starts the next test's cluster while this test runs, on the guess that it will be alike."""
+
+    def __init__(self) -> None:
+        self._process: Process | None = None
+        self._settings: object = None
+
+    def take(self, binary: Path, flags: Sequence[str], cwd: StrPath | None) -> Process:
+        """A process that nothing has used. The flags must name no file, since a test could change it meanwhile."""
+        environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+        settings = (binary, flags, cwd, environment)
+        if settings != self._settings:
+            self.stop()
+
+        taken = self._process or Process(binary, flags, cwd)
+        self._process = Process(binary, flags, cwd)
+        self._settings = settings
+        return taken
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.stop()
+            self._process = None

@@ -8,6 +8,7 @@ import pytest
 
 from ._cluster import Cluster, as_list
 from ._command import SkiffError
+from ._process import Spare
 
 _OPTIONS = ("nodes", "profile", "kubernetes_version", "apply", "args")
 _CLUSTER = pytest.StashKey[Cluster]()
@@ -17,12 +18,19 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", f"skiff({', '.join(_OPTIONS)}): shapes the cluster of the fixture `skiff`.")
 
 
+@pytest.fixture(scope="session")
+def _skiff_spare() -> Iterator[Spare]:
+    spare = Spare()
+    yield spare
+    spare.stop()
+
+
 @pytest.fixture
-def skiff(request: pytest.FixtureRequest) -> Iterator[Cluster]:
+def skiff(request: pytest.FixtureRequest, _skiff_spare: Spare) -> Iterator[Cluster]:
     """A new Kubernetes cluster for this test alone. KUBECONFIG names it meanwhile."""
     # A restore would be no quicker, and would keep the last test's time, journal and keys.
     try:
-        cluster = Cluster(**_options(request.node), root=request.config.rootpath)
+        cluster = Cluster(**_options(request.node), root=request.config.rootpath, _spare=_skiff_spare)
     except SkiffError as error:
         raise pytest.fail.Exception(f"skiff: {error}", pytrace=False) from None
 
