@@ -9,7 +9,9 @@ use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
-use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
+#[cfg(target_os = "linux")]
+use prometheus::core::Collector;
+use prometheus::core::{MetricVec, MetricVecBuilder};
 pub use prometheus::{Histogram, IntCounter as Counter, IntGauge as Gauge};
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
@@ -116,6 +118,7 @@ impl Metrics {
     pub fn render(&self) -> String {
         let samplers = self.0.samplers.lock();
         samplers.iter().for_each(|sampler| (sampler.sample)());
+        #[cfg_attr(not(target_os = "linux"), allow(unused_mut))]
         let mut families = self.0.registry.gather();
         drop(samplers);
 
