@@ -16,7 +16,7 @@ const LAYERS: [(&str, &str); 12] = [
     ("controller", "api net client"),
     ("scheduler", "api net client"),
     ("kubelet-stub", "api net client"),
-    ("tools", "api net client"),
+    ("tools", "api net client tools"),
     ("dev", "api net client"),
     (
         "cluster",
