@@ -26,7 +26,8 @@ fn files(folder: &str, ending: &str) -> Vec<PathBuf> {
     found
 }
 
-/// Building the whole workspace would hide a package that leaves the choice to the others.
+/// Building the whole workspace would hide a package that leaves the choice to the others. The library must leave it to
+/// its user, so the crates that it is made of pick one only for their tests.
 #[test]
 fn each_package_that_uses_kube_picks_its_api_version() {
     let mut checked = 0;
@@ -35,7 +36,7 @@ fn each_package_that_uses_kube_picks_its_api_version() {
         tree.args([
             "tree",
             "--frozen",
-            "--edges=normal",
+            "--edges=normal,dev",
             "--prefix=none",
             "--format={p} {f}",
         ]);
