@@ -169,12 +169,15 @@ async fn dispatch(
         Command::Apiserver(flags) => apiserver::run(*flags, stop, log_inert).await?,
         Command::Controller(flags) => {
             let mut options = flags.options()?;
-            let work = async |connection, release| {
+            let prepare = |release| {
                 options.release = release;
-                Ok(skiff_controller::run(connection, options, stop.clone()).await?)
+                Ok(options)
             };
             let name = "kube-controller-manager";
-            flags.client.run(name, &stop, log_inert, Ok, work).await?;
+            flags
+                .client
+                .run(name, &stop, log_inert, prepare, skiff_controller::run)
+                .await?;
         }
         Command::Scheduler(flags) => commands::scheduler::run(*flags, stop, log_inert).await?,
         Command::Kubelet(flags) => kubelet::run(*flags, stop).await?,

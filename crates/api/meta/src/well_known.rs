@@ -27,3 +27,7 @@ pub const APISERVER_CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 /// On the metrics of simulated pods. While it stays the same, so does the use of every pod that is not a Job's, in
 /// whichever namespace. So one answer tells an autoscaler's controller that it need not ask for the others.
 pub const USAGE_EPOCH_HEADER: &str = "skiff-usage-epoch";
+
+/// On an answer, the revision at which the running server last restored a snapshot. On a write, the last that its
+/// sender knows of.
+pub const LAST_RESTORE_HEADER: &str = "skiff-last-restore";

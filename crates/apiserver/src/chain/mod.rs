@@ -86,6 +86,7 @@ impl HandlerChain {
         let mut response = record.finish(response, failure.as_ref()).await;
 
         body.finish(&request, &mut response).await;
+        self.restore_lock.add_header(response.headers_mut());
         let response = gzip::compress_if_allowed(&request, response);
         let response = websocket::upgrade_if_accepted(response, &self.stopping);
         with_standard_headers(response, request.audit_id)

@@ -126,9 +126,10 @@ impl SnapshotRoute {
             return Err(SnapshotError::Failed(why.into()));
         };
 
-        let no_requests = lock.block_requests().await;
+        let store = &self.rest.cache.store;
+        let no_requests = lock.begin_restore(store.revision()).await;
         self.rest.extensions.note_restore();
-        self.rest.cache.store.replace(content, revision).await?;
+        store.replace(content, revision).await?;
         drop(no_requests);
 
         self.bootstrap.run_alone().await.map_err(|why| {

@@ -53,7 +53,10 @@ impl ResourceHandler {
         let _no_restore = if request.parts.method.is_safe() || is_proxy {
             None
         } else {
-            Some(self.rest.restore_lock.block_restores().await)
+            let lock = &self.rest.restore_lock;
+            let no_restore = lock.block_restores().await;
+            lock.check_is_current(&request.parts.headers)?;
+            Some(no_restore)
         };
 
         let subresource = check_url(served, info)?;

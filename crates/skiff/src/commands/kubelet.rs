@@ -73,6 +73,10 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result
             nodes.saturating_add(options.profile.pooled_nodes())
         ),
     };
-    let on_ready = move || tracing::info!("{ready}");
-    Ok(skiff_kubelet_stub::run(connection, options, stop, on_ready).await?)
+    let run = async |connection, stop| {
+        let ready = ready.clone();
+        let on_ready = move || tracing::info!("{ready}");
+        skiff_kubelet_stub::run(connection, options.clone(), stop, on_ready).await
+    };
+    Ok(connection.restarting_after_restores(&stop, run).await?)
 }

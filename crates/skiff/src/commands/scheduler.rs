@@ -34,11 +34,14 @@ pub(crate) async fn run(
 
     // A copy that waits for the Lease must not find out about a bad file only when it is needed.
     let prepare = |release| Ok(config.options(release)?);
-    let work = async |connection, options| {
-        Ok(skiff_scheduler::run(connection, options, stop.clone()).await?)
-    };
     flags
         .client
-        .run("kube-scheduler", &stop, accepted, prepare, work)
+        .run(
+            "kube-scheduler",
+            &stop,
+            accepted,
+            prepare,
+            skiff_scheduler::run,
+        )
         .await
 }

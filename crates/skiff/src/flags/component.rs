@@ -106,13 +106,13 @@ impl Flags {
 
     /// Runs `work` on what `prepare` makes of the release, as the leader unless that is switched off.
     /// Calls `accepted` once the flags are known to be good.
-    pub(crate) async fn run<T>(
+    pub(crate) async fn run<T: Clone, E: Into<anyhow::Error>>(
         &self,
         component: &'static str,
         stop: &CancellationToken,
         accepted: impl FnOnce(),
         prepare: impl FnOnce(Release) -> anyhow::Result<T>,
-        work: impl AsyncFnOnce(Connection, T) -> anyhow::Result<()>,
+        work: impl AsyncFn(Connection, T, CancellationToken) -> Result<(), E>,
     ) -> anyhow::Result<()> {
         let election = self.election(component);
         election.iter().try_for_each(Election::check)?;
@@ -133,7 +133,11 @@ impl Flags {
             return Ok(());
         };
         let prepared = prepare(release)?;
-        let work = async |connection| work(connection, prepared).await;
+        let work = async |connection: Connection| {
+            let run = async |connection, stop| work(connection, prepared.clone(), stop).await;
+            let outcome = connection.restarting_after_restores(stop, run).await;
+            outcome.map_err(Into::into)
+        };
 
         accepted();
         match election {

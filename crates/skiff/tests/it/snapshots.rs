@@ -1,5 +1,6 @@
 //! `skiff snapshot save` and `restore`: on a live cluster, between stores, and when things go wrong.
 
+mod other_processes;
 mod refusals;
 
 use std::os::unix::fs::PermissionsExt;

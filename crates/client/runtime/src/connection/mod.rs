@@ -18,6 +18,7 @@ mod oidc;
 mod plugin;
 mod proxy;
 mod redirects;
+mod restores;
 mod throttle;
 mod transport;
 mod user_entry;
@@ -72,6 +73,7 @@ pub struct Connection {
     throttle: Option<Arc<Throttle>>,
     /// When the right to send ends, unless it is moved on.
     fence: Option<Arc<Mutex<Instant>>>,
+    run: Option<Arc<restores::Run>>,
     measures: Arc<RequestMetrics>,
     /// These go with each request.
     headers: Vec<(HeaderName, HeaderValue)>,
@@ -120,6 +122,7 @@ impl Connection {
                 client: client.into(),
                 throttle: Throttle::new(options.qps, options.burst).map(Arc::new),
                 fence: None,
+                run: None,
                 measures: Arc::new(RequestMetrics::new(&Metrics::default(), host)),
                 headers: Vec::new(),
                 is_journaled: Arc::new(true.into()),
@@ -322,14 +325,16 @@ impl Connection {
         }
 
         request.headers_mut().extend(self.headers.iter().cloned());
-        self.service
-            .clone()
-            .oneshot(request)
-            .await
-            .map_err(|error| match error.downcast() {
-                Ok(error) => *error,
-                Err(other) => ApiError::Credentials(other.to_string()),
-            })
+        let outcome = self.service.clone().oneshot(request).await;
+        let response = outcome.map_err(|error| match error.downcast() {
+            Ok(error) => *error,
+            Err(other) => ApiError::Credentials(other.to_string()),
+        })?;
+
+        if let Some(run) = &self.run {
+            run.note(response.headers());
+        }
+        Ok(response)
     }
 
     async fn attempt(&self, request: Request<Full<Bytes>>) -> Result<Response<Body>, ApiError> {
