@@ -99,8 +99,9 @@ impl ControlPlane {
                 qps: None,
                 burst: None,
             };
-            let connection =
-                Connection::from_yaml(&data_dir.kubeconfig(&url, &user)?, options).await;
+            let kubeconfig = data_dir.kubeconfig(&url, &user)?;
+            let in_memory = skiff_clock::is_enabled().then(|| server.in_memory());
+            let connection = Connection::in_process(&kubeconfig, in_memory, options).await;
             let connection = connection.map_err(Error::component)?;
             Ok::<_, Error>(
                 connection
@@ -172,7 +173,10 @@ impl ControlPlane {
             qps: None,
             burst: None,
         };
-        let connection = Connection::from_kubeconfig(&self.access.kubeconfig, options).await;
+        let kubeconfig =
+            std::fs::read_to_string(&self.access.kubeconfig).map_err(Error::component)?;
+        let connection =
+            Connection::in_process(&kubeconfig, Some(self.server.in_memory()), options).await;
         connection.map_err(Error::component)
     }
 

@@ -31,25 +31,36 @@ where
         ));
     }
 
+    let (report, outcome) = std::sync::mpsc::channel();
     let work = move || {
         skiff_chance::seed(seed);
         let start = options.snapshot.as_ref().and_then(Snapshot::latest_time);
         let mode = Mode::Simulated(start.unwrap_or(START).max(START));
-        let runtime = thread::runtime(mode, &options).map_err(Error::component)?;
+        let runtime = match thread::runtime(mode, &options) {
+            Ok(runtime) => runtime,
+            Err(error) => return drop(report.send(Err(Error::component(error)))),
+        };
 
-        runtime.block_on(async {
-            let mut plane = ControlPlane::start(options).await?;
-            let connection = plane.connect_as_administrator().await?;
-            skiff_clock::settle().await;
-
-            tokio::select! {
-                biased;
-                outcome = driver(connection) => Ok(outcome),
-                error = plane.failed() => Err(error),
-            }
-        })
+        // The caller does not wait while the runtime frees a large cluster, object by object.
+        let _ = report.send(runtime.block_on(drive(options, driver)));
     };
 
+    thread::spawn(work)?;
     let crashed = |_| Error::component("the cluster has crashed");
-    thread::spawn(work)?.join().map_err(crashed)?
+    outcome.recv().map_err(crashed)?
+}
+
+async fn drive<F: Future>(
+    options: Options,
+    driver: impl FnOnce(Connection) -> F,
+) -> Result<F::Output, Error> {
+    let mut plane = ControlPlane::start(options).await?;
+    let connection = plane.connect_as_administrator().await?;
+    skiff_clock::settle().await;
+
+    tokio::select! {
+        biased;
+        outcome = driver(connection) => Ok(outcome),
+        error = plane.failed() => Err(error),
+    }
 }

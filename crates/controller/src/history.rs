@@ -54,7 +54,7 @@ fn template_in<'de, D: Deserializer<'de>>(input: D) -> Result<Template, D::Error
     template
         .as_object_mut()
         .map(|fields| fields.remove("$patch"));
-    Ok(serde_json::from_value(template).unwrap_or_default())
+    Ok(skiff_runtime::from_serde(&template).unwrap_or_default())
 }
 
 pub(crate) struct Revisions {

@@ -120,5 +120,5 @@ fn fixture<T: serde::de::DeserializeOwned>(
     }
 
     merge(&mut base, changes);
-    serde_json::from_value(base).unwrap()
+    skiff_runtime::from_serde(&base).unwrap()
 }

@@ -37,6 +37,12 @@ fn read_as(
     root: Option<&Type>,
     findings: &mut Findings,
 ) -> Result<Value, DecodeError> {
+    if !raw::is_in(ty)
+        && let Some(value) = Value::parse_plain(bytes)
+    {
+        return Ok(value);
+    }
+
     let root = root.filter(|root| root.as_struct().is_some_and(|def| def.is_builtin()));
     let text =
         std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);

@@ -10,7 +10,9 @@ use crate::{Map, Value};
 impl Value {
     /// Reads it as a Rust type.
     pub fn parse_as<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        serde_json::from_value(serde_json::to_value(self)?)
+        let mut json = Vec::new();
+        self.write(&mut json);
+        crate::from_json(&json)
     }
 
     /// Appends compact JSON.

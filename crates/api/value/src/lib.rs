@@ -1,4 +1,4 @@
-//! A JSON value that is used like `serde_json`'s, and read by its parser, but takes a fraction of the allocations.
+//! A JSON value that is used like `serde_json`'s, but takes a fraction of the allocations.
 //!
 //! An API object is hundreds of short strings in small maps. Here a string of up to 24 bytes lies in place, and a small
 //! map is one sorted array.
@@ -8,6 +8,8 @@ mod convert;
 mod index;
 mod literal;
 pub mod map;
+mod parse;
+mod reader;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +19,7 @@ pub use index::Index;
 #[doc(hidden)]
 pub use literal::{Interpolated, ViaClone, ViaSerde};
 pub use map::Map;
+pub use reader::{from_json, from_serde};
 pub use serde_json::Number;
 
 /// Any JSON. Indexing with a key or a position that it lacks gives null.

@@ -54,8 +54,32 @@ pub struct Slot {
     value: Value,
 }
 
+impl Slot {
+    #[inline]
+    pub(crate) fn new(key: Text, value: Value) -> Self {
+        let head = head(&key);
+        Self { head, key, value }
+    }
+}
+
 #[allow(missing_docs)]
 impl Map {
+    /// `None` if a key is repeated.
+    pub(crate) fn of_distinct(mut slots: Vec<Slot>) -> Option<Self> {
+        slots.sort_unstable_by(|a, b| a.head.cmp(&b.head).then_with(|| a.key.cmp(&b.key)));
+        let is_repeated =
+            |pair: &[Slot]| pair[0].head == pair[1].head && pair[0].key == pair[1].key;
+        if slots.windows(2).any(is_repeated) {
+            return None;
+        }
+
+        let mut map = Self(Layout::Array(slots));
+        if map.len() > MOST_IN_ARRAY {
+            map.grow_tree();
+        }
+        Some(map)
+    }
+
     #[inline]
     pub const fn new() -> Self {
         Self(Layout::Array(Vec::new()))

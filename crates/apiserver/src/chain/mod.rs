@@ -3,13 +3,14 @@
 mod authentication;
 mod authorization;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
 use http::header::CACHE_CONTROL;
 use http_body_util::{BodyDataStream, Either};
-use hyper::body::Incoming;
+use rustls::pki_types::CertificateDer;
 use skiff_flow_control::{FlowControl, Permit};
 use skiff_meta::Status;
 use tokio_util::sync::CancellationToken;
@@ -18,7 +19,7 @@ use crate::observers::{Observers, RequestRecord};
 use crate::restore_lock::RestoreLock;
 use crate::routes::Routes;
 use crate::web::reply::{self, Response};
-use crate::web::{AUDIT_ID, Request, RequestBody, gzip, websocket};
+use crate::web::{AUDIT_ID, Incoming, Request, RequestBody, gzip, websocket};
 
 pub(crate) use self::authentication::{Authentication, Peer};
 pub(crate) use self::authorization::Authorization;
@@ -90,6 +91,12 @@ impl HandlerChain {
         let response = gzip::compress_if_allowed(&request, response);
         let response = websocket::upgrade_if_accepted(response, &self.stopping);
         with_standard_headers(response, request.audit_id)
+    }
+
+    /// The client of a new connection.
+    pub(crate) fn peer(&self, certificates: &[CertificateDer], address: IpAddr) -> Arc<Peer> {
+        let identity = self.authentication.authenticator.connection(certificates);
+        Arc::new(Peer { identity, address })
     }
 
     /// The time until the response must start. A watch goes on after that.

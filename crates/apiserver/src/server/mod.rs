@@ -1,22 +1,23 @@
 //! Starts and stops an apiserver.
 
 mod assemble;
+mod in_memory;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 
 use futures::TryFutureExt;
 use futures::future::BoxFuture;
+use http_body_util::Either;
 use skiff_meta::Status;
 use skiff_release::{Release, Settings, Version};
-use skiff_serving::{Listener, Stop};
+use skiff_serving::{InMemoryServer, Listener, Stop};
 use skiff_store::Backend;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::DropGuard;
 
 use self::assemble::{Components, Security, Shutdown};
 use crate::cache::Cache;
-use crate::chain::Peer;
 use crate::config::Config;
 use crate::controllers::Controllers;
 use crate::error::StartError;
@@ -58,6 +59,7 @@ pub struct Server {
     address: SocketAddr,
     release: Release,
     restore_lock: Arc<RestoreLock>,
+    in_memory: InMemoryServer,
     stop: DropGuard,
     task: JoinHandle<()>,
 }
@@ -126,15 +128,17 @@ impl Server {
 
         let restore_lock = chain.restore_lock.clone();
         let chain = Arc::new(chain);
+        let in_memory = in_memory::server(Arc::downgrade(&chain));
         let stop = Stop {
             token: shutdown.stopping.clone(),
             timeout: config.shutdown_timeout.min(config.request_timeout),
         };
         let serving = listener.serve(stop, move |certificates, address| {
-            let identity = chain.authentication.authenticator.connection(certificates);
-            let peer = Arc::new(Peer { identity, address });
+            let peer = chain.peer(certificates, address);
             let chain = chain.clone();
-            move |request| chain.clone().serve(peer.clone(), request)
+            move |request: http::Request<_>| {
+                chain.clone().serve(peer.clone(), request.map(Either::Left))
+            }
         });
 
         let stop = shutdown.leaving.clone().drop_guard();
@@ -155,6 +159,7 @@ impl Server {
             address,
             release,
             restore_lock,
+            in_memory,
             stop,
             task,
         })
@@ -168,6 +173,11 @@ impl Server {
     /// What it plays.
     pub fn release(&self) -> Release {
         self.release
+    }
+
+    /// The way in for clients on the server's own runtime.
+    pub fn in_memory(&self) -> InMemoryServer {
+        self.in_memory.clone()
     }
 
     /// Has `clients` stopped for each restore, for as long as they live. The first to be set stay.

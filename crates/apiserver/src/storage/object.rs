@@ -215,7 +215,7 @@ impl Stored {
     pub(crate) fn last_written(&self) -> Option<time::Timestamp> {
         let metadata = &self.json
             [self.version_offsets.body + r#""metadata":"#.len()..self.version_offsets.metadata_end];
-        let metadata: Value = serde_json::from_slice(metadata).ok()?;
+        let metadata = Value::parse(metadata).ok()?;
         let writes = metadata["managedFields"]
             .as_array()
             .into_iter()
@@ -272,9 +272,9 @@ impl Stored {
 
     fn unversioned(&self) -> Value {
         // Only text that we encoded gets here, and it nests no deeper than the parser allows.
-        let text = std::str::from_utf8(&self.json).unwrap_or_default();
-        let object = serde_json::from_str(text).unwrap_or_default();
+        let object = Value::parse(&self.json).unwrap_or_default();
         if self.has_raw {
+            let text = std::str::from_utf8(&self.json).unwrap_or_default();
             self.with_raw_text(object, text).unwrap_or_default()
         } else {
             object

@@ -38,6 +38,20 @@ impl Cluster for RestStorage {
         self.cache.object(group, resource, namespace, name)
     }
 
+    fn node_labels<'k>(
+        &self,
+        node: &str,
+        keys: &[&'k str],
+    ) -> Result<Vec<(&'k str, String)>, Status> {
+        // The cache has the labels apart, so that binding a pod does not parse its node.
+        let nodes = self.cache.builtin("", "nodes")?;
+        let entry = self.cache.store.try_get(&nodes.key("", node));
+        let entry = entry.map_err(Status::internal)?;
+
+        let label = |key: &&'k str| Some((*key, entry.as_ref()?.object.label(key)?.into()));
+        Ok(keys.iter().filter_map(label).collect())
+    }
+
     fn try_list(
         &self,
         group: &str,

@@ -5,8 +5,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{CONNECTION, EXPECT};
 use http::{HeaderValue, Version};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::{Body, Incoming};
+use http_body_util::{BodyExt, Either, Full, LengthLimitError, Limited};
+use hyper::body::Body;
 use skiff_meta::Status;
 
 use super::Request;
@@ -16,6 +16,9 @@ const MAX_BODY_BYTES: usize = 3 * 1024 * 1024;
 /// A connection is closed rather than kept by reading more than this, or for longer.
 const MAX_DISCARDED_BYTES: usize = 4 * MAX_BODY_BYTES;
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// From a connection, or from a client in this process.
+pub(crate) type Incoming = Either<hyper::body::Incoming, Full<Bytes>>;
 
 pub(crate) struct RequestBody {
     incoming: Incoming,

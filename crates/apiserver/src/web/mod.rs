@@ -11,6 +11,6 @@ mod request;
 mod request_info;
 pub(crate) mod websocket;
 
-pub(crate) use self::body::RequestBody;
+pub(crate) use self::body::{Incoming, RequestBody};
 pub(crate) use self::request::{AUDIT_ID, Request};
 pub(crate) use self::request_info::{RequestInfo, Verb};

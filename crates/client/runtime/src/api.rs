@@ -218,7 +218,7 @@ impl Api {
     pub async fn review(&self, review: &Value) -> Result<Value, ApiError> {
         let path = &self.resource.collection_path("");
         let body = Some((JSON, serde_json::to_vec(review)?));
-        Ok(serde_json::from_slice(
+        Ok(crate::from_json(
             &self
                 .connection
                 .call(Call {
@@ -302,7 +302,11 @@ impl Api {
     }
 
     /// Applies a strategic merge patch to the `status` subresource: other writers' conditions stay.
-    pub async fn merge_status(&self, key: &Key, patch: &Value) -> Result<Written, ApiError> {
+    pub async fn merge_status(
+        &self,
+        key: &Key,
+        patch: &impl Serialize,
+    ) -> Result<Written, ApiError> {
         self.write(
             Method::PATCH,
             &self.resource.object_path(key, "/status"),
@@ -370,7 +374,7 @@ impl Api {
         path: &str,
         accept: &'static str,
     ) -> Result<T, ApiError> {
-        Ok(serde_json::from_slice(
+        Ok(crate::from_json(
             &self.connection.call(Call::get(path, accept)).await?,
         )?)
     }
@@ -415,15 +419,20 @@ impl Api {
             }
         }
 
+        // Only the metadata is read. Deleting a collection answers with a list, which has no such form.
+        let accept = if method == Method::DELETE {
+            JSON
+        } else {
+            METADATA
+        };
         let call = Call {
             method,
             path: &path,
-            accept: JSON,
+            accept,
             body: Some((content_type, body.into_bytes())),
         };
         let written =
-            serde_json::from_slice::<Enveloped<Written>>(&self.connection.call(call).await?)?
-                .metadata;
+            crate::from_json::<Enveloped<Written>>(&self.connection.call(call).await?)?.metadata;
 
         if let Some(expectations) = &self.expectations {
             expectations.wrote(&written.resource_version);

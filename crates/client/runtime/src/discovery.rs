@@ -49,7 +49,7 @@ impl Catalog {
 
             let mut catalog = Self::default();
             for body in [core, named] {
-                let Some(groups) = serde_json::from_slice::<Groups>(&body)?.items else {
+                let Some(groups) = crate::from_json::<Groups>(&body)?.items else {
                     let (described, unavailable) = Described::all(connection).await?;
                     return Ok(Self {
                         served: described.into_iter().map(|it| it.served).collect(),

@@ -47,5 +47,6 @@ pub use labels::{Labels, Selector};
 pub use object::{Key, Meta, MetadataOnly, NoAnnotations, Object, OwnerReference, Term, Text};
 pub use queue::{Next, Queue};
 pub use recent::Recent;
+pub use skiff_value::{from_json, from_serde};
 pub use tasks::{Crashed, Tasks};
 pub use time::Time;

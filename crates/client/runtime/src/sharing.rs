@@ -15,7 +15,7 @@ const SLOTS: usize = 1024;
 const LONGEST_TEXT: usize = 256;
 const MOST_LABELS: usize = 32;
 
-pub(crate) type Pair = (Box<str>, Box<str>);
+pub(crate) type Pair = (skiff_value::Text, skiff_value::Text);
 
 thread_local! {
     static TEXTS: RefCell<Vec<Text>> = RefCell::new(vec![Text::default(); SLOTS]);
@@ -43,7 +43,8 @@ pub fn text(text: &str) -> Text {
     }
 }
 
-pub(crate) fn labels(pairs: Vec<Pair>) -> Arc<[Pair]> {
+pub(crate) fn labels(mut pairs: Vec<Pair>) -> Arc<[Pair]> {
+    pairs.sort_unstable();
     if pairs.len() > MOST_LABELS {
         pairs.into()
     } else {

@@ -34,7 +34,7 @@ impl Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(input)?;
+        let text = skiff_value::Text::deserialize(input)?;
         let time = time::parse(&text)
             .ok_or_else(|| D::Error::custom(format!("{text:?} is not a time")))?;
         Ok(Self(time.as_second()))

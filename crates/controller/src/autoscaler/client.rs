@@ -101,7 +101,7 @@ impl MetricsClient {
         let samples = match known {
             Some(known) if answer.status() == StatusCode::NOT_MODIFIED => known.samples,
             _ => {
-                let list: List<PodMetrics> = serde_json::from_slice(answer.body())?;
+                let list: List<PodMetrics> = skiff_runtime::from_json(answer.body())?;
                 list.items.unwrap_or_default().into()
             }
         };

@@ -214,7 +214,7 @@ impl Controller {
 }
 
 fn job_of(cron: &CronJob, key: &Key, due: Time, zone: TimeZone) -> Result<Value, ApiError> {
-    let template: Value = serde_json::from_str(cron.spec.job_template.get())?;
+    let template: Value = skiff_runtime::from_json(cron.spec.job_template.get().as_bytes())?;
     let given = &template["metadata"];
     let owners = [cron.metadata.as_controller(&CronJob::RESOURCE)];
     let mut metadata = json!({

@@ -90,7 +90,7 @@ impl DaemonSet {
         placement.tolerations.extend(
             implied
                 .into_iter()
-                .filter_map(|it| serde_json::from_value(it).ok()),
+                .filter_map(|it| skiff_runtime::from_serde(&it).ok()),
         );
         placement
     }

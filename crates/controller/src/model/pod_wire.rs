@@ -127,7 +127,7 @@ static USUAL_TOLERATIONS: LazyLock<Arc<[Toleration]>> = LazyLock::new(|| {
             "tolerationSeconds": 300,
         })
     };
-    serde_json::from_value(json!(
+    skiff_runtime::from_serde(&json!(
         [super::NOT_READY_TAINT, super::UNREACHABLE].map(toleration)
     ))
     .unwrap_or_default()

@@ -35,7 +35,7 @@ impl Template {
 
     /// The template again, as an object with `metadata` and `spec`.
     pub(crate) fn to_value(&self) -> Value {
-        let mut template = serde_json::from_str(&self.rest).unwrap_or(Value::Null);
+        let mut template = skiff_runtime::from_json(self.rest.as_bytes()).unwrap_or(Value::Null);
         template["metadata"]["labels"] = json!(self.labels);
         template
     }
@@ -46,7 +46,7 @@ impl Template {
         struct Whole<S> {
             spec: S,
         }
-        serde_json::from_str::<Whole<S>>(&self.rest)
+        skiff_runtime::from_json::<Whole<S>>(self.rest.as_bytes())
             .map(|whole| whole.spec)
             .unwrap_or_default()
     }
@@ -62,8 +62,8 @@ impl TryFrom<Map<String, Value>> for Template {
     fn try_from(mut template: Map<String, Value>) -> Result<Self, Self::Error> {
         let mut metadata: Map<_, _> = template
             .remove("metadata")
-            .map_or(Ok(Map::new()), serde_json::from_value)?;
-        let labels = serde_json::from_value(metadata.remove("labels").unwrap_or_default())?;
+            .map_or(Ok(Map::new()), |it| skiff_runtime::from_serde(&it))?;
+        let labels = skiff_runtime::from_serde(&metadata.remove("labels").unwrap_or_default())?;
 
         // Older servers write it, as null.
         metadata.remove("creationTimestamp");

@@ -74,7 +74,7 @@ pub(crate) struct WrittenSelector {
 
 impl WrittenSelector {
     pub(crate) fn to_value(&self) -> serde_json::Value {
-        serde_json::from_str(&self.text).unwrap_or_default()
+        skiff_runtime::from_json(self.text.as_bytes()).unwrap_or_default()
     }
 }
 
@@ -83,7 +83,7 @@ impl TryFrom<serde_json::Value> for WrittenSelector {
 
     fn try_from(written: serde_json::Value) -> Result<Self, Self::Error> {
         Ok(Self {
-            parsed: Selector::deserialize(&written)?,
+            parsed: skiff_runtime::from_serde::<Selector>(&written)?,
             text: written.to_string().into(),
         })
     }

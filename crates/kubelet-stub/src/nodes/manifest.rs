@@ -204,7 +204,7 @@ pub(super) fn template_of(node: &Node) -> NodeTemplate {
         .annotations
         .template
         .as_ref()
-        .and_then(|template| serde_json::from_str(template).ok())
+        .and_then(|template| skiff_runtime::from_json(template.as_bytes()).ok())
         .unwrap_or_default()
 }
 

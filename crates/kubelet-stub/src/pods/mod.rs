@@ -8,6 +8,7 @@ mod container;
 mod eviction;
 mod handlers;
 mod model;
+mod patch;
 mod plan;
 mod pressure;
 mod progress;
@@ -28,7 +29,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use skiff_chance::HashMap;
 use skiff_runtime::{ApiError, Event, Informer, Key, Next, Queue, Term, Text, Time, if_found};
 
@@ -214,7 +215,7 @@ impl<R: Runtime> Kubelet<R> {
             return Ok(true);
         };
 
-        self.report(pod, status::refused(pod, &refusal, now))
+        self.report(pod, patch::of_refusal(pod, &refusal, now))
             .await?;
 
         let event = Event::warning(event_reason(&refusal), refusal.message);
@@ -336,9 +337,8 @@ impl<R: Runtime> Kubelet<R> {
         refusal
     }
 
-    async fn report(&self, pod: &Pod, status: Value) -> Result<(), ApiError> {
-        let mut patch = json!({"metadata": {"uid": pod.metadata.uid}});
-        patch["status"] = status;
+    async fn report(&self, pod: &Pod, status: patch::StatusPatch) -> Result<(), ApiError> {
+        let patch = patch::body(pod, &status);
         if_found(
             self.pods
                 .api()

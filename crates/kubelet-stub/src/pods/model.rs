@@ -92,7 +92,7 @@ impl From<Wire> for Pod {
 
 impl Pod {
     pub(crate) fn with_manifest(manifest: Value) -> Result<Self, serde_json::Error> {
-        let slim = Self::deserialize(&manifest)?;
+        let slim = skiff_runtime::from_serde::<Self>(&manifest)?;
         Ok(Self {
             manifest: Some(Box::new(manifest)),
             ..slim

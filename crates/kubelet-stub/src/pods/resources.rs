@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde::Serialize;
 use skiff_meta::BigQuantity;
 use skiff_rules::requests::{self, Amount};
 
@@ -11,21 +11,41 @@ use super::spec::Spec;
 
 type Quantities<'a> = BTreeMap<&'a str, BigQuantity>;
 
-/// Sets `resources` and `allocatedResources` in a status.
-pub(super) fn report(allocated: &Spec, status: &mut Value) {
-    let overhead = parse(&allocated.overhead);
+type Written<'a> = BTreeMap<&'a str, String>;
 
-    let mut requests = total(allocated, |resources| &resources.requests);
-    requests.add(&overhead);
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PodResources<'a> {
+    allocated_resources: Written<'a>,
+    resources: Requirements<'a>,
+}
 
-    // Overhead does not put a limit on a pod that has none.
-    let mut limits = total(allocated, |resources| &resources.limits);
-    let mut limited = overhead;
-    limited.retain(|name, _| limits.contains_key(name));
-    limits.add(&limited);
+#[derive(Serialize)]
+struct Requirements<'a> {
+    requests: Written<'a>,
+    limits: Written<'a>,
+}
 
-    status["allocatedResources"] = list(&requests);
-    status["resources"] = json!({"requests": list(&requests), "limits": list(&limits)});
+impl<'a> PodResources<'a> {
+    pub(super) fn of(allocated: &'a Spec) -> Self {
+        let overhead = parse(&allocated.overhead);
+
+        let mut requests = total(allocated, |resources| &resources.requests);
+        requests.add(&overhead);
+
+        // Overhead does not put a limit on a pod that has none.
+        let mut limits = total(allocated, |resources| &resources.limits);
+        let mut limited = overhead;
+        limited.retain(|name, _| limits.contains_key(name));
+        limits.add(&limited);
+
+        let requests = written(&requests);
+        let limits = written(&limits);
+        Self {
+            allocated_resources: requests.clone(),
+            resources: Requirements { requests, limits },
+        }
+    }
 }
 
 fn total(spec: &Spec, side: fn(&Resources) -> &Amounts) -> Quantities<'_> {
@@ -46,7 +66,7 @@ fn parse(list: &Amounts) -> Quantities<'_> {
         .collect()
 }
 
-fn list(quantities: &Quantities) -> Value {
+fn written<'a>(quantities: &Quantities<'a>) -> Written<'a> {
     quantities
         .iter()
         .map(|(name, amount)| (*name, amount.to_string()))

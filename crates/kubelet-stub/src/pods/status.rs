@@ -1,158 +1,19 @@
-//! Works out a pod's status, and the patch that reports it.
+//! Works out a pod's status.
 
-use serde_json::{Value, json};
 use skiff_release::{Gate, Release};
-use skiff_runtime::{ConditionStatus, Time};
+use skiff_runtime::ConditionStatus;
 
-use super::container::Mount;
 use super::eviction::EVICTED;
 use super::plan::PodState;
 use super::reported::{Condition, ContainerStatus, Phase, Reason, State, Status, Terminated};
-use super::spec::TOKEN_VOLUME;
 use super::worker::AdmittedPod;
-use super::{Container, Pod, Role, resources};
+use super::{Container, Pod, Role};
 use crate::runtime::Purpose;
 use crate::sharing;
 
-const RESIZE_PENDING: &str = "PodResizePending";
+pub(super) const RESIZE_PENDING: &str = "PodResizePending";
 
-/// A strategic merge patch, with only the kubelet's own conditions. `None` if the pod has that
-/// status already.
-pub(super) fn patch(state: &PodState, admitted: &AdmittedPod, release: Release) -> Option<Value> {
-    let pod = state.pod;
-    let old = &state.pod.status;
-    if state.is_gone || pod.has_ended() && state.sandbox.is_none() {
-        return None;
-    }
-
-    let status = status(state, admitted, release);
-    let drops_resize = admitted.resize_refusal.is_none() && old.condition(RESIZE_PENDING).is_some();
-    if is_reported(&status, old) && !drops_resize && !admitted.is_resized {
-        return None;
-    }
-
-    let observed = |condition| {
-        let mut condition = json!(condition);
-        condition["observedGeneration"] = json!(status.observed_generation);
-        condition
-    };
-    let dropped = drops_resize.then(|| json!({"type": RESIZE_PENDING, "$patch": "delete"}));
-
-    let mut patch = json!({
-        "observedGeneration": status.observed_generation,
-        "phase": status.phase,
-        "startTime": status.start_time,
-    });
-    patch["conditions"] = status
-        .conditions
-        .iter()
-        .map(observed)
-        .chain(dropped)
-        .collect();
-
-    for (one, list, address) in [
-        ("hostIP", "hostIPs", status.host_address),
-        ("podIP", "podIPs", status.pod_address),
-    ] {
-        patch[one] = json!(address);
-        patch[list] = json!(address.map(|address| json!([{"ip": address}, {"$patch": "replace"}])));
-    }
-
-    for (list, statuses) in [
-        ("initContainerStatuses", &status.init_container_statuses),
-        ("containerStatuses", &status.container_statuses),
-        (
-            "ephemeralContainerStatuses",
-            &status.ephemeral_container_statuses,
-        ),
-    ] {
-        if !statuses.is_empty() {
-            patch[list] = statuses
-                .iter()
-                .map(|status| in_full(status, admitted))
-                .collect();
-        }
-    }
-
-    if release.on(Gate::InPlacePodLevelResourcesVerticalScaling) {
-        resources::report(&admitted.allocated, &mut patch);
-    }
-    if let Some(Reason { reason, message }) = &state.progress.pod_failure {
-        patch["reason"] = json!(reason);
-        patch["message"] = json!(message);
-    }
-    Some(patch)
-}
-
-/// The status of a pod that its node does not take.
-pub(super) fn refused(pod: &Pod, Reason { reason, message }: &Reason, now: Time) -> Value {
-    let message = format!("Pod was rejected: {message}");
-    let generation = pod.metadata.generation;
-    json!({
-        "phase": "Failed",
-        "reason": reason,
-        "message": message,
-        "startTime": now,
-        "observedGeneration": generation,
-    })
-}
-
-/// Adds what follows from the spec, and so is neither cached nor compared.
-fn in_full(status: &ContainerStatus, AdmittedPod { pod, allocated, .. }: &AdmittedPod) -> Value {
-    let mut full = json!(status);
-    let Some(container) = allocated
-        .container(&status.name)
-        .filter(|it| it.role != Role::Ephemeral)
-    else {
-        return full;
-    };
-
-    if !status.container_id.is_empty() {
-        full["resources"] = json!(container.resources);
-        full["allocatedResources"] = json!(container.resources.requests);
-    }
-
-    let mount = |Mount {
-                     name,
-                     mount_path,
-                     read_only,
-                     ..
-                 }: &Mount| {
-        let suffix = pod
-            .token_suffix
-            .as_ref()
-            .filter(|_| **name == *TOKEN_VOLUME);
-        let name = format!(
-            "{name}{}",
-            String::from_utf8_lossy(suffix.map_or(&[], |suffix| suffix))
-        );
-
-        json!({
-            "name": name,
-            "mountPath": mount_path,
-            "readOnly": read_only,
-            "recursiveReadOnly": read_only.then_some("Disabled"),
-        })
-    };
-
-    full["volumeMounts"] = container.volume_mounts.iter().map(mount).collect();
-    full
-}
-
-fn is_reported(new: &Status, old: &Status) -> bool {
-    // A server without generation tracking drops `observedGeneration`.
-    old.observed_generation
-        .is_none_or(|seen| Some(seen) == new.observed_generation)
-        && new
-            .conditions
-            .iter()
-            .all(|new| old.condition(&new.kind) == Some(new))
-        && (new.phase, new.host_address, new.pod_address)
-            == (old.phase, old.host_address, old.pod_address)
-        && new.containers().eq(old.containers())
-}
-
-fn status(state: &PodState, admitted: &AdmittedPod, release: Release) -> Status {
+pub(super) fn status(state: &PodState, admitted: &AdmittedPod, release: Release) -> Status {
     let pod = state.pod;
     let phase = phase(state);
     let statuses = |list| {

@@ -187,7 +187,7 @@ impl Sources {
                 .data(pod, Source::Secret, reference)
                 .await
                 .unwrap_or_default();
-            let json = |key: &str| serde_json::from_slice::<Value>(data.get(key)?).ok();
+            let json = |key: &str| skiff_runtime::from_json::<Value>(data.get(key)?).ok();
             match json(".dockerconfigjson")
                 .and_then(|config| config.get("auths").cloned())
                 .or_else(|| json(".dockercfg"))

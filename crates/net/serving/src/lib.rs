@@ -7,11 +7,13 @@
 mod batching;
 mod connection;
 mod error;
+mod in_memory;
 mod listener;
 mod port;
 mod tls;
 
 pub use connection::HangUp;
 pub use error::Error;
+pub use in_memory::{InMemoryBody, InMemoryConnection, InMemoryServer};
 pub use listener::{Listener, Stop};
 pub use tls::{Certificate, KeyPair};

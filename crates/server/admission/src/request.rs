@@ -106,6 +106,17 @@ pub trait Cluster: Sync {
         namespace: &str,
         name: &str,
     ) -> Result<Option<Arc<Value>>, Status>;
+    /// Those of these labels that a node has, with their values.
+    fn node_labels<'k>(
+        &self,
+        node: &str,
+        keys: &[&'k str],
+    ) -> Result<Vec<(&'k str, String)>, Status> {
+        let node = self.try_get("", "nodes", "", node)?.unwrap_or_default();
+        let label = |key: &&'k str| Some((*key, node["metadata"]["labels"][*key].as_str()?.into()));
+        Ok(keys.iter().filter_map(label).collect())
+    }
+
     /// The objects of one namespace, or of a cluster-scoped resource, from the cache. Fails if one is unreadable.
     fn try_list(
         &self,

@@ -79,7 +79,7 @@ impl Cluster {
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        Ok(serde_json::from_slice(&self.bytes(path, JSON).await?)?)
+        Ok(skiff_runtime::from_json(&self.bytes(path, JSON).await?)?)
     }
 
     pub(crate) async fn bytes(&self, path: &str, accept: &str) -> Result<Vec<u8>, ApiError> {

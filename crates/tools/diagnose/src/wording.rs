@@ -123,7 +123,7 @@ pub(crate) fn clipped(text: &str, most: usize) -> String {
 /// The texts of an answer's `Warning` headers, each of which is `299 - "TEXT"`.
 pub(crate) fn warnings(headers: &http::HeaderMap) -> Vec<String> {
     let text = |header: &http::HeaderValue| {
-        serde_json::from_slice(header.as_bytes().strip_prefix(b"299 - ")?).ok()
+        skiff_runtime::from_json(header.as_bytes().strip_prefix(b"299 - ")?).ok()
     };
     headers
         .get_all(http::header::WARNING)

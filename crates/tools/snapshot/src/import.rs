@@ -142,7 +142,7 @@ impl ListedObject {
     }
 
     fn move_missing_owners(&mut self, uids: &HashSet<String>) -> Result<(), ApiError> {
-        let mut whole = serde_json::from_slice(&self.json)?;
+        let mut whole = skiff_runtime::from_json(&self.json)?;
         adapt::move_missing_owners(&mut whole, uids);
         self.json = whole.to_string().into();
         Ok(())

@@ -82,7 +82,7 @@ impl Source<'_> {
             )
             .await
             {
-                Ok(body) => serde_json::from_slice(&body)?,
+                Ok(body) => skiff_runtime::from_json(&body)?,
                 // With a pause to keep to, it has been sent again already.
                 Err(error)
                     if error.is_outage() && error.retry_after().is_none() && failures < RETRIES =>

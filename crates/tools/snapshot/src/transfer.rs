@@ -31,7 +31,7 @@ pub async fn restore(connection: &Connection, snapshot: &Snapshot) -> Result<(),
 /// A snapshot's Secrets are not sent to whatever cluster the current context happens to name.
 async fn check_is_skiff(connection: &Connection) -> Result<(), Error> {
     let version = send(connection, Method::GET, "/version", Bytes::new()).await?;
-    let version: Value = serde_json::from_slice(&version).map_err(ApiError::from)?;
+    let version: Value = skiff_runtime::from_json(&version).map_err(ApiError::from)?;
     version["compiler"]
         .as_str()
         .filter(|compiler| compiler.starts_with("skiff"))

@@ -9,6 +9,7 @@ use http::{HeaderValue, Uri};
 use kube::config::{AuthInfo, Cluster, Context, Kubeconfig};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
+use skiff_serving::InMemoryServer;
 
 use crate::connection::proxy::Proxy;
 
@@ -40,6 +41,7 @@ pub struct ClientConfig {
     heeds_proxy_variables: bool,
     pub(crate) proxy: Option<Proxy>,
     pub(crate) dial_timeout: Duration,
+    pub(crate) in_memory: Option<InMemoryServer>,
 }
 
 /// Why a kubeconfig cannot be used, in one line.
@@ -259,6 +261,7 @@ impl Choice {
             heeds_proxy_variables: false,
             proxy: None,
             dial_timeout: COMPONENT_DIAL_TIMEOUT,
+            in_memory: None,
         };
         config.proxy = config.choose_proxy()?;
         Ok(config)

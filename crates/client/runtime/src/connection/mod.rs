@@ -38,6 +38,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use skiff_meta::Status;
 use skiff_metrics::Metrics;
+use skiff_serving::InMemoryServer;
 use tokio::time::Instant;
 use tower::ServiceExt;
 
@@ -92,14 +93,22 @@ impl Connection {
 
     /// The same for the text of a kubeconfig.
     pub async fn from_yaml(kubeconfig: &str, options: ClientOptions) -> Result<Self, ConnectError> {
-        Self::new(
-            Kubeconfig::from_yaml(kubeconfig).map_err(ConnectError::kubeconfig)?,
-            options,
-        )
-        .await
+        Self::in_process(kubeconfig, None, options).await
     }
 
-    /// The same for a kubeconfig that has been read.
+    /// The same, but requests go to `server` if there is one, and no socket is opened.
+    pub async fn in_process(
+        kubeconfig: &str,
+        server: Option<InMemoryServer>,
+        options: ClientOptions,
+    ) -> Result<Self, ConnectError> {
+        let kubeconfig = Kubeconfig::from_yaml(kubeconfig).map_err(ConnectError::kubeconfig)?;
+        let mut config = ClientConfig::current(kubeconfig)?;
+        config.in_memory = server;
+        Self::from_config(config, options).await
+    }
+
+    /// Uses the current context of a kubeconfig that has been read.
     pub async fn new(kubeconfig: Kubeconfig, options: ClientOptions) -> Result<Self, ConnectError> {
         Self::from_config(ClientConfig::current(kubeconfig)?, options).await
     }
@@ -171,9 +180,7 @@ impl Connection {
 
     /// Reads a JSON document that is no object of a resource, such as one of discovery or OpenAPI.
     pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        Ok(serde_json::from_slice(
-            &self.call(Call::get(path, JSON)).await?,
-        )?)
+        Ok(crate::from_json(&self.call(Call::get(path, JSON)).await?)?)
     }
 
     /// Reads a JSON document. The answer is an empty 304 if it still has the entity tag that is `known`.
@@ -376,7 +383,7 @@ async fn successful(response: Response<Body>) -> Result<Response<Body>, ApiError
     let body = response.into_body().read_all().await?;
 
     // A proxy answers in its own words.
-    let mut status = serde_json::from_slice::<Status>(&body).unwrap_or_default();
+    let mut status = crate::from_json::<Status>(&body).unwrap_or_default();
     status.code = code.as_u16();
     if status.message.is_empty() {
         status.message = code.to_string();

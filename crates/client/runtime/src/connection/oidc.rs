@@ -225,7 +225,7 @@ fn life(settings: &Settings) -> Duration {
             .nth(1)?
             .trim_end_matches('=');
         let claims: serde_json::Value =
-            serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?;
+            crate::from_json(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?;
         Duration::try_from_secs_f64(claims["exp"].as_f64()? - Timestamp::now().as_second() as f64)
             .ok()
     };
@@ -244,12 +244,11 @@ async fn read<T: DeserializeOwned>(answer: Result<Response<Body>, ApiError>) -> 
     let body = body.read_all().await.map_err(explain)?;
 
     if !head.status.is_success() {
-        let Refusal { error } = serde_json::from_slice(&body).unwrap_or_default();
+        let Refusal { error } = crate::from_json(&body).unwrap_or_default();
         return Err(format!(
             "its issuer answered {} {error:?}; log in again",
             head.status
         ));
     }
-    serde_json::from_slice(&body)
-        .map_err(|_| "its issuer's answer is not that of OpenID Connect".into())
+    crate::from_json(&body).map_err(|_| "its issuer's answer is not that of OpenID Connect".into())
 }

@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Either, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper::rt::Executor;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use skiff_serving::{InMemoryBody, InMemoryConnection};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -30,6 +33,7 @@ const MAX_ANSWER_BYTES: usize = 1 << 30;
 
 pub(crate) struct Transport {
     config: Arc<ClientConfig>,
+    in_memory: Option<InMemoryConnection>,
     pool: Mutex<Pool>,
     spawner: Spawner,
     _end_tasks: DropGuard,
@@ -70,7 +74,15 @@ impl Transport {
         certificate: Option<Arc<Certificate>>,
     ) -> Result<Self, ConnectError> {
         let dropped = CancellationToken::new();
+        let in_memory = config.in_memory.as_ref().map(|connect| {
+            let pem = certificate.as_ref().map_or(&[][..], |it| &it.chain_pem);
+            connect(&Vec::from_iter(
+                CertificateDer::pem_slice_iter(pem).flatten(),
+            ))
+        });
+
         Ok(Self {
+            in_memory,
             pool: Pool::new(&config, certificate)?.into(),
             config,
             spawner: Spawner(dropped.clone()),
@@ -83,6 +95,16 @@ impl Transport {
         request: Request<Full<Bytes>>,
         certificate: &Option<Arc<Certificate>>,
     ) -> Result<Response<Body>, ApiError> {
+        if let Some(call) = &self.in_memory {
+            let response = call(request).await;
+            let response =
+                response.ok_or_else(|| ApiError::Interrupted("the server hung up".into()))?;
+            return Ok(response.map(|body| Body {
+                incoming: Either::Right(body),
+                _stream: None,
+            }));
+        }
+
         let Link {
             mut sender,
             streams,
@@ -90,7 +112,7 @@ impl Transport {
             Route::Http2(link) => link,
             Route::Http1(http1) => {
                 return Ok(Box::pin(http1.send(request)).await?.map(|incoming| Body {
-                    incoming,
+                    incoming: Either::Left(incoming),
                     _stream: None,
                 }));
             }
@@ -98,7 +120,7 @@ impl Transport {
 
         match sender.try_send_request(request).await {
             Ok(response) => Ok(response.map(|incoming| Body {
-                incoming,
+                incoming: Either::Left(incoming),
                 _stream: Some(streams),
             })),
             Err(error) if error.message().is_some() => {
@@ -220,7 +242,7 @@ pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 
 /// The body of an answer, which occupies a stream until it is dropped.
 pub struct Body {
-    incoming: Incoming,
+    incoming: Either<Incoming, InMemoryBody>,
     /// Counts against an HTTP/2 connection.
     _stream: Option<Arc<()>>,
 }

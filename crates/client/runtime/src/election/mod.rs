@@ -199,7 +199,7 @@ impl Candidate<'_> {
 
     fn announce(&self, lease: &Value, recorder: &Recorder) {
         tracing::info!("leading, with the Lease {}", self.election.lease);
-        if let Ok(metadata) = serde_json::from_value::<Meta>(lease["metadata"].clone()) {
+        if let Ok(metadata) = crate::from_serde::<Meta>(&lease["metadata"]) {
             recorder.record(
                 &LEASES,
                 &metadata,
@@ -291,8 +291,6 @@ impl Candidate<'_> {
             accept: JSON,
             body: Some((JSON, serde_json::to_vec(lease)?)),
         };
-        Ok(serde_json::from_slice(
-            &self.leases.connection.call(call).await?,
-        )?)
+        Ok(crate::from_json(&self.leases.connection.call(call).await?)?)
     }
 }

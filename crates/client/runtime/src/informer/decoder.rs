@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use crate::api::{Enveloped, Page};
 use crate::informer::store::Shared;
-use crate::{ApiError, Key, Meta, Object};
+use crate::{ApiError, Key, Meta, Object, from_json};
 
 /// How apiservers begin the events that carry a new state.
 const USUAL_OPENINGS: [&[u8]; 2] = [
@@ -22,7 +22,7 @@ pub(crate) enum Update {
     Removed(Key),
 }
 
-/// Reads one type. Both functions take bytes, since serde would compile its parser again for text.
+/// Reads one type.
 pub(crate) struct Decoder {
     object: fn(&[u8]) -> serde_json::Result<Shared>,
     whole_page: fn(&[u8]) -> serde_json::Result<Page<Shared>>,
@@ -48,9 +48,9 @@ enum EventType {
 impl Decoder {
     pub(crate) fn of<T: Object>() -> Self {
         Self {
-            object: |json| Ok(Arc::new(serde_json::from_slice::<T>(json)?)),
+            object: |json| Ok(Arc::new(from_json::<T>(json)?)),
             whole_page: |json| {
-                let Page::<Arc<T>> { metadata, items } = serde_json::from_slice(json)?;
+                let Page::<Arc<T>> { metadata, items } = from_json(json)?;
                 let items = items.map(|all| all.into_iter().map(|it| it as Shared).collect());
                 Ok(Page { metadata, items })
             },
@@ -68,9 +68,7 @@ impl Decoder {
 
         let event: Event = serde_json::from_slice(line)?;
         if event.r#type == EventType::Error {
-            return Err(ApiError::Refused(serde_json::from_slice(bytes(
-                event.object,
-            ))?));
+            return Err(ApiError::Refused(from_json(bytes(event.object))?));
         }
         let meta = metadata(event.object)?;
 
@@ -107,7 +105,7 @@ impl Decoder {
 }
 
 fn metadata(object: &RawValue) -> serde_json::Result<Meta> {
-    serde_json::from_slice::<Enveloped<Meta>>(bytes(object)).map(|it| it.metadata)
+    from_json::<Enveloped<Meta>>(bytes(object)).map(|it| it.metadata)
 }
 
 fn bytes(object: &RawValue) -> &[u8] {

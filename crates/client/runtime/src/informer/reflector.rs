@@ -1,6 +1,6 @@
 //! The list-and-watch loop: resumes where it can, lists again where it must.
 
-use std::io::BufRead;
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -190,17 +190,25 @@ impl Reflector {
         ]);
         let mut body = self.api.connection.stream(Call::get(&path, accept)).await?;
 
-        let mut line = Vec::new();
+        // The start of an event whose end is in a later chunk.
+        let mut partial = Vec::new();
         while let Some(chunk) = body.chunk().await? {
             let mut rest = &chunk[..];
-            while rest.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+            while let Some(end) = memchr::memchr(b'\n', rest) {
+                let line = match partial.is_empty() {
+                    true => Cow::Borrowed(&rest[..end]),
+                    false => Cow::Owned([&std::mem::take(&mut partial), &rest[..end]].concat()),
+                };
+                rest = &rest[end + 1..];
+
                 let update;
-                (*version, update) = self.decoder.event(&std::mem::take(&mut line))?;
+                (*version, update) = self.decoder.event(&line)?;
                 update.into_iter().for_each(|update| self.apply(update));
                 self.expectations.saw(version);
             }
 
-            if line.len() > MAX_EVENT_BYTES {
+            partial.extend_from_slice(rest);
+            if partial.len() > MAX_EVENT_BYTES {
                 return Err(ApiError::Malformed(
                     "a watch event is larger than 64 MiB".into(),
                 ));

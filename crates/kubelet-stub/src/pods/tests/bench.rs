@@ -126,7 +126,7 @@ impl Bench {
             }
 
             if let Some(status) = sync.patch {
-                pod["status"] = status;
+                pod["status"] = serde_json::from_str(status.get()).unwrap();
                 story.push(format!(
                     "{}: {}",
                     begun.until(clock()).as_secs(),

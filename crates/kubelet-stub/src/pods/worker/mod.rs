@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use ipnet::Ipv4Net;
-use serde_json::Value;
 use skiff_release::Release;
 use skiff_runtime::{Event, Time};
 use tokio::sync::oneshot::error::TryRecvError;
@@ -21,7 +20,7 @@ use super::plan::{KillReason, PodState, Step};
 use super::progress::{ContainerProgress, Progress};
 use super::reported::Reason;
 use super::steps::StepRunner;
-use super::{Container, Pod, Role, Spec, status};
+use super::{Container, Pod, Role, Spec, patch};
 use crate::clock::{Clock, Moment, seconds};
 use crate::runtime::{Runtime, RuntimeError, Sandbox, Waker};
 use crate::sharing::fingerprint;
@@ -93,7 +92,7 @@ struct Background {
 
 pub(super) struct SyncResult {
     /// For the pod's status, unless that is up to date.
-    pub(super) patch: Option<Value>,
+    pub(super) patch: Option<patch::StatusPatch>,
     pub(super) resync_after: Option<Duration>,
     /// Nothing is left of the pod on the node.
     pub(super) is_removed: bool,
@@ -188,7 +187,7 @@ impl PodWorker {
             let Some(step) = state.next_step() else {
                 let resync_after = state.due.get().map(|due| now.until(due));
                 return Ok(SyncResult {
-                    patch: status::patch(&state, admitted, dependencies.release),
+                    patch: patch::of_state(&state, admitted, dependencies.release),
                     resync_after,
                     is_removed: self.progress.is_removed,
                 });

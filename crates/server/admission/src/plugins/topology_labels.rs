@@ -1,7 +1,7 @@
 //! Copies a node's zone and region to the labels of the pods that are put on it.
 
 use skiff_release::Gate;
-use skiff_schema::{Cursor, PlainEditor};
+use skiff_schema::PlainEditor;
 use skiff_value::Value;
 
 use super::{AdmissionResult, PODS, Plugin};
@@ -32,15 +32,10 @@ fn mutate(request: &Request, object: &mut Value, _: &Config) -> AdmissionResult 
     if name.is_empty() || type_name != POD && object.at("target.kind").str() != "Node" {
         return Ok(());
     }
-    let Some(node) = request.cluster.try_get("", "nodes", "", name)? else {
-        return Ok(());
-    };
+    let labels = request.cluster.node_labels(name, &LABELS)?;
 
-    for key in LABELS {
-        let label = Cursor::metadata(&node).get("labels").key(key).opt_str();
-        if let Some(value) = label
-            && object.at("metadata.labels").key(key).opt_str() != label
-        {
+    for (key, value) in labels {
+        if object.at("metadata.labels").key(key).opt_str() != Some(&value) {
             object.put("metadata.labels", key, value);
             request.sets(format_args!("metadata.labels.{key}"));
         }

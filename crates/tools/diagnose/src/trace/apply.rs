@@ -204,7 +204,7 @@ impl Reply {
         let code = response.status().as_u16();
         Ok(Self {
             code,
-            object: serde_json::from_slice(response.body())?,
+            object: skiff_runtime::from_json(response.body())?,
             detail: if code == 201 { "created" } else { "applied" }.into(),
             warnings: wording::warnings(response.headers()),
         })

@@ -143,7 +143,7 @@ fn comparable(input: &Input, mut object: Value) -> Value {
     // A Job has its UID in its labels.
     if let Some(uid) = object["metadata"]["uid"].as_str() {
         let text = object.to_string().replace(uid, "UID");
-        object = serde_json::from_str(&text).unwrap_or_default();
+        object = skiff_runtime::from_json(text.as_bytes()).unwrap_or_default();
     }
 
     let remove = |value: Option<&mut Value>, names: &[&str]| {

@@ -168,9 +168,9 @@ impl Server {
         let (head, body) = self.connection.raw(request).await?.into_parts();
         let body = body.read_all().await?;
         let verdict = if head.status.is_success() {
-            Verdict::Accepted(serde_json::from_slice(&body)?)
+            Verdict::Accepted(skiff_runtime::from_json(&body)?)
         } else {
-            let mut status: Status = serde_json::from_slice(&body).unwrap_or_default();
+            let mut status: Status = skiff_runtime::from_json(&body).unwrap_or_default();
             if status.message.is_empty() {
                 status.message = head.status.to_string();
             }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 use skiff_runtime::Selector;
 
@@ -35,7 +34,7 @@ fn is_evicted_by_drain(pod: &Pod) -> bool {
 }
 
 fn selector_of(budget: &Object) -> Selector {
-    Selector::deserialize(&budget["spec"]["selector"]).unwrap_or_default()
+    skiff_runtime::from_serde::<Selector>(&budget["spec"]["selector"]).unwrap_or_default()
 }
 
 /// Whether the budget alone refuses the pod's eviction now.

@@ -1,7 +1,6 @@
 //! The rules for what the apiserver calls: admission webhooks, conversion webhooks and the
 //! servers behind APIServices.
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 use skiff_runtime::{Resource, Selector};
 
@@ -83,7 +82,8 @@ impl<'f> Analyzer<'f> {
             .get(&NAMESPACES, "", namespace)
             .map(|it| &it.metadata.labels);
         let can_refuse = |webhook: &Value| {
-            let selector = Selector::deserialize(&webhook["namespaceSelector"]).unwrap_or_default();
+            let selector = skiff_runtime::from_serde::<Selector>(&webhook["namespaceSelector"])
+                .unwrap_or_default();
             webhook["failurePolicy"] != "Ignore" && labels.is_ok_and(|it| selector.matches(it))
         };
 

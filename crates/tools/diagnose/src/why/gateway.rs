@@ -1,7 +1,6 @@
 //! The rules for Gateway API: routes with their parents and backends, listeners, and the grants
 //! that a reference to another namespace needs.
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 use skiff_runtime::Selector;
 
@@ -153,7 +152,8 @@ impl<'f> Analyzer<'f> {
         match text(&allowed["from"]) {
             "All" => true,
             "Selector" => {
-                let selector = Selector::deserialize(&allowed["selector"]).unwrap_or_default();
+                let selector =
+                    skiff_runtime::from_serde::<Selector>(&allowed["selector"]).unwrap_or_default();
                 let found = self.cache.get(&NAMESPACES, "", namespace).ok();
                 found.is_none_or(|it| selector.matches(&it.metadata.labels))
             }

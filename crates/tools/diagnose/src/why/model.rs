@@ -53,7 +53,7 @@ impl Object {
     pub(super) fn new(resource: &Resource, value: Value) -> Self {
         Self {
             resource: resource.clone(),
-            metadata: Meta::deserialize(&value["metadata"]).unwrap_or_default(),
+            metadata: skiff_runtime::from_serde::<Meta>(&value["metadata"]).unwrap_or_default(),
             value,
         }
     }
@@ -196,8 +196,9 @@ impl Pod {
 
     /// Parsed on first use, which most healthy pods never see.
     pub(super) fn spec(&self) -> &Value {
-        self.parsed
-            .get_or_init(|| serde_json::from_str(self.spec.get()).unwrap_or_default())
+        self.parsed.get_or_init(|| {
+            skiff_runtime::from_json(self.spec.get().as_bytes()).unwrap_or_default()
+        })
     }
 
     /// Empty while it has none.
@@ -216,8 +217,9 @@ impl Pod {
     }
 
     fn resource_spec(&self) -> &ResourceSpec {
-        self.resources
-            .get_or_init(|| serde_json::from_str(self.spec.get()).unwrap_or_default())
+        self.resources.get_or_init(|| {
+            skiff_runtime::from_json(self.spec.get().as_bytes()).unwrap_or_default()
+        })
     }
 
     pub(super) fn container_specs(&self) -> impl Iterator<Item = &Value> {

@@ -3,7 +3,6 @@
 
 use std::rc::Rc;
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 use skiff_release::Gate;
 use skiff_rules::node_affinity::NodeSelector;
@@ -279,7 +278,10 @@ impl<'f> Analyzer<'f> {
                 .ok()?;
             Some((
                 name,
-                NodeSelector::deserialize(&volume["spec"]["nodeAffinity"]["required"]).ok()?,
+                skiff_runtime::from_serde::<NodeSelector>(
+                    &volume["spec"]["nodeAffinity"]["required"],
+                )
+                .ok()?,
             ))
         };
         pod.claims().filter_map(reach).collect()

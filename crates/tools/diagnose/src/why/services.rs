@@ -1,6 +1,5 @@
 //! The rules for Services: why there is no endpoint.
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 use skiff_meta::well_known::SERVICE_NAME_LABEL;
 use skiff_runtime::resources::ENDPOINT_SLICES;
@@ -30,7 +29,7 @@ impl<'f> Analyzer<'f> {
         }
 
         let has_endpoint = self.ready_endpoints(meta).map(|ready| !ready.is_empty());
-        let wanted = Labels::deserialize(&spec["selector"]).unwrap_or_default();
+        let wanted = skiff_runtime::from_serde::<Labels>(&spec["selector"]).unwrap_or_default();
         if wanted.iter().next().is_none() {
             // An apiserver on loopback, or behind a tunnel, publishes no address of its own.
             if has_endpoint == Ok(false)
@@ -158,7 +157,7 @@ impl<'f> Analyzer<'f> {
         let template = |it: &'f Object| {
             (
                 it,
-                Labels::deserialize(&it["spec"]["template"]["metadata"]["labels"])
+                skiff_runtime::from_serde::<Labels>(&it["spec"]["template"]["metadata"]["labels"])
                     .unwrap_or_default(),
             )
         };

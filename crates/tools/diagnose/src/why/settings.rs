@@ -1,6 +1,5 @@
 //! The rules for the smaller built-in kinds, which mostly configure something else.
 
-use serde::Deserialize;
 use serde_json::Value;
 use skiff_runtime::{Selector, group_of};
 
@@ -72,7 +71,8 @@ impl<'f> Analyzer<'f> {
     }
 
     pub(super) fn network_policy(&mut self, policy: &Object) {
-        let selector = Selector::deserialize(&policy["spec"]["podSelector"]).unwrap_or_default();
+        let selector = skiff_runtime::from_serde::<Selector>(&policy["spec"]["podSelector"])
+            .unwrap_or_default();
         let pods = self.cache.pods(&policy.metadata.namespace, "");
 
         match selector.0.as_ref().filter(|it| !it.is_empty()) {

@@ -1,6 +1,5 @@
 //! The rules for PersistentVolumeClaims, their volumes and their attachments.
 
-use serde::Deserialize;
 use serde_json::Value;
 use skiff_meta::Quantity;
 use skiff_meta::time::human_duration;
@@ -328,7 +327,8 @@ fn misses(claim: &Object, volume: &Object) -> Vec<String> {
         Mismatch::VolumeMode => format!("has volumeMode {}", offered.volume_mode),
     }));
 
-    if let Ok(Selector(Some(selector))) = Selector::deserialize(&claim["spec"]["selector"])
+    if let Ok(Selector(Some(selector))) =
+        skiff_runtime::from_serde::<Selector>(&claim["spec"]["selector"])
         && !selector.matches(|key| volume.metadata.labels.get(key))
     {
         misses.push(format!("lacks the labels {selector}"));

@@ -137,7 +137,8 @@ impl<'f> Analyzer<'f> {
 
     /// For a user who may not read ReplicaSets.
     fn pods_by_selector(&mut self, deployment: &Object, progress: &str) {
-        let chosen = Selector::deserialize(&deployment["spec"]["selector"]).unwrap_or_default();
+        let chosen = skiff_runtime::from_serde::<Selector>(&deployment["spec"]["selector"])
+            .unwrap_or_default();
         match self
             .cache
             .pods(&deployment.metadata.namespace, &selector(deployment))

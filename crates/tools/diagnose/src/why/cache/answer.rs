@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use skiff_release::Version;
@@ -93,7 +94,7 @@ pub(super) fn parse(form: Form, resource: &Resource, body: &[u8]) -> Result<Answ
     };
 
     Ok(match form {
-        Form::Object | Form::Name => objects(vec![serde_json::from_slice(body)?]),
+        Form::Object | Form::Name => objects(vec![skiff_runtime::from_json(body)?]),
         Form::Objects if *resource == DEFINITIONS => objects(
             list::<Definition>(body)?
                 .iter()
@@ -101,7 +102,7 @@ pub(super) fn parse(form: Form, resource: &Resource, body: &[u8]) -> Result<Answ
                 .collect(),
         ),
         Form::Objects | Form::Names => objects(list(body)?),
-        Form::Pod => pods(vec![serde_json::from_slice(body)?]),
+        Form::Pod => pods(vec![skiff_runtime::from_json(body)?]),
         Form::Pods => pods(list(body)?),
         Form::Events => events(list(body)?),
         Form::Log => Answer::Log(String::from_utf8_lossy(body).into()),
@@ -109,12 +110,12 @@ pub(super) fn parse(form: Form, resource: &Resource, body: &[u8]) -> Result<Answ
     })
 }
 
-fn list<'b, T: Deserialize<'b>>(body: &'b [u8]) -> Result<Vec<T>, ApiError> {
+fn list<T: DeserializeOwned>(body: &[u8]) -> Result<Vec<T>, ApiError> {
     #[derive(Deserialize)]
     struct List<T> {
         items: Option<Vec<T>>,
     }
-    Ok(serde_json::from_slice::<List<T>>(body)?
+    Ok(skiff_runtime::from_json::<List<T>>(body)?
         .items
         .unwrap_or_default())
 }

@@ -4,7 +4,6 @@ mod remedies;
 
 use std::collections::{HashMap, HashSet};
 
-use serde::Deserialize;
 use serde_json::Value;
 use skiff_meta::Quantity;
 use skiff_rules::node_affinity::NodeSelector;
@@ -72,19 +71,24 @@ impl<'p> Placement<'p> {
     pub(super) fn new(spec: &'p Value) -> Self {
         Self {
             spec,
-            affinity: NodeSelector::deserialize(&spec["affinity"]["nodeAffinity"][REQUIRED]).ok(),
-            tolerations: Vec::deserialize(&spec["tolerations"]).unwrap_or_default(),
+            affinity: skiff_runtime::from_serde::<NodeSelector>(
+                &spec["affinity"]["nodeAffinity"][REQUIRED],
+            )
+            .ok(),
+            tolerations: skiff_runtime::from_serde(&spec["tolerations"]).unwrap_or_default(),
             requests: Vec::new(),
             volumes: Vec::new(),
         }
     }
 
     pub(super) fn survey(&'p self, nodes: &'p [Object], usage: &Usage) -> Survey<'p> {
-        let written = Vec::<Toleration>::deserialize(&self.spec["tolerations"]).unwrap_or_default();
+        let written = skiff_runtime::from_serde::<Vec<Toleration>>(&self.spec["tolerations"])
+            .unwrap_or_default();
         let mut matched = HashSet::new();
         let mut judged = Vec::new();
         for node in nodes {
-            let taints = Vec::<Taint>::deserialize(&node["spec"]["taints"]).unwrap_or_default();
+            let taints = skiff_runtime::from_serde::<Vec<Taint>>(&node["spec"]["taints"])
+                .unwrap_or_default();
             for (index, toleration) in written.iter().enumerate() {
                 if taints.iter().any(|taint| toleration.tolerates(taint)) {
                     matched.insert(index);
