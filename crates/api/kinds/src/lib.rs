@@ -66,7 +66,7 @@ use engine::types::builtin;
 use skiff_release::Release;
 
 pub use custom::{CLEANUP_FINALIZER, Version, custom_versions};
-pub use engine::column::Column;
+pub use engine::column::{Cell, Column};
 pub use engine::kind::Kind;
 pub use engine::resource::{Backing, Property, Resource, Selectable, Source, View};
 pub use engine::rules::{Rules, validate_action};

@@ -31,3 +31,6 @@ pub const USAGE_EPOCH_HEADER: &str = "skiff-usage-epoch";
 /// On an answer, the revision at which the running server last restored a snapshot. On a write, the last that its
 /// sender knows of.
 pub const LAST_RESTORE_HEADER: &str = "skiff-last-restore";
+
+/// What a kubelet's Lease lasts. One that says more belongs to a simulated node that rests while the clock advances.
+pub const NODE_LEASE_DURATION: std::time::Duration = std::time::Duration::from_secs(40);

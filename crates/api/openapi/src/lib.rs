@@ -244,7 +244,7 @@ fn encode(document: &Value, media_type: &str) -> Vec<u8> {
     match media_type {
         V2_PROTOBUF => gnostic::v2::encode(document),
         V3_PROTOBUF => gnostic::v3::encode(document),
-        _ => document.to_string().into(),
+        _ => document.to_bytes(),
     }
 }
 

@@ -104,6 +104,19 @@ fn add_zeros(object: &mut Map, def: &Struct) {
     }
 }
 
+/// Whether decoding and encoding would give the same text, which for a large Secret takes most of a write's time.
+fn is_canonical_base64(text: &[u8]) -> bool {
+    let Some((body, last)) = text.split_last_chunk::<4>() else {
+        return text.is_empty();
+    };
+
+    // Without an early exit, the compiler looks at many bytes at once.
+    let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() | (*byte == b'+') | (*byte == b'/');
+    body.len() % 4 == 0
+        && body.iter().fold(true, |all, byte| all & is_digit(byte))
+        && base64::prelude::BASE64_STANDARD.decode(last).is_ok()
+}
+
 fn nests_within(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(items) => {
@@ -328,6 +341,7 @@ impl Walk<'_> {
                     .into();
                 }
             }
+            (Scalar::Bytes, Value::String(text)) if is_canonical_base64(text.as_bytes()) => {}
             (Scalar::Bytes, Value::String(text)) => {
                 let bytes = BASE64.decode(text.replace(['\r', '\n'], ""));
                 *value = BASE64

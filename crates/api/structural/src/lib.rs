@@ -44,6 +44,14 @@ pub struct Schema {
     ty: Type,
 }
 
+/// What validation has found.
+pub struct Verdict {
+    /// The reasons to refuse the write.
+    pub errors: Vec<FieldError>,
+    /// The rules that an update breaks only where it changes nothing. Kubernetes returns them also beside errors.
+    pub warnings: Vec<String>,
+}
+
 impl Schema {
     /// Takes the canonical JSON of a schema, or null for one that admits everything. Patterns and rules compile on first
     /// use.
@@ -84,7 +92,7 @@ impl Schema {
     }
 
     /// Everything but the rules of the object's own metadata. What an update leaves as it was may stay invalid.
-    pub fn validate(&self, new: &Value, old: Option<&Value>) -> Vec<FieldError> {
+    pub fn validate(&self, new: &Value, old: Option<&Value>) -> Verdict {
         let mut report = Report::default();
         keywords::validate(&self.root, new, old, &FieldPath::Root, &mut report);
         embedded::validate(&self.root, new, &FieldPath::Root, &mut report);
@@ -92,7 +100,7 @@ impl Schema {
     }
 
     /// What a write to the status subresource checks.
-    pub fn validate_status(&self, new: &Value, old: &Value) -> Vec<FieldError> {
+    pub fn validate_status(&self, new: &Value, old: &Value) -> Verdict {
         let mut report = Report::default();
         if let Some((node, status)) = self.root.property("status").zip(new.get("status")) {
             keywords::validate(
@@ -106,15 +114,12 @@ impl Schema {
         self.finish(new, Some(old), report)
     }
 
-    /// The rules that an update breaks only where it changes nothing. Kubernetes returns them as warnings, also beside
-    /// the `errors` of an update that it refuses.
-    pub fn warnings(&self, new: &Value, old: &Value, errors: &[FieldError]) -> Vec<String> {
-        rules::forgiven(&self.root, new, old, errors)
-    }
-
-    fn finish(&self, new: &Value, old: Option<&Value>, mut report: Report) -> Vec<FieldError> {
+    fn finish(&self, new: &Value, old: Option<&Value>, mut report: Report) -> Verdict {
         lists::validate(&self.root, new, old, &mut report);
-        rules::validate(&self.root, new, old, &mut report);
-        report.errors
+        let warnings = rules::validate(&self.root, new, old, &mut report);
+        Verdict {
+            errors: report.errors,
+            warnings,
+        }
     }
 }

@@ -125,10 +125,13 @@ impl Node {
     }
 
     pub(crate) fn property(&self, name: &str) -> Option<&Arc<Node>> {
-        let index = self
-            .properties
-            .binary_search_by(|property| (*property.0).cmp(name))
-            .ok()?;
+        // Most names differ in length, which a scan sees without a look at their bytes.
+        let index = match &*self.properties {
+            few if few.len() <= 24 => few.iter().position(|property| *property.0 == *name)?,
+            many => many
+                .binary_search_by(|property| (*property.0).cmp(name))
+                .ok()?,
+        };
         Some(&self.properties[index].1)
     }
 

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use skiff_cel::{EvalError, Scope};
-use skiff_meta::{FieldError, Problem};
+use skiff_meta::Problem;
 use skiff_schema::FieldPath;
 use skiff_value::Value;
 
@@ -19,7 +19,13 @@ const NOT_CHECKED: &str = "some validation rules were not checked because the ob
     correct the existing errors to complete validation";
 
 /// Rules may count on types, bounds and required fields, so they do not run if `report` has an error about those.
-pub(crate) fn validate(root: &Node, new: &Value, old: Option<&Value>, report: &mut Report) {
+/// Returns the rules that an update breaks only where it changes nothing.
+pub(crate) fn validate(
+    root: &Node,
+    new: &Value,
+    old: Option<&Value>,
+    report: &mut Report,
+) -> Vec<String> {
     use Problem::{NotSupported, Required, TooLong, TooMany, TypeInvalid};
     let blocks = |problem: &Problem| {
         matches!(
@@ -29,26 +35,20 @@ pub(crate) fn validate(root: &Node, new: &Value, old: Option<&Value>, report: &m
     };
 
     if !root.holds.live_rules {
-    } else if report.errors.iter().any(|error| blocks(&error.problem)) {
-        report.invalid(&FieldPath::Root, &Value::Null, NOT_CHECKED);
-    } else {
-        report.append(Run::over(root, new, old, &FieldPath::Root, true).errors);
+        return Vec::new();
     }
-}
+    if report.errors.iter().any(|error| blocks(&error.problem)) {
+        report.invalid(&FieldPath::Root, &Value::Null, NOT_CHECKED);
+        return Vec::new();
+    }
 
-pub(crate) fn forgiven(
-    root: &Node,
-    new: &Value,
-    old: &Value,
-    errors: &[FieldError],
-) -> Vec<String> {
-    let have_run = root.holds.live_rules && !errors.iter().any(|error| error.detail == NOT_CHECKED);
-    let forgiven = have_run.then(|| {
-        Run::over(root, new, Some(old), &FieldPath::Root, true)
-            .forgiven
-            .errors
-    });
-    forgiven.iter().flatten().map(ToString::to_string).collect()
+    let run = Run::over(root, new, old, &FieldPath::Root, true);
+    report.append(run.errors);
+    run.forgiven
+        .errors
+        .iter()
+        .map(ToString::to_string)
+        .collect()
 }
 
 /// A default must pass as an update of itself and as a new value.

@@ -10,9 +10,14 @@ use crate::{Map, Value};
 impl Value {
     /// Reads it as a Rust type.
     pub fn parse_as<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        let mut json = Vec::new();
+        crate::from_json(&self.to_bytes())
+    }
+
+    /// Compact JSON.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut json = Vec::with_capacity(128);
         self.write(&mut json);
-        crate::from_json(&json)
+        json
     }
 
     /// Appends compact JSON.
@@ -91,11 +96,11 @@ fn through_serde(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) {
 impl fmt::Display for Value {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = if out.alternate() {
-            serde_json::to_string_pretty(self)
+            serde_json::to_string_pretty(self).ok()
         } else {
-            serde_json::to_string(self)
+            String::from_utf8(self.to_bytes()).ok()
         };
-        out.write_str(&text.map_err(|_| fmt::Error)?)
+        out.write_str(&text.ok_or(fmt::Error)?)
     }
 }
 

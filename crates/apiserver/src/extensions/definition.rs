@@ -43,7 +43,7 @@ impl Definition {
         builtin: &Registry,
         restore_count: u64,
     ) -> Option<Self> {
-        let outline = json!(serde_json::from_slice::<Outline>(entry.object.json()).ok()?);
+        let outline = json!(skiff_value::from_json::<Outline>(entry.object.json()).ok()?);
         let metadata = &outline["metadata"];
         let spec = &outline["spec"];
         let stamp = json!([

@@ -112,11 +112,7 @@ pub(crate) async fn serve(
         list
     };
 
-    Ok(reply::encoded(
-        200,
-        format.encoding,
-        document.to_string().into_bytes(),
-    ))
+    Ok(reply::encoded(200, format.encoding, document.to_bytes()))
 }
 
 fn field_selector(request: &Request<'_>) -> Result<FieldSelector, Status> {
@@ -254,7 +250,7 @@ async fn fetch_usage(
 
     // It is relayed as it is, so it must be one JSON value and no more.
     if head.status.is_success() {
-        serde_json::from_slice::<Vec<IgnoredAny>>(&body).map_err(|error| error.to_string())?;
+        skiff_value::from_json::<Vec<IgnoredAny>>(&body).map_err(|error| error.to_string())?;
     }
     Ok(Answer::from_parts(head, body))
 }

@@ -8,7 +8,7 @@ use skiff_value::{Value, json};
 use tokio::task::yield_now;
 
 use super::Presenter;
-use crate::storage::{self, Backlog, Entry, Evicted};
+use crate::storage::{Backlog, Entry, Evicted};
 use crate::web::media::{Encoding, Shape};
 use crate::web::readable::{self, Indenter};
 use crate::web::reply::{self, Response};
@@ -73,6 +73,9 @@ impl ListStream {
                 Err(Evicted) => return None,
             };
 
+            let resource = &self.presenter.served.resource;
+            let is_new_row =
+                format.shape == Shape::Table && entry.object.row.get(resource).is_none();
             if format.encoding == Encoding::Yaml {
                 let mut item = Vec::new();
                 self.presenter.write_item(0, &entry, &mut item);
@@ -87,7 +90,7 @@ impl ListStream {
             }
 
             self.sent += 1;
-            if format.encoding == Encoding::Yaml || format.shape == Shape::Table {
+            if format.encoding == Encoding::Yaml || is_new_row {
                 yielder.parsed(&entry).await;
             }
             if chunk.len() >= CHUNK_BYTES {
@@ -244,14 +247,7 @@ impl Presenter {
                 entry.object.write_json(entry.revision, out)
             }
             Shape::Plain => entry.object.write_json_item(entry.revision, out),
-            Shape::Table => {
-                let row = self.row(
-                    &storage::parse(entry),
-                    &self.served.kind,
-                    skiff_clock::now(),
-                );
-                json::write(&row, reply::meta_type("TableRow"), out);
-            }
+            Shape::Table => self.write_row(entry, skiff_clock::now(), out),
             _ => self.write_json_metadata(&entry.object, entry.revision, out),
         }
     }

@@ -6,6 +6,7 @@ use skiff_meta::time::Timestamp;
 use skiff_value::{Value, json};
 
 use super::Presenter;
+use crate::storage::{self, Entry, Row};
 use crate::web::Request;
 use crate::web::media::{Format, Shape};
 
@@ -61,10 +62,31 @@ impl Presenter {
             .collect()
     }
 
-    pub(super) fn row(&self, object: &Value, kind: &Kind, now: Timestamp) -> Value {
+    /// Appends the row of a stored object, which is parsed only the first time.
+    pub(super) fn write_row(&self, entry: &Entry, now: Timestamp, out: &mut Vec<u8>) {
+        let resource = &self.served.resource;
+        let row = entry.object.row.get(resource).unwrap_or_else(|| {
+            let object = storage::parse(entry);
+            let object = Cursor::new(&object, &resource.kind.ty);
+            let cells = resource.columns.iter().map(|column| column.cell(object));
+            let conditions = resource.rules.strategy.row_conditions(object);
+            entry.object.row.keep(Row::new(resource, cells, conditions))
+        });
+        row.write(now, out);
+
+        out.extend_from_slice(br#","object":"#);
+        match self.row_object {
+            RowObject::None => out.extend_from_slice(b"null"),
+            RowObject::Metadata => self.write_json_metadata(&entry.object, entry.revision, out),
+            RowObject::Whole => entry.object.write_json(entry.revision, out),
+        }
+        out.push(b'}');
+    }
+
+    fn row(&self, object: &Value, kind: &Kind, now: Timestamp) -> Value {
         let cursor = Cursor::new(object, &kind.ty);
         let mut row = json!({
-            "cells": self.columns(kind).iter().map(|column| column.cell(cursor, now)).collect::<Value>(),
+            "cells": self.columns(kind).iter().map(|column| column.cell(cursor).at(now)).collect::<Value>(),
         });
         row["object"] = match self.row_object {
             RowObject::None => Value::Null,

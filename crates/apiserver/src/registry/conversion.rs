@@ -188,7 +188,7 @@ impl ServedResource {
                 .and_then(|first| self.version_set.webhook_for(first, self))
             {
                 let converted = webhook
-                    .convert(cluster, &std::mem::take(&mut objects), &self.kind)
+                    .convert(cluster, std::mem::take(&mut objects), &self.kind)
                     .await?;
                 for (index, object) in asked.drain(..).zip(converted) {
                     entries[index] = self.entry_like(&entries[index], &pruned(object, self));

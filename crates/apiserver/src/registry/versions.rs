@@ -74,7 +74,7 @@ impl VersionSet {
         to: &Resource,
     ) -> Result<Value, Status> {
         match self.webhook_for(&object, to) {
-            Some(webhook) => Ok(Box::pin(webhook.convert(cluster, &[object], &to.kind))
+            Some(webhook) => Ok(Box::pin(webhook.convert(cluster, vec![object], &to.kind))
                 .await?
                 .pop()
                 .unwrap_or_default()),

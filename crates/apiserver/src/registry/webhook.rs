@@ -38,20 +38,21 @@ impl ConversionWebhook {
     pub(crate) async fn convert(
         &self,
         cluster: &dyn Cluster,
-        objects: &[Value],
+        objects: Vec<Value>,
         to: &Kind,
     ) -> Result<Vec<Value>, Status> {
         let uid = uuid::Uuid::new_v4().to_string();
-        let request = json!({"uid": uid, "desiredAPIVersion": to.api_version, "objects": objects});
-        let review = json!({
+        let mut review = json!({
             "kind": "ConversionReview",
             "apiVersion": self.review_version,
-            "request": request,
+            "request": {"uid": uid, "desiredAPIVersion": to.api_version},
         });
+        review["request"]["objects"] = Value::Array(objects);
+        let objects = items(&review["request"]["objects"]);
 
         let answer = self
             .client
-            .post(review.to_string().into(), TIMEOUT, cluster)
+            .post(review.to_bytes().into(), TIMEOUT, cluster)
             .await;
         if let Err(CallError::StoodIn(service)) = &answer {
             return Ok(change_version_only(cluster, service, objects, to).await);

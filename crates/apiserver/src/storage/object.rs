@@ -13,6 +13,7 @@ use skiff_store::Revision;
 use skiff_value::Value;
 
 use super::converted::ConversionCache;
+use super::row::RowCache;
 
 /// An estimate of what a parsed object takes for each byte of its JSON.
 const PARSED_BYTES_A_BYTE: usize = 4;
@@ -36,6 +37,7 @@ pub(crate) struct Stored {
     terms: Box<[u64]>,
     protobuf: OnceLock<(Box<[u8]>, usize)>,
     parsed: OnceLock<Arc<Value>>,
+    pub(crate) row: RowCache,
     /// Only a custom object has any.
     conversions: Option<Box<ConversionCache>>,
 }
@@ -159,6 +161,7 @@ impl Stored {
             terms: terms.into(),
             protobuf: OnceLock::new(),
             parsed: OnceLock::new(),
+            row: RowCache::default(),
             conversions: builtin.is_none().then(Box::default),
         }
     }
@@ -177,7 +180,7 @@ impl Stored {
             .get()
             .map_or(0, |_| self.json.len() * PARSED_BYTES_A_BYTE);
         let conversions = self.conversions().map_or(0, ConversionCache::footprint);
-        self.json.len() + index + compact + protobuf + parsed + conversions
+        self.json.len() + index + compact + protobuf + parsed + conversions + self.row.footprint()
     }
 
     pub(crate) fn terms(&self) -> &[u64] {

@@ -64,25 +64,14 @@ fn run_strategy(
             .strategy
             .allocate(&mut Editor::new(new, ty), old_cursor, reservation, context)?;
 
-        match rules.admit(served, new, old, context) {
-            Ok(warnings) => {
-                scope.warn(warnings);
-                Ok(())
-            }
-            Err(errors) => {
-                scope.warn(rules.strategy.warnings_of_refusal(
-                    Cursor::new(new, ty),
-                    old_cursor,
-                    &errors,
-                ));
-                let name = new["metadata"]["name"].as_str().unwrap_or_default();
-                Err(Status::invalid(
-                    served.stored.kind.qualified(),
-                    name,
-                    &errors,
-                ))
-            }
-        }
+        let mut warnings = Vec::new();
+        let outcome = rules.admit(served, new, old, context, &mut warnings);
+        scope.warn(warnings);
+
+        outcome.map_err(|errors| {
+            let name = new["metadata"]["name"].as_str().unwrap_or_default();
+            Status::invalid(served.stored.kind.qualified(), name, &errors)
+        })
     })
 }
 

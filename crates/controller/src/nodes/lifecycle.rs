@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use skiff_chance::HashMap;
 use skiff_clock::Instant;
+use skiff_meta::well_known::NODE_LEASE_DURATION;
 use skiff_runtime::resources::{LEASES, NODES, PODS};
 use skiff_runtime::{
     ApiError, Condition, ConditionStatus, Event, Informer, Key, Meta, Next, NoAnnotations,
@@ -21,7 +22,6 @@ use crate::model::{Node, Pod};
 use crate::{NodeMonitoring, writes};
 
 const LEASE_NAMESPACE: &str = "kube-node-lease";
-const USUAL_LEASE: Duration = Duration::from_secs(40);
 
 #[derive(Deserialize)]
 struct Lease {
@@ -41,7 +41,7 @@ impl Lease {
     fn extension(&self) -> Duration {
         let duration = Duration::from_secs(self.spec.lease_duration_seconds.into());
         if skiff_clock::is_enabled() {
-            duration.saturating_sub(USUAL_LEASE)
+            duration.saturating_sub(NODE_LEASE_DURATION)
         } else {
             Duration::ZERO
         }

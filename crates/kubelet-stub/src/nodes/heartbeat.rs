@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use skiff_chance::HashSet;
 use skiff_meta::time;
+use skiff_meta::well_known::NODE_LEASE_DURATION;
 use skiff_runtime::resources::{LEASES, NODES};
 use skiff_runtime::{
     Api, ApiError, Connection, Informer, Key, Next, OwnerReference, Queue, SharedInformer, Tasks,
@@ -17,7 +18,6 @@ use super::{Node, NodeSet};
 const NAMESPACE: &str = "kube-node-lease";
 /// How long before the end of an advance the usual Lease is back.
 const LAST_RENEWAL: Duration = Duration::from_secs(2);
-const LEASE: Duration = Duration::from_secs(40);
 
 pub(super) fn start(
     connection: &Connection,
@@ -68,7 +68,7 @@ impl LeaseController {
         if !self.node_set.manages(&node) {
             // A node that falls silent during an advance has been alive until now, and no longer.
             if self.extended.lock().contains(&key.name) {
-                self.write(&node, LEASE).await?;
+                self.write(&node, NODE_LEASE_DURATION).await?;
                 self.extended.lock().remove(&key.name);
             }
             return Ok(Next::OnChange);
@@ -76,15 +76,15 @@ impl LeaseController {
 
         // One Lease covers all the time that the clock is skipping.
         let skipping = skiff_clock::skipping();
-        if skipping > LEASE {
+        if skipping > NODE_LEASE_DURATION {
             self.extended.lock().insert(key.name);
-            self.write(&node, skipping + LEASE).await?;
+            self.write(&node, skipping + NODE_LEASE_DURATION).await?;
             return Ok(Next::After(
                 skiff_clock::skipping().saturating_sub(LAST_RENEWAL),
             ));
         }
 
-        self.write(&node, LEASE).await?;
+        self.write(&node, NODE_LEASE_DURATION).await?;
         self.extended.lock().remove(&key.name);
 
         // About a quarter of the lease; the spread lets nodes that started together drift apart.

@@ -68,9 +68,19 @@ pub type Address = (String, u16);
     reason = "ring lacks post-quantum key exchange, but is the provider that the workspace links"
 )]
 pub fn crypto_provider() -> Arc<CryptoProvider> {
+    // As in Go, AES-128 comes first. Its hash, SHA-256, is the one that processors have instructions for.
+    let mut ring = rustls::crypto::ring::default_provider();
+    let is_aes_128 = |suite: &rustls::SupportedCipherSuite| {
+        suite
+            .suite()
+            .as_str()
+            .is_some_and(|name| name.contains("AES_128"))
+    };
+    ring.cipher_suites.sort_by_key(|suite| !is_aes_128(suite));
+
     Arc::new(CryptoProvider {
         // A client makes a key for the first of these, and one of P-384 is by far the dearest.
         kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1],
-        ..rustls::crypto::ring::default_provider()
+        ..ring
     })
 }

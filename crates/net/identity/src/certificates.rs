@@ -1,8 +1,10 @@
 //! Client certificates: the TLS server's side of the handshake, and the user that a chain names.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::pki_types::pem::PemObject;
@@ -18,6 +20,9 @@ use crate::user::{CREDENTIAL_ID, User};
 
 /// The subject attribute that Kubernetes reads as the user's UID.
 const UID_ATTRIBUTE: &str = "1.3.6.1.4.1.57683.2";
+
+/// When so many certificates are remembered, all are forgotten.
+const MOST_REMEMBERED: usize = 256;
 
 /// Why a bundle of authorities is unusable.
 #[derive(Debug, thiserror::Error)]
@@ -77,6 +82,8 @@ pub struct ClientCa {
     /// Tells clients which of their certificates to send.
     subjects: Vec<DistinguishedName>,
     reads_uids: bool,
+    /// Each run of kubectl shows the same certificate again. The handshake still proves that it has the key.
+    verified: Mutex<HashMap<Vec<CertificateDer<'static>>, Verified>>,
 }
 
 impl ClientCa {
@@ -96,6 +103,7 @@ impl ClientCa {
             roots,
             subjects,
             reads_uids: true,
+            verified: Mutex::default(),
         })
     }
 
@@ -110,11 +118,31 @@ impl ClientCa {
             return ClientCertificate(None);
         };
 
-        match self.verify(leaf, intermediates) {
+        match self.verify_once(chain, || self.verify(leaf, intermediates)) {
             // A certificate without a common name names nobody, and the request goes on without it.
             Ok(verified) if verified.user.name.is_empty() => ClientCertificate(None),
             outcome => ClientCertificate(Some(outcome)),
         }
+    }
+
+    fn verify_once(
+        &self,
+        chain: &[CertificateDer],
+        verify: impl FnOnce() -> Result<Verified, CertificateError>,
+    ) -> Result<Verified, CertificateError> {
+        let chain: Vec<_> = chain.iter().map(|der| der.clone().into_owned()).collect();
+        let known = self.verified.lock().get(&chain).cloned();
+        if let Some(known) = known.filter(|it| Timestamp::now().as_second() <= it.valid_until) {
+            return Ok(known);
+        }
+
+        let verified = verify()?;
+        let mut all = self.verified.lock();
+        if all.len() >= MOST_REMEMBERED {
+            all.clear();
+        }
+        all.insert(chain, verified.clone());
+        Ok(verified)
     }
 
     fn verify(

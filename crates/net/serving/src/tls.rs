@@ -85,6 +85,9 @@ impl Acceptor {
                 .with_client_cert_verifier(clients.clone())
                 .with_cert_resolver(resolver.clone());
             config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+            // As Go does.
+            config.ignore_client_order = true;
+            config.send_tls13_tickets = 1;
             Ok::<_, Error>(Arc::new(config))
         };
 

@@ -5,9 +5,9 @@ mod macros;
 mod variables;
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
 use std::time::Instant;
 
+use foldhash::HashMap;
 use skiff_release::Release;
 use skiff_value::{Map, Value as Json};
 
@@ -51,7 +51,7 @@ impl<'a> Scope<'a> {
     /// A scope without variables. One expression may spend a million units of the budget.
     pub fn new(budget: usize) -> Self {
         Scope {
-            variables: HashMap::new(),
+            variables: HashMap::default(),
             lazy_names: Vec::new(),
             authorizer: None,
             meter: Meter::new(budget),

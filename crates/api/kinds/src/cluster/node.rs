@@ -59,7 +59,7 @@ pub(super) fn resource(release: Release) -> Resource {
                 "Its operating system.",
                 "status.nodeInfo.osImage",
             ),
-            Column::timed("Kernel-Version", "Its kernel.", move |node, _| {
+            Column::computed("Kernel-Version", "Its kernel.", move |node| {
                 kernel(node, release)
             })
             .wide(),

@@ -1,12 +1,12 @@
 //! A definition's printer columns.
 
-use skiff_meta::time::{self, Timestamp};
+use skiff_meta::time;
 use skiff_structural::JsonPath;
-use skiff_value::{Value, json};
+use skiff_value::Value;
 
 use super::{items, text};
-use crate::Column;
 use crate::engine::resource::plain_text;
+use crate::{Cell, Column};
 
 pub(super) fn of(version: &Value) -> Vec<Column> {
     let mut declared: Vec<_> = items(&version["additionalPrinterColumns"])
@@ -29,32 +29,30 @@ fn column(declared: &Value) -> Column {
 
     // Kubernetes stores paths that it cannot read. Their cells stay empty.
     let path = JsonPath::parse(&source).ok();
-    let cell = move |object: crate::Cursor, now| {
+    let cell = move |object: crate::Cursor| {
         path.as_ref()
             .and_then(|path| path.first(object.value()))
-            .and_then(|value| cell(&ty, &value, now))
+            .and_then(|value| cell(&ty, &value))
+            .unwrap_or(Value::Null.into())
     };
 
-    Column::timed(owned("name"), description, cell)
+    Column::computed(owned("name"), description, cell)
         .typed(owned("type"))
         .formatted(owned("format"))
         .with_priority(declared["priority"].as_i64().unwrap_or_default())
 }
 
-fn cell(ty: &str, value: &Value, now: Timestamp) -> Option<Value> {
+fn cell(ty: &str, value: &Value) -> Option<Cell> {
     Some(match (ty, value) {
         ("string", Value::Null) => "<no value>".into(),
         ("string", _) => plain_text(value).into(),
-        ("integer", Value::Number(number)) => json!(
-            number
-                .as_i64()
-                .or(number.as_f64().map(|float| float as i64))
-        ),
-        ("number", Value::Number(_)) | ("boolean", Value::Bool(_)) => value.clone(),
+        ("integer", Value::Number(number)) => {
+            let rounded = number.as_f64().map(|float| float as i64);
+            number.as_i64().or(rounded).into()
+        }
+        ("number", Value::Number(_)) | ("boolean", Value::Bool(_)) => value.clone().into(),
         ("date", Value::String(text)) => match time::parse(text) {
-            Some(then) if !time::is_zero(then) => {
-                time::human_duration(now.duration_since(then).as_secs()).into()
-            }
+            Some(then) if !time::is_zero(then) => Cell::age(then),
             None if !matches!(text.as_str(), "" | "null") => "<invalid>".into(),
             _ => "<unknown>".into(),
         },
@@ -64,6 +62,8 @@ fn cell(ty: &str, value: &Value, now: Timestamp) -> Option<Value> {
 
 #[cfg(test)]
 mod tests {
+    use skiff_value::json;
+
     use super::*;
 
     #[test]
@@ -78,7 +78,9 @@ mod tests {
             ("date", json!("soon"), json!("<invalid>")),
         ] {
             assert_eq!(
-                json!(cell(ty, &value, "2030-01-01T00:05:00Z".parse().unwrap())),
+                json!(
+                    cell(ty, &value).map(|cell| cell.at("2030-01-01T00:05:00Z".parse().unwrap()))
+                ),
                 want,
                 "{ty} {value}"
             );

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use skiff_meta::FieldError;
-use skiff_structural::Schema;
+use skiff_structural::{Schema, Verdict};
 use skiff_value::{Text, Value};
 
 use crate::engine::metadata::lacks_finalizer_domain;
@@ -16,16 +15,6 @@ pub(super) struct Checks {
 }
 
 impl Checks {
-    fn ratcheted_warnings(
-        &self,
-        new: Cursor,
-        old: Option<Cursor>,
-        errors: &[FieldError],
-    ) -> Vec<String> {
-        old.map(|old| self.schema.warnings(new.value(), old.value(), errors))
-            .unwrap_or_default()
-    }
-
     /// Takes out what an apply or a webhook left in. Validation has refused whatever could fail here.
     fn prune(&self, new: &mut Editor) {
         let _ = self.schema.conform(new.raw(), &mut Default::default());
@@ -65,7 +54,8 @@ impl Strategy for CustomResource {
                 .flat_map(|scaling| scaling.validate_parent(new.value(), true))
                 .collect(),
         );
-        new.adopt(
+        report(
+            new,
             self.checks
                 .schema
                 .validate(new.value(), old.map(Cursor::value)),
@@ -76,18 +66,7 @@ impl Strategy for CustomResource {
         self.checks.prune(new);
     }
 
-    fn warnings_of_refusal(
-        &self,
-        new: Cursor,
-        old: Option<Cursor>,
-        errors: &[FieldError],
-    ) -> Vec<String> {
-        self.checks.ratcheted_warnings(new, old, errors)
-    }
-
     fn warnings(&self, new: Cursor, old: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
-        warnings.extend(self.checks.ratcheted_warnings(new, old, &[]));
-
         let is_known = |name| {
             old.is_some_and(|old| {
                 old.at("metadata.finalizers")
@@ -134,7 +113,8 @@ impl Strategy for Status {
                 .flat_map(|scaling| scaling.validate_parent(new.value(), false))
                 .collect(),
         );
-        new.adopt(
+        report(
+            new,
             self.0
                 .schema
                 .validate_status(new.value(), old.map_or(&Value::Null, Cursor::value)),
@@ -144,19 +124,11 @@ impl Strategy for Status {
     fn finish(&self, new: &mut Editor) {
         self.0.prune(new);
     }
+}
 
-    fn warnings_of_refusal(
-        &self,
-        new: Cursor,
-        old: Option<Cursor>,
-        errors: &[FieldError],
-    ) -> Vec<String> {
-        self.0.ratcheted_warnings(new, old, errors)
-    }
-
-    fn warnings(&self, new: Cursor, old: Option<Cursor>, _: &Context, warnings: &mut Vec<String>) {
-        warnings.extend(self.0.ratcheted_warnings(new, old, &[]));
-    }
+fn report(new: Cursor, verdict: Verdict) {
+    new.adopt(verdict.errors);
+    new.warn(verdict.warnings);
 }
 
 fn set_status(object: &mut Value, status: Option<Value>) {

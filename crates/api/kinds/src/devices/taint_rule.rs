@@ -24,8 +24,8 @@ pub(super) fn resources(release: Release) -> Vec<Resource> {
 }
 
 fn resource(version: &str, release: Release) -> Resource {
-    let time_added = Column::timed("TimeAdded", "When the taint was added.", |rule, now| {
-        age(rule.at("spec.taint.timeAdded"), now)
+    let time_added = Column::computed("TimeAdded", "When the taint was added.", |rule| {
+        age(rule.at("spec.taint.timeAdded"))
     });
     let mut resource = api::resource(version, "DeviceTaintRule", "devicetaintrules", TaintRule)
         .cluster_scoped()

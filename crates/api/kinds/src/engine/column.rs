@@ -7,7 +7,37 @@ use skiff_schema::Cursor;
 use skiff_value::{Value, json};
 
 type Text = Cow<'static, str>;
-type Cell = Box<dyn Fn(Cursor, Timestamp) -> Value + Send + Sync>;
+
+/// What a column shows of an object. It does not depend on the time, so that it can be kept.
+pub enum Cell {
+    /// Always the same.
+    Fixed(Value),
+    /// The time since then, between two texts.
+    Age(String, Timestamp, &'static str),
+}
+
+impl Cell {
+    pub(crate) fn age(since: Timestamp) -> Self {
+        Self::Age(String::new(), since, "")
+    }
+
+    /// As it reads at `now`.
+    pub fn at(&self, now: Timestamp) -> Value {
+        match self {
+            Self::Fixed(value) => value.clone(),
+            Self::Age(before, since, after) => {
+                let age = time::human_duration(now.duration_since(*since).as_secs());
+                [before, &age, *after].concat().into()
+            }
+        }
+    }
+}
+
+impl<T: Into<Value>> From<T> for Cell {
+    fn from(value: T) -> Self {
+        Self::Fixed(value.into())
+    }
+}
 
 /// One column of `kubectl get`.
 pub struct Column {
@@ -17,7 +47,7 @@ pub struct Column {
     format: Text,
     priority: i64,
     declared: bool,
-    cell: Cell,
+    cell: Box<dyn Fn(Cursor) -> Cell + Send + Sync>,
 }
 
 impl Column {
@@ -40,8 +70,8 @@ impl Column {
     }
 
     /// The cell for one object.
-    pub fn cell(&self, object: Cursor, now: Timestamp) -> Value {
-        (self.cell)(object, now)
+    pub fn cell(&self, object: Cursor) -> Cell {
+        (self.cell)(object)
     }
 
     /// A column of type `string`.
@@ -50,16 +80,16 @@ impl Column {
         description: &'static str,
         cell: fn(Cursor) -> T,
     ) -> Self {
-        Self::timed(name, description, move |object, _| cell(object).into())
+        Self::computed(name, description, cell)
     }
 
-    /// A column of type `string` whose cells depend on the time.
-    pub(crate) fn timed<T: Into<Value>>(
+    /// The same for a closure, or for cells that show an age.
+    pub(crate) fn computed<T: Into<Cell>>(
         name: impl Into<Text>,
         description: impl Into<Text>,
-        cell: impl Fn(Cursor, Timestamp) -> T + Send + Sync + 'static,
+        cell: impl Fn(Cursor) -> T + Send + Sync + 'static,
     ) -> Self {
-        let cell = Box::new(move |object: Cursor, now| cell(object, now).into());
+        let cell = Box::new(move |object: Cursor| cell(object).into());
         let name = name.into();
         let description = description.into();
         Self {
@@ -80,7 +110,7 @@ impl Column {
         path: &'static str,
         fallback: &'static str,
     ) -> Self {
-        Self::timed(name, description, move |object, _| {
+        Self::computed(name, description, move |object| {
             or(object.at(path).str(), fallback)
         })
     }
@@ -91,7 +121,7 @@ impl Column {
         description: &'static str,
         path: &'static str,
     ) -> Self {
-        Self::timed(name, description, move |object, _| object.at(path).int()).typed("integer")
+        Self::computed(name, description, move |object| object.at(path).int()).typed("integer")
     }
 
     pub(crate) fn name() -> Self {
@@ -101,7 +131,7 @@ impl Column {
     /// The name of a class, marked as the default if one of these annotations is `true`.
     pub(crate) fn name_marked_by(keys: &'static [&'static str]) -> Self {
         let description = "The name of the class, and whether it is the default.";
-        let column = Self::timed("Name", description, move |class, _| {
+        let column = Self::computed("Name", description, move |class| {
             let annotations = class.at("metadata.annotations");
             let is_default = keys.iter().any(|key| annotations.key(key).str() == "true");
             let mark = if is_default { " (default)" } else { "" };
@@ -111,11 +141,9 @@ impl Column {
     }
 
     pub(crate) fn age() -> Self {
-        Self::timed(
-            "Age",
-            "The time since the object was created.",
-            |object, now| age(object.at("metadata.creationTimestamp"), now),
-        )
+        Self::computed("Age", "The time since the object was created.", |object| {
+            age(object.at("metadata.creationTimestamp"))
+        })
     }
 
     /// What kinds without columns of their own show beside the name.
@@ -162,10 +190,8 @@ impl Column {
 }
 
 /// The time since a timestamp field.
-pub(crate) fn age(since: Cursor, now: Timestamp) -> String {
-    since.time().map_or("<unknown>".into(), |since| {
-        time::human_duration(now.duration_since(since).as_secs())
-    })
+pub(crate) fn age(since: Cursor) -> Cell {
+    since.time().map_or("<unknown>".into(), Cell::age)
 }
 
 /// `text`, or `fallback` if it is empty.

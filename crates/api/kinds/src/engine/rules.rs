@@ -28,29 +28,31 @@ impl Rules {
         }
     }
 
-    /// Prepares and validates a defaulted object for a create, or for an update of `old`. Returns the warnings.
+    /// Prepares and validates a defaulted object for a create, or for an update of `old`. Only some `warnings` come
+    /// with a refusal.
     pub fn admit(
         &self,
         resource: &Resource,
         new: &mut Value,
         old: Option<&Value>,
         context: &Context,
-    ) -> Result<Vec<String>, Vec<FieldError>> {
+        warnings: &mut Vec<String>,
+    ) -> Result<(), Vec<FieldError>> {
         let ty = &resource.kind.ty;
         let old = old.map(|old| Cursor::new(old, ty));
 
-        let mut warnings = Vec::new();
+        let mut early = Vec::new();
         match old {
             None => {
-                warnings = self.early_warnings(new, ty, context);
+                early = self.early_warnings(new, ty, context);
                 self.prepare_create(resource, &mut Editor::new(new, ty), context);
             }
             Some(old) => self.prepare_update(resource, &mut Editor::new(new, ty), old, context),
         }
 
-        self.validate(resource, new, old, context)?;
-        let (warnings, _) = Report::gather(|report| {
-            let mut warnings = warnings.clone();
+        self.validate(resource, new, old, context, warnings)?;
+        let (advice, _) = Report::gather(|report| {
+            let mut warnings = early.clone();
             self.strategy.warnings(
                 Cursor::reporting(new, ty, report),
                 old,
@@ -59,11 +61,12 @@ impl Rules {
             );
             warnings
         });
+        warnings.extend(advice);
 
         self.strategy.finish(&mut Editor::new(new, ty));
         // Kubernetes defaults once more as it reads back what it stored.
         resource.kind.apply_defaults(new);
-        Ok(warnings)
+        Ok(())
     }
 
     fn early_warnings(&self, new: &Value, ty: &Type, context: &Context) -> Vec<String> {
@@ -85,9 +88,10 @@ impl Rules {
         new: &Value,
         old: Option<Cursor>,
         context: &Context,
+        warnings: &mut Vec<String>,
     ) -> Result<(), Vec<FieldError>> {
         let is_main = std::ptr::eq(self, &resource.rules);
-        let ((), mut findings) = Report::gather(|report| {
+        let (advice, mut findings) = Report::gather(|report| {
             let new = Cursor::reporting(new, &resource.kind.ty, report);
             let old_metadata = old.map(|old| old.get("metadata"));
             metadata::validate(
@@ -98,7 +102,9 @@ impl Rules {
                 context.release,
             );
             self.strategy.validate(new, old, context);
+            report.take_warnings()
         });
+        warnings.extend(advice);
 
         if context.release.has(changes::OLDER_LABEL_WORDS) {
             for finding in &mut findings {

@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use skiff_meta::Status;
 use skiff_meta::time::Timestamp;
-use skiff_meta::{FieldError, Status};
 use skiff_release::Release;
 use skiff_schema::{Cursor, Editor};
 use skiff_value::Value;
@@ -43,16 +43,6 @@ pub trait Strategy: Send + Sync {
         context: &Context,
         warnings: &mut Vec<String>,
     ) {
-    }
-
-    /// Advice that comes even with these errors.
-    fn warnings_of_refusal(
-        &self,
-        new: Cursor,
-        old: Option<Cursor>,
-        errors: &[FieldError],
-    ) -> Vec<String> {
-        Vec::new()
     }
 
     /// Last touches after validation, such as sorting.

@@ -136,8 +136,9 @@ impl Sample {
                 error.reason().trim_start_matches("FieldValue")
             )
         };
-        let warnings = rules
-            .admit(&self.resource, &mut object, old, &context)
+        let mut warnings = Vec::new();
+        rules
+            .admit(&self.resource, &mut object, old, &context, &mut warnings)
             .map_err(|errors| errors.into_iter().map(line).collect::<Vec<_>>())?;
         Ok((object, warnings))
     }
@@ -231,7 +232,11 @@ impl Change {
             .columns
             .iter()
             .find(|it| it.definition()["name"] == name)?;
-        Some(column.cell(Cursor::new(&object, &resource.kind.ty), context().now))
+        Some(
+            column
+                .cell(Cursor::new(&object, &resource.kind.ty))
+                .at(context().now),
+        )
     }
 
     fn run(&self, release: Release) -> Result<(Value, Vec<String>), Vec<String>> {

@@ -1,20 +1,19 @@
 //! The table of events, which is the same in both APIs.
 
-use skiff_meta::time::Timestamp;
 use skiff_value::Value;
 
 use super::{Api, component};
 use crate::engine::column::age;
-use crate::{Column, Cursor};
+use crate::{Cell, Column, Cursor};
 
 pub(super) fn columns(api: Api) -> [Column; 10] {
     let column = |name, description, cell: fn(Cursor, Api) -> Value| {
-        Column::timed(name, description, move |event, _| cell(event, api))
+        Column::computed(name, description, move |event| cell(event, api))
     };
 
     [
-        Column::timed("Last Seen", "When it last happened.", move |event, now| {
-            last_seen(event, api, now)
+        Column::computed("Last Seen", "When it last happened.", move |event| {
+            last_seen(event, api)
         }),
         Column::text("Type", "Normal or Warning.", "type", ""),
         Column::text("Reason", "Why it happened, in a word.", "reason", ""),
@@ -30,34 +29,29 @@ pub(super) fn columns(api: Api) -> [Column; 10] {
         column("Message", "What happened.", |event, api| {
             api.field(event, "message").str().trim().into()
         }),
-        Column::timed(
-            "First Seen",
-            "When it first happened.",
-            move |event, now| first_seen(event, api, now),
-        )
+        Column::computed("First Seen", "When it first happened.", move |event| {
+            first_seen(event, api)
+        })
         .wide(),
         column("Count", "How often it happened.", count).wide(),
         Column::name().wide(),
     ]
 }
 
-fn first_seen(event: Cursor, api: Api, now: Timestamp) -> String {
+fn first_seen(event: Cursor, api: Api) -> Cell {
     let first = api.field(event, "firstTimestamp");
-    age(
-        if first.is_set() {
-            first
-        } else {
-            event.get("eventTime")
-        },
-        now,
-    )
+    age(if first.is_set() {
+        first
+    } else {
+        event.get("eventTime")
+    })
 }
 
-fn last_seen(event: Cursor, api: Api, now: Timestamp) -> String {
+fn last_seen(event: Cursor, api: Api) -> Cell {
     match api.field(event, "lastTimestamp") {
-        _ if event.get("series").is_set() => age(event.at("series.lastObservedTime"), now),
-        last if last.is_set() => age(last, now),
-        _ => first_seen(event, api, now),
+        _ if event.get("series").is_set() => age(event.at("series.lastObservedTime")),
+        last if last.is_set() => age(last),
+        _ => first_seen(event, api),
     }
 }
 

@@ -61,7 +61,7 @@ mod tests {
         let definition = sample().updated(versions);
         let definition = Cursor::of(&definition, "apiextensions.v1.CustomResourceDefinition");
 
-        let cells = super::all().map(|column| column.cell(definition, context().now));
+        let cells = super::all().map(|column| column.cell(definition).at(context().now));
         assert_eq!(cells[2], "v1,v2(storage)");
         assert_eq!(cells[7], false);
     }

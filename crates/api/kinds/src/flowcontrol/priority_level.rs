@@ -44,7 +44,7 @@ const HASH_BITS: f64 = 60.0;
 
 pub(super) fn resource() -> Resource {
     let limit = |name, description, path: &'static str| {
-        Column::timed(name, description, move |level, _| {
+        Column::computed(name, description, move |level| {
             level
                 .at("spec.limited")
                 .at(path)

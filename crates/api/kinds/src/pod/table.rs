@@ -2,22 +2,22 @@
 
 use std::collections::{HashMap, HashSet};
 
-use skiff_meta::time::{self, Timestamp};
+use skiff_meta::time::Timestamp;
 use skiff_release::Release;
 use skiff_value::{Value, json};
 
 use super::status::{condition, has_true_condition, is_finished};
 use super::{changes, is_sidecar};
 use crate::engine::column::or;
-use crate::{Column, Cursor};
+use crate::{Cell, Column, Cursor};
 
 pub(super) fn columns(release: Release) -> [Column; 9] {
     [
         Column::name(),
-        Column::timed(
+        Column::computed(
             "Ready",
             "The containers that are ready, out of all.",
-            move |pod, _| {
+            move |pod| {
                 format!(
                     "{}/{}",
                     Summary::of(pod, release).ready,
@@ -25,15 +25,15 @@ pub(super) fn columns(release: Release) -> [Column; 9] {
                 )
             },
         ),
-        Column::timed(
+        Column::computed(
             "Status",
             "The state of the pod and its containers, in a word.",
-            move |pod, _| Summary::of(pod, release).status,
+            move |pod| Summary::of(pod, release).status,
         ),
-        Column::timed(
+        Column::computed(
             "Restarts",
             "How often containers were restarted, and when last.",
-            move |pod, now| Summary::of(pod, release).restarts.cell(now),
+            move |pod| Summary::of(pod, release).restarts.cell(),
         ),
         Column::age(),
         Column::text("IP", "The pod's first address.", "status.podIP", "<none>").wide(),
@@ -110,14 +110,10 @@ impl Restarts {
             .max(container.at("lastState.terminated.finishedAt").time());
     }
 
-    fn cell(&self, now: Timestamp) -> String {
+    fn cell(&self) -> Cell {
         match self.last.filter(|_| self.count != 0) {
-            Some(last) => format!(
-                "{} ({} ago)",
-                self.count,
-                time::human_duration(now.duration_since(last).as_secs())
-            ),
-            None => self.count.to_string(),
+            Some(last) => Cell::Age(format!("{} (", self.count), last, " ago)"),
+            None => self.count.to_string().into(),
         }
     }
 }

@@ -268,10 +268,9 @@ fn the_table_says_what_holds_a_pod_up() {
     ] {
         let pod = pod(&json!({"status": status}));
         let cells = table::columns(Release::default()).map(|column| {
-            column.cell(
-                Cursor::new(&pod, builtin("core.v1.Pod")),
-                Default::default(),
-            )
+            column
+                .cell(Cursor::new(&pod, builtin("core.v1.Pod")))
+                .at(Default::default())
         });
         assert_eq!(cells[1..4], want);
     }

@@ -42,7 +42,7 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
 
 pub(super) fn drivers() -> Resource {
     let flag = |name, description, path| {
-        Column::timed(name, description, move |driver, _| driver.at(path).bool()).typed("boolean")
+        Column::computed(name, description, move |driver| driver.at(path).bool()).typed("boolean")
     };
 
     Resource::new(API_VERSION, "CSIDriver", "csidrivers", Driver)

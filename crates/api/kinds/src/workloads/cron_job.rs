@@ -49,13 +49,13 @@ pub(super) fn resource() -> Resource {
             job.at("status.active").len()
         })
         .typed("integer"),
-        Column::timed(
+        Column::computed(
             "Last Schedule",
             "The time since a job last started.",
-            |job, now| {
+            |job| {
                 let last = job.at("status.lastScheduleTime");
                 if last.is_set() {
-                    column::age(last, now)
+                    column::age(last)
                 } else {
                     "<none>".into()
                 }

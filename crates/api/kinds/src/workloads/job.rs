@@ -1,7 +1,6 @@
 //! Job: its defaults, its generated selector, what an update may change, and its columns.
 
 use skiff_meta::names;
-use skiff_meta::time::{self, Timestamp};
 use skiff_release::{Gate, Release};
 use skiff_value::{Value, json};
 
@@ -9,7 +8,7 @@ use super::owner::{self, WorkloadStrategy};
 use super::{changes, job_spec, job_status, job_update};
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::ValidateIn;
-use crate::{Column, Context, Cursor, Editor, Property, Resource, Source};
+use crate::{Cell, Column, Context, Cursor, Editor, Property, Resource, Source};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Rule("batch.v1.Job", default_job),
@@ -40,7 +39,7 @@ pub(super) fn resource(release: Release) -> Resource {
             "Pods that succeeded out of those wanted.",
             completions,
         ),
-        Column::timed("Duration", "How long the job has run.", duration),
+        Column::computed("Duration", "How long the job has run.", duration),
         Column::age(),
     ];
 
@@ -267,12 +266,13 @@ fn completions(job: Cursor) -> String {
     }
 }
 
-fn duration(job: Cursor, now: Timestamp) -> String {
-    let end = job.at("status.completionTime").time().unwrap_or(now);
-    let start = job.at("status.startTime").time();
-    start
-        .map(|start| time::human_duration(end.duration_since(start).as_secs()))
-        .unwrap_or_default()
+fn duration(job: Cursor) -> Cell {
+    let end = job.at("status.completionTime").time();
+    match (job.at("status.startTime").time(), end) {
+        (Some(start), Some(end)) => Cell::age(start).at(end).into(),
+        (Some(start), None) => Cell::age(start),
+        (None, _) => "".into(),
+    }
 }
 
 #[cfg(test)]

@@ -257,7 +257,7 @@ pub(super) fn container_columns(template: &'static str) -> [Column; 2] {
         ("Images", "The template's images.", "image"),
     ]
     .map(|(name, description, field)| {
-        Column::timed(name, description, move |object, _| {
+        Column::computed(name, description, move |object| {
             let containers = object.at(template).at("spec.containers").items();
             column::join(containers.map(|container| container.get(field).str()), ",")
         })
@@ -270,7 +270,7 @@ pub(super) fn wide_columns(
     spec: &'static str,
     template: &'static str,
 ) -> impl Iterator<Item = Column> {
-    let selector = Column::timed("Selector", "Which pods it owns.", move |object, _| {
+    let selector = Column::computed("Selector", "Which pods it owns.", move |object| {
         column::selector(object.at(spec).get("selector"))
     });
     container_columns(template)

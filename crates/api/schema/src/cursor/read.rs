@@ -209,6 +209,13 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// Reports advice that validation has come across. It is given even if the object is refused.
+    pub fn warn(self, warnings: Vec<String>) {
+        if let Some(place) = self.place {
+            place.warn(warnings);
+        }
+    }
+
     #[inline]
     fn step(self, step: impl FnOnce() -> Step) -> Option<Place<'a>> {
         self.place.map(|place| place.descend(step))

@@ -18,6 +18,7 @@ pub struct Report {
     /// Each step with the place it was taken from. Place `n` is entry `n - 1`; place 0 is the root.
     steps: RefCell<Vec<(usize, Step)>>,
     findings: RefCell<Vec<FieldError>>,
+    warnings: RefCell<Vec<String>>,
 }
 
 pub(super) enum Step {
@@ -55,6 +56,11 @@ impl Report {
             report: self,
             number: 0,
         }
+    }
+
+    /// What was given to [`Cursor::warn`](crate::Cursor::warn).
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.warnings.take()
     }
 
     /// In the order in which they were made.
@@ -127,6 +133,10 @@ impl Place<'_> {
             .findings
             .borrow_mut()
             .extend(findings.into_iter().take(room));
+    }
+
+    pub(super) fn warn(self, warnings: Vec<String>) {
+        self.report.warnings.borrow_mut().extend(warnings);
     }
 
     pub(super) fn add(self, finding: impl FnOnce() -> (Problem, String)) {

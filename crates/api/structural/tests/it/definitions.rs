@@ -321,6 +321,7 @@ fn formats_came_to_depend_on_the_type_and_to_limit_numbers() {
         assert_eq!(
             Schema::compile(&schema, release)
                 .validate(&object, None)
+                .errors
                 .len(),
             2 * faults
         );
@@ -379,6 +380,7 @@ fn sets_compare_by_value_since_1_37() {
         let schema = Schema::compile(&around(schema), Release::of(version));
         schema
             .validate(&crate::holding("[1, 2.5]"), None)
+            .errors
             .is_empty()
     };
     assert_eq!([Version::V1_36, Version::V1_37].map(passes), [false, true]);

@@ -42,7 +42,8 @@ fn check_writes(cases: &[(&str, &str, &str, &str)]) {
     for (schema, old, new, expected) in cases {
         let old = (!old.is_empty()).then(|| holding(old));
         let errors = Schema::compile(&around(schema), Release::of(Version::V1_34))
-            .validate(&holding(new), old.as_ref());
+            .validate(&holding(new), old.as_ref())
+            .errors;
         assert_eq!(summary(&errors), *expected, "{schema} on {new}: {errors:?}");
     }
 }

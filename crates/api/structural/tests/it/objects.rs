@@ -182,7 +182,11 @@ fn a_write_to_the_status_is_held_to_the_status_alone() {
         Release::default(),
     );
     assert_eq!(
-        summary(&schema.validate_status(&yaml("{spec: 1, status: {}}"), &yaml("{}"))),
+        summary(
+            &schema
+                .validate_status(&yaml("{spec: 1, status: {}}"), &yaml("{}"))
+                .errors
+        ),
         "status.a: Required"
     );
 }

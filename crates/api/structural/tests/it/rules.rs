@@ -98,7 +98,7 @@ fn transition_rules_need_an_old_value_and_are_never_forgiven() {
 
     for (version, shown) in [(Version::V1_34, r#""integer""#), (Version::V1_35, "5")] {
         let schema = Schema::compile(&around(&small), Release::of(version));
-        let warnings = schema.warnings(&holding("5"), &holding("5"), &[]);
+        let warnings = schema.validate(&holding("5"), Some(&holding("5"))).warnings;
         assert_eq!(
             warnings,
             [format!("x: Invalid value: {shown}: failed rule: self < 2")]
@@ -136,6 +136,7 @@ fn a_rule_chooses_its_message_and_its_field() {
         );
         let errors: Vec<_> = schema
             .validate(&holding("{a: text}"), None)
+            .errors
             .iter()
             .map(ToString::to_string)
             .collect();
@@ -152,7 +153,9 @@ fn the_root_shows_its_name_and_a_spent_limit_ends_validation() {
     ));
     let mut object = holding("[]");
     object["x"] = json!(vec!["a".repeat(1000); 100]);
-    let errors = Schema::compile(&schema, Release::default()).validate(&object, None);
+    let errors = Schema::compile(&schema, Release::default())
+        .validate(&object, None)
+        .errors;
     assert!(
         matches!(&errors[..], [_, last] if last.detail.contains("call cost exceeds limit")),
         "{errors:?}"
@@ -192,7 +195,8 @@ fn until_1_36_a_set_equals_itself_only_where_it_does_in_kubernetes() {
             &around(&ruled(&schema, "{rule: self == self}")),
             Release::of(Version::V1_36),
         )
-        .validate(&holding(value), None);
+        .validate(&holding(value), None)
+        .errors;
         let found = errors
             .first()
             .and_then(|error| error.detail.split(':').next());

@@ -74,9 +74,10 @@ impl Plugin {
     pub(crate) async fn run(&self) -> Result<Credential, String> {
         let program = &self.program;
         let printed = self.output().await?;
-        let answer = serde_saphyr::from_slice::<ExecCredential>(&printed);
+        let answer = skiff_schema::yaml::parse(&printed, &mut Default::default()).ok();
         let status = answer
-            .map_err(|_| format!("the plugin {program} printed no ExecCredential with a status"))?
+            .and_then(|answer| answer.parse_as::<ExecCredential>().ok())
+            .ok_or_else(|| format!("the plugin {program} printed no ExecCredential with a status"))?
             .status;
 
         let authorization = bearer(&status.token.unwrap_or_default())?;

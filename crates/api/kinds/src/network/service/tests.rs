@@ -58,10 +58,13 @@ fn outcome(specs: &[Value]) -> Value {
                 .map(|cause| cause.field)
                 .collect();
         }
-        if let Err(errors) = resource
-            .rules
-            .admit(resource, &mut new, stored.as_ref(), &context)
-        {
+        if let Err(errors) = resource.rules.admit(
+            resource,
+            &mut new,
+            stored.as_ref(),
+            &context,
+            &mut Vec::new(),
+        ) {
             return errors.into_iter().map(|error| error.path).collect();
         }
         stored = Some(new);

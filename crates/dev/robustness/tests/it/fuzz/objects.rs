@@ -108,13 +108,13 @@ impl Sample {
             let mut new = new.clone();
             if resource
                 .rules
-                .admit(resource, &mut new, old, &context)
+                .admit(resource, &mut new, old, &context, &mut Vec::new())
                 .is_ok()
             {
                 resource
                     .columns
                     .iter()
-                    .for_each(|column| drop(column.cell(Cursor::new(&new, &kind.ty), now)));
+                    .for_each(|column| drop(column.cell(Cursor::new(&new, &kind.ty)).at(now)));
                 self.check_readable(&new);
             }
         }

@@ -1,7 +1,9 @@
 //! ResourceQuota: charges a write to its namespace's quotas before it is stored.
 
+mod waiting;
+
 use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use futures::lock::Mutex;
 use skiff_meta::{GroupResource, Status};
@@ -11,6 +13,7 @@ use skiff_rules::quota::{
 use skiff_schema::Cursor;
 use skiff_value::Value;
 
+use self::waiting::{Receipts, Waiting};
 use crate::request::{NAMESPACES, confirmed};
 use crate::{Operation, Request};
 
@@ -19,8 +22,28 @@ pub(crate) const NAME: &str = "ResourceQuota";
 /// The compare-and-swap keeps quotas right. The locks only spare one server's writers from undoing each other's work.
 #[derive(Default)]
 pub(crate) struct Quotas {
-    locks: [Mutex<()>; 32],
+    lanes: [Lane; 32],
     hasher: skiff_chance::RandomState,
+}
+
+/// Shared by some namespaces.
+#[derive(Default)]
+struct Lane {
+    turn: Mutex<()>,
+    waiting: parking_lot::Mutex<Vec<Weak<Waiting>>>,
+}
+
+impl Lane {
+    fn add_waiting(&self, write: &Arc<Waiting>) {
+        self.waiting.lock().push(Arc::downgrade(write));
+    }
+
+    fn waiting_in(&self, namespace: &str) -> Vec<Arc<Waiting>> {
+        let mut waiting = self.waiting.lock();
+        waiting.retain(|write| write.strong_count() > 0);
+        let all = waiting.iter().filter_map(Weak::upgrade);
+        all.filter(|write| write.namespace == namespace).collect()
+    }
 }
 
 impl Quotas {
@@ -47,14 +70,12 @@ impl Quotas {
 
         request.begins(NAME);
         let charge = Charge::new(resource, subresource, old, object);
+        let receipts = Arc::<Receipts>::default();
         // The quotas that are still to be charged, each with its new usage.
-        let pending = |charged: &[Value]| {
+        let pending = || {
             let accounting = accounting(request, resource, object)?;
             let mut pending = Vec::new();
-            for quota in quotas()?
-                .into_iter()
-                .filter(|quota| !charged.contains(Cursor::metadata(quota).get("uid").value()))
-            {
+            for quota in quotas()?.into_iter().filter(|quota| !receipts.has(quota)) {
                 let used = charge
                     .against(&quota, &accounting)
                     .map_err(|refusal| request.forbidden(object, refusal))?;
@@ -62,35 +83,68 @@ impl Quotas {
             }
             Ok(pending)
         };
-        if confirmed(request, || pending(&[])).await?.is_empty() || request.dry_run {
+        if confirmed(request, pending).await?.is_empty() || request.dry_run {
             return Ok(());
         }
 
-        let _guard = self.locks[self.hasher.hash_one(namespace) as usize % self.locks.len()]
-            .lock()
-            .await;
-        let mut charged = Vec::new();
-        // Each lost swap is another writer's progress, and the request's time-out ends the loop.
-        while let Some((quota, used)) = confirmed(request, || pending(&charged)).await?.pop() {
-            // A cursor may not be held across an `await`, and its values may.
-            let field = |name| Cursor::metadata(&quota).get(name);
-            let name = field("name").str();
-            let version = field("resourceVersion").str();
+        let lane = &self.lanes[self.hasher.hash_one(namespace) as usize % self.lanes.len()];
+        let _turn = match lane.turn.try_lock() {
+            Some(turn) => turn,
+            // A claim's charge depends on the other claims, so it is worked out only at its turn.
+            None if old.is_some() || resource == DEVICE_CLAIMS => lane.turn.lock().await,
+            None => {
+                let waiting = Arc::new(Waiting {
+                    namespace: namespace.into(),
+                    group: names.group.into(),
+                    resource: names.resource.into(),
+                    object: object.clone(),
+                    accounting: accounting(request, resource, object)?,
+                    receipts: receipts.clone(),
+                });
+                lane.add_waiting(&waiting);
+                lane.turn.lock().await
+            }
+        };
 
-            match cluster
-                .swap_quota_usage(namespace, name, version, resource_list(&used))
-                .await
-            {
+        // Each lost swap is another writer's progress, and the request's time-out ends the loop.
+        loop {
+            receipts.report_new(|receipt| (request.charged)(&receipt.name, receipt.revision));
+            let Some((quota, used)) = confirmed(request, pending).await?.pop() else {
+                return Ok(());
+            };
+
+            let mut quota = Arc::unwrap_or_clone(quota);
+            quota["status"]["used"] = resource_list(&used);
+            let all = quotas()?;
+            let mut joined = lane.waiting_in(namespace);
+            joined.retain(|write| write.join(&mut quota, &all));
+
+            match swap(request, &mut quota).await {
                 Ok(revision) => {
-                    (request.charged)(name, revision);
-                    charged.push(field("uid").value().clone());
+                    receipts.add(&quota, revision);
+                    for write in joined {
+                        write.receipts.add(&quota, revision);
+                    }
                 }
                 Err(status) if matches!(status.code, 404 | 409) => {}
                 Err(status) => return Err(status),
             }
         }
-        Ok(())
     }
+}
+
+/// Stores the quota's usage, and returns the revision.
+async fn swap(request: &Request<'_>, quota: &mut Value) -> Result<u64, Status> {
+    let used = quota["status"]["used"].take();
+    // A cursor may not be held across an `await`, and its values may.
+    let field = |name| Cursor::metadata(quota).get(name);
+    let name = field("name").str();
+    let version = field("resourceVersion").str();
+
+    let cluster = request.cluster;
+    cluster
+        .swap_quota_usage(request.namespace, name, version, used)
+        .await
 }
 
 /// Only a ResourceClaim's charge depends on the device classes.
