@@ -57,6 +57,7 @@ pub(crate) fn apiserver(options: &Options, data_dir: &DataDir) -> Result<Config,
     config.snapshot = options.snapshot.clone();
     config.journal = options.journal;
     config.tracks_pod_fields = !options.lean;
+    config.admission.mounts_tokens_by_default = !options.omits_tokens;
     config.enable_faults = options.enable_faults;
     Ok(config)
 }

@@ -76,6 +76,9 @@ pub struct Options {
     /// No component decides anything by those, and they are half of the work.
     #[doc(hidden)]
     pub lean: bool,
+    /// Pods get no volume with their ServiceAccount's token unless they ask, which nearly halves a small pod.
+    #[doc(hidden)]
+    pub omits_tokens: bool,
 }
 
 impl Default for Options {
@@ -101,6 +104,7 @@ impl Default for Options {
             snapshot: None,
             apply: Vec::new(),
             lean: false,
+            omits_tokens: false,
         }
     }
 }

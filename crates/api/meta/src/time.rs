@@ -8,6 +8,9 @@ use jiff::tz::Offset;
 /// The start of the year 0. An offset can name an earlier time, but RFC 3339 cannot write that one in UTC.
 const EARLIEST: Timestamp = Timestamp::constant(-62_167_219_200, 0);
 
+/// The start of the year 1.
+const ZERO: Timestamp = Timestamp::constant(-62_135_596_800, 0);
+
 static SOURCE: OnceLock<fn() -> Timestamp> = OnceLock::new();
 
 /// Says where [`now`] gets the time, so that defaults have the cluster's. Until then it is the system's.
@@ -32,6 +35,48 @@ pub fn format_micro(time: Timestamp) -> String {
 
 /// Reads strict RFC 3339: a `T`, seconds, and `Z` or an offset.
 pub fn parse(text: &str) -> Option<Timestamp> {
+    parse_usual(text.as_bytes()).or_else(|| parse_any(text))
+}
+
+/// The form that [`format`] writes. A pod has a dozen such times, and each component reads them at each change.
+fn parse_usual(text: &[u8]) -> Option<Timestamp> {
+    let &[
+        y1,
+        y2,
+        y3,
+        y4,
+        b'-',
+        m1,
+        m2,
+        b'-',
+        d1,
+        d2,
+        b'T',
+        h1,
+        h2,
+        b':',
+        n1,
+        n2,
+        b':',
+        s1,
+        s2,
+        b'Z',
+    ] = text
+    else {
+        return None;
+    };
+    let pair = |tens: u8, ones: u8| {
+        (tens.is_ascii_digit() && ones.is_ascii_digit())
+            .then(|| ((tens - b'0') * 10 + ones - b'0') as i8)
+    };
+
+    let year = i16::from(pair(y1, y2)?) * 100 + i16::from(pair(y3, y4)?);
+    let date = jiff::civil::Date::new(year, pair(m1, m2)?, pair(d1, d2)?).ok()?;
+    let time = jiff::civil::Time::new(pair(h1, h2)?, pair(n1, n2)?, pair(s1, s2)?, 0).ok()?;
+    Offset::UTC.to_timestamp(date.to_datetime(time)).ok()
+}
+
+fn parse_any(text: &str) -> Option<Timestamp> {
     let (clock, rest) = text.split_at_checked(19)?;
     let fits = |text: &str, pattern: &str| {
         let fits_byte = |(byte, want): (u8, u8)| {
@@ -68,7 +113,7 @@ pub fn parse(text: &str) -> Option<Timestamp> {
 
 /// Whether this is Go's zero time, which the API writes as `null`.
 pub fn is_zero(time: Timestamp) -> bool {
-    Offset::UTC.to_datetime(time) == jiff::civil::date(1, 1, 1).at(0, 0, 0, 0)
+    time == ZERO
 }
 
 /// Reads a duration in Go's form, such as `1h30m`, `-1.5s` or `0`. Like Go's, it is at most about 292 years long.
@@ -143,6 +188,20 @@ pub fn human_duration(seconds: i64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_usual_form_is_read_as_any_other() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let mut text = *b"2024-02-28T23:59:59Z";
+            for _ in 0..3 {
+                text[rng.usize(..20)] = rng.u8(b'/'..=b':');
+            }
+            let text = std::str::from_utf8(&text).unwrap();
+            assert_eq!(parse(text), parse_any(text), "{text}");
+        }
+        assert!(is_zero(parse("0001-01-01T00:00:00Z").unwrap()));
+    }
 
     #[test]
     fn only_rfc_3339_is_read() {

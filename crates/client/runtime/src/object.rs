@@ -85,7 +85,9 @@ impl fmt::Display for Key {
 pub struct Meta<A = NoAnnotations> {
     #[serde(deserialize_with = "crate::sharing::read")]
     pub namespace: Text,
+    #[serde(deserialize_with = "crate::sharing::read_unique")]
     pub name: Text,
+    #[serde(deserialize_with = "crate::sharing::read_unique")]
     pub uid: Text,
     pub resource_version: Box<str>,
     pub generation: i64,

@@ -54,18 +54,24 @@ pub(crate) fn labels(mut pairs: Vec<Pair>) -> Arc<[Pair]> {
 
 /// [`text`] for `deserialize_with`.
 pub fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Text, D::Error> {
-    struct Reader;
+    input.deserialize_str(Reader(text))
+}
 
-    impl Visitor<'_> for Reader {
-        type Value = Text;
+/// For a text that no other object has. serde's own way to an `Arc<str>` allocates twice.
+pub fn read_unique<'de, D: Deserializer<'de>>(input: D) -> Result<Text, D::Error> {
+    input.deserialize_str(Reader(|text| text.into()))
+}
 
-        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-            out.write_str("a string")
-        }
+struct Reader(fn(&str) -> Text);
 
-        fn visit_str<E>(self, value: &str) -> Result<Text, E> {
-            Ok(text(value))
-        }
+impl Visitor<'_> for Reader {
+    type Value = Text;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a string")
     }
-    input.deserialize_str(Reader)
+
+    fn visit_str<E>(self, value: &str) -> Result<Text, E> {
+        Ok(self.0(value))
+    }
 }

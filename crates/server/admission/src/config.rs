@@ -11,6 +11,8 @@ pub struct Config {
     pub not_ready_toleration_seconds: i64,
     /// How long a pod tolerates a node that is unreachable, unless it says otherwise.
     pub unreachable_toleration_seconds: i64,
+    /// Whether a pod gets a token if neither it nor its service account says. In Kubernetes it always does.
+    pub mounts_tokens_by_default: bool,
 }
 
 impl Default for Config {
@@ -20,6 +22,7 @@ impl Default for Config {
             disable: vec![],
             not_ready_toleration_seconds: 300,
             unreachable_toleration_seconds: 300,
+            mounts_tokens_by_default: true,
         }
     }
 }

@@ -257,6 +257,7 @@ impl Cluster {
             disable: named(&self.disable_admission_plugins),
             not_ready_toleration_seconds: self.default_not_ready_toleration_seconds,
             unreachable_toleration_seconds: self.default_unreachable_toleration_seconds,
+            ..Default::default()
         };
         if let Some(plugins) = &self.admission_control {
             admission.choose_only(named(plugins));

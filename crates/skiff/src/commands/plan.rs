@@ -103,6 +103,17 @@ impl Planner {
             .map(super::snapshot::read)
             .transpose()?;
 
+        // Only a policy or a stand-in could tell whether a pod has its token.
+        let is_policy = |manifest: &skiff_files::Manifest| {
+            manifest
+                .text("/apiVersion")
+                .starts_with("admissionregistration.k8s.io/")
+                && manifest.text("/kind").ends_with("AdmissionPolicy")
+        };
+        options.omits_tokens = options.snapshot.is_none()
+            && !options.profile.writes_stand_ins()
+            && !manifests.iter().any(is_policy);
+
         // Plain nodes stand in for a profile's empty pools, and would hide that those are needed.
         let has_pools = options.profile.pools().next().is_some();
         if has_pools && !options.nodes_besides_imported {

@@ -222,6 +222,28 @@ async fn pods_that_never_get_to_wait_do_not_fit_either() {
 }
 
 #[tokio::test]
+async fn a_policy_sees_pods_with_their_tokens() {
+    let api = "admissionregistration.k8s.io/v1";
+    let pods = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
+    let policy = json!({"matchConstraints": {"resourceRules": [pods]}, "validations": [{"expression": "!has(object.spec.volumes)"}]});
+    let binding = json!({"policyName": "no-volumes", "validationActions": ["Deny"]});
+    let objects = [
+        object(api, "ValidatingAdmissionPolicy", "no-volumes", policy),
+        object(
+            api,
+            "ValidatingAdmissionPolicyBinding",
+            "no-volumes",
+            binding,
+        ),
+        web(2),
+    ];
+
+    let plan = Input::new(&objects, &nodes(3)).plan("").await;
+    assert_eq!(plan["fits"], false);
+    assert!(plan.to_string().contains("no-volumes"), "{plan}");
+}
+
+#[tokio::test]
 async fn a_pod_that_its_node_evicts_does_not_fit() {
     let profile = with_rule(nodes(1), json!({"memory": "5Gi"}));
     let pods = [pod("one", json!({})), pod("two", json!({}))];

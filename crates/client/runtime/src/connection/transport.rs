@@ -265,7 +265,11 @@ impl Body {
     pub async fn read_all(mut self) -> Result<Vec<u8>, ApiError> {
         let mut all = Vec::new();
         while let Some(chunk) = self.chunk().await? {
-            all.extend_from_slice(&chunk);
+            if all.is_empty() {
+                all = chunk.into();
+            } else {
+                all.extend_from_slice(&chunk);
+            }
             if all.len() > MAX_ANSWER_BYTES {
                 return Err(ApiError::Malformed(
                     "the answer is larger than 1 GiB".into(),

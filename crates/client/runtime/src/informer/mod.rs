@@ -57,7 +57,7 @@ impl<T: Object> Informer<T> {
 
     /// The cached object.
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {
-        self.store.read().objects.get(key).cloned().map(typed)
+        self.store.read().get(key).cloned().map(typed)
     }
 
     /// The cached objects under an index term.
@@ -89,13 +89,7 @@ impl<T: Object> Informer<T> {
 
     /// Every cached object.
     pub fn all(&self) -> Vec<Arc<T>> {
-        self.store
-            .read()
-            .objects
-            .values()
-            .cloned()
-            .map(typed)
-            .collect()
+        self.store.read().all().cloned().map(typed).collect()
     }
 
     /// Waits until the first list has reached the cache and its handlers.

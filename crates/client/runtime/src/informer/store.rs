@@ -3,7 +3,6 @@
 //! It does not know their type, so that its code is not compiled anew for each of some fifty.
 
 use std::any::Any;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use skiff_chance::{HashMap, HashSet};
@@ -41,37 +40,29 @@ pub(crate) type Shared = Arc<dyn Cached>;
 /// An object before and after; `None` where it does not exist. Both sides have the same uid.
 pub(crate) type Change = (Option<Shared>, Option<Shared>);
 
+/// An object's place. It keeps that through its changes, so that most of them leave the index alone.
+type Slot = u32;
+
 #[derive(Default)]
 pub(crate) struct Store {
-    pub(crate) objects: HashMap<Key, Shared>,
-    index: HashMap<Term, HashSet<Member>>,
+    objects: Vec<Option<Shared>>,
+    free: Vec<Slot>,
+    slots: HashMap<Key, Slot>,
+    index: HashMap<Term, HashSet<Slot>>,
 }
-
-/// Known by its address, which takes less room than its key would.
-struct Member(Shared);
-
-/// Addresses differ from run to run, and a simulation needs the same order each time.
-impl Hash for Member {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.uid().hash(state);
-    }
-}
-
-impl PartialEq for Member {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl Eq for Member {}
 
 impl Store {
+    pub(crate) fn get(&self, key: &Key) -> Option<&Shared> {
+        self.objects[*self.slots.get(key)? as usize].as_ref()
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Shared> {
+        self.objects.iter().flatten()
+    }
+
     pub(crate) fn under(&self, term: &Term) -> impl Iterator<Item = &Shared> {
-        self.index
-            .get(term)
-            .into_iter()
-            .flatten()
-            .map(|member| &member.0)
+        let slots = self.index.get(term).into_iter().flatten();
+        slots.filter_map(|slot| self.objects[*slot as usize].as_ref())
     }
 
     pub(crate) fn count(&self, term: &Term) -> usize {
@@ -83,21 +74,32 @@ impl Store {
         let is_same = |old: &&Shared| {
             old.uid() == new.uid() && old.resource_version() == new.resource_version()
         };
-        let cached = self.objects.get(&new.key()).filter(is_same);
+        let cached = self.get(&new.key()).filter(is_same);
         cached.cloned().unwrap_or(new)
     }
 
     /// A successor under the same name counts as a removal and an addition.
     pub(crate) fn put(&mut self, new: Shared, changes: &mut Vec<Change>) {
-        let mut old = self.objects.insert(new.key(), new.clone());
-        for term in new.index_terms() {
-            self.index
-                .entry(term)
-                .or_default()
-                .insert(Member(new.clone()));
+        let slot = *self.slots.entry(new.key()).or_insert_with(|| {
+            self.free.pop().unwrap_or_else(|| {
+                self.objects.push(None);
+                (self.objects.len() - 1) as Slot
+            })
+        });
+        let mut old = self.objects[slot as usize].replace(new.clone());
+
+        let old_terms = old
+            .as_ref()
+            .map(|old| old.index_terms())
+            .unwrap_or_default();
+        let terms = new.index_terms();
+        if terms != old_terms {
+            self.unindex(slot, &old_terms);
+            for term in terms {
+                self.index.entry(term).or_default().insert(slot);
+            }
         }
 
-        old.iter().for_each(|old| self.unindex(old));
         changes.extend(
             old.take_if(|old| old.uid() != new.uid())
                 .map(|old| (Some(old), None)),
@@ -106,18 +108,22 @@ impl Store {
     }
 
     pub(crate) fn remove(&mut self, key: &Key, changes: &mut Vec<Change>) {
-        let Some(old) = self.objects.remove(key) else {
+        let Some(slot) = self.slots.remove(key) else {
             return;
         };
-        self.unindex(&old);
-        changes.push((Some(old), None));
+        self.free.push(slot);
+
+        if let Some(old) = self.objects[slot as usize].take() {
+            self.unindex(slot, &old.index_terms());
+            changes.push((Some(old), None));
+        }
     }
 
     /// Takes over a fresh list that has passed [`Self::reuse`]. Only real differences count as changes.
     pub(crate) fn replace(&mut self, listed: Vec<Shared>, changes: &mut Vec<Change>) {
         let keys: HashSet<Key> = listed.iter().map(|object| object.key()).collect();
         let gone: Vec<Key> = self
-            .objects
+            .slots
             .keys()
             .filter(|key| !keys.contains(key))
             .cloned()
@@ -128,7 +134,6 @@ impl Store {
 
         for object in listed {
             if !self
-                .objects
                 .get(&object.key())
                 .is_some_and(|old| Arc::ptr_eq(old, &object))
             {
@@ -137,15 +142,14 @@ impl Store {
         }
     }
 
-    fn unindex(&mut self, object: &Shared) {
-        let member = Member(object.clone());
-        for term in object.index_terms() {
+    fn unindex(&mut self, slot: Slot, terms: &[Term]) {
+        for term in terms {
             if self
                 .index
-                .get_mut(&term)
-                .is_some_and(|members| members.remove(&member) && members.is_empty())
+                .get_mut(term)
+                .is_some_and(|members| members.remove(&slot) && members.is_empty())
             {
-                self.index.remove(&term);
+                self.index.remove(term);
             }
         }
     }

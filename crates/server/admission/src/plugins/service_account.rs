@@ -23,7 +23,7 @@ pub(super) const PLUGIN: Plugin = Plugin {
 const MOUNT_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const VOLUME_PREFIX: &str = "kube-api-access-";
 
-fn mutate(request: &Request, pod: &mut Value, _: &Config) -> AdmissionResult {
+fn mutate(request: &Request, pod: &mut Value, config: &Config) -> AdmissionResult {
     if !request.is(Operation::Create, "") {
         return Ok(());
     }
@@ -44,7 +44,7 @@ fn mutate(request: &Request, pod: &mut Value, _: &Config) -> AdmissionResult {
     let automount = |holder: Cursor| holder.get("automountServiceAccountToken").opt_bool();
     if automount(spec.view())
         .or(automount(account))
-        .unwrap_or(true)
+        .unwrap_or(config.mounts_tokens_by_default)
     {
         mount_token(request, &mut spec);
     }
