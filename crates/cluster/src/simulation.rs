@@ -1,6 +1,6 @@
 //! A cluster that does the same each time, for `skiff plan`.
 //!
-//! It has one thread and no sockets, its chance is seeded, and its time passes only while nothing else can be done.
+//! It runs on one thread and has no sockets, its chance is seeded, and its time passes only while nothing else can be done.
 
 use skiff_clock::Mode;
 use skiff_meta::time::Timestamp;

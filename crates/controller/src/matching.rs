@@ -22,6 +22,11 @@ pub(crate) trait Selects: Object {
 
 /// The keys of the objects whose selector picks `object`.
 pub(crate) fn selecting<S: Selects, A>(selectors: &Informer<S>, object: &Meta<A>) -> Vec<Key> {
+    // Each change of each pod comes here, and many clusters have no budget or Service with a selector.
+    if selectors.is_empty() {
+        return Vec::new();
+    }
+
     let near = anchors(object)
         .flat_map(|anchor| selectors.find(&Term::Selects(object.namespace.clone(), anchor)));
     near.filter(|near| near.selector().matches(&object.labels))

@@ -46,13 +46,36 @@ fn values_are_read_and_written_as_serde_json_does() {
         let theirs = random_value(&mut random, 0);
         let text = theirs.to_string();
         let mut written = Vec::new();
-        let ours: Value = serde_json::from_str(&text).unwrap();
+        let ours = Value::parse(text.as_bytes()).unwrap();
+        assert_eq!(ours, serde_json::from_str::<Value>(&text).unwrap());
+        assert_eq!(ours.parse_as::<serde_json::Value>().unwrap(), theirs);
         ours.write(&mut written);
         assert_eq!(
             (String::from_utf8(written).unwrap(), ours.to_string()),
             (text.clone(), text)
         );
         assert_eq!(ours, Value::from(theirs));
+    }
+}
+
+#[test]
+fn only_plain_json_is_parsed_the_quick_way() {
+    let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    for (text, is_plain) in [
+        (r#" {"b": [1, -2, null], "a": {"\u00e9": true}} "#, true),
+        (&nested(127), true),
+        (&nested(128), false),
+        (r#"{"a": 1, "\u0061": 2}"#, false),
+        (r#"{"a": 1.0}"#, false),
+        (r#"{"a": -0}"#, false),
+        (r#"{"a": 1e2}"#, false),
+        (r#"{"a": "\ud800"}"#, false),
+        (r#"{"a": 1,}"#, false),
+        (r#"{"a": NaN}"#, false),
+        ("{} x", false),
+    ] {
+        let expected = is_plain.then(|| serde_json::from_str::<Value>(text).unwrap());
+        assert_eq!(Value::parse_plain(text.as_bytes()), expected, "{text}");
     }
 }
 

@@ -26,7 +26,8 @@ fn connection(chain: Weak<HandlerChain>, peer: Option<Arc<Peer>>) -> InMemoryCon
         let answer = async move {
             let (chain, peer) = open.filter(|(chain, _)| !chain.stopping.is_cancelled())?;
 
-            // As over a socket, other tasks get a turn, and a client that gives up ends its request.
+            // A task of its own lets many requests run one after another, while their code is in the processor's cache.
+            // As over a socket, a client that gives up ends its request.
             let served = Box::pin(chain.serve(peer, request.map(Either::Right)));
             let response = AbortOnDropHandle::new(tokio::spawn(served)).await.ok()?;
 

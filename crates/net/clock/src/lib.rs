@@ -28,6 +28,7 @@
 //! then idle exactly when its thread is about to sleep and nothing is held.
 
 mod advance;
+mod beside;
 mod clock;
 mod idle;
 mod instant;
@@ -37,6 +38,7 @@ mod tests;
 mod timers;
 
 pub use self::advance::{MOST_SKIPPED_TO_SETTLE, advance, settle, skipping};
+pub use self::beside::beside;
 pub use self::clock::{Clock, Mode, catch_up, is_enabled, lead, now, real_now};
 pub use self::idle::{Hold, blocking, hold, idle};
 pub use self::instant::Instant;

@@ -300,3 +300,33 @@ async fn a_variable_enables_it_under_envtest() {
     );
     assert!(now(&admin).await >= (Timestamp::now() + Duration::from_hours(4)).as_second());
 }
+
+#[tokio::test]
+async fn a_rollout_is_traced_on_a_cluster_whose_clock_is_ahead() {
+    let up = Up::start(&["--enable-clock"]).await;
+    up.clock("advance 48h").await;
+
+    let mut manifest = deployment(1);
+    manifest["apiVersion"] = "apps/v1".into();
+    manifest["kind"] = "Deployment".into();
+    manifest["metadata"] = json!({"name": "web"});
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("web.json");
+    std::fs::write(&file, manifest.to_string()).unwrap();
+
+    let trace = format!("trace -f {}", file.display());
+    let timeline = up.kubectl.skiff(&trace).await.unwrap();
+    assert!(timeline.contains("1 pod Ready after"), "{timeline}");
+}
+
+#[tokio::test]
+async fn a_table_shows_the_present_age_each_time() {
+    let up = Up::start(&["--enable-clock"]).await;
+    up.kubectl.run("create configmap settings").await;
+
+    for (span, age) in [("10h", " 10h"), ("20h", " 30h")] {
+        up.clock(&format!("advance {span}")).await;
+        let table = up.kubectl.run("get configmaps").await;
+        assert!(table.ends_with(age), "{table}");
+    }
+}

@@ -181,6 +181,42 @@ async fn a_new_schema_prunes_defaults_and_selects_stored_objects() {
 }
 
 #[tokio::test]
+async fn a_table_has_the_columns_of_the_present_definition() {
+    let site = Site::new(Store::Embedded).await;
+    let server = site.apiserver(&[]).await;
+    let admin = &server.admin;
+    define(admin, json!({"versions": [v1()]})).await;
+    admin
+        .ok(&format!("POST {HATS}"), hat("a", json!({"size": 7})))
+        .await;
+
+    for (path, cell) in [(".spec.size", "7"), (".kind", "Hat")] {
+        let mut changed = v1();
+        changed["additionalPrinterColumns"] =
+            json!([{"name": "Shown", "type": "string", "jsonPath": path}]);
+        admin
+            .ok(
+                &format!("PATCH {DEFINITION}"),
+                json!({"spec": {"versions": [changed]}}),
+            )
+            .await;
+
+        let as_table = "application/json;as=Table;g=meta.k8s.io;v=v1";
+        let table = admin
+            .raw(
+                &format!("GET {HATS}"),
+                "application/json",
+                as_table,
+                Vec::new(),
+            )
+            .await;
+        let table: Value = serde_json::from_slice(table.body()).unwrap();
+        assert_eq!(table["rows"][0]["cells"], json!(["a", cell]));
+        assert_eq!(table["rows"][0]["object"]["metadata"]["name"], "a");
+    }
+}
+
+#[tokio::test]
 async fn an_object_too_deep_to_read_back_is_refused() {
     let site = Site::new(Store::Embedded).await;
     let server = site.apiserver(&[]).await;

@@ -70,6 +70,42 @@ async fn concurrent_creates_through_two_apiservers_never_overspend_a_quota() {
 }
 
 #[tokio::test]
+async fn a_burst_is_charged_exactly_to_each_quota_and_a_refused_write_to_none() {
+    let site = Site::new(Store::Embedded).await;
+    let server = site.apiserver(&[]).await;
+    let admin = &server.admin;
+
+    // No controller runs, so nothing would give a wrong charge back.
+    let quotas = [("a-tight", "30"), ("b-wide", "100")];
+    for (name, hard) in quotas {
+        let hard = json!({"secrets": hard});
+        let quota = json!({"metadata": {"name": name}, "spec": {"hard": hard}});
+        admin
+            .ok(&format!("POST {HOME}/resourcequotas"), quota)
+            .await;
+        let status = json!({"status": {"hard": hard, "used": {"secrets": "0"}}});
+        admin
+            .ok(
+                &format!("PATCH {HOME}/resourcequotas/{name}/status"),
+                status,
+            )
+            .await;
+    }
+
+    let create = async |n| {
+        let secret = json!({"metadata": {"name": format!("s-{n}")}});
+        admin.call(&format!("POST {HOME}/secrets"), secret).await.0
+    };
+    let codes = join_all((0..60).map(create)).await;
+    assert_eq!(codes.iter().filter(|code| **code == 201).count(), 30);
+
+    for (name, _) in quotas {
+        let quota = admin.get(&format!("{HOME}/resourcequotas/{name}")).await;
+        assert_eq!(quota["status"]["used"]["secrets"], "30", "{name}");
+    }
+}
+
+#[tokio::test]
 async fn a_write_that_is_held_up_after_its_charge_keeps_it() {
     let site = Site::new(Store::Embedded).await;
     let apiserver = site.apiserver(&[]).await;

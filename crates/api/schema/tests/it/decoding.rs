@@ -276,3 +276,21 @@ fn a_repeated_key_cannot_hide_the_depth_of_raw_json() {
         );
     }
 }
+
+#[test]
+fn bytes_are_stored_as_go_would_write_them() {
+    let ty = skiff_schema::Type::Scalar(skiff_schema::Scalar::Bytes);
+    for (given, stored) in [
+        ("YWJjZA==", Some("YWJjZA==")),
+        ("YWJjZB==", Some("YWJjZA==")),
+        ("YWJj\r\n\r\nZA==", Some("YWJjZA==")),
+        ("YQ==YWJj", None),
+        ("YW-jZA==", None),
+        ("YWJjZA", None),
+        ("YQ", None),
+    ] {
+        let mut value = skiff_value::Value::from(given);
+        let outcome = skiff_schema::canonicalize(&mut value, &ty);
+        assert_eq!(outcome.ok().and(value.as_str()), stored, "{given}");
+    }
+}

@@ -22,7 +22,11 @@ pub(crate) enum Update {
     Removed(Key),
 }
 
+/// An event's resource version, and what it changes.
+type Decoded = (String, Option<Update>);
+
 /// Reads one type.
+#[derive(Clone, Copy)]
 pub(crate) struct Decoder {
     object: fn(&[u8]) -> serde_json::Result<Shared>,
     whole_page: fn(&[u8]) -> serde_json::Result<Page<Shared>>,
@@ -57,8 +61,15 @@ impl Decoder {
         }
     }
 
-    /// The event's resource version, and what it changes.
-    pub(crate) fn event(&self, line: &[u8]) -> Result<(String, Option<Update>), ApiError> {
+    /// One for each whole line.
+    pub(crate) fn events(&self, lines: &[u8]) -> Vec<Result<Decoded, ApiError>> {
+        let mut start = 0;
+        let line = |end| &lines[std::mem::replace(&mut start, end + 1)..end];
+        let lines = memchr::memchr_iter(b'\n', lines).map(line);
+        lines.map(|line| self.event(line)).collect()
+    }
+
+    fn event(&self, line: &[u8]) -> Result<Decoded, ApiError> {
         // The usual event is read in one pass.
         let rest = USUAL_OPENINGS.iter().find_map(|it| line.strip_prefix(*it));
         let object = rest.and_then(|rest| rest.trim_ascii_end().strip_suffix(b"}"));

@@ -87,6 +87,11 @@ impl<T: Object> Informer<T> {
             .count()
     }
 
+    /// Whether nothing is cached.
+    pub fn is_empty(&self) -> bool {
+        self.store.read().is_empty()
+    }
+
     /// Every cached object.
     pub fn all(&self) -> Vec<Arc<T>> {
         self.store.read().all().cloned().map(typed).collect()

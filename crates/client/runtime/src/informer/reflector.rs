@@ -1,9 +1,9 @@
 //! The list-and-watch loop: resumes where it can, lists again where it must.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::future::BoxFuture;
 use parking_lot::RwLock;
 use skiff_clock::Instant;
@@ -17,6 +17,8 @@ use crate::{Api, ApiError, Backoff, View};
 
 const PAGE_SIZE: &str = "500";
 const MAX_EVENT_BYTES: usize = 64 << 20;
+/// In bytes of events.
+const WORTH_ANOTHER_THREAD: usize = 8 << 10;
 /// A watch that lasted this long was healthy, however it ended.
 const HEALTHY: Duration = Duration::from_secs(1);
 /// A starting server refuses requests for a moment, so the first refusals are not logged.
@@ -193,26 +195,40 @@ impl Reflector {
         // The start of an event whose end is in a later chunk.
         let mut partial = Vec::new();
         while let Some(chunk) = body.chunk().await? {
-            let mut rest = &chunk[..];
-            while let Some(end) = memchr::memchr(b'\n', rest) {
-                let line = match partial.is_empty() {
-                    true => Cow::Borrowed(&rest[..end]),
-                    false => Cow::Owned([&std::mem::take(&mut partial), &rest[..end]].concat()),
+            let whole = memchr::memrchr(b'\n', &chunk).map_or(0, |end| end + 1);
+            if whole > 0 {
+                let lines = match partial.is_empty() {
+                    true => chunk.slice(..whole),
+                    false => [&std::mem::take(&mut partial), &chunk[..whole]]
+                        .concat()
+                        .into(),
                 };
-                rest = &rest[end + 1..];
-
-                let update;
-                (*version, update) = self.decoder.event(&line)?;
-                update.into_iter().for_each(|update| self.apply(update));
-                self.expectations.saw(version);
+                self.apply_events(lines, version).await?;
             }
 
-            partial.extend_from_slice(rest);
+            partial.extend_from_slice(&chunk[whole..]);
             if partial.len() > MAX_EVENT_BYTES {
                 return Err(ApiError::Malformed(
                     "a watch event is larger than 64 MiB".into(),
                 ));
             }
+        }
+        Ok(())
+    }
+
+    async fn apply_events(&self, lines: Bytes, version: &mut String) -> Result<(), ApiError> {
+        let decoder = self.decoder;
+        let events = if lines.len() < WORTH_ANOTHER_THREAD {
+            decoder.events(&lines)
+        } else {
+            skiff_clock::beside(move || decoder.events(&lines)).await
+        };
+
+        for event in events {
+            let update;
+            (*version, update) = event?;
+            update.into_iter().for_each(|update| self.apply(update));
+            self.expectations.saw(version);
         }
         Ok(())
     }

@@ -56,6 +56,10 @@ impl Store {
         self.objects[*self.slots.get(key)? as usize].as_ref()
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
     pub(crate) fn all(&self) -> impl Iterator<Item = &Shared> {
         self.objects.iter().flatten()
     }
