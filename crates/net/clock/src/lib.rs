@@ -24,7 +24,7 @@
 //! ```
 //!
 //! A clock that can be advanced must know when its cluster has nothing left to do. So that cluster runs on one thread, its
-//! components reach each other through [`pipes`], and whatever waits for the world outside has a [`Hold`]. The cluster is
+//! components reach each other in memory ([`pipes`]), and whatever waits for the world outside has a [`Hold`]. The cluster is
 //! then idle exactly when its thread is about to sleep and nothing is held.
 
 mod advance;

@@ -15,7 +15,8 @@ use tower::{BoxError, ServiceBuilder};
 
 use super::credentials::Credentials;
 use super::dialer::authorities_pem;
-use super::kubeconfig::{ClientConfig, ConnectError};
+use super::error::ConnectError;
+use super::kubeconfig::ClientConfig;
 use super::redirects::OtherServers;
 use super::transport::{Body, Transport};
 use crate::ApiError;

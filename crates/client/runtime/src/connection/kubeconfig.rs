@@ -11,6 +11,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use skiff_serving::InMemoryServer;
 
+use crate::connection::error::{ConnectError, first_line};
 use crate::connection::proxy::Proxy;
 
 /// Where a pod finds its ServiceAccount's credentials.
@@ -42,26 +43,6 @@ pub struct ClientConfig {
     pub(crate) proxy: Option<Proxy>,
     pub(crate) dial_timeout: Duration,
     pub(crate) in_memory: Option<InMemoryServer>,
-}
-
-/// Why a kubeconfig cannot be used, in one line.
-#[derive(Debug, thiserror::Error)]
-pub enum ConnectError {
-    /// The file is missing, malformed or incomplete.
-    #[error("cannot use the kubeconfig: {0}; pass one that works with `kubectl --kubeconfig`")]
-    Kubeconfig(String),
-    /// The server is not given as an `https://` or `http://` address.
-    #[error("the kubeconfig's server is {0:?}; change it to the apiserver's https:// address")]
-    Server(String),
-    /// The setting of this name holds no usable proxy. Its text is left out, since it may hold a password.
-    #[error("{0} is no http://, https:// or socks5:// address of a proxy")]
-    Proxy(&'static str),
-    /// A redirect leads off this machine, where [`ClientConfig::keep_to_loopback`] forbids that.
-    #[error("it is not on this machine, and nobody has confirmed that it may be reached")]
-    NotOnLoopback,
-    /// A token file, a credential plugin or the renewal of a token failed.
-    #[error("cannot get credentials: {0}")]
-    Credentials(String),
 }
 
 impl ClientConfig {
@@ -266,22 +247,6 @@ impl Choice {
         config.proxy = config.choose_proxy()?;
         Ok(config)
     }
-}
-
-impl ConnectError {
-    pub(crate) fn kubeconfig(cause: impl ToString) -> Self {
-        Self::Kubeconfig(first_line(cause))
-    }
-}
-
-/// The rest of a parser's complaint may quote the file, and so a credential.
-fn first_line(cause: impl ToString) -> String {
-    cause
-        .to_string()
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .to_owned()
 }
 
 /// The URL without its login, and the login. As for kubectl, a bare `HOST:PORT` means plain HTTP.

@@ -12,6 +12,7 @@ mod client;
 mod credential;
 mod credentials;
 mod dialer;
+mod error;
 mod http1;
 mod kubeconfig;
 mod oidc;
@@ -43,7 +44,8 @@ use tokio::time::Instant;
 use tower::ServiceExt;
 
 use self::client::{Client, Service};
-pub use self::kubeconfig::{ClientConfig, ConnectError};
+pub use self::error::ConnectError;
+pub use self::kubeconfig::ClientConfig;
 use self::throttle::Throttle;
 pub use self::transport::Body;
 use crate::ApiError;
