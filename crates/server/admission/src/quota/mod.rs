@@ -5,13 +5,13 @@ mod waiting;
 use std::hash::BuildHasher;
 use std::sync::{Arc, Weak};
 
-use futures::lock::Mutex;
 use skiff_meta::{GroupResource, Status};
 use skiff_rules::quota::{
     Accounting, Charge, DEVICE_CLAIMS, Footprint, PODS, resource_list, served_pod,
 };
 use skiff_schema::Cursor;
 use skiff_value::Value;
+use tokio::sync::Mutex;
 
 use self::waiting::{Receipts, Waiting};
 use crate::request::{NAMESPACES, confirmed};
@@ -29,6 +29,7 @@ pub(crate) struct Quotas {
 /// Shared by some namespaces.
 #[derive(Default)]
 struct Lane {
+    /// It must be fair. If newcomers overtook the writes that are charged already, each would be charged alone.
     turn: Mutex<()>,
     waiting: parking_lot::Mutex<Vec<Weak<Waiting>>>,
 }
@@ -89,10 +90,10 @@ impl Quotas {
 
         let lane = &self.lanes[self.hasher.hash_one(namespace) as usize % self.lanes.len()];
         let _turn = match lane.turn.try_lock() {
-            Some(turn) => turn,
+            Ok(turn) => turn,
             // A claim's charge depends on the other claims, so it is worked out only at its turn.
-            None if old.is_some() || resource == DEVICE_CLAIMS => lane.turn.lock().await,
-            None => {
+            Err(_) if old.is_some() || resource == DEVICE_CLAIMS => lane.turn.lock().await,
+            Err(_) => {
                 let waiting = Arc::new(Waiting {
                     namespace: namespace.into(),
                     group: names.group.into(),
